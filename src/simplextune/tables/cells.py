@@ -1,0 +1,69 @@
+"""One cell at a time: what it says as text, and when two spellings are the same."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from datetime import date, datetime, time
+from typing import Any
+
+Cell = Any  # A string in a CSV file; elsewhere also None, a number, a date, a list and so on.
+
+_FORMULA = re.compile(r"\s*[=+\-@]")
+_SIGNED_NUMBER = re.compile(r"\s*[+-][$€£]?[.,]?\d[\d.,\s]*([eE][+-]?\d+)?[%$€£]?\s*")
+_UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]")
+
+
+def is_blank(cell: Cell) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def spell(cell: Cell) -> str:
+    """The cell as a text file would hold it."""
+    if isinstance(cell, str):
+        return cell
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, bool | list | tuple | dict):
+        return json.dumps(cell, ensure_ascii=False, default=spell)
+    if isinstance(cell, datetime):
+        is_day = cell.time() == time() and cell.tzinfo is None
+        return str(cell.date() if is_day else cell)
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+
+def clean(cell: Cell) -> str:
+    """What the cell says, less the differences that come from how the file was saved."""
+    text = spell(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    text = unicodedata.normalize("NFC", _UNPRINTABLE.sub("", text)).strip()
+    return text[1:].strip() if text.startswith("'") and is_formula(text[1:]) else text
+
+
+def fold(cell: Cell) -> str:
+    """A key that is the same whatever the case, the spacing and the width of the letters."""
+    return " ".join(unicodedata.normalize("NFKC", clean(cell)).casefold().split())
+
+
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet that opens a CSV file would try to compute this text."""
+    return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
+
+
+def quote(cell: Cell) -> str:
+    """The cell, short and on one line, for a message."""
+    text = " ".join(clean(cell).split())
+    return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

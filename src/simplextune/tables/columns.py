@@ -1,0 +1,100 @@
+"""Choosing the text and label columns, and taking the texts from them."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from simplextune.errors import InputError
+from simplextune.tables.cells import clean, fold, quote
+from simplextune.tables.names import ADDED_NAME, ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
+from simplextune.tables.table import Table
+
+_SAMPLE = 1000
+
+
+def choose_columns(
+    table: Table, text: Sequence[str] = (), label: Sequence[str] = (), pair: str | None = None
+) -> tuple[list[str], list[str]]:
+    """The text and the label columns: those named, else the obvious ones."""
+    labels = [table.find(name, "--label") for name in label]
+    second = [table.find(pair, "--text-pair")] if pair else []
+    texts = choose_text_columns(table, text, exclude=labels + second)
+    if both := [name for name in labels if name in texts + second]:
+        raise InputError(
+            f"{quote(both[0])} cannot be both the text and the label. {table.list_columns()}"
+        )
+    return texts, labels or [_obvious_label(table, exclude=texts + second)]
+
+
+def choose_text_columns(
+    table: Table, text: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> list[str]:
+    """The named columns, else the one with a usual name, else the one that holds sentences."""
+    if text:
+        return [table.find(name, "--text") for name in text]
+    samples = _samples(table, exclude)
+    lengths = {name: _mean_length(cells) for name, cells in samples.items()}
+    varied = [name for name, cells in samples.items() if lengths[name] and not _repeat(cells)]
+    for names in TEXT_NAMES:
+        named = [name for name in samples if name_key(name) in names]
+        if found := [name for name in named if name in varied] or [n for n in named if samples[n]]:
+            return [_only(table, found, "text")]
+    if len(samples) == 1 and not ID_NAME.search(fold(*samples)):
+        return list(samples)
+    longest = max((lengths[name] for name in varied), default=0)
+    found = [name for name in varied if lengths[name] >= max(longest / 2, 8)]
+    if not len(table):
+        found = [name for name in samples if any(name_key(name) in n for n in TEXT_NAMES)]
+    return [_only(table, [name for name in found if not ID_NAME.search(fold(name))], "text")]
+
+
+def _obvious_label(table: Table, exclude: Sequence[str]) -> str:
+    samples = _samples(table, exclude)
+    for names in LABEL_NAMES:
+        if found := [name for name in samples if name_key(name) in names]:
+            return _only(table, [name for name in found if samples[name]] or found, "label")
+    others = [name for name in samples if samples[name] and not ID_NAME.search(fold(name))]
+    if len(others) > 1:
+        others = [name for name in others if len(set(samples[name])) > 1 and _repeat(samples[name])]
+    return _only(table, others, "label")
+
+
+def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:
+    """The first filled cells of each column that might be chosen."""
+    samples = {}
+    for position, name in enumerate(table.columns):
+        if name not in exclude and not ADDED_NAME.fullmatch(name_key(name)):
+            cells = (clean(row[position]) for row in table.rows if row[position] not in ("", None))
+            samples[name] = [cell for cell, _ in zip(cells, range(_SAMPLE), strict=False) if cell]
+    return samples
+
+
+def _mean_length(cells: list[str]) -> float:
+    """The mean number of letters in cells of prose. Addresses, codes and dates have none."""
+    prose = (cell if " " in cell or not cell.isascii() else "" for cell in cells)
+    return fmean(sum(map(str.isalpha, cell[:500])) for cell in prose) if cells else 0
+
+
+def _repeat(cells: list[str]) -> bool:
+    return len({cell.casefold() for cell in cells}) <= len(cells) / 2
+
+
+def _only(table: Table, found: list[str], role: str) -> str:
+    if len(found) == 1:
+        return found[0]
+    doubt = f" It could be {' or '.join(map(quote, found[:5]))}." if found else ""
+    raise InputError(
+        f"{table.name} has no obvious {role} column.{doubt} {table.list_columns()} "
+        f"Choose one with --{role}."
+    )
+
+
+def texts(table: Table, columns: Sequence[str]) -> list[str]:
+    """Each row's text, with several columns joined by line breaks. A row with none has ""."""
+    parts = [map(clean, table.column(table.find(name, "--text"))) for name in columns]
+    return ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
+
+
+def text_pairs(table: Table, columns: Sequence[str], pair: str) -> list[tuple[str, str]]:
+    """Each row's text and second text. Either may be ""."""
+    seconds = texts(table, [table.find(pair, "--text-pair")])
+    return list(zip(texts(table, columns), seconds, strict=True))

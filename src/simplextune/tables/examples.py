@@ -1,0 +1,155 @@
+"""The labelled rows of one or more tables, ready to train or to evaluate on."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from simplextune.errors import InputError, notify
+from simplextune.tables.cells import count, fold, listing, quote
+from simplextune.tables.columns import text_pairs, texts
+from simplextune.tables.labels import check_class_count, check_classes, class_labels, label_sets
+from simplextune.tables.numeric import looks_numeric, numbers
+from simplextune.tables.table import Table
+
+SOURCE_COLUMN = "label_source"
+FILLED_BY_MODEL = "model"
+
+Text = str | tuple[str, str]
+
+
+@dataclass
+class Examples:
+    """Labelled texts, each with its place in a file, and the texts that have no label."""
+
+    texts: list[Text] = field(default_factory=list)
+    labels: list[Any] = field(default_factory=list)
+    places: list[str] = field(default_factory=list)
+    unlabelled: list[Text] = field(default_factory=list)
+
+
+def guess_task(table: Table, label: Sequence[str]) -> str:
+    """Several columns are "multilabel", fractions are "regress" and the rest is "classify"."""
+    if len(label) > 1 or any(isinstance(cell, list) for cell in table.column(label[0])):
+        return "multilabel"
+    return "regress" if looks_numeric(table, label[0]) else "classify"
+
+
+def labelled_examples(
+    tables: Sequence[Table],
+    text: Sequence[str],
+    label: Sequence[str],
+    task: str,
+    *,
+    pair: str | None = None,
+    classes: Iterable[str] | None = None,
+) -> Examples:
+    """Gather the rows that have a text and a person's label, with a notice for the others.
+
+    `task` is "classify", "multilabel", "regress" or "generate". For the same text, a later
+    table's label wins. Give a model's `classes` to evaluate it: labels then take their spelling,
+    and the checks that only matter for training are left out.
+    """
+    if len(label) > 1 and task != "multilabel":
+        raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
+    known = dict.fromkeys(() if classes is None else classes)
+    rows: list[tuple[Text, Any, str]] = []
+    unlabelled: list[Text] = []
+    for table in tables:
+        inputs: Sequence[Text] = text_pairs(table, text, pair) if pair else texts(table, text)
+        labels = _persons_labels(table, label, task, list(known))
+        if task == "classify":
+            known.update(dict.fromkeys(name for name in labels if name is not None))
+            if classes is None:
+                check_classes(table, label[0], labels)
+        elif task == "multilabel":
+            known.update(dict.fromkeys(name for names in labels for name in names or ()))
+        check_class_count(table, label[0], len(known))
+
+        usable = [all(x) if pair else bool(x) for x in inputs]
+        if empty := [index for index, has_text in enumerate(usable) if not has_text]:
+            notify(f"Skipped {count(len(empty), 'row')} with no text: {table.where(*empty)}.")
+        new = []
+        for index, (x, y) in enumerate(zip(inputs, labels, strict=True)):
+            if usable[index] and y is None:
+                unlabelled.append(x)
+            elif usable[index]:
+                new.append((x, y, table.where(index)))
+        rows = _not_superseded(rows, new, table.name) + new
+
+    if not rows:
+        raise InputError(
+            f"{listing(table.name for table in tables)}: no row has both a text and a label. "
+            f"Fill in the column {quote(label[0])}, or choose another with --label."
+        )
+    if task in ("classify", "multilabel"):
+        _report_conflicts(rows)
+    if task == "classify" and classes is None:
+        _report_lone_classes(rows)
+    labelled = {x for x, _, _ in rows}
+    xs, ys, places = map(list, zip(*rows, strict=True))
+    return Examples(xs, ys, places, [x for x in unlabelled if x not in labelled])
+
+
+def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[str]) -> list[Any]:
+    """Each row's label, or None where it has none or a model filled it in."""
+    kept: Sequence[int] = range(len(table))
+    if table.matching(SOURCE_COLUMN):
+        sources = table.column(SOURCE_COLUMN)
+        kept = [index for index in kept if fold(sources[index]) != FILLED_BY_MODEL]
+        if filled := len(table) - len(kept):
+            notify(
+                f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
+                f"To use one that you have checked, clear its {SOURCE_COLUMN} cell."
+            )
+    own = table.take(kept)
+    labels: Sequence[Any]
+    if task == "classify":
+        labels = class_labels(own, label[0], known)
+    elif task == "multilabel":
+        labels = label_sets(own, label, known)
+    elif task == "regress":
+        labels = numbers(own, label[0])
+    else:
+        labels = [target or None for target in texts(own, [own.find(label[0], "--label")])]
+    by_row = dict(zip(kept, labels, strict=True))
+    return [by_row.get(index) for index in range(len(table))]
+
+
+def _comparable(label: Any) -> Any:
+    return frozenset(label) if isinstance(label, list) else label
+
+
+def _not_superseded(
+    old: list[tuple[Text, Any, str]], new: list[tuple[Text, Any, str]], name: str
+) -> list[tuple[Text, Any, str]]:
+    latest = {x: _comparable(y) for x, y, _ in new}
+    changed = [latest[x] != _comparable(y) for x, y, _ in old if x in latest]
+    if changed:
+        notify(
+            f"{name} labels {count(len(changed), 'row')} of an earlier file again "
+            f"({sum(changed):,} differently). Its labels are the ones used."
+        )
+    return [row for row in old if row[0] not in latest]
+
+
+def _report_conflicts(rows: list[tuple[Text, Any, str]]) -> None:
+    first: dict[Text, tuple[Any, str]] = {}
+    conflicts = {}
+    for x, y, place in rows:
+        earlier, earlier_place = first.setdefault(x, (y, place))
+        if _comparable(earlier) != _comparable(y):
+            conflicts[x] = (
+                f"{quote(x)} is {quote(earlier)} ({earlier_place}) and {quote(y)} ({place})"
+            )
+    if conflicts:
+        notify(
+            f"Found {count(len(conflicts), 'text')} under different labels, and kept every row: "
+            f"{listing(conflicts.values(), 3)}."
+        )
+
+
+def _report_lone_classes(rows: list[tuple[Text, Any, str]]) -> None:
+    counts = Counter(y for _, y, _ in rows)
+    if lone := [f"{quote(y)} ({place})" for _, y, place in rows if counts[y] == 1]:
+        notify(f"Only one row has the label {listing(lone)}. Check for a slip, or label more rows.")

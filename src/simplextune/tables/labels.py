@@ -1,0 +1,162 @@
+"""Labels as people type them: one class a row, several in a cell, or a 0/1 column for each."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from simplextune.errors import InputError, notify
+from simplextune.tables.cells import Cell, clean, count, fold, is_blank, listing, quote, spell
+from simplextune.tables.limits import MAX_CLASSES
+from simplextune.tables.table import Table
+
+NO_LABEL = "none"
+
+_NONE = {NO_LABEL, "(none)"}
+_YES = {"1", "true", "yes", "y", "x", "✓"}
+_NO = {"0", "false", "no", "n"}
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[str | None]:
+    """Each row's class as text, or None if it is not labelled.
+
+    Spellings that differ in case or spacing become one: that in `known`, else the commonest.
+    """
+    typed = _typed(table, column)
+    spelling = _one_spelling(table, [label for label in typed if label is not None], known)
+    return [None if label is None else spelling[label] for label in typed]
+
+
+def label_sets(
+    table: Table, columns: Sequence[str], known: Iterable[str] = ()
+) -> list[list[str] | None]:
+    """Each row's labels: [] if none applies, None if the row is not labelled.
+
+    One column holds the labels in its cells. Of several, each is a label, marked with 0 or 1.
+    """
+    if len(columns) > 1:
+        typed = _marked(table, columns)
+    else:
+        cells = table.column(table.find(columns[0], "--label"))
+        # A comma may be part of a label, so it separates only where nothing else does.
+        separator = r"[|;\n]" if any(re.search(r"[|;]", spell(c)) for c in cells) else r"[,\n]"
+        typed = [_split(cell, separator) for cell in cells]
+    spelling = _one_spelling(table, [label for row in typed for label in row or ()], known)
+    return [
+        None if row is None else list(dict.fromkeys(map(spelling.__getitem__, row)))
+        for row in typed
+    ]
+
+
+def join_labels(labels: Sequence[str]) -> str:
+    """The cell that `label_sets` reads as these labels."""
+    return "|".join(labels) or NO_LABEL
+
+
+def check_classes(table: Table, column: str, labels: Sequence[str | None]) -> None:
+    """Before training on `labels`: refuse ids and free text, and point out likely slips."""
+    counts = Counter(label for label in labels if label is not None)
+    rows, subject = counts.total(), f"The column {quote(column)} of {table.name}"
+    if rows >= 20 and len(counts) > 0.9 * rows:
+        words = sum(len(label.split()) for label in counts) / len(counts)
+        advice = ""
+        if all(re.fullmatch(r"[-+\d.,]+", label) for label in counts):
+            advice = ", or use --task regress if these are quantities"
+        raise InputError(
+            f"{subject} looks like {'free text' if words > 3 else 'an id'}, not like labels: it "
+            f"has {len(counts):,} different values in {rows:,} rows. {table.list_columns()} "
+            f"Choose another with --label{advice}."
+        )
+    check_class_count(table, column, len(counts))
+    if several := [label for label in counts if _holds_several(label, counts)]:
+        notify(
+            f"{subject} has cells such as {quote(several[0])}, each read as one class. "
+            "If they hold several labels, use --task multilabel."
+        )
+    if column in counts and len(counts) > 2:
+        notify(f"{subject} is named like one of its labels. Add a header if the file has none.")
+
+
+def check_class_count(table: Table, column: str, classes: int) -> None:
+    if classes > MAX_CLASSES:
+        raise InputError(
+            f"The column {quote(column)} of {table.name} has {classes:,} different labels, and "
+            f"the limit is {MAX_CLASSES:,}. Merge the rare ones, or choose another with --label."
+        )
+
+
+def _holds_several(label: str, labels: Counter[str]) -> bool:
+    parts = [part.strip() for part in label.split(",")]
+    listed = len(parts) > 1 and any(part in labels for part in parts)
+    return listed or bool(re.search(r"\w\s*[|;]\s*\w|^\[['\"].*\]$", label))
+
+
+def _typed(table: Table, column: str) -> list[str | None]:
+    cells = table.column(table.find(column, "--label"))
+    typed = [_as_label(cell) if clean(cell) else None for cell in cells]
+    if errors := [i for i, label in enumerate(typed) if _SPREADSHEET_ERROR.fullmatch(label or "")]:
+        notify(f"{table.where(*errors)}: {quote(typed[errors[0]])} is taken as not labelled.")
+        for index in errors:
+            typed[index] = None
+    return typed
+
+
+def _as_label(cell: Cell) -> str:
+    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else spell(cell)
+
+
+def _key(label: str) -> str:
+    """Also 1.0 is 1, as pandas saves it in a column with blanks, and "Billing." is "billing"."""
+    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(label))
+
+
+def _one_spelling(table: Table, labels: list[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each label as typed to the spelling that stands for it."""
+    variants: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, rows in Counter(labels).items():
+        variants[_key(label)][label] = rows
+    known = list(known)
+    preferred = {_key(label): label for label in known}
+    spelling, merges = {}, []
+    for key, typed in variants.items():
+        commonest = max(typed, key=lambda label: (typed[label], label == fold(label)))
+        chosen = preferred.get(key, " ".join(clean(commonest).split()))
+        for label, rows in typed.items():
+            spelling[label] = label if label in known else chosen
+            if label != spelling[label] and (len(typed) > 1 or clean(label) != chosen):
+                merges.append(f'"{label[:60]}" as {quote(chosen)} ({count(rows, "row")})')
+    if merges:
+        notify(f"{table.name} spells some labels in several ways. Read {listing(merges)}.")
+    return spelling
+
+
+def _split(cell: Cell, separator: str) -> list[str] | None:
+    text = clean(_as_label(cell))
+    if isinstance(cell, list):
+        parts = [_as_label(item) for item in cell]
+    elif not text:
+        return None
+    elif text.startswith("[") and text.endswith("]"):  # A list as JSON or Python writes it.
+        items = re.findall(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""", text[1:-1])
+        parts = ["".join(item) for item in items]
+    else:
+        parts = re.split(separator, text)
+    labels = [clean(part) for part in parts if clean(part)]
+    return [] if len(labels) == 1 and fold(labels[0]) in _NONE else labels
+
+
+def _marked(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
+    """A row of blanks is not labelled. Beside any mark, a blank is a 0."""
+    rows: list[list[str] | None] = [None] * len(table)
+    for name in columns:
+        for index, cell in enumerate(table.column(table.find(name, "--label"))):
+            if is_blank(cell):
+                continue
+            mark = _key(_as_label(cell))
+            if mark not in _YES and mark not in _NO:
+                raise InputError(
+                    f"{table.where(index)}: the column {quote(name)} holds {quote(cell)}. With "
+                    "several --label columns, each holds 1 where its label applies and 0 where not."
+                )
+            rows[index] = (rows[index] or []) + ([name] if mark in _YES else [])
+    return rows

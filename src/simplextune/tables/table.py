@@ -1,0 +1,132 @@
+"""A user's table, with what is needed to point at a row and to write it back as it came."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from simplextune.errors import InputError
+from simplextune.tables.cells import Cell, clean, fold, listing, quote
+from simplextune.tables.limits import MAX_COLUMNS
+from simplextune.tables.names import name_key
+
+Record = tuple[int, list[Cell]]  # A row's line number and its cells.
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file that a table came from."""
+
+    name: str
+    unit: str = "line"  # What the file's rows are counted in: "line", "row" or "record".
+    delimiter: str | None = None
+    sheet: str | None = None
+    arrow_types: Mapping[str, Any] = field(default_factory=dict)
+
+    def where(self, *lines: int) -> str:
+        """A place for a message, such as "tickets.csv, line 12"."""
+        return f"{self.name}, {self.unit}{'s' if len(lines) > 1 else ''} {listing(lines)}"
+
+    def check_width(self, width: int) -> None:
+        if width > MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has more than {MAX_COLUMNS:,} columns, which is the limit. "
+                "Save a copy with the columns that you need."
+            )
+
+
+@dataclass(frozen=True)
+class Source:
+    """What the reader of each format returns. Each record has one cell a name of the header."""
+
+    origin: Origin
+    header: list[str]
+    records: Callable[[], Iterator[Record]]
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of cells, with their values as the file had them.
+
+    `header` is as typed. `columns` names the same columns, trimmed, and with blank and repeated
+    names made unique. `lines` has the line of the file on which each row starts.
+    """
+
+    origin: Origin
+    header: list[str]
+    columns: list[str]
+    rows: list[list[Cell]]
+    lines: list[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    def where(self, *indices: int) -> str:
+        """The place of some rows, for a message."""
+        return self.origin.where(*(self.lines[index] for index in indices))
+
+    def matching(self, name: str) -> list[str]:
+        """The column of exactly this name, else those that differ only in case and spaces."""
+        if name in self.columns:
+            return [name]
+        return [column for column in self.columns if name_key(column) == name_key(name)]
+
+    def find(self, name: str, flag: str | None = None) -> str:
+        """The one column that `name` means. The error suggests the command-line `flag`."""
+        found = self.matching(name)
+        if len(found) == 1:
+            return found[0]
+        fault = "more than one column like" if found else "no column"
+        advice = f" Choose one with {flag}." if flag else ""
+        raise InputError(f"{self.name} has {fault} {quote(name)}. {self.list_columns()}{advice}")
+
+    def list_columns(self) -> str:
+        return f"Its columns are: {listing((quote(name)[1:-1] for name in self.columns), 30)}."
+
+    def column(self, name: str) -> list[Cell]:
+        position = self.columns.index(self.find(name))
+        return [row[position] for row in self.rows]
+
+    def take(self, indices: Iterable[int]) -> Self:
+        """The given rows, in the given order."""
+        chosen = list(indices)
+        return replace(
+            self, rows=[self.rows[i] for i in chosen], lines=[self.lines[i] for i in chosen]
+        )
+
+    def free_name(self, name: str) -> str:
+        """`name` if no column has it, else the first of `name_2`, `name_3`... that none has."""
+        free, number = name, 1
+        while self.matching(free):
+            number += 1
+            free = f"{name}_{number}"
+        return free
+
+    def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> Self:
+        """A copy with these columns added on the right. One that exists is replaced in place."""
+        added = [name for name in columns if name not in self.columns]
+        names = self.columns + added
+        rows = [row + [None] * len(added) for row in self.rows]
+        for name, cells in columns.items():
+            position = names.index(name)
+            for row, cell in zip(rows, cells, strict=True):
+                row[position] = cell.tolist() if hasattr(cell, "tolist") else cell
+        types = {name: t for name, t in self.origin.arrow_types.items() if name not in columns}
+        origin = replace(self.origin, arrow_types=types)
+        return replace(self, origin=origin, header=self.header + added, columns=names, rows=rows)
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """A name for each column: "topic", "topic (2)" for its repeat, "column 3" for a blank."""
+    names: dict[str, None] = {}
+    for position, typed in enumerate(header, start=1):
+        name = stem = " ".join(clean(typed).split()) if fold(typed) else f"column {position}"
+        number = 1
+        while name in names:
+            number += 1
+            name = f"{stem} ({number})"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,64 @@
+"""A file of text, as lines."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import chardet
+
+from simplextune.errors import InputError, notify
+from simplextune.tables.limits import MAX_LINE_CHARACTERS
+
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    name: str
+    encoding: str
+
+    @classmethod
+    def open(cls, path: Path, name: str, encoding: str | None) -> Self:
+        if encoding is None:
+            guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS)
+            encoding = guess["encoding"] or "utf-8"
+            if "1252" in encoding:
+                notify(f"Read {name} as Windows-1252. If its letters look wrong, use --encoding.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise InputError(
+                f'There is no encoding "{encoding}". Common ones are utf-8, utf-16 and cp1252.'
+            ) from None
+        return cls(path, name, encoding)
+
+    def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+        """Each line with its ending. A byte-order mark is dropped, also where files were joined."""
+        try:
+            with self.path.open(encoding=self.encoding, newline="") as file:
+                for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+                    if len(line) > longest:
+                        raise InputError(
+                            f"{self.name}, line {number} is longer than {longest:,} characters, "
+                            "which is the limit. Check that the file has a line for each row."
+                        )
+                    yield line.removeprefix("\ufeff")
+        except UnicodeError as error:
+            raise InputError(
+                f"{self.name} is not {self.encoding} text throughout. Name its encoding with "
+                "--encoding, or save it again as UTF-8."
+            ) from error
+
+
+def _sample(path: Path) -> bytes:
+    """The bytes that say most of the encoding: the first that are not plain ASCII, if any."""
+    with path.open("rb") as file:
+        first = block = file.read(_BLOCK)
+        while block and block.isascii():
+            block = file.read(_BLOCK)
+        return block + file.read(2 * _BLOCK) if block else first

@@ -1,0 +1,101 @@
+"""Reading one sheet of an xlsx workbook."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from openpyxl import load_workbook
+from openpyxl.utils.escape import unescape
+
+from simplextune.errors import InputError, notify
+from simplextune.tables.cells import Cell, fold, listing, quote
+from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, grid_source
+from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES
+from simplextune.tables.table import Origin, Record, Source
+
+SHEET_ROWS = 1_048_576
+
+
+def read_workbook(path: Path, name: str, sheet: str | None) -> Source:
+    try:
+        _check_unpacked_size(path, name)
+        with path.open("rb") as file, warnings.catch_warnings():
+            # openpyxl warns of styles and extensions that it would lose on saving.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+                chosen = _choose(book.worksheets, name, sheet)
+                records = list(_records(chosen, name))
+    except (InputError, Warning):
+        raise
+    except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
+        raise InputError(
+            f"{name} is damaged, or is not an xlsx workbook ({error}). "
+            "Open it in a spreadsheet and save it again as xlsx or CSV."
+        ) from error
+    return grid_source(Origin(name, unit="row", sheet=chosen.title), lambda: iter(records))
+
+
+def _check_unpacked_size(path: Path, name: str) -> None:
+    with zipfile.ZipFile(path) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} unpacks to {size // 10**6:,} MB, and the limit is "
+            f"{MAX_UNPACKED_BYTES // 10**6:,} MB. Save the sheet that you need as CSV."
+        )
+
+
+def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
+    """The sheet of that name or number, else the first that holds more than a few notes."""
+    titles = listing((sheet.title for sheet in sheets), 30)
+    if wanted is not None:
+        numbered = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
+        known = numbered | {fold(sheet.title): sheet for sheet in sheets}
+        if fold(wanted) not in known:
+            raise InputError(
+                f"{name} has no sheet {quote(wanted)}. Its sheets are: {titles}. "
+                "Choose one with --sheet."
+            )
+        return known[fold(wanted)]
+
+    def size(sheet: Any) -> tuple[bool, int]:
+        top = [cells for _, cells in islice(_records(sheet, name), HEADER_SEARCH_ROWS)]
+        return sheet.sheet_state == "visible", len(top)
+
+    sizes = [size(sheet) for sheet in sheets]
+    chosen = sheets[sizes.index(max(sizes))]
+    if sum(visible and rows > 0 for visible, rows in sizes) > 1:
+        notify(
+            f"Read the sheet {quote(chosen.title)} of {name}. Its sheets are: {titles}. "
+            "Choose another with --sheet."
+        )
+    return chosen
+
+
+def _records(sheet: Any, name: str) -> Iterator[Record]:
+    sheet.reset_dimensions()  # Exporters often declare a wrong size.
+    total = 0
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        total += len(row)
+        if total > MAX_CELLS_IN_MEMORY or number > SHEET_ROWS:
+            raise InputError(
+                f"The sheet {quote(sheet.title)} of {name} spans more than {SHEET_ROWS:,} rows or "
+                f"{MAX_CELLS_IN_MEMORY:,} cells, which is the limit. Save it as CSV."
+            )
+        cells = [_value(cell) for cell in row]
+        if used := filled(cells):
+            yield number, cells[: used[-1] + 1]
+
+
+def _value(cell: Any) -> Cell:
+    value = cell.value
+    if isinstance(value, str):
+        return unescape(value)
+    if type(value) is int and re.fullmatch("00+", cell.number_format):
+        return f"{value:0{len(cell.number_format)}}"  # An id that the sheet shows as 007.
+    return value

@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+
+from simplextune.errors import InputError
+from simplextune.tables import choose_columns, choose_text_columns, read_table, text_pairs, texts
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_example_files_need_no_flags():
+    assert choose_columns(read_table(EXAMPLES / "tickets.csv")) == (["message"], ["topic"])
+    assert choose_text_columns(read_table(EXAMPLES / "new_tickets.csv")) == ["message"]
+
+
+def test_unusual_names_are_chosen_by_what_the_columns_hold(read):
+    rows = [f"{i},u{i}@example.com,The answer is number {i},{'ab'[i % 2]},a" for i in range(8)]
+    table = read("\n".join(["Ticket ID,Mail,Q3,Team,prediction", *rows]))
+    assert choose_columns(table) == (["Q3"], ["Team"])
+
+
+def test_names_match_whatever_their_case_and_spacing(read):
+    table = read("Ticket Text , Main_Topic\nhello,a\n")
+    assert choose_columns(table, ["ticket_text"], ["MAIN TOPIC"]) == (
+        ["Ticket Text"],
+        ["Main_Topic"],
+    )
+
+
+def test_missing_column_lists_the_others(read):
+    with pytest.raises(InputError) as error:
+        choose_columns(read("id,message,topic\n1,hello,a\n"), label=["Category"])
+    assert str(error.value) == (
+        't.csv has no column "Category". Its columns are: id, message, topic. '
+        "Choose one with --label."
+    )
+
+
+def test_two_candidates_are_not_guessed_between(read):
+    with pytest.raises(InputError, match=r'"topic" or "sentiment".*--label'):
+        choose_columns(read("text,topic,sentiment\nhello,a,b\n"))
+    with pytest.raises(InputError, match=r'"first" or "second".*--text'):
+        choose_columns(read("first,second,label\nA cat sat down,A dog stood up,b\n"))
+
+
+def test_label_cannot_be_the_text(read):
+    with pytest.raises(InputError, match="both the text and the label"):
+        choose_columns(read("text,label\na,b\n"), ["text"], ["TEXT"])
+
+
+def test_columns_are_joined_and_paired_with_blanks_allowed(read):
+    table = read("id,subject,body\n1,Hi,there\n2,,alone\n3, ,\n")
+    assert texts(table, ["subject", "body"]) == ["Hi\nthere", "alone", ""]
+    assert text_pairs(table, ["subject"], "body") == [("Hi", "there"), ("", "alone"), ("", "")]

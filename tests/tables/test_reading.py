@@ -1,0 +1,231 @@
+import io
+import json
+import subprocess
+import sys
+import time
+import tracemalloc
+import zipfile
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.tables import class_labels, read_chunks, read_table, table_writer, texts, workbook
+
+pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+
+CLEAN = 'id,text,label\n007,"Hello, café",NA\n008,It costs €5,None\n009,No label yet,\n'
+TEXTS, LABELS = ["Hello, café", "It costs €5", "No label yet"], ["NA", "None", None]
+RECORDS = [
+    {"id": f"00{7 + i}", "text": text, "label": label}
+    for i, (text, label) in enumerate(zip(TEXTS, LABELS, strict=True))
+]
+SEMICOLONS = "id;text;label\n007;Hello, café;NA\n008;It costs €5;None\n009;No label yet;\n"
+SAVED = {
+    "clean.csv": CLEAN,
+    "bom.csv": CLEAN.encode("utf-8-sig"),
+    "utf16.txt": SEMICOLONS.replace(";", "\t").encode("utf-16"),
+    "utf16-without-bom.csv": CLEAN.encode("utf-16-le"),
+    "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old-mac.csv": CLEAN.replace("\n", "\r"),
+    "semicolons.csv": SEMICOLONS,
+    "pipes.csv": SEMICOLONS.replace(";", "|"),
+    "hint.csv": "sep=;\n" + SEMICOLONS,
+    "title.csv": "Tickets\n\n" + CLEAN,
+    "padded-title.csv": "Tickets;;\n;;\n" + SEMICOLONS,
+    "details.csv": "Exported, by the desk\nDate:,2024-03-01\n" + CLEAN,
+    "gaps.csv": "".join(f",{line},\n,,,,\n \n" for line in CLEAN.splitlines()),
+    "header.csv": CLEAN.replace("id,text,label", "ID, Text ,LABEL "),
+    "spaced.csv": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "single-quotes.csv": CLEAN.replace('"', "'"),
+    "all-single-quotes.csv": "".join(
+        "'" + line.replace(";", "','") + "'\n" for line in SEMICOLONS.splitlines()
+    ),
+    "curly-quotes.csv": CLEAN.replace('"', "“", 1).replace('"', "”"),
+    "short-row.csv": CLEAN.replace("yet,", "yet"),
+    "joined.csv": CLEAN.replace("008", "\ufeffid,text,label\n008"),
+    "fenced.csv": f"```csv\n{CLEAN}```\n",
+    "lines.jsonl": "".join(json.dumps(record) + "\n\n" for record in RECORDS),
+    "lines.json": "\n".join(map(json.dumps, RECORDS)),
+    "list.json": json.dumps(RECORDS, indent=1),
+    "list.jsonl": json.dumps(RECORDS),
+    "wrapped.json": json.dumps({"count": 3, "tickets": RECORDS}),
+    "columns.json": pd.DataFrame(RECORDS).to_json(),
+    "table.parquet": pd.DataFrame(RECORDS).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_rows(read, name):
+    table = read(SAVED[name], name)
+    assert len(table.columns) == 3
+    assert texts(table, ["id"]) == ["007", "008", "009"]
+    assert texts(table, ["text"]) == TEXTS
+    assert class_labels(table, "label") == LABELS
+
+
+@pytest.mark.parametrize("name", ["semicolons.csv", "lines.jsonl", "list.json", "table.parquet"])
+def test_standard_input_takes_any_format(monkeypatch, name):
+    content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    assert texts(read_table("-"), ["text"]) == TEXTS
+
+
+def test_rows_know_their_lines_past_titles_gaps_and_line_breaks(read):
+    with pytest.warns(SimplextuneWarning, match='line 3 is the header.*"Tickets"'):
+        table = read('Tickets\n\ntext,label\n"two\nlines",a\n\nlast,b\n')
+    assert table.lines == [4, 7]
+    assert table.where(1) == "t.csv, line 7"
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ('"never closed', '"never closed'),
+        ('"Great" product', '"Great" product'),
+        ('a 27" screen', 'a 27" screen'),
+        ('"it said "no", twice"', 'it said "no", twice'),
+        ("'tis broken", "'tis broken"),
+    ],
+)
+def test_stray_quote_swallows_no_row(read, typed, meant):
+    table = read(f'id,text,label\n1,{typed},a\n2,plain,b\n3,"x, y",c\n')
+    assert table.column("text") == [meant, "plain", "x, y"]
+    assert table.lines == [2, 3, 4]
+
+
+def test_backslash_escapes_are_recognised(read):
+    assert read('text,label\n"say \\"hi\\", now",a\n').column("text") == ['say "hi", now']
+
+
+def test_two_stray_quotes_that_pair_up_are_pointed_out(read):
+    with pytest.warns(SimplextuneWarning, match="line 2: a quote mark joins several lines"):
+        read('id,text,label\n1,"open,a\n2,size 5",b\n')
+
+
+@pytest.mark.parametrize("header", ["text", "Anmerkung"])
+def test_one_column_keeps_its_commas(read, header):
+    lines = ["Hello, there", "Well, no", "one; two"]
+    assert read("\n".join([header, *lines])).column(header) == lines
+
+
+def test_first_row_is_the_header_beside_an_unnamed_index(read):
+    table = read(",Anmerkung\nfirst,good\nsecond,bad\n")
+    assert (table.columns, len(table)) == (["column 1", "Anmerkung"], 2)
+
+
+def test_labels_that_are_also_column_names_do_not_move_the_header(read):
+    table = read("Anmerkung,Art\nwhy,question\nnice,comment\n")
+    assert (table.columns, len(table)) == (["Anmerkung", "Art"], 2)
+
+
+def test_repeated_column_name_is_told_apart(read):
+    with pytest.warns(SimplextuneWarning, match=r"called \"note \(2\)\""):
+        assert read("note,note\na,b\n").column("note (2)") == ["b"]
+
+
+def test_encoding_is_found_after_much_ascii_and_can_be_named(read):
+    late = "text\n" + ("a" * 999 + "\n") * 400 + "déjà vu\n"
+    assert read(late.encode("cp1252")).rows[-1] == ["déjà vu"]
+    assert read("text\nЖизнь\n".encode("cp1251"), encoding="cp1251").rows == [["Жизнь"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "t.csv is empty"),
+        ("t.csv", "\n \n", "t.csv is empty"),
+        ("t.csv", "text,label\nfine,a\nHi, there,b\n", "line 3 has 3 cells, and the header has 2"),
+        ("t.csv", "text,label\nfine,a\nHi, there,\n", "line 3 has 3 cells"),
+        ("t.csv", b"%PDF-1.7\n", "not a table of text"),
+        ("t.xls", b"\xd0\xcf\x11\xe0", "old Excel file, or has a password"),
+        ("t.xlsx", b"PK\x03\x04 cut", "damaged"),
+        ("t.parquet", b"PAR1 cut", "damaged"),
+        ("t.jsonl", '{"a": 1}\n{"a": \n', "line 2 is not valid JSON"),
+        ("t.json", '[\n{"a": 1},\n]', "a comma follows the last item"),
+        ("t.json", "[1, 2]", "record 1 .* not an object"),
+    ],
+)
+def test_unusable_file_gets_its_cause(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+def test_wrong_path_or_encoding_gets_its_cause(read):
+    with pytest.raises(InputError, match="There is no file"):
+        read_table("missing.csv")
+    with pytest.raises(InputError, match='no encoding "klingon"'):
+        read(CLEAN, encoding="klingon")
+    with pytest.raises(InputError, match="not utf-8 text"):
+        read(CLEAN.encode("cp1252"), encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("cell.csv", lambda: 'text,label\n"' + "a" * 1_100_000 + '",b\n'),
+        ("lines.csv", lambda: 'text,label\n"' + ("a" * 999 + "\n") * 1100 + '",b\n'),
+        ("line.csv", lambda: "a" * 21_000_000),
+        ("wide.csv", lambda: ",".join(f"c{i}" for i in range(6000))),
+        ("wide.jsonl", lambda: json.dumps(dict.fromkeys(range(6000)))),
+        ("cell.jsonl", lambda: json.dumps({"text": "a" * 1_100_000})),
+    ],
+)
+def test_limits_are_enforced_quickly(read, name, make):
+    content, start = make(), time.process_time()
+    with pytest.raises(InputError, match="which is the limit"):
+        read(content, name)
+    assert time.process_time() - start < 3
+
+
+def test_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1_000_000)
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 2_000_000)
+    with pytest.raises(InputError, match="unpacks to 2 MB"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def test_workbook_gives_the_sheet_with_the_data_as_it_is_shown(tmp_path):
+    book = Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Tickets")
+    for row in (["March"], [], [None, "id", "text"], [None, 7, "a_x000D_\nb"], [None, 8, "c"]):
+        sheet.append(row)
+    sheet["B4"].number_format = "000"
+    book.save(path := tmp_path / "t.xlsx")
+
+    with pytest.warns(SimplextuneWarning, match='Read the sheet "Tickets"'):
+        table = read_table(path)
+    assert (table.rows, table.lines) == ([["007", "a\r\nb"], [8, "c"]], [4, 5])
+    assert read_table(path, sheet="sheet").columns == ["Read me first"]
+    with pytest.raises(InputError, match="Its sheets are: Sheet, Tickets"):
+        read_table(path, sheet="April")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_streaming_memory_does_not_grow_with_the_file(tmp_path, suffix):
+    def peak(rows):
+        frame = pd.DataFrame({"id": range(rows), "text": [f"{i} word " * 200 for i in range(rows)]})
+        save = {
+            "csv": frame.to_csv,
+            "jsonl": lambda path: frame.to_json(path, orient="records", lines=True),
+            "parquet": frame.to_parquet,
+        }
+        save[suffix](tmp_path / f"in.{suffix}")
+        tracemalloc.start()
+        try:
+            with table_writer(tmp_path / f"out.{suffix}") as add:
+                for chunk in read_chunks(tmp_path / f"in.{suffix}", rows=100):
+                    add(chunk)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(3000) < 1.5 * peak(1000)
+
+
+def test_tables_do_not_import_torch():
+    script = "import sys, simplextune.tables; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,0 +1,145 @@
+import csv
+import io
+import json
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import load_workbook
+
+from simplextune.errors import OutputError
+from simplextune.tables import (
+    check_output,
+    read_chunks,
+    read_table,
+    table_writer,
+    texts,
+    write_table,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+
+SUFFIXES = ["csv", "tsv", "xlsx", "jsonl", "json", "parquet"]
+CELLS = st.text(st.sampled_from("ab07 ,;|\t\n\r\"'\\=+-@é“”日😀"), max_size=12)
+ROWS = st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6).map(
+    lambda rows: [[f"0{i}", *row] for i, row in enumerate(rows)]
+)
+HEADER = ["id", "text", "label"]
+quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
+
+
+@settings(quick, max_examples=200)
+@given(
+    rows=ROWS,
+    delimiter=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_standard_csv_is_read_exactly(tmp_path_factory, rows, delimiter, quoting, encoding):
+    path = tmp_path_factory.getbasetemp() / "standard.csv"
+    with path.open("w", encoding=encoding, newline="") as file:
+        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([HEADER, *rows])
+    assert read_table(path).rows == rows
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+@quick
+@given(rows=ROWS)
+def test_any_cells_survive_writing_in_chunks(tmp_path_factory, suffix, rows):
+    source, target = (tmp_path_factory.getbasetemp() / name for name in ("a.json", f"b.{suffix}"))
+    source.write_text(json.dumps([dict(zip(HEADER, row, strict=True)) for row in rows]))
+    with table_writer(target, verbatim=True) as add:
+        for chunk in read_chunks(source, rows=2):
+            add(chunk)
+    table = read_table(target)
+    assert table.columns == HEADER
+    assert [[cell or "" for cell in row] for row in table.rows] == rows
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_file_with_no_rows_keeps_its_header(read, suffix):
+    read("id,text\n")
+    [chunk] = read_chunks("t.csv")
+    write_table(chunk.with_columns({"prediction": []}), f"out.{suffix}")
+    assert read_table(f"out.{suffix}").columns == ["id", "text", "prediction"]
+
+
+def test_existing_prediction_column_is_kept(read):
+    table, stream = read("text;Prediction \nhi;old\n"), io.StringIO()
+    added = {table.free_name("prediction"): np.array(["new"]), "confidence": np.array([0.5])}
+    write_table(table.with_columns(added), stream)
+    assert stream.getvalue() == "text,Prediction ,prediction_2,confidence\nhi,old,new,0.5\n"
+
+
+def test_csv_opens_in_the_spreadsheet_that_saved_it(read):
+    write_table(read("id;text\n007;café\n").with_columns({"confidence": [0.5]}), "out.csv")
+    expected = "id;text;confidence\r\n007;café;0,5\r\n".encode("utf-8-sig")
+    assert Path("out.csv").read_bytes() == expected
+
+
+def test_formulas_stay_text(read):
+    cells = ["=1+1", "+ more", "-A1", "@you", "-5", "+1.5e3"]
+    table = read("\n".join(["text", *cells]))
+    write_table(table, "out.csv")
+    assert Path("out.csv").read_text().splitlines()[1:] == [f"'{c}" for c in cells[:4]] + cells[4:]
+    assert texts(read_table("out.csv"), ["text"]) == cells
+    write_table(table, "out.xlsx")
+    saved = load_workbook("out.xlsx").active["A"][1:]
+    assert [(cell.value, cell.data_type) for cell in saved] == [(cell, "s") for cell in cells]
+
+
+def test_types_survive(tmp_path):
+    columns = {
+        "small": pa.array([1, None], pa.int8()),
+        "long": [2**60 + 1, 2],
+        "day": [date(2024, 3, 1), None],
+        "tags": [["a"], []],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+    table = read_table(tmp_path / "in.parquet")
+    write_table(table, tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").equals(pa.table(columns))
+    write_table(table, tmp_path / "out.xlsx")
+    first = [cell.value for cell in load_workbook(tmp_path / "out.xlsx").active[2]]
+    assert first == [1, str(2**60 + 1), datetime(2024, 3, 1), '["a"]']
+
+
+def test_parquet_columns_take_a_type_that_fits_every_chunk(read):
+    read('{"a": null, "b": 1, "c": 1}\n{"a": 0.5, "b": 2.5, "c": "x"}', "t.jsonl")
+    with table_writer("out.parquet") as add:
+        for chunk in read_chunks("t.jsonl", rows=1):
+            add(chunk)
+    expected = {"a": [None, 0.5], "b": [1, 2.5], "c": ["1", "x"]}
+    assert pq.read_table("out.parquet").to_pydict() == expected
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_interrupted_writing_keeps_the_old_file(read, suffix):
+    table, path = read("text\nhi\n"), Path(f"out.{suffix}")
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), table_writer(path) as add:
+        add(table)
+        raise KeyboardInterrupt
+    assert path.read_text() == "old"
+    assert {entry.name for entry in Path().iterdir()} == {"t.csv", path.name}
+
+
+def test_cell_too_long_for_xlsx_is_refused_not_cut(read):
+    with pytest.raises(OutputError, match="line 2 has a cell of more than 32,767"):
+        write_table(read("text\n" + "a" * 40_000), "out.xlsx")
+
+
+def test_output_is_checked_before_any_work(read):
+    read("text\nhi\n")
+    Path("link.csv").symlink_to("t.csv")
+    with pytest.raises(OutputError, match="is the input"):
+        check_output("link.csv", inputs=["t.csv"], force=True)
+    with pytest.raises(OutputError, match="--force"):
+        check_output("t.csv", inputs=["-"])
+    with pytest.raises(OutputError, match="Cannot tell the format"):
+        check_output("out.docx")
