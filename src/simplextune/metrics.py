@@ -1,0 +1,95 @@
+"""Scores of predictions against the truth. Higher is better, except for errors and losses."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import stats
+from sklearn import metrics
+
+Metric = Callable[[np.ndarray, np.ndarray], float]
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width (ECE)."""
+    bin_of_row = np.minimum((confidence * bins).astype(int), bins - 1)
+    gaps = np.bincount(bin_of_row, weights=confidence - correct)
+    return float(np.abs(gaps).sum() / len(confidence))
+
+
+def log_loss(codes: np.ndarray, probabilities: np.ndarray) -> float:
+    """The mean of -log p(true class). A class that the model does not know has code -1."""
+    true = np.where(codes >= 0, probabilities[np.arange(len(codes)), codes], 0.0)
+    return float(-np.log(np.clip(true, 1e-12, 1.0)).mean())
+
+
+def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
+    return float(metrics.accuracy_score(truth, predicted))
+
+
+def _f1(average: str) -> Metric:
+    return lambda truth, predicted: float(
+        metrics.f1_score(truth, predicted, average=average, zero_division=0)
+    )
+
+
+def _matthews(truth: np.ndarray, predicted: np.ndarray) -> float:
+    if len(np.unique(truth)) < 2:
+        return 0.0
+    return float(metrics.matthews_corrcoef(truth, predicted))
+
+
+def _correlation(measure: Callable) -> Metric:
+    def score(truth: np.ndarray, predicted: np.ndarray) -> float:
+        if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
+            return 0.0  # a constant agrees with nothing
+        return float(measure(truth, predicted).statistic)
+
+    return score
+
+
+def _r2(truth: np.ndarray, predicted: np.ndarray) -> float:
+    return float(metrics.r2_score(truth, predicted)) if len(truth) > 1 else 0.0
+
+
+# The first of each table is its task's default.
+CLASS_METRICS: dict[str, Metric] = {
+    "accuracy": _accuracy,
+    "macro_f1": _f1("macro"),
+    "f1": _f1("binary"),
+    "matthews": _matthews,
+}
+LABEL_SET_METRICS: dict[str, Metric] = {
+    "micro_f1": _f1("micro"),
+    "macro_f1": _f1("macro"),
+    "accuracy": _accuracy,
+}
+NUMBER_METRICS: dict[str, Metric] = {
+    "spearman": _correlation(stats.spearmanr),
+    "pearson": _correlation(stats.pearsonr),
+    "r2": _r2,
+}
+
+
+def class_scores(codes: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
+    """Score probabilities of shape (rows, classes) against each row's class code."""
+    predicted = probabilities.argmax(axis=1)
+    return {
+        "accuracy": _accuracy(codes, predicted),
+        "macro_f1": CLASS_METRICS["macro_f1"](codes, predicted),
+        "log_loss": log_loss(codes, probabilities),
+        "calibration_error": calibration_error(probabilities.max(axis=1), predicted == codes),
+    }
+
+
+def label_set_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Score one 0/1 matrix of shape (rows, labels) against another."""
+    return {name: metric(truth, predicted) for name, metric in LABEL_SET_METRICS.items()}
+
+
+def number_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    """Score predicted numbers. The two errors are in the target's units."""
+    return {
+        **{name: metric(truth, predicted) for name, metric in NUMBER_METRICS.items()},
+        "mean_absolute_error": float(np.abs(truth - predicted).mean()),
+        "root_mean_squared_error": float(np.sqrt(np.square(truth - predicted).mean())),
+    }

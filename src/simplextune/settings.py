@@ -1,0 +1,44 @@
+"""The base of adapters and recipes: plain data with scikit-learn's parameter protocol."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator
+
+from simplextune.errors import InputError
+
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+_validator: Callable[[type], TypeAdapter] = cache(TypeAdapter)
+
+
+class Settings(BaseEstimator):
+    """A dataclass that stores its arguments as given, and checks them when they are used."""
+
+    __pydantic_config__ = ConfigDict(
+        extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True
+    )
+
+    @classmethod
+    def parse(cls, values: dict[str, Any]) -> Self:
+        """Build from named values, each checked against its annotation."""
+        try:
+            return _validator(cls).validate_python(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = first["loc"][0]
+            if first["type"] == "unexpected_keyword_argument":
+                known = ", ".join(cls._get_param_names())
+                problem = f"{cls.__name__} has no setting {name!r}. Its settings are: {known}."
+            else:
+                problem = f"{name}={values.get(str(name))!r} is not allowed. {first['msg']}."
+            raise InputError(problem) from None
+
+    def checked(self, **changes: Any) -> Self:
+        """Return a checked copy, with some values changed."""
+        return self.parse({**self.get_params(deep=False), **changes})
