@@ -1,0 +1,1 @@
+"""Frozen transformers: loading them, what differs by family, and running them on packed tokens."""

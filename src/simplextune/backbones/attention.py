@@ -1,0 +1,196 @@
+"""Our attention function: it keeps packed texts apart, and puts prefixes before keys and values."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import sdpa_mask
+
+from simplextune.backbones.families import Family, find, matches
+from simplextune.backbones.packing import Group
+from simplextune.backbones.scope import Scope
+
+NAME = "simplextune"
+
+
+@dataclass
+class Site:
+    """What the attention function needs to know of the module that calls it."""
+
+    scope: Scope
+    query_pack: int
+    key_pack: int
+    causal: bool
+    # From the number of rows, to keys and values of shape (rows or 1, heads, length, head size).
+    prefix: Callable[[int], tuple[Tensor, Tensor]] | None = None
+
+
+def attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    scaling: float | None = None,
+    dropout: float = 0.0,
+    position_bias: Tensor | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Attend. In: (batch, heads, length, head size). Out: (batch, length, heads, head size)."""
+    site = site_of(module)
+    attend = partial(_attend, site.scope, scaling or query.shape[-1] ** -0.5, dropout)
+    if not site.scope.packs:
+        prefix = site.prefix(len(query)) if site.prefix else None
+        return attend(query, key, value, prefix, attention_mask, position_bias).contiguous(), None
+
+    pack = site.scope.packs[site.query_pack]
+    query_groups, key_groups = pack.groups, site.scope.packs[site.key_pack].groups
+    prefixes: list[Any] = [None] * len(query_groups)
+    if site.prefix:
+        sizes = [group.rows for group in query_groups]
+        halves = (half.expand(pack.rows, -1, -1, -1) for half in site.prefix(pack.rows))
+        prefixes = list(zip(*(half.split(sizes) for half in halves), strict=True))
+    outputs = []
+    for queries, keys, q, k, v, prefix in zip(
+        query_groups,
+        key_groups,
+        _by_group(query, query_groups),
+        _by_group(key, key_groups),
+        _by_group(value, key_groups),
+        prefixes,
+        strict=True,
+    ):
+        mask = _visible(keys, site.causal, sliding_window, query.device)
+        # A relative bias depends on distances alone, so its top corner serves every text.
+        bias = None if position_bias is None else position_bias[..., : q.shape[2], : k.shape[2]]
+        outputs.append(queries.unpad(attend(q, k, v, prefix, mask, bias)))
+    return torch.cat(outputs)[None], None
+
+
+def _by_group(states: Tensor, groups: list[Group]) -> list[Tensor]:
+    """(1, heads, tokens, head size) to one (rows, heads, width, head size) a group."""
+    pieces = states.squeeze(0).transpose(0, 1).split([group.tokens for group in groups])
+    return [group.pad(piece).transpose(1, 2) for group, piece in zip(groups, pieces, strict=True)]
+
+
+def _visible(keys: Group, causal: bool, window: int | None, device: torch.device) -> Tensor | None:
+    """Which keys each query of a group sees, or None where it sees them all."""
+    mask = None if keys.real is None else keys.real[:, None, None, :]
+    if causal or (window is not None and window < keys.width):
+        places = torch.arange(keys.width, device=device)
+        distance = places[:, None] - places
+        near = distance.abs() < (window or keys.width)
+        near = (near & (distance >= 0) if causal else near)[None, None]
+        mask = near if mask is None else mask & near
+    return mask
+
+
+def _attend(
+    scope: Scope,
+    scale: float,
+    dropout: float,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    prefix: tuple[Tensor, Tensor] | None,
+    mask: Tensor | None,
+    bias: Tensor | None,
+) -> Tensor:
+    """softmax(Q [P_k; K]^T) [P_v; V] on a padded batch."""
+    if mask is not None:
+        if mask.dtype == torch.bool:
+            # Not -inf: a padding token may see no key at all, and must not turn into NaN.
+            hidden = torch.finfo(query.dtype).min / 2
+            mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, hidden)
+        bias = mask if bias is None else bias + mask
+    if prefix is not None:
+        key, value = (
+            torch.cat([first.to(own.dtype).expand(own.shape[0], -1, -1, -1), own], dim=2)
+            for first, own in zip(prefix, (key, value), strict=True)
+        )
+        if bias is not None:
+            bias = functional.pad(bias, (prefix[0].shape[2], 0))  # every query sees the prefix
+    if (repeats := query.shape[1] // key.shape[1]) > 1:
+        key, value = (states.repeat_interleave(repeats, dim=1) for states in (key, value))
+    if dropout and query.is_cpu:
+        # No fused CPU kernel has dropout, so spell attention out and use our faster one.
+        scores = (query @ key.mT).mul_(scale)
+        scores = scores if bias is None else scores.add_(bias)
+        output = scope.dropout(scores.softmax(dim=-1), dropout) @ value
+    else:
+        bias = None if bias is None else bias.to(query.dtype)
+        output = functional.scaled_dot_product_attention(
+            query, key, value, bias, dropout, scale=scale
+        )
+    return output.transpose(1, 2)
+
+
+def _explicit_mask(*args: Any, **kwargs: Any) -> Tensor | None:
+    """A padded batch's mask. Causality is spelt out, as a prefix moves the diagonal."""
+    return sdpa_mask(*args, **{**kwargs, "allow_is_causal_skip": False})
+
+
+AttentionInterface.register(NAME, attention)
+AttentionMaskInterface.register(NAME, _explicit_mask)
+
+
+class InterfaceAttention(nn.Module):
+    """Stands in for an attention module that does not use `AttentionInterface` (MPNet's)."""
+
+    def __init__(self, original: Any) -> None:
+        super().__init__()
+        self.q, self.k, self.v, self.o = original.q, original.k, original.v, original.o
+        self.dropout = original.dropout
+        self.heads = original.num_attention_heads
+        self.train(original.training)
+
+    def forward(
+        self, states: Tensor, mask: Tensor | None = None, bias: Tensor | None = None, **_: Any
+    ) -> tuple[Tensor, None]:
+        query, key, value = (
+            layer(states).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for layer in (self.q, self.k, self.v)
+        )
+        rate = self.dropout.p if self.training else 0.0
+        output = attention(self, query, key, value, mask, dropout=rate, position_bias=bias)[0]
+        return self.o(output.flatten(2)), None
+
+
+def site_of(module: nn.Module) -> Site:
+    """The site of an attention module that has been routed."""
+    return vars(module)["simplex_site"]
+
+
+class Routing:
+    """Sends a model's attention through `attention`, until `undo` is called."""
+
+    def __init__(self, model: nn.Module, family: Family, scope: Scope) -> None:
+        self.model = model
+        self.originals = find(model, family.attention)
+        # T5 gives each of its stacks a config of its own.
+        configs = [vars(each)["config"] for each in model.modules() if "config" in vars(each)]
+        self.before = [(config, config._attn_implementation) for config in configs]
+        for path, module in self.originals.items():
+            if family.replace_attention:
+                module = InterfaceAttention(module)
+                model.set_submodule(path, module)
+            decoder, cross = matches(family.decoder, path), matches(family.cross_attention, path)
+            causal = not cross and (decoder or bool(getattr(module, "is_causal", family.causal)))
+            vars(module)["simplex_site"] = Site(scope, decoder, decoder and not cross, causal)
+        for config in configs:
+            config._attn_implementation = NAME
+
+    def undo(self) -> None:
+        for path, module in self.originals.items():
+            module.train(self.model.get_submodule(path).training)
+            vars(module).pop("simplex_site", None)
+            self.model.set_submodule(path, module)
+        for config, name in self.before:
+            config._attn_implementation = name

@@ -1,0 +1,145 @@
+"""A frozen pretrained model with its tokenizer. Nothing changes it, so models can share one."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbones.conventions import Conventions, Pooling
+from simplextune.backbones.families import Family, family_of, type_of
+from simplextune.backbones.packing import Pack, Tokens
+from simplextune.backbones.runner import Runner, first_position, padded_inputs
+from simplextune.errors import notify
+
+Text = str | tuple[str, str]
+
+# Tokenising the whole of a huge text only to cut it would take time for nothing.
+_CHARACTERS_PER_TOKEN = 100
+_TEXTS_PER_CALL = 1024
+
+
+class Backbone:
+    """A stock model, frozen, and what we have learnt about it.
+
+    Attributes
+    ----------
+    model
+        The stock transformers model. Work on `runner()` or on `share_weights(model)`.
+    pooler
+        BERT's pretrained pooler, taken out of the model, where the checkpoint has one.
+    family
+        Its row of the table if it runs on packed tokens, else None.
+    """
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        model: Any,
+        tokenizer: Any,
+        conventions: Conventions,
+        pooler: nn.Module | None,
+    ) -> None:
+        self.checkpoint, self.conventions = checkpoint, conventions
+        self.model, self.pooler, self.tokenizer = model, pooler, tokenizer
+        self.device: torch.device = model.device
+        self.family = self._family_if_packs_are_exact()
+        self._tokenizing = threading.Lock()  # a tokenizer keeps its truncation between calls
+
+    def runner(self, first_tokens_only: bool = False) -> Runner:
+        """A private copy to put adapters in. It costs no memory for weights."""
+        return Runner(self.model, self.family, first_tokens_only)
+
+    @property
+    def length_limit(self) -> int | None:
+        """The most tokens that the model has positions for."""
+        positions = getattr(self.model.config, "max_position_embeddings", None)
+        if positions is None:
+            return None
+        limit = positions - first_position(self.model, family_of(self.model))
+        # A family that we do not know may skip positions too, and then its tokenizer says so.
+        return limit if self.family else min(limit, self.tokenizer.model_max_length)
+
+    def resolve_pooling(self, wanted: Pooling | None) -> Pooling:
+        """The pooling to use: the wanted one, or the nearest that this model can give."""
+        if wanted in ("pooler", "first"):
+            if self.tokenizer.cls_token is None or (self.family and self.family.causal):
+                wanted = None  # the first token stands for nothing, or sees nothing
+            elif self.pooler is None:
+                return "first"
+        return wanted or self.conventions.pooling or "mean"
+
+    def tokenize(
+        self, texts: Sequence[Text], max_length: int, special_tokens: bool = True
+    ) -> tuple[list[Tokens], int]:
+        """Tokenise texts or pairs. Also return how many were cut at `max_length`."""
+        tokens: list[Tokens] = []
+        for start in range(0, len(texts), _TEXTS_PER_CALL):
+            some = texts[start : start + _TEXTS_PER_CALL]
+            tokens += self._tokenize(some, max_length + 1, special_tokens)
+        cut = [row for row, text in enumerate(tokens) if len(text) > max_length]
+        for row in cut:
+            (tokens[row],) = self._tokenize([texts[row]], max_length, special_tokens)
+        return tokens, len(cut)
+
+    def _tokenize(self, texts: Sequence[Text], length: int, special_tokens: bool) -> list[Tokens]:
+        def prepare(lead: str, text: str) -> str:
+            text = lead + text[: length * _CHARACTERS_PER_TOKEN]
+            text = text.encode(errors="replace").decode()  # a lone surrogate stops a tokenizer
+            return text.lower() if self.conventions.lower_case else text
+
+        prompt = self.conventions.prompt
+        if isinstance(texts[0], str):
+            sides = [[prepare(prompt, str(text)) for text in texts]]
+        else:
+            added = self.tokenizer.num_special_tokens_to_add
+            joint = "" if added(pair=True) > added(pair=False) else "\n"
+            sides = [[prepare(prompt, pair[0]) for pair in texts]]
+            sides += [[prepare(joint, pair[1]) for pair in texts]]
+        with self._tokenizing:
+            encoded = self.tokenizer(
+                *sides,
+                truncation=True,
+                max_length=length,
+                add_special_tokens=special_tokens,
+                return_attention_mask=False,
+            )
+        has_types = len(sides) == 2 and getattr(self.model.config, "type_vocab_size", 0) > 1
+        types = encoded.get("token_type_ids") if has_types else None
+        # Without special tokens an empty text has no token at all, and could not be scored.
+        blank = [self.tokenizer.eos_token_id or 0]
+        return [
+            Tokens(
+                np.array(ids or blank, np.int32), np.array(types[row], np.int8) if types else None
+            )
+            for row, ids in enumerate(encoded["input_ids"])
+        ]
+
+    @torch.no_grad()
+    def _family_if_packs_are_exact(self) -> Family | None:
+        """Hold the packed path against the stock model, since a mismatch raises no error."""
+        family = family_of(self.model)
+        if family is None or family.attention is None:
+            return None
+        ids = np.arange(5, 13) % self.model.get_input_embeddings().num_embeddings
+        pack = Pack([Tokens(ids[:5]), Tokens(ids[5:])], self.device)
+        target = None
+        if hasattr(self.model, "decoder") and family.decoder:
+            target = Pack([Tokens(ids[:2]), Tokens(ids[2:6])], self.device, like=pack)
+        expected = (target or pack).whole.unpad(self.model(**padded_inputs(pack, target))[0])
+        tolerance = 1e-3 if expected.dtype == torch.float32 else 5e-2
+        try:
+            found = Runner(self.model, family)(pack, target)
+            if (found - expected).float().norm() <= tolerance * expected.float().norm():
+                return family
+            reason = "gives other outputs"
+        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+            reason = f"fails ({error})"
+        notify(
+            f"This {type_of(self.model)} model {reason} on packed tokens, "
+            "so it runs on padded batches, more slowly, and takes no prefix."
+        )
+        return None

@@ -1,0 +1,92 @@
+"""Faster stand-ins for layers of our own copy of a backbone. Their results are the same."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
+
+from simplextune.backbones.scope import Scope
+
+# PyTorch sends float32 products to MKL, which leaves part of an AMD processor idle. It also ships
+# oneDNN, which does not.
+HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+
+
+def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """x W^T + b for a frozen W and b. The backward pass needs nothing of x."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return _onednn_linear(states, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _onednn_linear(gradient, context.weight.T, None), None, None
+
+
+def frozen_linear(layer: Any, states: Tensor) -> Tensor:
+    """The forward pass of an `nn.Linear` or a `Conv1D`."""
+    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
+    if HAS_ONEDNN and states.is_cpu and states.dtype == torch.float32 and not weight.requires_grad:
+        return _FrozenProduct.apply(states, weight, layer.bias)
+    return functional.linear(states, weight, layer.bias)
+
+
+class Dropout(nn.Dropout):
+    """Dropout that draws from a scope."""
+
+    def __init__(self, rate: float, scope: Scope) -> None:
+        super().__init__(rate)
+        self.scope = scope
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.scope.dropout(input, self.p) if self.training else input
+
+
+class FirstTokensOnly:
+    """Spares the last block the work on tokens that pooling will not read.
+
+    Keys and values still need every token. The query, and all that follows attention, do not.
+    """
+
+    def __init__(self, query: nn.Module, after_attention: nn.Module, scope: Scope) -> None:
+        self.scope = scope
+        query.register_forward_pre_hook(self.select)
+        query.register_forward_hook(self.put_back)
+        after_attention.register_forward_pre_hook(self.select)
+
+    def select(self, _: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(each.index_select(1, self.scope.packs[0].first_tokens) for each in inputs)
+
+    def put_back(self, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        pack = self.scope.packs[0]
+        everyone = output.new_zeros(1, pack.tokens, output.shape[-1])
+        return everyone.index_copy(1, pack.first_tokens, output)
+
+
+class ShortBias:
+    """Builds a relative position bias for the longest text, not for the square of a whole pack."""
+
+    def __init__(self, build: Any, scope: Scope) -> None:
+        self.build, self.scope = build, scope
+
+    def __call__(self, *inputs: Any, **options: Any) -> Tensor:
+        if self.scope.packs:
+            longest = max(int(pack.lengths.max()) for pack in self.scope.packs)
+            # MPNet passes the hidden states, and T5 two lengths.
+            inputs = tuple(
+                each[:, :longest] if isinstance(each, Tensor) else min(each, longest)
+                for each in inputs
+            )
+        return self.build(*inputs, **options)

@@ -1,0 +1,109 @@
+"""A private copy of a backbone that runs on packed tokens."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from simplextune.backbones.attention import Routing
+from simplextune.backbones.families import Family, block_layers, find
+from simplextune.backbones.layers import Dropout, FirstTokensOnly, ShortBias, frozen_linear
+from simplextune.backbones.packing import Pack
+from simplextune.backbones.scope import Scope
+
+
+def share_weights(model: nn.Module) -> Any:
+    """A copy with modules of its own, whose weights are the very same tensors."""
+    return copy.deepcopy(model, {id(tensor): tensor for tensor in model.parameters()})
+
+
+def first_position(model: Any, family: Family | None) -> int:
+    """The position of a text's first token."""
+    if family is None or not family.positions_follow_padding:
+        return 0
+    return model.base_model.embeddings.padding_idx + 1
+
+
+def padded_inputs(pack: Pack, target: Pack | None = None) -> dict[str, Tensor]:
+    """The arguments with which a stock model runs on a pack's texts, padded on the right."""
+    inputs = {}
+    for side, texts in (("", pack), ("decoder_", target)):
+        if texts is not None:
+            ids, real = texts.whole.pad(texts.ids), texts.whole.real
+            inputs[f"{side}input_ids"] = ids
+            inputs[f"{side}attention_mask"] = torch.ones_like(ids) if real is None else real.long()
+    if pack.types is not None:
+        inputs["token_type_ids"] = pack.whole.pad(pack.types)
+    return inputs
+
+
+class Runner(nn.Module):
+    """Runs a stock model's copy on packs. Adapters go into `model`, and read `scope`.
+
+    With `family=None` the texts are padded instead, which is slower and right for any model.
+    With `first_tokens_only`, the output may hold each text's first token and no others.
+    """
+
+    def __init__(
+        self, stock: nn.Module, family: Family | None, first_tokens_only: bool = False
+    ) -> None:
+        super().__init__()
+        self.model = share_weights(stock)
+        self.family = family
+        self.scope = Scope()
+        for path, module in list(self.model.named_modules()):
+            if type(module) is nn.Dropout:
+                self.model.set_submodule(path, Dropout(module.p, self.scope))
+        for layer in block_layers(self.model).values():
+            if type(layer).__name__ in ("Linear", "Conv1D"):  # a subclass may do more
+                layer.forward = partial(frozen_linear, layer)
+        if family is not None:
+            self._prepare_for_packs(family, first_tokens_only)
+        self.eval()
+
+    def _prepare_for_packs(self, family: Family, first_tokens_only: bool) -> None:
+        Routing(self.model, family, self.scope)
+        if name := family.relative_bias:
+            for module in self.model.modules():
+                if hasattr(module, name):
+                    setattr(module, name, ShortBias(getattr(module, name), self.scope))
+        if first_tokens_only and family.after_attention:
+            *_, query = find(self.model, family.query).values()
+            *_, after_attention = find(self.model, family.after_attention).values()
+            FirstTokensOnly(query, after_attention, self.scope)
+
+    def forward(self, pack: Pack, target: Pack | None = None, **options: Any) -> Tensor:
+        """The model's first output, (tokens, features): hidden states, or logits.
+
+        An encoder-decoder reads `pack`, and gives an output for each token of `target`.
+        """
+        if hasattr(self.model.config, "use_cache"):
+            options["use_cache"] = False
+        if self.family is None:
+            self.scope.batch_size = pack.rows
+            output = self.model(**padded_inputs(pack, target), **options)[0]
+            return (target or pack).whole.unpad(output)
+
+        # A mask of four axes is passed on as it is, so none is built for the square of the pack.
+        no_mask = torch.ones(1, 1, 1, 1, dtype=torch.bool, device=pack.device)
+        inputs = {"input_ids": pack.ids[None], "attention_mask": no_mask}
+        if self.family.positions:
+            inputs["position_ids"] = pack.positions[None] + first_position(self.model, self.family)
+        if pack.types is not None:
+            inputs["token_type_ids"] = pack.types[None]
+        if target is not None:
+            inputs |= {"decoder_input_ids": target.ids[None], "decoder_attention_mask": no_mask}
+        with self._packed((pack,) if target is None else (pack, target)):
+            return self.model(**inputs, **options)[0].squeeze(0)
+
+    @contextmanager
+    def _packed(self, packs: tuple[Pack, ...]) -> Iterator[None]:
+        self.scope.packs = packs
+        try:
+            yield
+        finally:
+            self.scope.packs = ()
