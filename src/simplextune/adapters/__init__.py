@@ -1,0 +1,44 @@
+"""The kinds of adapter, one file each."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from simplextune.adapters.base import Adapter
+from simplextune.adapters.lora import LoRA
+from simplextune.adapters.prefix import Prefix
+from simplextune.errors import InputError
+
+KINDS: dict[str, type[Adapter]] = {kind.kind: kind for kind in (LoRA, Prefix)}
+
+AdapterChoice = str | Adapter | Sequence[str | Adapter]
+
+
+def resolve_adapters(choice: AdapterChoice, presets: Sequence[Adapter] = ()) -> list[Adapter]:
+    """Checked copies of the adapters chosen. A name takes its kind's preset, or its defaults."""
+    by_name = {name: kind() for name, kind in KINDS.items()} | {each.kind: each for each in presets}
+    wanted = choice.lower().split("+") if isinstance(choice, str) else choice
+    adapters = []
+    for each in wanted if isinstance(wanted, Sequence) else [wanted]:
+        adapter = by_name.get(each.strip()) if isinstance(each, str) else each
+        if not isinstance(adapter, Adapter):
+            raise InputError(
+                f"There is no adapter {each!r}. Choose from: {', '.join(KINDS)}, lora+prefix."
+            )
+        adapters.append(adapter.checked())
+    if not adapters or len({each.kind for each in adapters}) < len(adapters):
+        raise InputError("Give at least one adapter, and at most one of each kind.")
+    return adapters
+
+
+def adapter_to_json(adapter: Adapter) -> dict[str, Any]:
+    """Every setting of an adapter, with its kind."""
+    return {"kind": adapter.kind, **adapter.get_params()}
+
+
+def adapter_from_json(saved: dict[str, Any]) -> Adapter:
+    """The adapter that `adapter_to_json` described."""
+    settings = dict(saved)
+    kind = settings.pop("kind", None)
+    if kind not in KINDS:
+        raise InputError(f"There is no adapter {kind!r}.")
+    return KINDS[kind].parse(settings)

@@ -1,0 +1,105 @@
+"""What every adapter kind is made of: its settings, and the parts that it puts into a model."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+from simplextune.backbones.scope import Scope
+from simplextune.settings import Settings
+
+
+class Part(nn.Module):
+    """An adapter's vertices at one place in a model. Each parameter's first axis is the vertex.
+
+    While connected, a part is the child `name` of the module at `path`, its host, and acts through
+    hooks. So the model's own modules and weights keep their names and their types.
+    """
+
+    def __init__(self, path: str, name: str, scope: Scope) -> None:
+        super().__init__()
+        self.path, self.name, self.scope = path, name, scope
+        self.hooks: list[RemovableHandle] = []
+
+    @property
+    def key(self) -> str:
+        """The part's own path in the model."""
+        return f"{self.path}.{self.name}".lstrip(".")
+
+    def connect(self, model: nn.Module) -> None:
+        host = model.get_submodule(self.path)
+        host.add_module(self.name, self.train(host.training))
+
+    def disconnect(self, model: nn.Module) -> None:
+        while self.hooks:
+            self.hooks.pop().remove()
+        delattr(model.get_submodule(self.path), self.name)
+
+    def delivered(self) -> dict[str, Tensor]:
+        """What is kept of the vertices once training is over."""
+        return dict(self.named_parameters())
+
+
+class Update(Part):
+    """A part that adds to its host's output, and so can be merged into one of its parameters."""
+
+    parameter: ClassVar[str]
+
+    def connect(self, model: nn.Module) -> None:
+        super().connect(model)
+        host = model.get_submodule(self.path)
+        self.hooks.append(host.register_forward_hook(self._add, prepend=True, with_kwargs=True))
+
+    def _add(self, _: nn.Module, args: tuple, kwargs: dict[str, Any], output: Tensor) -> Tensor:
+        return self.forward(args[0] if args else next(iter(kwargs.values())), output)
+
+    def change(self, weights: Tensor) -> Tensor:
+        """What the point `weights`, of shape (n,), adds to the host's parameter."""
+        raise NotImplementedError
+
+    @torch.no_grad()
+    def merge(self, model: nn.Module, weights: Tensor) -> nn.Parameter:
+        """Give the host a new parameter with the change in it. Return the old one, untouched."""
+        host = model.get_submodule(self.path)
+        old = host.get_parameter(self.parameter)
+        new = (old + self.change(weights).to(old.device)).to(old.dtype)
+        setattr(host, self.parameter, nn.Parameter(new, requires_grad=False))
+        return old
+
+
+class Adapter(Settings):
+    """The settings of one kind of adapter."""
+
+    kind: ClassVar[str]
+
+    def build(
+        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
+    ) -> list[Part]:
+        """New parts for a model, in float32 on PyTorch's default device, not yet connected."""
+        raise NotImplementedError
+
+    def delivered(self) -> Self:
+        """The settings whose parts have the parameters that `Part.delivered` returns."""
+        return self
+
+
+def delivered_state(parts: Iterable[Part]) -> dict[str, Tensor]:
+    """Copies of the parts' delivered tensors, by their names in the model."""
+    with torch.no_grad():
+        return {
+            f"{part.key}.{name}": tensor.clone(memory_format=torch.contiguous_format)
+            for part in parts
+            for name, tensor in part.delivered().items()
+        }
+
+
+def normal(shape: tuple[int, ...], std: float, generator: Generator | None) -> nn.Parameter:
+    """A parameter drawn from N(0, std^2)."""
+    return nn.Parameter(torch.empty(shape).normal_(std=std, generator=generator))
+
+
+def zeros(*shape: int) -> nn.Parameter:
+    """A parameter that starts at zero."""
+    return nn.Parameter(torch.zeros(shape))

@@ -1,0 +1,157 @@
+"""LoRA (Hu et al., 2021) as a simplex: h = W0 x + (alpha / r) sum_i a_i B_i A_i x."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Literal
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from simplextune.adapters.base import Adapter, Part, Update, normal, zeros
+from simplextune.adapters.targets import Target, find_targets, is_bypassed
+from simplextune.backbones.families import LINEAR_LAYERS, QKV, family_of, features_of, matches
+from simplextune.backbones.scope import Scope
+from simplextune.settings import Count, Positive, Share
+from simplextune.simplex import mix
+
+# Layers that add their bias last, along the last axis or along the channels.
+_FEATURES_LAST = (*LINEAR_LAYERS, nn.LayerNorm)
+_CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)
+
+
+@dataclass(repr=False)
+class LoRA(Adapter):
+    """Low-rank updates of frozen matrices.
+
+    Parameters
+    ----------
+    rank : int
+        The rank r of each vertex. The centroid of n vertices has rank n * r.
+    alpha : float, optional
+        The update is scaled by alpha / r. By default alpha is r.
+    targets : str or list of str
+        Roles ("query", "key", "value", "attention_output", "feed_forward", "embedding"), "all"
+        for every linear layer of the blocks, or the ends of module paths.
+    dropout : float
+        Dropout on the input of the low-rank branch.
+    bias : {"none", "adapted", "all"}
+        Which biases are trained too: none, those of the adapted layers, or all.
+    """
+
+    kind: ClassVar[str] = "lora"
+    rank: Count = 8
+    _: KW_ONLY
+    alpha: Positive | None = None
+    targets: str | Sequence[str] = ("query", "value")
+    dropout: Share = 0.0
+    bias: Literal["none", "adapted", "all"] = "none"
+
+    @property
+    def scale(self) -> float:
+        return (self.alpha or self.rank) / self.rank
+
+    def build(
+        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
+    ) -> list[Part]:
+        targets = find_targets(model, self.targets)
+        parts: list[Part] = [
+            LowRank(model, target, self, scope, n_vertices, generator) for target in targets
+        ]
+        adapted = {target.path for target in targets}
+        for path, layer in model.named_modules():
+            wanted = self.bias == "all" or (self.bias == "adapted" and path in adapted)
+            has_bias = (
+                isinstance(layer, _FEATURES_LAST + _CHANNELS_FIRST) and layer.bias is not None
+            )
+            if wanted and has_bias and not is_bypassed(model, path):
+                parts.append(BiasShift(model, path, scope, n_vertices))
+        return parts
+
+
+def _pack_of(model: nn.Module, path: str) -> int:
+    family = family_of(model)
+    return int(family is not None and matches(family.decoder, path))
+
+
+class LowRank(Update):
+    """One matrix's vertices. `down` is A, (n, r, inputs), and `up` is B^T, (n, r, outputs)."""
+
+    parameter = "weight"
+
+    def __init__(
+        self,
+        model: nn.Module,
+        target: Target,
+        settings: LoRA,
+        scope: Scope,
+        n_vertices: int,
+        generator: Generator | None,
+    ) -> None:
+        super().__init__(target.path, f"lora_{target.block}" if target.block else "lora", scope)
+        host = model.get_submodule(target.path)
+        inputs, outputs = features_of(host)
+        self.scale, self.dropout = settings.scale, settings.dropout
+        self.pack = _pack_of(model, target.path)
+        self.is_table = isinstance(host, nn.Embedding)
+        self.outputs_first = isinstance(host, nn.Linear)
+        self.margins = (0, 0)  # the host's outputs before and after this part's
+        if target.block:
+            outputs //= 3
+            place = QKV.index(target.block)
+            self.margins = (place * outputs, (2 - place) * outputs)
+        # One factor starts at zero, so the first output is the frozen model's.
+        shape = (n_vertices, settings.rank)
+        if self.is_table:
+            self.down, self.up = zeros(*shape, inputs), normal((*shape, outputs), 1.0, generator)
+        else:
+            # The variance of the Kaiming-uniform start in the authors' code and in PEFT.
+            std = (3 * inputs) ** -0.5
+            self.down, self.up = normal((*shape, inputs), std, generator), zeros(*shape, outputs)
+
+    def forward(self, states: Tensor, output: Tensor) -> Tensor:
+        # To mix products is to scale each vertex's r hidden units by its weight.
+        down, up = self.down.flatten(0, 1), self.up.flatten(0, 1)
+        if self.is_table:
+            hidden = functional.embedding(states, down.T)
+        else:
+            states = self.scope.dropout(states, self.dropout if self.training else 0.0)
+            hidden = functional.linear(states.to(down.dtype), down)
+        weights = self.scope.weights_like(hidden, self.down, self.training, self.pack)
+        weights = (weights * self.scale).to(hidden.dtype)
+        hidden = (hidden.unflatten(-1, self.down.shape[:2]) * weights[..., None]).flatten(-2)
+        update = hidden @ up
+        if any(self.margins):
+            update = functional.pad(update, self.margins)
+        return (output + update.view(output.shape)).to(output.dtype)
+
+    def factors(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The point as one LoRA of scale 1: B, (outputs, n * r), and A, (n * r, inputs)."""
+        up = self.up * (self.scale * weights.to(self.up))[:, None, None]
+        return functional.pad(up.flatten(0, 1), self.margins).T, self.down.flatten(0, 1)
+
+    def change(self, weights: Tensor) -> Tensor:
+        product = torch.matmul(*self.factors(weights))
+        return product if self.outputs_first else product.T
+
+
+class BiasShift(Update):
+    """A trained bias, as n shifts of the frozen one."""
+
+    parameter = "bias"
+
+    def __init__(self, model: nn.Module, path: str, scope: Scope, n_vertices: int) -> None:
+        super().__init__(path, "lora_bias", scope)
+        host = model.get_submodule(path)
+        self.pack = _pack_of(model, path)
+        self.axis = 1 if isinstance(host, _CHANNELS_FIRST) else -1
+        self.shift = zeros(n_vertices, len(host.get_parameter("bias")))
+
+    def forward(self, states: Tensor, output: Tensor) -> Tensor:
+        output = output.movedim(self.axis, -1)
+        weights = self.scope.weights_like(output, self.shift, self.training, self.pack)
+        shifted = (output + mix(weights, self.shift)).view(output.shape)
+        return shifted.to(output.dtype).movedim(-1, self.axis)
+
+    def change(self, weights: Tensor) -> Tensor:
+        return mix(weights.to(self.shift), self.shift)

@@ -1,0 +1,188 @@
+"""Prefix subspaces (Falissard et al., 2023): P_k = sum_i a_i MLP_k,i(E_i), and likewise P_v."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Generator, Tensor, nn
+
+from simplextune.adapters.base import Adapter, Part, normal, zeros
+from simplextune.backbones.attention import Routing, site_of
+from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
+from simplextune.backbones.scope import Scope
+from simplextune.errors import InputError
+from simplextune.settings import Count
+from simplextune.simplex import mix
+
+INITIAL_STD = 0.02
+
+
+@dataclass(repr=False)
+class Prefix(Adapter):
+    """Trained keys and values, put before the real ones in every attention layer.
+
+    Parameters
+    ----------
+    length : int
+        The number of keys, and of values, in each layer.
+    shift_positions : bool
+        Whether the text's positions start after the prefix, as in PEFT, and not at zero, as in the
+        paper. Only a shifted prefix can be exported to PEFT. It shortens the longest text.
+    hidden_size : int, optional
+        The width of the MLPs that produce the prefix during training. With None the keys and
+        values are trained directly.
+    """
+
+    kind: ClassVar[str] = "prefix"
+    length: Count = 50
+    _: KW_ONLY
+    shift_positions: bool = False
+    hidden_size: Count | None = 512
+
+    def build(
+        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
+    ) -> list[Part]:
+        family = family_of(model)
+        if family is None or family.attention is None:
+            raise InputError(f"A {type_of(model)} model takes no prefix. Use LoRA instead.")
+        if self.shift_positions and family.positions is None:
+            raise InputError(
+                f"A {type_of(model)} model has relative positions, which a prefix cannot shift. "
+                "Use shift_positions=False."
+            )
+        # Generation calls an encoder on its own, so each stack computes its own prefix.
+        if family.decoder:
+            stacks = list(find(model, "encoder|decoder"))
+        else:
+            base = getattr(model, "base_model", model)
+            stacks = [path for path, module in model.named_modules() if module is base]
+        return [
+            PrefixVertices(model, path, family, self, scope, n_vertices, generator)
+            for path in stacks
+        ]
+
+    def delivered(self) -> Self:
+        return self.checked(hidden_size=None)
+
+
+class PrefixMLPs(nn.Module):
+    """Each vertex's embedding and two MLPs, all 2n of them computed as one batched product."""
+
+    def __init__(
+        self, n: int, length: int, sizes: tuple[int, int, int], generator: Generator | None
+    ) -> None:
+        super().__init__()
+        inputs, hidden, outputs = sizes
+        self.embedding = normal((n, 1, length, inputs), INITIAL_STD, generator)
+        self.first = normal((n, 2, inputs, hidden), INITIAL_STD, generator)
+        self.first_bias = zeros(n, 2, 1, hidden)
+        self.second = normal((n, 2, hidden, outputs), INITIAL_STD, generator)
+        self.second_bias = zeros(n, 2, 1, outputs)
+
+    def forward(self) -> Tensor:
+        """(n, keys and values, length, outputs)."""
+        hidden = torch.tanh(self.embedding @ self.first + self.first_bias)
+        return hidden @ self.second + self.second_bias
+
+
+class PrefixVertices(Part):
+    """The prefixes of one stack of layers."""
+
+    def __init__(
+        self,
+        model: Any,
+        path: str,
+        family: Family,
+        settings: Prefix,
+        scope: Scope,
+        n_vertices: int,
+        generator: Generator | None,
+    ) -> None:
+        super().__init__(path, "prefix", scope)
+        self.family = family
+        self.shift = settings.length if settings.shift_positions else 0
+        layers = len(find(model.get_submodule(path), family.attention))
+        heads, size = key_shape(model)
+        self.shape = (n_vertices, layers, 2, heads, settings.length, size)
+        self.mlps: PrefixMLPs | None = None
+        if settings.hidden_size is None:
+            self.vertices = normal(self.shape, INITIAL_STD, generator)
+        else:
+            sizes = (model.config.hidden_size, settings.hidden_size, layers * heads * size)
+            self.mlps = PrefixMLPs(n_vertices, settings.length, sizes, generator)
+        self._routing: Routing | None = None
+        self._computed: tuple[Tensor, ...] = ()
+        self._reusable = False
+
+    def outputs(self) -> Tensor:
+        """The vertices, (n, layers, keys and values, heads, length, head size)."""
+        if self.mlps is None:
+            return self.vertices
+        _, layers, _, heads, _, size = self.shape
+        return self.mlps().unflatten(-1, (layers, heads, size)).permute(0, 3, 1, 4, 2, 5)
+
+    def delivered(self) -> dict[str, Tensor]:
+        return {"vertices": self.outputs()}
+
+    def forward(self, layer: int, rows: int) -> tuple[Tensor, Tensor]:
+        """A layer's keys and values for each row, mixed at separate draws."""
+        keys, values = (
+            mix(self.scope.weights(rows, vertices, self.training), vertices)
+            for vertices in self._computed[2 * layer : 2 * layer + 2]
+        )
+        return keys, values
+
+    def _compute(self, *_: Any) -> None:
+        """Run the MLPs once a step, and only once for a whole validation or generation."""
+        reusable = self.mlps is not None and not (self.training or torch.is_grad_enabled())
+        if not (reusable and self._reusable):
+            self._computed = self.outputs().contiguous().flatten(1, 2).unbind(1)
+        self._reusable = reusable
+
+    def _shift_positions(self, _: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
+        def shifted(value: Any) -> Any:
+            is_positions = isinstance(value, Tensor) and not value.is_floating_point()
+            return value + self.shift if is_positions else value
+
+        return tuple(map(shifted, args)), {name: shifted(each) for name, each in kwargs.items()}
+
+    def connect(self, model: nn.Module) -> None:
+        super().connect(model)
+        stack = model.get_submodule(self.path)
+        modules = find(stack, self.family.attention).values()
+        if not all("simplex_site" in vars(module) for module in modules):
+            self._routing = Routing(model, self.family, self.scope)
+        for layer, module in enumerate(find(stack, self.family.attention).values()):
+            site_of(module).prefix = partial(self.forward, layer)
+        self.hooks.append(stack.register_forward_pre_hook(self._compute))
+        if self.shift:
+            for module in find(stack, self.family.positions).values():
+                hook = module.register_forward_pre_hook(self._shift_positions, with_kwargs=True)
+                self.hooks.append(hook)
+
+    def disconnect(self, model: nn.Module) -> None:
+        for module in find(model.get_submodule(self.path), self.family.attention).values():
+            if "simplex_site" in vars(module):
+                site_of(module).prefix = None
+        if self._routing is not None:
+            self._routing.undo()
+        self._routing, self._computed, self._reusable = None, (), False
+        super().disconnect(model)
+
+    # Whatever may change the parameters makes the computed vertices stale.
+
+    def train(self, mode: bool = True) -> Self:
+        self._reusable = self._reusable and not mode
+        return super().train(mode)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        self._reusable = False
+        return super()._apply(*args, **kwargs)
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        self._reusable = False
+        super()._load_from_state_dict(*args, **kwargs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_computed": (), "_reusable": False}

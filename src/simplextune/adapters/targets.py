@@ -1,0 +1,86 @@
+"""From roles and module names to the layers that an adapter acts on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import nn
+
+from simplextune.backbones.families import (
+    LINEAR_LAYERS,
+    QKV,
+    ROLES,
+    block_layers,
+    family_of,
+    find,
+    type_of,
+)
+from simplextune.errors import InputError
+
+
+@dataclass(frozen=True)
+class Target:
+    """A layer, or the third of a fused qkv matrix that `block` names."""
+
+    path: str
+    block: str | None = None
+
+
+def find_targets(model: nn.Module, names: str | Sequence[str]) -> list[Target]:
+    """Resolve targets, in the model's order. A name that matches no layer is an error."""
+    names = [names] if isinstance(names, str) else names
+    if not names:
+        raise InputError("targets is empty. Name at least one role or module.")
+    found = dict.fromkeys(target for name in names for target in _resolve(model, name))
+    order = {path: place for place, (path, _) in enumerate(model.named_modules())}
+    for target in found:
+        if is_bypassed(model, target.path):
+            raise InputError(
+                f"{target.path} cannot be adapted: its parent reads its weights without calling "
+                "it, so an adapter there would be ignored. Name other layers as targets."
+            )
+    # A whole matrix covers its blocks.
+    kept = [each for each in found if each.block is None or Target(each.path) not in found]
+    return sorted(kept, key=lambda target: order[target.path])
+
+
+def is_bypassed(model: nn.Module, path: str) -> bool:
+    """Whether a layer's parent uses its parameters directly."""
+    return isinstance(model.get_submodule(path.rpartition(".")[0]), nn.MultiheadAttention)
+
+
+def _resolve(model: nn.Module, name: str) -> list[Target]:
+    family = family_of(model)
+    layers, block = {}, None
+    if name == "all":
+        layers = block_layers(model)
+    elif name == "embedding" and hasattr(model, "get_input_embeddings"):
+        table = getattr(model, "get_input_embeddings")().weight  # noqa: B009
+        # An encoder-decoder looks its one table up through several modules.
+        layers = {
+            path: module
+            for path, module in model.named_modules()
+            if isinstance(module, nn.Embedding) and module.weight is table
+        }
+        if len(layers) > 1:
+            layers.pop("shared", None)
+    elif name in ROLES[:-1] and family is not None:
+        layers = find(model, getattr(family, name))
+        block = name if family.fused_qkv and name in QKV else None
+    layers = layers or find(model, re.escape(name))
+    paths = [path for path, layer in layers.items() if _is_adaptable(layer)]
+    if not paths:
+        leaves = {path.rpartition(".")[2] for path in block_layers(model)}
+        known = ["all", *(ROLES if family else ()), *sorted(leaves - set(ROLES))]
+        raise InputError(
+            f'This {type_of(model)} model has no linear layer or embedding "{name}". '
+            f"Choose targets from: {', '.join(known[:30])}."
+        )
+    return [Target(path, block) for path in paths]
+
+
+def _is_adaptable(layer: nn.Module) -> bool:
+    # A subclass of Embedding may scale its output or read its input otherwise.
+    if isinstance(layer, nn.Embedding):
+        return type(layer).forward is nn.Embedding.forward
+    return isinstance(layer, LINEAR_LAYERS) and layer.weight.is_floating_point()
