@@ -1,0 +1,42 @@
+"""The few-shot benchmark's peers, each behind `fit` and `predict_proba`."""
+
+import tempfile
+
+import numpy as np
+
+MAX_LENGTH = 256
+
+
+class SetFit:
+    """SetFit as its paper runs it: 20 pairs of each kind a row, batch 16, one epoch."""
+
+    def __init__(self, backbone: str, seed: int) -> None:
+        import setfit
+
+        self.model = setfit.SetFitModel.from_pretrained(backbone)
+        self.model.model_body.max_seq_length = MAX_LENGTH
+        self.seed = seed
+
+    def fit(self, texts: list[str], labels: list[str]) -> "SetFit":
+        import datasets
+        import setfit
+
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        with tempfile.TemporaryDirectory() as folder:
+            arguments = setfit.TrainingArguments(
+                output_dir=folder,
+                num_iterations=20,
+                batch_size=16,
+                num_epochs=1,
+                seed=self.seed,
+                save_strategy="no",
+                report_to="none",
+                show_progress_bar=False,
+            )
+            rows = datasets.Dataset.from_dict({"text": texts, "label": codes.tolist()})
+            setfit.Trainer(model=self.model, args=arguments, train_dataset=rows).train()
+        self.classes_ = self.classes_[self.model.model_head.classes_]
+        return self
+
+    def predict_proba(self, texts: list[str]) -> np.ndarray:
+        return self.model.predict_proba(texts, as_numpy=True)
