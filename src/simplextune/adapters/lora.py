@@ -10,13 +10,19 @@ from torch.nn import functional
 
 from simplextune.adapters.base import Adapter, Part, Update, normal, zeros
 from simplextune.adapters.targets import Target, find_targets, is_bypassed
-from simplextune.backbones.families import LINEAR_LAYERS, QKV, family_of, features_of, matches
+from simplextune.backbones.families import (
+    FAMILIES,
+    LINEAR_LAYERS,
+    QKV,
+    features_of,
+    matches,
+    type_of,
+)
 from simplextune.backbones.scope import Scope
 from simplextune.settings import Count, Positive, Share
 from simplextune.simplex import mix
 
-# Layers that add their bias last, along the last axis or along the channels.
-_FEATURES_LAST = (*LINEAR_LAYERS, nn.LayerNorm)
+# Layers that add their bias last, along the channels.
 _CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)
 
 
@@ -61,16 +67,19 @@ class LoRA(Adapter):
         adapted = {target.path for target in targets}
         for path, layer in model.named_modules():
             wanted = self.bias == "all" or (self.bias == "adapted" and path in adapted)
-            has_bias = (
-                isinstance(layer, _FEATURES_LAST + _CHANNELS_FIRST) and layer.bias is not None
-            )
-            if wanted and has_bias and not is_bypassed(model, path):
+            if wanted and _adds_bias_last(layer) and not is_bypassed(model, path):
                 parts.append(BiasShift(model, path, scope, n_vertices))
         return parts
 
 
+def _adds_bias_last(layer: nn.Module) -> bool:
+    # A subclass of LayerNorm may move the axes around it, as ConvNeXt's does.
+    known = isinstance(layer, LINEAR_LAYERS + _CHANNELS_FIRST) or type(layer) is nn.LayerNorm
+    return known and isinstance(layer.bias, Tensor) and layer.bias.ndim == 1
+
+
 def _pack_of(model: nn.Module, path: str) -> int:
-    family = family_of(model)
+    family = FAMILIES.get(type_of(model))
     return int(family is not None and matches(family.decoder, path))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from simplextune.adapters.base import Adapter, Part, normal, zeros
-from simplextune.backbones.attention import Routing, site_of
+from simplextune.backbones.attention import NAME, Routing, site_of
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
 from simplextune.backbones.scope import Scope
 from simplextune.errors import InputError
@@ -114,6 +114,8 @@ class PrefixVertices(Part):
         self._routing: Routing | None = None
         self._computed: tuple[Tensor, ...] = ()
         self._reusable = False
+        self._versions: list[int] = []
+        self._in_graph = False
 
     def outputs(self) -> Tensor:
         """The vertices, (n, layers, keys and values, heads, length, head size)."""
@@ -127,18 +129,30 @@ class PrefixVertices(Part):
 
     def forward(self, layer: int, rows: int) -> tuple[Tensor, Tensor]:
         """A layer's keys and values for each row, mixed at separate draws."""
+        if self._in_graph and not torch.is_grad_enabled():
+            # Each layer's own backward pass would go through the vertices, which all layers share.
+            raise InputError(
+                "A prefix cannot be trained with reentrant checkpointing. Set use_reentrant=False."
+            )
         keys, values = (
             mix(self.scope.weights(rows, vertices, self.training), vertices)
             for vertices in self._computed[2 * layer : 2 * layer + 2]
         )
         return keys, values
 
-    def _compute(self, *_: Any) -> None:
+    def _compute(self, stack: Any, _: tuple) -> None:
         """Run the MLPs once a step, and only once for a whole validation or generation."""
+        if stack.config._attn_implementation != NAME:
+            raise InputError(
+                "The model's attention implementation was changed, so its prefix would be ignored. "
+                f'Call model.set_attn_implementation("{NAME}"), or remove the adapter.'
+            )
+        versions = [each._version for each in self.parameters() if not each.is_inference()]
         reusable = self.mlps is not None and not (self.training or torch.is_grad_enabled())
-        if not (reusable and self._reusable):
+        if not (reusable and self._reusable and versions == self._versions):
             self._computed = self.outputs().contiguous().flatten(1, 2).unbind(1)
-        self._reusable = reusable
+        self._reusable, self._versions = reusable, versions
+        self._in_graph = torch.is_grad_enabled() and self._computed[0].requires_grad
 
     def _shift_positions(self, _: nn.Module, args: tuple, kwargs: dict) -> tuple[tuple, dict]:
         def shifted(value: Any) -> Any:

@@ -13,6 +13,7 @@ from simplextune.backbones.families import (
     block_layers,
     family_of,
     find,
+    matches,
     type_of,
 )
 from simplextune.errors import InputError
@@ -50,7 +51,6 @@ def is_bypassed(model: nn.Module, path: str) -> bool:
 
 
 def _resolve(model: nn.Module, name: str) -> list[Target]:
-    family = family_of(model)
     layers, block = {}, None
     if name == "all":
         layers = block_layers(model)
@@ -63,15 +63,15 @@ def _resolve(model: nn.Module, name: str) -> list[Target]:
             if isinstance(module, nn.Embedding) and module.weight is table
         }
         if len(layers) > 1:
-            layers.pop("shared", None)
-    elif name in ROLES[:-1] and family is not None:
+            layers = {path: each for path, each in layers.items() if not matches("shared", path)}
+    elif name in ROLES[:-1] and (family := family_of(model)):
         layers = find(model, getattr(family, name))
         block = name if family.fused_qkv and name in QKV else None
     layers = layers or find(model, re.escape(name))
     paths = [path for path, layer in layers.items() if _is_adaptable(layer)]
     if not paths:
         leaves = {path.rpartition(".")[2] for path in block_layers(model)}
-        known = ["all", *(ROLES if family else ()), *sorted(leaves - set(ROLES))]
+        known = ["all", *(ROLES if family_of(model) else ()), *sorted(leaves - set(ROLES))]
         raise InputError(
             f'This {type_of(model)} model has no linear layer or embedding "{name}". '
             f"Choose targets from: {', '.join(known[:30])}."

@@ -44,7 +44,8 @@ def attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Attend. In: (batch, heads, length, head size). Out: (batch, length, heads, head size)."""
-    site = site_of(module)
+    # The name is set on a config, which cross-attention or another model may read too.
+    site = vars(module).get("simplex_site") or Site(Scope(), 0, 0, causal=False)
     attend = partial(_attend, site.scope, scaling or query.shape[-1] ** -0.5, dropout)
     if not site.scope.packs:
         prefix = site.prefix(len(query)) if site.prefix else None
