@@ -53,7 +53,11 @@ class Update(Part):
         self.hooks.append(host.register_forward_hook(self._add, prepend=True, with_kwargs=True))
 
     def _add(self, _: nn.Module, args: tuple, kwargs: dict[str, Any], output: Tensor) -> Tensor:
-        return self.forward(args[0] if args else next(iter(kwargs.values())), output)
+        states = args[0] if args else next(iter(kwargs.values()))
+        if output.is_nested:  # nn.TransformerEncoder drops the padding when it only predicts
+            rows = zip(states.unbind(), output.unbind(), strict=True)
+            return torch.nested.as_nested_tensor([self.forward(*row) for row in rows])
+        return self.forward(states, output)
 
     def change(self, weights: Tensor) -> Tensor:
         """What the point `weights`, of shape (n,), adds to the host's parameter."""

@@ -142,7 +142,7 @@ class PrefixVertices(Part):
 
     def _compute(self, stack: Any, _: tuple) -> None:
         """Run the MLPs once a step, and only once for a whole validation or generation."""
-        if stack.config._attn_implementation != NAME:
+        if stack.config._attn_implementation != NAME and not self.family.replace_attention:
             raise InputError(
                 "The model's attention implementation was changed, so its prefix would be ignored. "
                 f'Call model.set_attn_implementation("{NAME}"), or remove the adapter.'

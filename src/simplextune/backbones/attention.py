@@ -177,6 +177,8 @@ class Routing:
         self.originals = find(model, family.attention)
         # T5 gives each of its stacks a config of its own.
         configs = [vars(each)["config"] for each in model.modules() if "config" in vars(each)]
+        if family.replace_attention:
+            configs = []  # the stand-ins call us anyway, and the stock modules misread our masks
         self.before = [(config, config._attn_implementation) for config in configs]
         for path, module in self.originals.items():
             if family.replace_attention:
