@@ -1,0 +1,236 @@
+"""`attach`: adapters in someone's own model, for their own training loop."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from simplextune import storage
+from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
+from simplextune.adapters.also_trained import parameters_named
+from simplextune.adapters.base import Part
+from simplextune.adapters.fitting import Fitting
+from simplextune.adapters.peft_format import is_peft_folder, read_peft
+from simplextune.adapters.saved import Description, Origin, read_adapter
+from simplextune.adapters.watching import WatchingScope
+from simplextune.errors import InputError, OutputError, SavedModelError
+from simplextune.files import StrPath
+
+HANDLE = "simplex_adapter"
+
+
+def attach(
+    model: nn.Module,
+    adapter: AdapterChoice | StrPath,
+    n_vertices: int = 1,
+    also_train: str | Sequence[str] = (),
+) -> "AttachedAdapter":
+    """Put an adapter into a model, in place, and freeze the rest of it.
+
+    After `model.train()` each example runs at its own random point of the simplex. After
+    `model.eval()` all run at the centroid. If this call raises, the model is as it was.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        Any module with linear layers takes LoRA. A prefix needs a family that we know.
+    adapter : Adapter, list of them, str or path
+        New adapters, a name such as "lora+prefix", or the folder of a saved one, ours or PEFT's.
+    n_vertices : int
+        1 is ordinary tuning. A saved adapter brings its own number.
+    also_train : str or list of str
+        Modules or parameters, by the ends of their paths, that are trained in full and saved with
+        the adapter: a new head, or an embedding table with new tokens.
+
+    Returns
+    -------
+    AttachedAdapter
+        The handle, which is also `model.simplex_adapter`.
+    """
+    if not isinstance(model, nn.Module):
+        raise InputError(f"attach takes a torch.nn.Module first, not {type(model).__name__}.")
+    if any(isinstance(each, Part) or HANDLE in vars(each) for each in model.modules()):
+        raise InputError("This model has an adapter already. Call its switch or remove method.")
+    if not isinstance(n_vertices, Integral) or n_vertices < 1:
+        raise InputError(f"n_vertices={n_vertices!r} is not allowed. Give a whole number from 1.")
+    names = [also_train] if isinstance(also_train, str) else list(also_train)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError('also_train takes names, such as ["classifier"].')
+
+    scope = WatchingScope()
+    if isinstance(adapter, PathLike) or (isinstance(adapter, str) and _is_folder(adapter)):
+        fitting = _load(model, scope, adapter, names)
+        if n_vertices not in (1, saved := fitting.description.n_vertices):
+            raise InputError(f"{adapter} was saved with n_vertices={saved}. Leave n_vertices out.")
+    else:
+        adapters = resolve_adapters(adapter)
+        description = Description(adapters, int(n_vertices), names, backbone=Origin.of(model))
+        fitting = Fitting(model, scope, description)
+    return AttachedAdapter(model, scope, fitting)
+
+
+def _is_folder(text: str) -> bool:
+    is_name = all(word.strip() in KINDS for word in text.lower().split("+"))
+    exists = Path(text).expanduser().exists()
+    if is_name and (Path(text, storage.MANIFEST).exists() or is_peft_folder(text)):
+        raise InputError(
+            f'"{text}" names a kind of adapter, and also a saved one. Write "./{text}" for the '
+            f"saved one, or {text.split('+')!r} for a new one."
+        )
+    if not (is_name or exists):
+        raise InputError(
+            f'There is no adapter "{text}". Give the folder of a saved one, '
+            f"or choose from: {', '.join(KINDS)}, lora+prefix."
+        )
+    return not is_name
+
+
+def _load(
+    model: nn.Module, scope: WatchingScope, path: StrPath, more: Sequence[str] = ()
+) -> Fitting:
+    description, tensors = read_peft(path, model) if is_peft_folder(path) else read_adapter(path)
+    then, now = description.backbone, Origin.of(model)
+    then.check(now)
+    try:
+        return Fitting(model, scope, replace(description, backbone=now), tensors, more)
+    except (InputError, SavedModelError) as error:
+        source = f", which was saved from a {then.model_class}" if then.model_class else ""
+        raise SavedModelError(f"Cannot attach {path}{source}. {error}") from None
+
+
+class AttachedAdapter:
+    """The handle that `attach` returns.
+
+    Attributes
+    ----------
+    model : torch.nn.Module
+        The model that was given. A deep copy of it has a handle of its own.
+    """
+
+    def __init__(self, model: nn.Module, scope: WatchingScope, fitting: Fitting) -> None:
+        self.model, self.scope = model, scope
+        self._current: Fitting | None = fitting
+        self._trainable = {name for name, each in model.named_parameters() if each.requires_grad}
+        model.requires_grad_(False)
+        fitting.install()
+        self._hooks = scope.watch(model)
+        self._hooks.append(model.register_load_state_dict_post_hook(self._accept_checkpoint))
+        # Trainer writes its checkpoints through this method.
+        self._own_save = vars(model).get("save_pretrained")
+        if hasattr(model, "save_pretrained"):
+            vars(model)["save_pretrained"] = self._save_pretrained
+        vars(model)[HANDLE] = self
+
+    @property
+    def fitting(self) -> Fitting:
+        if self._current is None:
+            raise InputError("This adapter has been removed. Call attach again.")
+        return self._current
+
+    @property
+    def n_trained_parameters(self) -> int:
+        """The number of values that training changes, those of `also_train` included."""
+        return sum(each.numel() for each in self.fitting.state().values() if each.requires_grad)
+
+    @property
+    def merged(self) -> bool:
+        """Whether LoRA is in the model's own weights."""
+        return bool(self.fitting.unmerged)
+
+    def merge(self) -> None:
+        """Add LoRA's centroid to the weights, so that it costs no time. A prefix stays as it is.
+
+        A merged LoRA is not trained. The former weights are kept, for `unmerge` and `remove`.
+        """
+        if not self.fitting.updates:
+            raise InputError("Only LoRA can be merged. A prefix has no weights to go into.")
+        self.fitting.merge()
+
+    def unmerge(self) -> None:
+        """Undo `merge`, bit for bit."""
+        self.fitting.unmerge()
+
+    def save(self, path: StrPath) -> None:
+        """Write the vertices and `also_train` to a folder, atomically. Prefix MLPs are left out."""
+        self.fitting.check_complete()
+        description, tensors = self.fitting.delivered()
+        storage.write(path, description.manifest(), tensors)
+
+    def switch(self, path: StrPath) -> None:
+        """Replace the adapter by a saved one, ours or PEFT's, which is merged if this one was.
+
+        What has not been saved is lost. If the other one does not load, this one stays.
+        """
+        current, merged = self.fitting, self.merged
+        current.uninstall()
+        try:
+            self._current = _load(self.model, self.scope, path)
+        finally:
+            self.fitting.install()
+            if merged:
+                self.fitting.merge()
+
+    def remove(self) -> None:
+        """Make the model what it was before `attach`, bit for bit, also after a merge."""
+        self.fitting.uninstall()
+        self._current = None
+        while self._hooks:
+            self._hooks.pop().remove()
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad_(name in self._trainable)
+        del vars(self.model)[HANDLE]
+        vars(self.model).pop("save_pretrained", None)
+        if self._own_save is not None:
+            vars(self.model)["save_pretrained"] = self._own_save
+
+    def _save_pretrained(
+        self,
+        save_directory: StrPath,
+        is_main_process: bool = True,
+        state_dict: Mapping[str, Tensor] | None = None,
+        **options: Any,
+    ) -> None:
+        """Write a checkpoint of the adapter alone or, once all of it is merged, a plain model."""
+        fitting, folder = self.fitting, Path(save_directory)
+        if self.merged and len(fitting.updates) == len(fitting.parts):
+            options |= {"is_main_process": is_main_process, "state_dict": state_dict}
+            getattr(type(self.model), "save_pretrained")(self.model, folder, **options)  # noqa: B009
+            if is_main_process:
+                (folder / storage.MANIFEST).unlink(missing_ok=True)  # of an earlier checkpoint
+            return
+        if options.get("push_to_hub"):
+            raise InputError("Save the adapter to a folder, and upload that folder.")
+        if not is_main_process:
+            return
+        fitting.check_complete()
+        if (folder / storage.WEIGHTS).exists() and not (folder / storage.MANIFEST).exists():
+            raise OutputError(
+                f"{folder} holds a whole model, which the adapter's file would replace. "
+                "Choose another folder."
+            )
+        tensors = fitting.state()
+        if state_dict is not None and not self.merged:
+            tensors = {name: state_dict[name] for name in tensors}  # gathered by the caller
+        # Trainer keeps files of its own in the folder, so the folder cannot be replaced whole.
+        folder.mkdir(parents=True, exist_ok=True)
+        storage.write_files(folder, fitting.description.manifest(), tensors)
+
+    def _accept_checkpoint(self, model: nn.Module, keys: Any) -> None:
+        """A state without any of the frozen weights is a checkpoint, and does not miss them."""
+        trained = self.fitting.state()
+        frozen = parameters_named(model).keys() - trained.keys()
+        if frozen <= set(keys.missing_keys):
+            keys.missing_keys[:] = [name for name in keys.missing_keys if name in trained]
+
+    def __repr__(self) -> str:
+        if self._current is None:
+            return "AttachedAdapter(removed)"
+        description = self.fitting.description
+        return (
+            f"AttachedAdapter({description.adapters}, n_vertices={description.n_vertices}, "
+            f"n_trained_parameters={self.n_trained_parameters:_}, merged={self.merged})"
+        )

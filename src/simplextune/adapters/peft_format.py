@@ -1,0 +1,191 @@
+"""PEFT's saved adapters: its names for tensors, its layout of a prefix, and its options."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from simplextune import storage
+from simplextune.adapters.also_trained import is_within
+from simplextune.adapters.base import Adapter
+from simplextune.adapters.lora import LoRA
+from simplextune.adapters.prefix import Prefix
+from simplextune.adapters.saved import Description, Origin
+from simplextune.backbones.families import find, key_shape, type_of
+from simplextune.errors import SavedModelError
+from simplextune.files import StrPath
+
+CONFIG = "adapter_config.json"
+WEIGHTS = "adapter_model.safetensors"
+
+# What PEFT puts before a module's path, by `peft_type`.
+ROOTS = {"LORA": "base_model.model.", "PREFIX_TUNING": "base_model."}
+# What it puts after the path for A, (r, inputs), and for B, (outputs, r).
+LINEAR_FACTORS = ("lora_A.weight", "lora_B.weight")
+TABLE_FACTORS = ("lora_embedding_A", "lora_embedding_B")
+PREFIX_KEY = "prompt_embeddings"
+# PEFT hands a prefix over as a cache. Other encoders ignore that, and T5 reads it otherwise.
+PREFIX_MODEL_TYPES = (
+    *("bert", "electra", "roberta", "xlm-roberta", "camembert"),
+    *("gpt2", "llama", "mistral", "qwen2", "qwen3"),
+)
+
+# Options that we read, or that the saved tensors already show, or that act only through another
+# option. Any other one must be off, so that an option of a later PEFT is refused too.
+_UNDERSTOOD = {
+    *("peft_type", "peft_version", "task_type", "auto_mapping", "inference_mode"),
+    *("base_model_name_or_path", "revision", "modules_to_save"),
+    *("r", "lora_alpha", "lora_dropout", "use_rslora", "bias", "fan_in_fan_out"),
+    *("target_modules", "exclude_modules", "layers_to_transform", "layers_pattern"),
+    *("megatron_core", "qalora_group_size", "eva_config", "runtime_config"),
+    *("num_virtual_tokens", "token_dim", "num_attention_heads", "num_layers"),
+    *("num_transformer_submodules", "encoder_hidden_size", "prefix_projection", "init_weights"),
+}
+# The other starts (PiSSA, OLoRA, LoftQ...) change the frozen weights too.
+_PLAIN_STARTS = (True, False, "gaussian", "orthogonal", "eva")
+
+
+def prefix_from_peft(embeddings: Tensor, heads: int, size: int) -> Tensor:
+    """PEFT's (length, features) as one vertex, (layers, 2, heads, length, head size)."""
+    return embeddings.unflatten(1, (-1, 2, heads, size)).permute(1, 2, 3, 0, 4)
+
+
+def is_peft_folder(path: StrPath) -> bool:
+    return Path(path, CONFIG).expanduser().is_file()
+
+
+def read_peft(path: StrPath, model: nn.Module) -> tuple[Description, dict[str, Tensor]]:
+    """PEFT's adapter as one vertex of ours, with its tensors by their names in `model`."""
+    folder = Path(path).expanduser()
+    if not (folder / WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
+        raise SavedModelError(
+            f"{folder} keeps its weights in a pickle, which could run code when read. "
+            "Save it again from PEFT with safe_serialization=True."
+        )
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+        _check_options(folder, config)
+        root = ROOTS[config["peft_type"]]
+        saved = {
+            _own_name(model, key.removeprefix(root)): tensor
+            for key, tensor in load_file(folder / WEIGHTS).items()
+            # With bias="all" PEFT also writes a head's bias under the names of its inner copies.
+            if not re.search(r"\.(modules_to_save|original_module)\.", key)
+        }
+        take = _take_lora if config["peft_type"] == "LORA" else _take_prefix
+        adapter, tensors = take(model, config, saved)
+        origin = Origin(id=config.get("base_model_name_or_path") or None)
+    except KeyError as error:
+        raise storage.damaged(folder, f"{error} is missing") from None
+    except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
+        raise storage.damaged(folder, f"it cannot be read ({error})") from None
+    known = model.state_dict().keys()
+    # PEFT lists every name that a head may have, whether or not the model has it.
+    heads = [each for each in config.get("modules_to_save") or [] if _any_within(known, [each])]
+    whole, untied = _whole_tensors(model, heads, saved)
+    others = [name for name in whole if name in known and not _any_within([name], heads)]
+    return Description([adapter], 1, heads + others, untied, origin), tensors | whole
+
+
+def _any_within(names: Iterable[str], owners: list[str]) -> bool:
+    return any(is_within(name, owner) for name in names for owner in owners)
+
+
+def _check_options(folder: Path, config: dict[str, Any]) -> None:
+    refused = {name: value for name, value in config.items() if value and name not in _UNDERSTOOD}
+    if config.get("init_lora_weights") in _PLAIN_STARTS:
+        refused.pop("init_lora_weights", None)
+    if config["peft_type"] not in ROOTS:
+        refused = {"peft_type": config["peft_type"]}
+    if refused:
+        options = ", ".join(f"{name}={value!r}" for name, value in refused.items())
+        raise SavedModelError(
+            f"{folder} uses PEFT's {options}, which simplextune does not implement. "
+            "Load this adapter with PEFT."
+        )
+
+
+def _own_name(model: nn.Module, key: str) -> str:
+    """A key as `model` has it. An adapter of the bare model also fits one with a head."""
+    key = key.replace(".base_layer.", ".")
+    base = getattr(model, "base_model_prefix", "")
+    first = key.partition(".")[0]
+    is_bare = not hasattr(model, first) and hasattr(getattr(model, base, None), first)
+    return f"{base}.{key}" if is_bare else key
+
+
+def _take_lora(
+    model: nn.Module, config: dict[str, Any], saved: dict[str, Tensor]
+) -> tuple[Adapter, dict[str, Tensor]]:
+    """Take the factors out of `saved`. They show the targets, whatever pattern chose them."""
+    paths, tensors = [], {}
+    for down, up in (LINEAR_FACTORS, TABLE_FACTORS):
+        for key in [key for key in saved if key.endswith(f".{down}")]:
+            paths.append(path := key.removesuffix(f".{down}"))
+            tensors[f"{path}.lora.down"] = saved.pop(key)[None]
+            tensors[f"{path}.lora.up"] = saved.pop(f"{path}.{up}").transpose(0, 1)[None]
+    paths += _left_out(model, config, paths)
+    rank = config["r"]
+    # Rank-stabilised LoRA scales by alpha / sqrt(r).
+    alpha = config["lora_alpha"] * (rank**0.5 if config.get("use_rslora") else 1)
+    adapter = LoRA(rank, alpha=alpha, targets=paths, dropout=config.get("lora_dropout", 0.0))
+    return adapter.checked(), tensors
+
+
+def _left_out(model: nn.Module, config: dict[str, Any], paths: list[str]) -> list[str]:
+    """Layers that the config targets in other blocks than the file has, as on a deeper model."""
+    names = config.get("target_modules")
+    narrowed = config.get("exclude_modules") or config.get("layers_to_transform") is not None
+    if narrowed or not isinstance(names, list):
+        return []
+    places = {re.sub(r"\d+", "", path) for path in paths}
+    found = find(model, "|".join(map(re.escape, names)))
+    return [path for path in found if path not in paths and re.sub(r"\d+", "", path) in places]
+
+
+def _take_prefix(
+    model: nn.Module, config: dict[str, Any], saved: dict[str, Tensor]
+) -> tuple[Adapter, dict[str, Tensor]]:
+    """Take the prefix out of `saved`. PEFT saves the output of its MLP, where it has one."""
+    if type_of(model) not in PREFIX_MODEL_TYPES:
+        raise SavedModelError(
+            f"PEFT's prefix on a {type_of(model)} model is not one that simplextune implements. "
+            f"It reads those of: {', '.join(PREFIX_MODEL_TYPES)}."
+        )
+    embeddings, (heads, size) = saved.pop(PREFIX_KEY), key_shape(model)
+    if config["num_attention_heads"] != heads or embeddings.shape[-1] % (2 * heads * size):
+        raise SavedModelError(
+            f"This prefix is another model's: this one has {heads} key heads of size {size}."
+        )
+    adapter = Prefix(config["num_virtual_tokens"], shift_positions=True, hidden_size=None)
+    base = getattr(model, "base_model", model)
+    path = next(path for path, module in model.named_modules() if module is base)
+    name = f"{path}.prefix.vertices".lstrip(".")
+    return adapter.checked(), {name: prefix_from_peft(embeddings, heads, size)[None]}
+
+
+def _whole_tensors(
+    model: nn.Module, modules_to_save: list[str], saved: dict[str, Tensor]
+) -> tuple[dict[str, Tensor], list[str]]:
+    """The heads, biases and embeddings that came along, and those that PEFT has untied."""
+    own = model.state_dict(keep_vars=True)
+    # PEFT trains a copy of each of these modules, so their ties to other modules are cut.
+    copied = [name for name in saved if _any_within([name], modules_to_save)]
+    names: dict[int, list[str]] = {}
+    for name, tensor in own.items():
+        names.setdefault(id(tensor), []).append(name)
+    untied = [name for name in copied if name in own and len(names[id(own[name])]) > 1]
+    whole = {}
+    for name, tensor in saved.items():
+        if name in copied or name not in own:
+            whole[name] = tensor
+        # PEFT also saves a frozen table that LoRA acts on. If it is the model's own, it stays so.
+        elif name.endswith("bias") or not torch.equal(tensor.to(own[name]), own[name]):
+            whole[next(each for each in names[id(own[name])] if each not in untied)] = tensor
+    return whole, untied

@@ -1,0 +1,117 @@
+"""An attached adapter as data: what `save` writes, and what `attach` needs to put it back."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+from pydantic import BaseModel, ConfigDict
+from torch import Tensor, nn
+
+from simplextune import storage
+from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune.adapters.base import Adapter
+from simplextune.errors import SavedModelError, notify
+from simplextune.settings import Count
+
+TYPE = "adapter"
+
+
+class Origin(BaseModel):
+    """The model that an adapter was trained on, as far as it is known."""
+
+    model_config = ConfigDict(extra="forbid", protected_namespaces=())
+
+    id: str | None = None  # on the Hub, or a folder's absolute path
+    revision: str | None = None
+    model_type: str | None = None
+    model_class: str | None = None
+
+    @classmethod
+    def of(cls, model: nn.Module) -> Self:
+        config = getattr(model, "config", None)
+        name = getattr(config, "name_or_path", None) or None
+        is_folder = name is not None and Path(name).is_dir()
+        return cls(
+            id=str(Path(name).resolve()) if name and is_folder else name,
+            revision=_only_cached_revision(name) if name and not is_folder else None,
+            model_type=getattr(config, "model_type", None),
+            model_class=type(model).__name__,
+        )
+
+    def check(self, other: "Origin") -> None:
+        """Hold the model at hand against this one: tensors of the right shapes prove little."""
+        if self.model_type and other.model_type and self.model_type != other.model_type:
+            raise SavedModelError(
+                f"This adapter was trained on a {self.model_type} model, and does not fit a "
+                f"{other.model_type} model. Load {self.id or 'the model it was trained on'}."
+            )
+        # Only a notice, as one checkpoint may go by several names.
+        for then, now in ((self.id, other.id), (self.revision, other.revision)):
+            if then and now and then != now:
+                notify(f"This adapter was trained on {then}, and is being attached to {now}.")
+                break
+
+
+def _only_cached_revision(name: str) -> str | None:
+    """A loaded model does not remember its revision. It is certain where the cache has just one."""
+    try:
+        config = try_to_load_from_cache(name, "config.json")
+    except HFValidationError:
+        return None
+    snapshots = list(Path(config).parents[1].iterdir()) if isinstance(config, str) else []
+    return snapshots[0].name if len(snapshots) == 1 else None
+
+
+@dataclass
+class Description:
+    """Everything about an attached adapter but its tensors.
+
+    `untied` names the parameters among `also_train` that are trained apart from the weights that
+    the model ties to them.
+    """
+
+    adapters: list[Adapter]
+    n_vertices: int = 1
+    also_train: list[str] = field(default_factory=list)
+    untied: list[str] = field(default_factory=list)
+    backbone: Origin = field(default_factory=Origin)
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "type": TYPE,
+            "backbone": self.backbone.model_dump(),
+            "adapters": [adapter_to_json(adapter) for adapter in self.adapters],
+            "n_vertices": self.n_vertices,
+            "also_train": self.also_train,
+            "untied": self.untied,
+        }
+
+
+class _Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    backbone: Origin
+    adapters: list[dict[str, Any]]
+    n_vertices: Count
+    also_train: list[str]
+    untied: list[str]
+
+
+def read_adapter(path: str | PathLike[str]) -> tuple[Description, dict[str, Tensor]]:
+    """What `save` or `save_pretrained` wrote, with the tensors by their names in the model."""
+    manifest, tensors = storage.read(path)
+    if (kind := manifest.pop("type", None)) != TYPE:
+        raise SavedModelError(
+            f"{path} holds a whole model ({kind}), not an attached adapter. "
+            "Open it with simplextune.load."
+        )
+    try:
+        fields = dict(_Manifest.model_validate(manifest))
+        fields["adapters"] = [adapter_from_json(each) for each in fields["adapters"]]
+    except (ValueError, TypeError) as error:
+        reason = " ".join(str(error).splitlines()[:3])
+        raise storage.damaged(path, f"{storage.MANIFEST} cannot be read ({reason})") from None
+    return Description(**fields), tensors

@@ -1,0 +1,47 @@
+"""One of the two processes that `test_loops.py` starts under torchrun."""
+
+import os
+import socket
+import sys
+from pathlib import Path
+
+import tiny
+import torch
+from adapters.common import CLASSIFIER, KINDS, batch, gradients, loss_of, run, trained
+from safetensors.torch import save_file
+from torch import distributed
+from torch.nn.parallel import DistributedDataParallel
+
+
+def main(folder):
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    os.environ["GLOO_SOCKET_IFNAME"] = loopback
+    distributed.init_process_group("gloo")
+    rank = distributed.get_rank()
+    model = tiny.model("bert", CLASSIFIER).train()
+    adapter = trained(model, KINDS["both"], 3, ["classifier"], seed=rank)
+    model.activation_checkpointing_enable()
+    parallel, inputs = DistributedDataParallel(model), batch("bert", lengths=[4 + rank, 3])
+    optimizer = torch.optim.AdamW([each for each in model.parameters() if each.requires_grad], 0.01)
+
+    def gradient():
+        optimizer.zero_grad()
+        torch.manual_seed(rank)
+        loss_of(run(parallel, inputs)).backward()
+        return torch.cat([each.flatten() for each in gradients(model).values()])
+
+    with parallel.no_sync():
+        results = {"own_gradient": gradient()}
+    results["shared_gradient"] = gradient()
+    for _ in range(3):
+        gradient()
+        optimizer.step()
+    results["output"] = run(model.eval(), batch("bert")).detach()
+    save_file(results, folder / f"rank-{rank}.safetensors")
+    if rank == 0:
+        adapter.save(folder / "adapter")
+    distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
