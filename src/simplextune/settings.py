@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 from sklearn.base import BaseEstimator
 
 from simplextune.errors import InputError
@@ -17,6 +18,12 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 _validator: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 
+class Saved(BaseModel):
+    """A part of a saved manifest: no unknown key, and no number that is not finite."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
 class Settings(BaseEstimator):
     """A dataclass that stores its arguments as given, and checks them when they are used."""
 
@@ -27,6 +34,7 @@ class Settings(BaseEstimator):
     @classmethod
     def parse(cls, values: dict[str, Any]) -> Self:
         """Build from named values, each checked against its annotation."""
+        values = {name: x.item() if isinstance(x, np.generic) else x for name, x in values.items()}
         try:
             return _validator(cls).validate_python(values)
         except ValidationError as error:

@@ -90,3 +90,18 @@ class Draws:
         if self.faces is None or len(self.faces) != rows:
             return self._drawn[count]
         return onto_simplex(self._drawn[count] * self.faces)
+
+
+@dataclass
+class Reordered:
+    """A point of `rows` examples, for texts in another order. Text i is of example `index[i]`."""
+
+    point: Point
+    rows: int
+    index: Tensor
+
+    def weights(self, rows: int) -> Tensor:
+        if rows != len(self.index):
+            return self.point.weights(rows)
+        weights = self.point.weights(self.rows)
+        return weights if len(weights) == 1 else weights[self.index]

@@ -1,8 +1,9 @@
 """A frozen pretrained model with its tokenizer. Nothing changes it, so models can share one."""
 
+import re
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -16,10 +17,15 @@ from simplextune.backbones.runner import Runner, first_position, padded_inputs
 from simplextune.errors import notify
 
 Text = str | tuple[str, str]
+# The states of tokens, the states from which a masked word is told, or the next word's logits.
+Purpose = Literal["encode", "fill", "generate"]
 
 # Tokenising the whole of a huge text only to cut it would take time for nothing.
 _CHARACTERS_PER_TOKEN = 100
 _TEXTS_PER_CALL = 1024
+_LARGEST_ENGLISH_VOCABULARY = 70_000
+# An English tokenizer breaks up about a tenth of English words, and most of any other language's.
+_BROKEN_WORDS = 0.4
 
 
 class Backbone:
@@ -31,6 +37,8 @@ class Backbone:
         The stock transformers model. Work on `runner()` or on `share_weights(model)`.
     pooler
         BERT's pretrained pooler, taken out of the model, where the checkpoint has one.
+    words
+        A masked language model's last layer, from states to words, taken out of the model.
     family
         Its row of the table if it runs on packed tokens, else None.
     """
@@ -41,10 +49,13 @@ class Backbone:
         model: Any,
         tokenizer: Any,
         conventions: Conventions,
-        pooler: nn.Module | None,
+        purpose: Purpose,
+        pooler: nn.Module | None = None,
+        words: nn.Linear | None = None,
     ) -> None:
         self.checkpoint, self.conventions = checkpoint, conventions
         self.model, self.pooler, self.tokenizer = model, pooler, tokenizer
+        self.purpose, self.words = purpose, words
         self.device: torch.device = model.device
         self.family = self._family_if_packs_are_exact()
         self._tokenizing = threading.Lock()  # a tokenizer keeps its truncation between calls
@@ -52,6 +63,11 @@ class Backbone:
     def runner(self, first_tokens_only: bool = False) -> Runner:
         """A private copy to put adapters in. It costs no memory for weights."""
         return Runner(self.model, self.family, first_tokens_only)
+
+    @property
+    def width(self) -> int:
+        """The size of a token's last state."""
+        return self.model.config.hidden_size if self.words is None else self.words.in_features
 
     @property
     def length_limit(self) -> int | None:
@@ -65,6 +81,8 @@ class Backbone:
 
     def resolve_pooling(self, wanted: Pooling | None) -> Pooling:
         """The pooling to use: the wanted one, or the nearest that this model can give."""
+        if wanted == "mask":
+            wanted = None  # without a template there is no blank
         if wanted in ("pooler", "first"):
             if self.tokenizer.cls_token is None or (self.family and self.family.causal):
                 wanted = None  # the first token stands for nothing, or sees nothing
@@ -84,6 +102,27 @@ class Backbone:
         for row in cut:
             (tokens[row],) = self._tokenize([texts[row]], max_length, special_tokens)
         return tokens, len(cut)
+
+    def seems_foreign(self, texts: Sequence[Text]) -> bool:
+        """Whether an English vocabulary lacks most of the words of some texts."""
+        if self.tokenizer.vocab_size > _LARGEST_ENGLISH_VOCABULARY:
+            return False
+        sample = texts[:: max(1, len(texts) // 200)]
+        joined = " ".join((text if isinstance(text, str) else text[0])[:500] for text in sample)
+        words = [f" {word}" for word in re.findall(r"[^\W\d_]{3,}", joined.lower())[:2000]]
+        unknown = self.tokenizer.unk_token_id
+        tokens = self.tokenize(words, 8, special_tokens=False)[0]
+        broken = sum(len(word) > 1 or word.ids[0] == unknown for word in tokens)
+        return len(words) >= 20 and broken > _BROKEN_WORDS * len(words)
+
+    def __deepcopy__(self, _: Any) -> "Backbone":
+        return self
+
+    def __reduce__(self) -> tuple:
+        from simplextune.backbones.loading import load_backbone
+
+        options = (self.device.type, self.model.dtype, self.purpose, self.conventions)
+        return load_backbone, (self.checkpoint, *options)
 
     def _tokenize(self, texts: Sequence[Text], length: int, special_tokens: bool) -> list[Tokens]:
         def prepare(lead: str, text: str) -> str:

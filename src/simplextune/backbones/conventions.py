@@ -6,7 +6,7 @@ from typing import Literal
 
 from simplextune.backbones.checkpoints import Checkpoint
 
-Pooling = Literal["pooler", "first", "mean", "max", "last"]
+Pooling = Literal["pooler", "first", "mean", "max", "last", "mask"]
 
 # The names in sentence-transformers' configs, in both of their spellings.
 _POOLINGS: dict[str, Pooling] = {

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import transformers
 from safetensors import SafetensorError
 from transformers.utils import logging
 
-from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import Checkpoint
 from simplextune.backbones.conventions import Conventions, read_conventions
 from simplextune.errors import BackboneError, InputError
 
-Purpose = Literal["encode", "generate"]
+_FOR_TEMPLATES = "A template needs a masked language model, such as FacebookAI/roberta-base."
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
@@ -64,14 +64,26 @@ def load_backbone(
     if lacking := [name for name in missing if not name.startswith("pooler.")]:
         raise BackboneError(
             f'The backbone "{checkpoint.id}" lacks {len(lacking)} weights of a '
-            f"{type(model).__name__}, such as {lacking[0]}. Choose another backbone."
+            f"{type(model).__name__}, such as {lacking[0]}. "
+            + (_FOR_TEMPLATES if purpose == "fill" else "Choose another backbone.")
         )
     model.requires_grad_(False).eval().to(device)
     pooler = getattr(model, "pooler", None)
     if pooler is not None:
         model.pooler = None
     usable = hasattr(pooler, "dense") and not missing  # a random pooler differs at each load
-    return Backbone(checkpoint, model, tokenizer, conventions, pooler if usable else None)
+    words = _take_words(model) if purpose == "fill" else None
+    return Backbone(
+        checkpoint, model, tokenizer, conventions, purpose, pooler if usable else None, words
+    )
+
+
+def _take_words(model: Any) -> Any:
+    """Take the last layer out of a masked language model, which then gives that layer's input."""
+    words = model.get_output_embeddings()
+    path = next(path for path, module in model.named_modules() if module is words)
+    model.set_submodule(path, torch.nn.Identity())
+    return words
 
 
 def _model_class(config: Any, purpose: Purpose) -> Any:
@@ -83,6 +95,10 @@ def _model_class(config: Any, purpose: Purpose) -> Any:
         if kind in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder:
             return transformers.AutoModelForCausalLM
         raise ValueError(f"a {config.model_type} model does not write text. Try gpt2 or t5-small.")
+    if purpose == "fill":
+        if kind in transformers.MODEL_FOR_MASKED_LM_MAPPING and not config.is_encoder_decoder:
+            return transformers.AutoModelForMaskedLM
+        raise ValueError(f"a {config.model_type} model fills no blanks. {_FOR_TEMPLATES}")
     if kind in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
         return transformers.AutoModelForTextEncoding  # of T5, the encoder alone
     if config.is_encoder_decoder or not hasattr(config, "vocab_size"):

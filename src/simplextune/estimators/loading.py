@@ -1,0 +1,83 @@
+"""`load`: from a saved folder to the estimator that wrote it."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor
+
+from simplextune import storage
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
+from simplextune.errors import BackboneError, InputError, SavedModelError
+from simplextune.estimators.base import Estimator, purpose_of
+from simplextune.estimators.classifier import TextClassifier
+from simplextune.estimators.manifest import Manifest
+from simplextune.estimators.regressor import TextRegressor
+from simplextune.files import StrPath
+
+ESTIMATORS: dict[str, type[Estimator]] = {
+    each.type: each for each in (TextClassifier, TextRegressor)
+}
+
+
+def read_saved(path: StrPath) -> tuple[Manifest, dict[str, Tensor]]:
+    """A saved estimator's checked manifest, and its tensors. No backbone is loaded."""
+    values, tensors = storage.read(path)
+    if values.get("type") == "adapter":
+        raise SavedModelError(f"{path} is an adapter. Open it with attach(model, path).")
+    try:
+        return Manifest.model_validate(values), tensors
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "its manifest"
+        raise storage.damaged(path, f"{place} is wrong ({first['msg'].rstrip('.')})") from None
+    except (KeyError, TypeError) as error:
+        raise storage.damaged(path, f"its recipe cannot be read ({error})") from None
+
+
+def load(
+    path: StrPath,
+    *,
+    backbone: StrPath | Backbone | None = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+) -> Any:
+    """Open a saved model.
+
+    Parameters
+    ----------
+    path : str or Path
+        The folder that `save` wrote.
+    backbone : optional
+        Another model's `backbone_`, to share it in memory, or the new place of a local backbone
+        that has moved. It must be the very backbone that the model was trained on.
+    device, dtype : optional
+        As in the estimators.
+    """
+    manifest, tensors = read_saved(path)
+    loaded = _backbone(Path(path).expanduser(), manifest, backbone, device, dtype)
+    if not manifest.bundled:
+        manifest.backbone, manifest.recipe.backbone = loaded.checkpoint, loaded.checkpoint.id
+    try:
+        model = ESTIMATORS[manifest.type]._from_arguments(manifest.recipe, manifest.arguments)
+        model.set_params(device=device, dtype=dtype)._adopt(manifest, tensors, loaded)._check()
+    except (InputError, SavedModelError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise storage.damaged(path, str(error).rstrip(".")) from None
+    return model
+
+
+def _backbone(path: Path, manifest: Manifest, given: Any, device: Any, dtype: Any) -> Backbone:
+    saved, purpose = manifest.backbone, purpose_of(manifest)
+    if isinstance(given, Backbone):
+        same = given.checkpoint.revision in (saved.revision, manifest.bundled)
+        if not same or given.purpose != purpose or given.conventions != manifest.conventions:
+            raise BackboneError(f'{path} was trained on "{saved.id}", not on the backbone given.')
+        return given
+    if manifest.bundled:
+        checkpoint = locate(str(path / storage.BUNDLED_BACKBONE), manifest.bundled)
+    else:
+        checkpoint = locate(str(given or saved.id), saved.revision)
+    return load_backbone(checkpoint, device, dtype, purpose, manifest.conventions)

@@ -1,0 +1,104 @@
+"""What a saved estimator's JSON holds. Loading checks all of it before any tensor is made."""
+
+import hashlib
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_serializer, field_validator, model_validator
+
+from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune.backbones.backbone import Text
+from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbones.conventions import Conventions
+from simplextune.estimators.targets import Labels, Scale
+from simplextune.heads import HeadSettings
+from simplextune.settings import Saved
+from simplextune.training.calibration import Calibration
+from simplextune.training.recipe import Recipe
+from simplextune.training.tasks import LabelSets
+
+
+class Validation(Saved):
+    """How the model, and a linear map on frozen embeddings, scored on held-out rows."""
+
+    metric: str
+    score: float | None
+    rows: int
+    baseline_score: float | None = None
+
+
+class Readout(Saved):
+    """A classifier's or a regressor's way from embeddings to answers."""
+
+    head: HeadSettings
+    targets: Annotated[Labels | Scale, Field(discriminator="form")]
+    calibration: Calibration
+    baseline_calibration: Calibration
+    # The median and the 95th percentile of the training rows' distances to a landmark.
+    usual_distances: tuple[Annotated[float, Field(gt=0)], float]
+    template: str | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        outputs, task = self.head.outputs, self.targets.task
+        wanted = outputs if isinstance(task, LabelSets) else 0
+        counts = {
+            len(each.thresholds or ()) for each in (self.calibration, self.baseline_calibration)
+        }
+        if task.n_outputs != outputs or counts != {wanted}:
+            raise ValueError("its labels, its thresholds and its head differ in number")
+        return self
+
+
+class Manifest(Saved):
+    """A fitted estimator, but for its tensors. Every setting in it is resolved."""
+
+    type: Literal["classifier", "regressor", "generator"]
+    backbone: Checkpoint
+    # The digest of the copy of the backbone that the folder holds, if it holds one.
+    bundled: str | None = None
+    conventions: Conventions
+    recipe: Recipe
+    pairs: bool
+    readout: Readout | None = None
+    # The constructor's arguments that are not the recipe's.
+    arguments: dict[str, Any]
+    # The command line's columns.
+    columns: dict[str, Any] = {}
+    rows: int
+    validation: Validation
+    history: list[dict[str, int | float | None]]
+    text_hashes: list[str]
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _read_recipe(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        adapters = [adapter_from_json(each) for each in value["adapter"]]
+        return Recipe.parse({**value, "adapter": adapters})
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        form = self.readout.targets.form if self.readout else None
+        if self.type != {None: "generator", "numbers": "regressor"}.get(form, "classifier"):
+            raise ValueError(f"its targets are not those of a {self.type}")
+        if self.readout and self.readout.head.n_vertices != self.recipe.head_vertices:
+            raise ValueError("its head and its recipe differ in their vertices")
+        if self.recipe.max_length is None:
+            raise ValueError("it has no maximum length")
+        return self
+
+    @field_serializer("recipe")
+    def _write_recipe(self, recipe: Recipe) -> dict[str, Any]:
+        settings = recipe.get_params(deep=False)
+        del settings["presets"]
+        return {**settings, "adapter": [adapter_to_json(each) for each in recipe.adapters]}
+
+
+def text_hash(text: Text) -> str:
+    """A short digest by which a training text is recognised, whatever its case and spacing."""
+    sides = [
+        " ".join(side.casefold().split()) for side in ([text] if isinstance(text, str) else text)
+    ]
+    return hashlib.sha256(json.dumps(sides).encode()).hexdigest()[:12]

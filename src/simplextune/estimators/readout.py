@@ -1,0 +1,284 @@
+"""What classifiers and regressors share: a fit with a head, and one pass that gives every answer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from simplextune.backbones.backbone import Backbone, Text
+from simplextune.backbones.templates import check_template
+from simplextune.errors import InputError, SavedModelError, notify
+from simplextune.estimators import inputs
+from simplextune.estimators.base import Estimator
+from simplextune.estimators.manifest import Manifest, Readout, Validation, text_hash
+from simplextune.estimators.reading import Reader
+from simplextune.estimators.targets import Labels, Scale
+from simplextune.heads import HeadSettings
+from simplextune.model import Model
+from simplextune.simplex import Fixed
+from simplextune.training.dataset import Dataset
+from simplextune.training.familiarity import distance
+from simplextune.training.fitting import Fit, baseline_head
+from simplextune.training.loop import memory_advice
+from simplextune.training.progress import progress_bar
+from simplextune.training.start import Names
+
+TEXTS_PER_CHUNK = 4096
+
+
+@dataclass
+class Assessment:
+    """Everything that one pass over some texts tells. Each array has a row for each text."""
+
+    predictions: Any  # in the form of y
+    scores: np.ndarray  # probabilities (rows, labels), or numbers (rows, 1) in the units of y
+    confidence: np.ndarray | None  # the probability that the prediction is right; None for numbers
+    uncertainty: np.ndarray
+    unfamiliar: np.ndarray  # farther from the training texts than 95% of those are
+    cut: int  # the number of texts that were longer than the maximum length
+
+
+@dataclass
+class HeldOut:
+    """The out-of-sample scores of some rows of X, or of the validation rows if those were given."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+    predictions: Any
+
+
+class ReadoutEstimator(Estimator):
+    """An estimator with a head."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        validation: tuple[Any, Any] | None = None,
+        unlabeled: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Train on texts, or on pairs of texts.
+
+        Parameters
+        ----------
+        X, y
+            The texts, and a target for each.
+        validation : (X, y), optional
+            Rows to score on. Without them, rows of X are held out.
+        unlabeled : texts, optional
+            More texts of the same kind. A sample of them shows a cosine head where their centre is.
+        sample_weight : numbers, optional
+            Each row's weight in the loss. A row of weight zero is left out.
+        """
+        recipe = self._recipe()
+        texts = inputs.as_texts(X, empty=False)
+        if not texts:
+            raise InputError("X has no rows, so there is nothing to learn from.")
+        pairs = not isinstance(texts[0], str)
+        y = y if isinstance(y, np.ndarray | pd.DataFrame) else inputs.as_list(y, "y")
+        inputs.check_lengths(texts, y, "y")
+        weights = inputs.as_weights(sample_weight, texts)
+        used = np.flatnonzero(weights)
+        targets = self._read_targets(y, weights > 0)
+        texts, codes = [texts[row] for row in used], targets.encode(y, "y")[0][used]
+        weights = self._row_weights(targets, codes, weights[used])
+        recipe.validation_metric = targets.task.resolve_metric(recipe.validation_metric)
+        held_texts, held_codes = _validation_rows(validation, pairs, targets)
+        others = [] if unlabeled is None else unlabeled
+        others = inputs.as_texts(others, "unlabeled", empty=True, pairs=pairs)
+        template = getattr(self, "template", None)
+        if template is not None:
+            check_template(template, pairs)
+        phrases = self._phrases(targets)
+
+        backbone, recipe = self._prepare(recipe, "encode" if template is None else "fill")
+        recipe.pooling = "mask" if template else backbone.resolve_pooling(recipe.pooling)
+        cosine = recipe.head == "cosine" and template is None
+        head = HeadSettings(
+            outputs=targets.task.n_outputs,
+            n_vertices=recipe.head_vertices,
+            pooling=recipe.pooling,
+            cosine=cosine,
+            compare=cosine and pairs and backbone.conventions.pooling is not None,
+        )
+        read = Reader(backbone, recipe.max_length or 0, head.compare, template)
+        data = Dataset(read(texts), codes, weights / weights.mean())
+        held = None
+        if held_texts:
+            held = Dataset(read(held_texts), held_codes, np.ones(len(held_texts)))
+        self._report_cut(
+            read.cut, (len(texts) + len(held_texts)) * (1 + head.compare), read.max_length
+        )
+        _suggest_multilingual(backbone, texts)
+
+        names = Names.of(backbone, phrases, head, pairs)
+        fit = Fit(backbone, recipe, targets.task, head, names, self.random_state, self.verbose)
+        with memory_advice():
+            fitted = fit.run(data, held, read(fit.sample_of(others, len(data))))
+        if fitted.score is None:
+            notify("No row could be held out, so the model has no score. Label more rows.")
+        manifest = Manifest(
+            type=self.type,  # type: ignore[arg-type]
+            backbone=backbone.checkpoint,
+            conventions=backbone.conventions,
+            recipe=recipe,
+            pairs=pairs,
+            readout=Readout(
+                head=head,
+                targets=targets,
+                calibration=fitted.calibration,
+                baseline_calibration=fitted.baseline_calibration,
+                usual_distances=fitted.usual_distances,
+                template=template,
+            ),
+            arguments=self._arguments(),
+            rows=len(texts),
+            validation=Validation(
+                metric=fit.metric,
+                score=fitted.score,
+                rows=len(fitted.held_out),
+                baseline_score=fitted.baseline_score,
+            ),
+            history=fitted.history,  # type: ignore[arg-type]
+            text_hashes=sorted(set(map(text_hash, texts))),
+        )
+        self._adopt(manifest, fitted.tensors, backbone)
+        scores = targets.task.activate(fitted.calibration(fitted.held_out_outputs)).numpy()
+        rows = fitted.held_out if held else used[fitted.held_out]
+        self.held_out_ = HeldOut(rows, self._in_units(scores), self._decide(scores))
+        return self
+
+    def predict(self, X: Any, *, point: Any = "centroid") -> Any:
+        """A prediction for each text, in the form of y.
+
+        `point` is "centroid", "ensemble" (the mean of the vertices' answers) or n weights.
+        """
+        return self.assess(X, point=point).predictions
+
+    def predict_uncertainty(self, X: Any) -> np.ndarray:
+        """One number a text. Higher means more likely wrong."""
+        return self.assess(X).uncertainty
+
+    def assess(self, X: Any, *, point: Any = "centroid", baseline: bool = False) -> Assessment:
+        """Predictions, scores and uncertainty from one pass. `baseline` leaves the adapters out."""
+        readout, read = self._readout, self._reader()
+        task, points = readout.targets.task, self._points(point)
+        calibration = readout.baseline_calibration if baseline else readout.calibration
+        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        scores, distances = np.zeros((len(texts), task.n_outputs)), np.zeros(len(texts))
+        for chunk, embeddings, outputs in self._passes(texts, read, points, baseline):
+            scores[chunk] += task.activate(calibration(outputs)).numpy() / len(points)
+            distances[chunk] += distance(embeddings, self._tensors["landmarks"]) / len(points)
+        self._report_cut(read.cut, len(texts) * (1 + read.compare), read.max_length)
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+        predictions = readout.targets.decode(task.decide(scores, calibration.thresholds), index)
+        typical, far = readout.usual_distances
+        confidence, uncertainty = self._doubt(scores, distances / typical)
+        return Assessment(
+            predictions, self._in_units(scores), confidence, uncertainty, distances > far, read.cut
+        )
+
+    def embed(self, X: Any) -> np.ndarray:
+        """The adapted backbone's embeddings, (rows, features)."""
+        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        head = self._centroid.head
+        width = len(head.centre) * (1 + head.settings.compare)
+        embedded = np.zeros((len(texts), width), np.float32)
+        for chunk, embeddings, _ in self._passes(texts, self._reader(), [None], False):
+            embedded[chunk] = embeddings.flatten(1).numpy()
+        return embedded
+
+    def _passes(
+        self, texts: list[Text], read: Reader, points: list[Tensor | None], baseline: bool
+    ) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        """Embeddings and outputs for each chunk and point. A chunk bounds the memory."""
+        model = (
+            self._baseline if baseline else self._centroid if points[0] is None else self._simplex
+        )
+        verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
+        with progress_bar("Predicting", len(texts), verbose) as advance, memory_advice():
+            for start in range(0, len(texts), TEXTS_PER_CHUNK):
+                chunk = slice(start, start + TEXTS_PER_CHUNK)
+                rows = read(texts[chunk])
+                for weights in points:
+                    point = None if weights is None else Fixed(weights)
+                    yield chunk, *model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
+                advance(len(rows))
+
+    @property
+    def _readout(self) -> Readout:
+        assert self._fitted.readout is not None
+        return self._fitted.readout
+
+    def _reader(self) -> Reader:
+        readout, length = self._readout, self._fitted.recipe.max_length or 0
+        return Reader(self.backbone_, length, readout.head.compare, readout.template)
+
+    @cached_property
+    def _baseline(self) -> Model:
+        state = {
+            name.replace("baseline.", "head."): tensor
+            for name, tensor in self._tensors.items()
+            if name.startswith("baseline.")
+        }
+        return Model.restore(self.backbone_, [], 1, baseline_head(self._readout.head), state)
+
+    def _check(self) -> None:
+        width, landmarks = len(self._centroid.head.centre), self._tensors.get("landmarks")
+        if landmarks is None or landmarks.shape[1:] != (width,) or not len(landmarks):
+            raise SavedModelError("landmarks is missing or misshapen")
+        self._baseline  # noqa: B018
+
+    def _decide(self, scores: np.ndarray) -> Any:
+        readout = self._readout
+        predicted = readout.targets.task.decide(scores, readout.calibration.thresholds)
+        return readout.targets.decode(predicted)
+
+    # What differs between classes and numbers
+
+    def _read_targets(self, y: Any, used: np.ndarray) -> Labels | Scale:
+        raise NotImplementedError
+
+    def _doubt(self, scores: np.ndarray, strangeness: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Confidence and uncertainty. A typical training text has a strangeness of one."""
+        raise NotImplementedError
+
+    def _row_weights(self, targets: Any, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights
+
+    def _phrases(self, targets: Any) -> list[str] | None:
+        """Each label in plain words, where the labels have a meaning."""
+        return None
+
+    def _in_units(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
+
+def _validation_rows(
+    validation: Any, pairs: bool, targets: Labels | Scale
+) -> tuple[list[Text], np.ndarray]:
+    if validation is None:
+        return [], np.zeros(0)
+    texts, y = inputs.as_validation(validation, pairs)
+    codes, unknown = targets.encode(y, "the validation y")
+    inputs.check_lengths(texts, codes, "the validation y")
+    if unknown:
+        raise InputError(
+            f"The validation rows have the label {unknown[0]!r}, and no training row does. "
+            "Correct it, or move some of those rows to training."
+        )
+    return texts, codes
+
+
+def _suggest_multilingual(backbone: Backbone, texts: list[Text]) -> None:
+    if backbone.seems_foreign(texts):
+        notify(
+            f"These texts do not look like the English that {backbone.checkpoint.id} was made for. "
+            'Try the backbone "multilingual".'
+        )

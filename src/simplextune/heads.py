@@ -1,0 +1,91 @@
+"""From a backbone's token states to a task's outputs: pooling, then a simplex of linear maps."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.conventions import Pooling
+from simplextune.backbones.packing import Pack
+from simplextune.backbones.runner import share_weights
+from simplextune.settings import Count, Settings
+
+INITIAL_STD = 0.02
+# How much more a pair's cosine counts than any other feature of the pair.
+COSINE_GAIN = 8.0
+
+
+@dataclass(repr=False, kw_only=True)
+class HeadSettings(Settings):
+    """A head's shape.
+
+    With `cosine`, embeddings are centred and scaled to length one. With `compare`, the two texts of
+    a pair are embedded apart, as a sentence encoder expects.
+    """
+
+    outputs: Count
+    n_vertices: Count
+    pooling: Pooling
+    cosine: bool = False
+    compare: bool = False
+
+
+class Head(nn.Module):
+    """outputs = sum_i a_i (W_i features + b_i)."""
+
+    centre: Tensor
+
+    def __init__(
+        self, backbone: Backbone, settings: HeadSettings, generator: Generator | None
+    ) -> None:
+        super().__init__()
+        self.settings = settings
+        pooler = backbone.pooler if settings.pooling == "pooler" else None
+        self.pooler = None if pooler is None else share_weights(pooler)
+        self.mask_id = backbone.tokenizer.mask_token_id
+        features = 4 * backbone.width + 1 if settings.compare else backbone.width
+        shape = (settings.n_vertices, settings.outputs)
+        weight = torch.empty(*shape, features).normal_(std=INITIAL_STD, generator=generator)
+        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(shape))
+        self.register_buffer("centre", torch.zeros(backbone.width))
+
+    def own_state(self) -> dict[str, Tensor]:
+        """The head's tensors, without the backbone's pooler."""
+        return {"weight": self.weight, "bias": self.bias, "centre": self.centre}
+
+    def pool(self, states: Tensor, pack: Pack) -> Tensor:
+        """(tokens, width) to one embedding a text, (texts, width), in float32."""
+        pooling = self.settings.pooling
+        if pooling in ("pooler", "first"):
+            first = states if len(states) == pack.rows else states[pack.first_tokens]
+            return (first if self.pooler is None else self.pooler(first[:, None])).float()
+        if pooling == "last":
+            return states[pack.last_tokens].float()
+        states = states.float()
+        if pooling == "max":
+            return pack.whole.pad(states).amax(dim=1)  # padding repeats a real token
+        if pooling == "mask":
+            states = states * (pack.ids == self.mask_id)[:, None]
+        sums = states.new_zeros(pack.rows, states.shape[1]).index_add(0, pack.row_of_token, states)
+        return (
+            sums
+            if pooling == "mask"
+            else sums / (pack.last_tokens - pack.first_tokens + 1)[:, None]
+        )
+
+    def features(self, embeddings: Tensor) -> Tensor:
+        """(rows, texts of a row, width) to what the linear maps read, (rows, features)."""
+        if self.settings.cosine:
+            embeddings = functional.normalize(embeddings - self.centre, dim=-1)
+        if not self.settings.compare:
+            return embeddings[:, 0]
+        u, v = embeddings[:, 0], embeddings[:, 1]
+        cosine = functional.cosine_similarity(u, v)[:, None]
+        return torch.cat([COSINE_GAIN * cosine, u * v, (u - v).abs(), u / 2, v / 2], dim=-1)
+
+    def forward(self, features: Tensor, weights: Tensor) -> Tensor:
+        """Features (rows, features) and a point (rows or 1, n) to outputs (rows, outputs)."""
+        each = functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
+        return (each.unflatten(-1, self.bias.shape) * weights[..., None]).sum(dim=1)

@@ -1,0 +1,154 @@
+"""A backbone, its adapters and a head: rows of tokens and a point in, outputs out."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Generator, Tensor, nn
+
+from simplextune.adapters import Prefix
+from simplextune.adapters.base import Adapter, Update, delivered_state
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.families import type_of
+from simplextune.backbones.packing import Pack, Tokens, by_token_budget
+from simplextune.errors import InputError
+from simplextune.heads import Head, HeadSettings
+from simplextune.simplex import Point, Reordered, centroid
+from simplextune.storage import check_tensors
+
+# One example: a text, a pair read as one text, or the two texts of a pair that is read apart.
+Row = tuple[Tokens, ...]
+
+# Batches of this many tokens keep a processor busy, and their activations in its cache.
+TOKENS_PER_BATCH = {"cpu": 1024}
+TOKENS_PER_ACCELERATOR_BATCH = 16384
+
+
+class Model(nn.Module):
+    """A private copy of a backbone with new adapters in it. A language model has no head."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        adapters: Sequence[Adapter],
+        n_vertices: int,
+        head: HeadSettings | None,
+        generator: Generator | None = None,
+    ) -> None:
+        super().__init__()
+        if backbone.family is None and any(isinstance(each, Prefix) for each in adapters):
+            raise InputError(
+                f"A {type_of(backbone.model)} model takes no prefix. Use LoRA instead."
+            )
+        self.device = backbone.device
+        self.runner = backbone.runner(head is not None and head.pooling in ("pooler", "first"))
+        self.scope = self.runner.scope
+        self.parts = [
+            part
+            for adapter in adapters
+            for part in adapter.build(self.runner.model, self.scope, n_vertices, generator)
+        ]
+        for part in self.parts:
+            part.connect(self.runner.model)
+        if head is not None:
+            self.head = Head(backbone, head, generator)
+        self._in_use = threading.RLock()
+        self.eval()
+
+    @classmethod
+    def restore(
+        cls,
+        backbone: Backbone,
+        adapters: Sequence[Adapter],
+        n_vertices: int,
+        head: HeadSettings | None,
+        state: Mapping[str, Tensor],
+    ) -> Self:
+        """The frozen model whose `delivered_state` is `state`. It shares the given tensors."""
+        # Nothing is allocated before the settings are known to agree with the tensors.
+        with torch.device("meta"):
+            model = cls(backbone, [each.delivered() for each in adapters], n_vertices, head)
+        check_tensors(model.delivered_state(), state)
+        owners: dict[str, nn.Module] = {part.key: part for part in model.parts}
+        for name, tensor in state.items():
+            path, _, leaf = name.rpartition(".")
+            owner, tensor = owners.get(path) or model.head, tensor.to(model.device, torch.float32)
+            is_parameter = isinstance(getattr(owner, leaf), nn.Parameter)
+            setattr(owner, leaf, nn.Parameter(tensor, False) if is_parameter else tensor)
+        return model
+
+    def delivered_state(self) -> dict[str, Tensor]:
+        """Copies of all that training has changed, and that prediction needs."""
+        own = self.head.own_state() if hasattr(self, "head") else {}
+        head = {f"head.{name}": tensor.detach().clone() for name, tensor in own.items()}
+        return delivered_state(self.parts) | head
+
+    def set_training(self, backbone_dropout: bool) -> None:
+        """Enter training mode, with the backbone's own dropout or without."""
+        self.train(backbone_dropout)
+        for part in self.parts:
+            part.train()
+
+    def merge(self, weights: Tensor) -> Self:
+        """Fold each LoRA, at one point, into a private copy of its matrix."""
+        for part in [part for part in self.parts if isinstance(part, Update)]:
+            part.merge(self.runner.model, weights)
+            part.disconnect(self.runner.model)
+            self.parts.remove(part)
+        return self
+
+    @contextmanager
+    def at(self, point: Point | None) -> Iterator[None]:
+        """Run the backbone at a point, one thread at a time. None is the centroid."""
+        with self._in_use:
+            self.scope.point = point
+            try:
+                yield
+            finally:
+                self.scope.point = None
+
+    def embed(self, rows: Sequence[Row], point: Point | None = None) -> Tensor:
+        """The pooled embeddings, (rows, texts of a row, width)."""
+        texts = [text for row in rows for text in row]
+        order = np.argsort([-len(text) for text in texts], kind="stable")
+        pack = Pack([texts[place] for place in order], self.device)
+        row_of_text, places = torch.from_numpy(
+            np.stack([order // len(rows[0]), order.argsort()])
+        ).to(self.device, non_blocking=self.device.type == "cuda")
+        with self.at(point and Reordered(point, len(rows), row_of_text)):
+            pooled = self.head.pool(self.runner(pack), pack)
+        return pooled[places].unflatten(0, (len(rows), -1))
+
+    def outputs(self, embeddings: Tensor, point: Point | None = None, dropout: float = 0) -> Tensor:
+        """The head's outputs, (rows, outputs)."""
+        features = self.scope.dropout(self.head.features(embeddings), dropout)
+        n_vertices = len(self.head.weight)
+        if point is None or n_vertices == 1:
+            return self.head(features, centroid(n_vertices, self.device)[None])
+        return self.head(features, point.weights(len(features)))
+
+    @torch.no_grad()
+    def infer(
+        self, rows: Sequence[Row], point_of: Callable[[np.ndarray], Point | None] = lambda _: None
+    ) -> tuple[Tensor, Tensor]:
+        """Any number of rows' embeddings and outputs, on the CPU. `point_of` is given a batch."""
+        embeddings = torch.empty(len(rows), len(rows[0]) if rows else 2, len(self.head.centre))
+        outputs = torch.empty(len(rows), self.head.settings.outputs)
+        for batch in self.batches(lengths_of(rows)):
+            point = point_of(batch)
+            embedded = self.embed([rows[place] for place in batch], point)
+            embeddings[batch], outputs[batch] = embedded.cpu(), self.outputs(embedded, point).cpu()
+        return embeddings, outputs
+
+    def batches(self, lengths: Sequence[int]) -> Iterator[np.ndarray]:
+        """The places of rows of these lengths, in batches that suit a pass without gradients."""
+        budget = TOKENS_PER_BATCH.get(self.device.type, TOKENS_PER_ACCELERATOR_BATCH)
+        return by_token_budget(lengths, budget)
+
+
+def lengths_of(rows: Sequence[Row]) -> list[int]:
+    """The number of tokens in each row."""
+    return [sum(map(len, row)) for row in rows]

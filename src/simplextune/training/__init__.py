@@ -1,0 +1,1 @@
+"""Recipes as data, the one training loop, validation and calibration."""

@@ -1,0 +1,215 @@
+"""A fit of adapters and a head: hold rows out, start the head, train, validate and calibrate."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from simplextune.adapters.base import Update
+from simplextune.backbones.backbone import Backbone, Text
+from simplextune.heads import HeadSettings
+from simplextune.model import Model, Row
+from simplextune.simplex import Fixed
+from simplextune.training.calibration import Calibration, calibrate
+from simplextune.training.dataset import Dataset, copies_of
+from simplextune.training.familiarity import landmarks_of, usual_distances
+from simplextune.training.loop import Epoch, Trained, train
+from simplextune.training.randomness import Randomness
+from simplextune.training.recipe import Recipe
+from simplextune.training.splits import NEVER, deal_folds, hold_out
+from simplextune.training.start import Names, ridge_map, start_head
+from simplextune.training.tasks import Numbers, Task
+
+NAMES_PER_STEP = 8
+MOST_UNLABELLED = 256
+
+
+@dataclass
+class Fitted:
+    """What a fit delivers.
+
+    `held_out` are the places of the rows that were scored out of sample, among the validation rows
+    if some were given, and `held_out_outputs` their outputs before calibration.
+    """
+
+    tensors: dict[str, Tensor]
+    history: list[Epoch]
+    calibration: Calibration
+    baseline_calibration: Calibration
+    usual_distances: tuple[float, float]
+    score: float | None
+    baseline_score: float | None
+    held_out: np.ndarray
+    held_out_outputs: Tensor
+
+
+def baseline_head(head: HeadSettings) -> HeadSettings:
+    """The head that reads the frozen backbone, to show what the adapters have added."""
+    return replace(head, n_vertices=1, cosine=True)
+
+
+@dataclass
+class Fit:
+    """One fit."""
+
+    backbone: Backbone
+    recipe: Recipe
+    task: Task
+    head: HeadSettings
+    names: Names
+    seed: int | None
+    verbose: bool | None
+
+    def sample_of(self, unlabelled: list[Text], labelled: int) -> list[Text]:
+        """As many unlabelled texts as the fit has use for."""
+        count = min(len(unlabelled), 2 * labelled, MOST_UNLABELLED) if self.head.cosine else 0
+        chosen = np.random.default_rng(self.seed).choice(len(unlabelled), count, replace=False)
+        return [unlabelled[place] for place in chosen]
+
+    def run(self, data: Dataset, validation: Dataset | None, others: list[Row]) -> Fitted:
+        recipe, self.random = self.recipe, Randomness(self.seed, self.backbone.device)
+        self.metric = self.task.resolve_metric(recipe.validation_metric)
+        self.frozen = Model(self.backbone, [], 1, baseline_head(self.head), self.random.start)
+        everything = data if validation is None else data + validation
+        embeddings = self.frozen.infer(everything.rows)[0]
+        self.others, self.other_embeddings = others, embeddings[:0]
+        if others:
+            self.other_embeddings = self.frozen.infer(others)[0]
+        folds, faces = self._folds(data, validation)
+        places, own = np.flatnonzero(folds != NEVER), np.arange(len(data))
+        held = everything[places]
+
+        if faces:
+            model, trained = self._train(data, embeddings, folds=folds)
+            vertices = torch.eye(recipe.n_vertices, device=model.device)[folds[places]]
+            held_embeddings, outputs = model.infer(held.rows, lambda rows: Fixed(vertices[rows]))
+        else:
+            kept = np.flatnonzero(folds == NEVER)
+            model, trained = self._train(everything[kept], embeddings[kept], held=held)
+            held_embeddings, outputs = self._delivered(trained).infer(held.rows)
+        calibration = calibrate(self.task, outputs, held, recipe.calibrate)
+        score = self._score(held, outputs, calibration)
+        if faces:
+            trained.history[-1]["validation_score"] = score
+        elif len(held) and not recipe.validate_on_centroid:
+            score = trained.history[trained.epoch - 1]["validation_score"]
+        if not faces and recipe.hold_out_faces and validation is None and len(held):
+            trained.state = self._train(data, embeddings, epochs=trained.epoch)[1].state
+
+        if not faces:
+            held_embeddings, places_seen = self._delivered(trained).infer(data.rows)[0], own
+        else:
+            places_seen = places
+        strata = self.task.strata(data.targets)[places_seen]
+        baseline, baseline_outputs = self._baseline(everything, embeddings, folds, own)
+        baseline_calibration = calibrate(self.task, baseline_outputs, held, adjust=True)
+        return Fitted(
+            tensors=trained.state | baseline | {"landmarks": landmarks_of(held_embeddings, strata)},
+            history=trained.history,
+            calibration=calibration,
+            baseline_calibration=baseline_calibration,
+            usual_distances=usual_distances(held_embeddings, strata),
+            score=score,
+            baseline_score=self._score(held, baseline_outputs, baseline_calibration),
+            held_out=places if validation is None else places - len(data),
+            held_out_outputs=outputs,
+        )
+
+    def _folds(self, data: Dataset, validation: Dataset | None) -> tuple[np.ndarray, bool]:
+        """Each row's fold, the validation rows' too, and whether the folds are the vertices'."""
+        if validation is not None:
+            return np.r_[np.full(len(data), NEVER), np.zeros(len(validation), int)], False
+        recipe, rows = self.recipe, (self.task.strata(data.targets), copies_of(data.rows))
+        if recipe.hold_out_faces and min(recipe.adapter_vertices, recipe.head_vertices) > 1:
+            folds = deal_folds(*rows, recipe.n_vertices, self.random.rows)
+            return folds, bool((folds != NEVER).any())
+        return np.where(hold_out(*rows, recipe.validation_share, self.random.rows), 0, NEVER), False
+
+    def _train(
+        self,
+        data: Dataset,
+        embeddings: Tensor,
+        *,
+        folds: np.ndarray | None = None,
+        held: Dataset | None = None,
+        epochs: int | None = None,
+    ) -> tuple[Model, Trained]:
+        """Train a new model. Vertex i never sees the rows of fold i."""
+        recipe, random, names = self.recipe, self.random, self.names.rows
+        if epochs is not None:
+            recipe = recipe.checked(max_epochs=epochs, max_steps=None)
+        model = Model(
+            self.backbone, recipe.adapters, recipe.adapter_vertices, self.head, random.start
+        ).to(self.backbone.device)
+        seen = np.ones((len(data), self.head.n_vertices), bool)
+        if folds is not None:
+            seen = folds[:, None] != np.arange(recipe.n_vertices)
+        if self.head.cosine or self.names.words is not None:
+            embeddings = torch.cat([embeddings, self.other_embeddings])
+            if not all(isinstance(part, Update) for part in model.parts):
+                embeddings = model.infer(data.rows + self.others)[0]  # a prefix acts from the start
+            start_head(model, self.task, data, embeddings, seen, self.names)
+
+        lessons = data + self.names.lessons(self.task) if names else data
+        seen = np.r_[seen, np.ones((len(lessons) - len(data), seen.shape[1]), bool)]
+        targets, weights, faces = (
+            torch.tensor(values, dtype=dtype, device=model.device)
+            for values, dtype in (
+                (lessons.targets, torch.float32 if isinstance(self.task, Numbers) else torch.long),
+                (lessons.weights, torch.float32),
+                (seen, torch.float32),
+            )
+        )
+
+        def loss_of(rows: np.ndarray) -> Tensor:
+            if names:
+                rows = np.r_[
+                    rows, len(data) + random.extras.permutation(len(names))[:NAMES_PER_STEP]
+                ]
+            places = torch.from_numpy(rows).to(
+                model.device, non_blocking=model.device.type == "cuda"
+            )
+            point = random.draws(recipe, None if folds is None else faces[places])
+            embedded = model.embed([lessons.rows[row] for row in rows], point)
+            outputs = model.outputs(embedded, point, recipe.head_dropout)
+            losses = self.task.loss(outputs, targets[places], recipe.label_smoothing)
+            return (losses * weights[places]).mean()
+
+        validate = (lambda: self._validate(model, held)) if held else None
+        return model, train(model, len(data), loss_of, validate, recipe, random, self.verbose)
+
+    def _validate(self, model: Model, held: Dataset) -> float:
+        """Stochastic validation: the rows repeated, each at its own point, under one metric."""
+        if self.recipe.validate_on_centroid or self.recipe.n_vertices == 1:
+            return self.task.score(self.metric, held.targets, model.infer(held.rows)[1])
+        repeated = held[np.tile(np.arange(len(held)), self.recipe.validation_repeats)]
+        draws = self.recipe.checked(draw_per_example=True)
+        outputs = model.infer(repeated.rows, lambda _: self.random.draws(draws))[1]
+        return self.task.score(self.metric, repeated.targets, outputs)
+
+    def _baseline(
+        self, data: Dataset, embeddings: Tensor, folds: np.ndarray, own: np.ndarray
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """A linear map on the frozen embeddings, and its outputs on the same held-out rows."""
+        head = self.frozen.head.cpu()
+        head.centre.copy_(embeddings[own].mean(dim=(0, 1)))
+        features = head.features(embeddings)
+        outputs = torch.zeros(len(data), self.task.n_outputs)
+        for fold in np.setdiff1d(folds, NEVER):
+            weight, bias = ridge_map(self.task, features[folds != fold], data[folds != fold])
+            outputs[folds == fold] = features[folds == fold] @ weight.T + bias
+        weight, bias = ridge_map(self.task, features[own], data[own])
+        state = {"weight": weight[None], "bias": bias[None], "centre": head.centre}
+        return {f"baseline.{name}": each for name, each in state.items()}, outputs[folds != NEVER]
+
+    def _delivered(self, trained: Trained) -> Model:
+        adapters, vertices = self.recipe.adapters, self.recipe.adapter_vertices
+        return Model.restore(self.backbone, adapters, vertices, self.head, trained.state)
+
+    def _score(self, held: Dataset, outputs: Tensor, calibration: Calibration) -> float | None:
+        if not len(held):
+            return None
+        return self.task.score(
+            self.metric, held.targets, calibration(outputs), calibration.thresholds
+        )

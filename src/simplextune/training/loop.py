@@ -1,0 +1,123 @@
+"""The one training loop, for every adapter and every task."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from simplextune.errors import TrainingError
+from simplextune.model import Model
+from simplextune.simplex import squared_cosine
+from simplextune.training.progress import progress_bar
+from simplextune.training.randomness import Randomness
+from simplextune.training.recipe import Recipe
+
+
+class Epoch(TypedDict):
+    """An epoch's mean training loss, and its score on held-out rows where that was measured."""
+
+    epoch: int
+    loss: float
+    validation_score: float | None
+
+
+@dataclass
+class Trained:
+    """The delivered tensors, and the epoch that they are from."""
+
+    state: dict[str, Tensor]
+    history: list[Epoch]
+    epoch: int
+
+
+def train(
+    model: Model,
+    n_rows: int,
+    loss_of: Callable[[np.ndarray], Tensor],
+    validate: Callable[[], float] | None,
+    recipe: Recipe,
+    random: Randomness,
+    verbose: bool | None = None,
+) -> Trained:
+    """Minimise `loss_of(rows)` over batches of rows. `validate` scores an epoch: higher wins."""
+    batches_per_epoch = math.ceil(n_rows / recipe.batch_size)
+    epochs = recipe.max_epochs
+    if recipe.max_steps is not None:
+        epochs = min(epochs, math.ceil(recipe.max_steps / batches_per_epoch))
+    steps = epochs * batches_per_epoch
+    warmup = round(recipe.warmup_share * steps)
+
+    parameters = [each for each in model.to(model.device).parameters() if each.requires_grad]
+    vertices = [each for each in parameters if len(each) == recipe.n_vertices > 1]
+    optimizer = torch.optim.AdamW(
+        parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer,
+        lambda step: min((step + 1) / (warmup + 1), (steps - step) / max(steps - warmup, 1)),
+    )
+
+    def step(rows: np.ndarray) -> Tensor:
+        loss = total = loss_of(rows)
+        if recipe.cosine_penalty and vertices:
+            pair = random.extras.choice(recipe.n_vertices, 2, replace=False).tolist()
+            total = loss + recipe.cosine_penalty * squared_cosine(vertices, *pair)
+        total.backward()
+        torch.nn.utils.clip_grad_norm_(parameters, recipe.max_gradient_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+        return loss.detach()
+
+    history: list[Epoch] = []
+    best: Trained | None = None
+    best_score = -math.inf
+    with random.dropout_for(model), progress_bar("Training", steps, verbose) as advance:
+        for epoch in range(1, epochs + 1):
+            model.set_training(recipe.backbone_dropout)
+            order, losses = random.rows.permutation(n_rows), []
+            for start in range(0, n_rows, recipe.batch_size):
+                with torch.enable_grad():
+                    losses.append(step(order[start : start + recipe.batch_size]))
+                advance(1)
+            model.eval()
+            loss = _finite(torch.stack(losses).mean().item(), recipe)
+            score = _finite(validate(), recipe) if validate else None
+            history.append({"epoch": epoch, "loss": loss, "validation_score": score})
+            if score is None or recipe.patience is None:
+                continue
+            if best is None or score > best_score:  # only a strict rise counts
+                best, best_score = Trained(model.delivered_state(), history, epoch), score
+            elif epoch - best.epoch >= recipe.patience:
+                break
+    trained = best or Trained(model.delivered_state(), history, epochs)
+    _finite(sum(tensor.sum().item() for tensor in trained.state.values()), recipe)
+    return trained
+
+
+def _finite(value: float, recipe: Recipe) -> float:
+    if not math.isfinite(value):
+        raise TrainingError(
+            f"Training diverged: the loss is not finite. Lower the learning rate ({recipe.rate:g})."
+        )
+    return value
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    """Turn running out of memory into an error that says what to change."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        signs = ("out of memory", "allocate memory", "not enough memory")
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
+            raise
+        raise TrainingError(
+            "Ran out of memory. Lower the maximum length or the batch size, "
+            "or choose a smaller backbone."
+        ) from None

@@ -1,0 +1,155 @@
+"""Everything about a fit that can vary, as data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field
+
+from simplextune.adapters import LoRA, Prefix, resolve_adapters
+from simplextune.adapters.base import Adapter
+from simplextune.backbones.conventions import Pooling
+from simplextune.errors import InputError
+from simplextune.settings import Count, NonNegative, Positive, Settings, Share
+
+
+@dataclass(repr=False, kw_only=True)
+class Recipe(Settings):
+    """The settings of a fit. Start from `Recipe.auto()` or `Recipe.paper()`.
+
+    The defaults of the constructor are the prefix paper's.
+
+    Parameters
+    ----------
+    backbone, adapter, n_vertices, max_epochs, batch_size, max_length
+        As in the estimators, whose own arguments win. Without `max_length`, a sentence encoder's
+        own length holds, and 256 for any other backbone.
+    presets : list of adapters
+        The settings that an adapter's name, such as "lora", stands for.
+    learning_rate : float or dict
+        One rate, or one for each kind of adapter. Kinds that train together take their lowest.
+    max_steps : int, optional
+        Training ends with the epoch in which it reaches this many steps.
+    warmup_share : float
+        The share of the steps over which the rate rises. It then falls to zero in a line.
+    weight_decay, max_gradient_norm : float
+        For AdamW, and for clipping.
+    label_smoothing : float
+        The share of each target that is spread over all classes, or over all words.
+    backbone_dropout : bool
+        Whether the backbone's own dropout is on while training.
+    pooling : {"pooler", "first", "mean", "max", "last"}, optional
+        How token states become one embedding. By default as a sentence encoder declares, else mean.
+    head : {"linear", "cosine"}
+        A linear head starts at random, and is trained. A cosine head reads embeddings of length
+        one, and starts from the frozen embeddings of the rows and of the labels' names.
+    head_dropout : float
+        Dropout on the head's input.
+    single_head, single_adapter : bool
+        Give the head, or the adapters, one vertex only.
+    draw_per_example, draw_per_layer : bool
+        Whether each example, and each layer, gets a point of its own.
+    cosine_penalty : float
+        The weight of cos^2 between one random pair of vertices, added to each step's loss.
+    hold_out_faces : bool
+        Learn from every row: each vertex holds a fold out, and scores it. With one vertex, a first
+        fit on a split gives the score, and a second fit the model.
+    validation_share : float
+        The share of the rows that a split holds out.
+    validation_repeats : int
+        How often stochastic validation repeats the held-out rows.
+    validate_on_centroid : bool
+        Score the held-out rows at the centroid, and not at random points.
+    validation_metric : str, optional
+        Classes: "accuracy" (the default), "macro_f1", "f1", "matthews". Several labels a row:
+        "micro_f1", "macro_f1", "accuracy". Numbers: "spearman", "pearson", "r2". Text: "loss".
+    patience : int, optional
+        Stop after this many epochs without a rise, and deliver the best epoch. With None, train to
+        the end and deliver the last.
+    calibrate : bool
+        Fit the probabilities, and the thresholds, to the held-out rows.
+    """
+
+    backbone: str = "google-bert/bert-base-cased"
+    adapter: str | Adapter | Sequence[str | Adapter] = "prefix"
+    presets: Sequence[Adapter] = ()
+    n_vertices: Annotated[int, Field(ge=1, le=64)] = 6
+    max_length: Annotated[int, Field(ge=4)] | None = 128
+
+    learning_rate: Positive | dict[str, Positive] = 5e-4
+    max_epochs: Count = 50
+    max_steps: Count | None = None
+    batch_size: Count = 16
+    warmup_share: Share = 0.0
+    weight_decay: NonNegative = 0.0
+    max_gradient_norm: Positive = 1.0
+    label_smoothing: Share = 0.0
+    backbone_dropout: bool = True
+
+    pooling: Pooling | None = "pooler"
+    head: Literal["linear", "cosine"] = "linear"
+    head_dropout: Share = 0.1
+
+    single_head: bool = False
+    single_adapter: bool = False
+    draw_per_example: bool = True
+    draw_per_layer: bool = True
+    cosine_penalty: NonNegative = 0.0
+
+    hold_out_faces: bool = False
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
+    validation_repeats: Count = 10
+    validate_on_centroid: bool = False
+    validation_metric: str | None = None
+    patience: Count | None = 10
+    calibrate: bool = False
+
+    @classmethod
+    def paper(cls, **changes: Any) -> Self:
+        """One fit as Falissard et al. (2023) make it, with some settings changed."""
+        return cls().checked(**changes)
+
+    @classmethod
+    def auto(cls, **changes: Any) -> Self:
+        """Our best settings for few rows, with some of them changed."""
+        return cls(
+            backbone="fast",
+            adapter="lora",
+            presets=(LoRA(alpha=16, targets="all"), Prefix(8, hidden_size=None)),
+            max_length=None,
+            learning_rate={"lora": 2e-3, "prefix": 2e-2},
+            max_epochs=12,
+            max_steps=600,
+            backbone_dropout=False,
+            pooling=None,
+            head="cosine",
+            head_dropout=0.0,
+            hold_out_faces=True,
+            validation_share=0.2,
+            validate_on_centroid=True,
+            patience=None,
+            calibrate=True,
+        ).checked(**changes)
+
+    @property
+    def adapters(self) -> list[Adapter]:
+        """The chosen adapters, each with its settings."""
+        return resolve_adapters(self.adapter, self.presets)
+
+    @property
+    def adapter_vertices(self) -> int:
+        return 1 if self.single_adapter else self.n_vertices
+
+    @property
+    def head_vertices(self) -> int:
+        return 1 if self.single_head else self.n_vertices
+
+    @property
+    def rate(self) -> float:
+        """The learning rate of the chosen adapters."""
+        if not isinstance(self.learning_rate, dict):
+            return self.learning_rate
+        kinds = [adapter.kind for adapter in self.adapters]
+        if missing := [kind for kind in kinds if kind not in self.learning_rate]:
+            raise InputError(f'learning_rate has no rate for "{missing[0]}". Add one.')
+        return min(self.learning_rate[kind] for kind in kinds)
