@@ -18,6 +18,7 @@ from simplextune.backbones.families import (
     matches,
     type_of,
 )
+from simplextune.backbones.products import GatedLowRank, suits_onednn
 from simplextune.backbones.scope import Scope
 from simplextune.settings import Count, Positive, Share
 from simplextune.simplex import mix
@@ -121,15 +122,16 @@ class LowRank(Update):
     def forward(self, states: Tensor, output: Tensor) -> Tensor:
         # To mix products is to scale each vertex's r hidden units by its weight.
         down, up = self.down.flatten(0, 1), self.up.flatten(0, 1)
+        weights = self.scope.weights_like(output, self.down, self.training, self.pack)
+        gates = (weights * self.scale).repeat_interleave(self.down.shape[1], dim=-1)
         if self.is_table:
             hidden = functional.embedding(states, down.T)
         else:
             states = self.scope.dropout(states, self.dropout if self.training else 0.0)
+            if self.scope.packs and suits_onednn(states) and not any(self.margins):
+                return GatedLowRank.apply(output, states, down, up, gates)
             hidden = functional.linear(states.to(down.dtype), down)
-        weights = self.scope.weights_like(hidden, self.down, self.training, self.pack)
-        weights = (weights * self.scale).to(hidden.dtype)
-        hidden = (hidden.unflatten(-1, self.down.shape[:2]) * weights[..., None]).flatten(-2)
-        update = hidden @ up
+        update = (hidden * gates.to(hidden.dtype)) @ up
         if any(self.margins):
             update = functional.pad(update, self.margins)
         return (output + update.view(output.shape)).to(output.dtype)

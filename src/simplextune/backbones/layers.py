@@ -2,45 +2,17 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
+from simplextune.backbones.products import linear
 from simplextune.backbones.scope import Scope
-
-# PyTorch sends float32 products to MKL, which leaves part of an AMD processor idle. It also ships
-# oneDNN, which does not.
-HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-)
-
-
-def _onednn_linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
-
-
-class _FrozenProduct(torch.autograd.Function):
-    """x W^T + b for a frozen W and b. The backward pass needs nothing of x."""
-
-    @staticmethod
-    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        context.weight = weight
-        return _onednn_linear(states, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return _onednn_linear(gradient, context.weight.T, None), None, None
 
 
 def frozen_linear(layer: Any, states: Tensor) -> Tensor:
     """The forward pass of an `nn.Linear` or a `Conv1D`."""
     weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-    if HAS_ONEDNN and states.is_cpu and states.dtype == torch.float32 and not weight.requires_grad:
-        return _FrozenProduct.apply(states, weight, layer.bias)
-    return functional.linear(states, weight, layer.bias)
+    return linear(states, weight, layer.bias)
 
 
 class Dropout(nn.Dropout):

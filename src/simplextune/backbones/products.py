@@ -1,0 +1,70 @@
+"""Matrix products, by the fastest library that PyTorch ships for the processor."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# PyTorch sends float32 products to MKL, which leaves half of an AMD processor idle. It also ships
+# oneDNN, which does not.
+HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+
+
+def suits_onednn(states: Tensor) -> bool:
+    """Whether oneDNN takes this tensor. `torch.backends.mkldnn.enabled = False` switches it off."""
+    usable = HAS_ONEDNN and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
+    return usable and states.is_cpu and states.dtype == torch.float32
+
+
+def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """x W^T + b. W may be a transposed view, at no cost."""
+    return torch.ops.mkldnn._linear_pointwise.default(states, weight, bias, "none", [], "")
+
+
+def _outer(thin: Tensor, wide: Tensor) -> Tensor:
+    """thin^T wide: the sum over all rows of their outer products."""
+    return _product(thin.flatten(0, -2).T.contiguous(), wide.flatten(0, -2).contiguous().T)
+
+
+class _Frozen(torch.autograd.Function):
+    """x W^T + b for a frozen W and b. The backward pass needs nothing of x."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.weight = weight
+        return _product(states, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return _product(gradient, context.weight.T), None, None
+
+
+def linear(states: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`functional.linear`, faster where the layer is frozen."""
+    if weight.requires_grad or not suits_onednn(states):
+        return functional.linear(states, weight, bias)
+    return (_Frozen.apply if states.requires_grad else _product)(states, weight, bias)
+
+
+class GatedLowRank(torch.autograd.Function):
+    """output + ((x A^T) * gates) B, for A (k, inputs), B (k, outputs) and constant gates."""
+
+    @staticmethod
+    def forward(
+        context: Any, output: Tensor, states: Tensor, down: Tensor, up: Tensor, gates: Tensor
+    ) -> Tensor:
+        hidden = _product(states, down).mul_(gates)
+        context.save_for_backward(states, hidden, down, up, gates)
+        return torch.ops.mkldnn._linear_pointwise.binary(hidden, output, up.T, None, "add")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        states, hidden, down, up, gates = context.saved_tensors
+        inner = _product(gradient, up).mul_(gates)
+        to_states = _product(inner, down.T) if context.needs_input_grad[1] else None
+        return gradient, to_states, _outer(inner, states), _outer(hidden, gradient), None
