@@ -59,7 +59,7 @@ class Estimator(BaseEstimator):
 
     def save(self, path: StrPath) -> None:
         """Write the model as a folder, whole or not at all. It replaces only a saved model."""
-        manifest = self._fitted.model_copy(update={"columns": self.columns_})
+        manifest = self._to_save()
         storage.check_destination(path)
         with atomic_folder(path) as folder:
             storage.write_files(folder, manifest.model_dump(mode="json"), self._tensors)
@@ -100,9 +100,7 @@ class Estimator(BaseEstimator):
         if backbone.purpose != purpose:
             backbone = load_backbone(backbone.checkpoint, self.device, self.dtype, purpose)
         length = recipe.max_length or backbone.conventions.max_length or DEFAULT_MAX_LENGTH
-        if (limit := backbone.length_limit) is not None:
-            prefixes = [each for each in recipe.adapters if isinstance(each, Prefix)]
-            limit -= sum(prefix.length for prefix in prefixes if prefix.shift_positions)
+        if (limit := positions_for_text(backbone, recipe)) is not None:
             if limit < (self.max_length or 4):
                 raise InputError(
                     f"This backbone has positions for {max(limit, 0)} tokens of text. "
@@ -119,20 +117,12 @@ class Estimator(BaseEstimator):
     def _from_arguments(cls, recipe: Recipe, arguments: dict[str, Any]) -> Self:
         return cls(recipe=recipe, **arguments)
 
-    @staticmethod
-    def _report_cut(cut: int, total: int, max_length: int | None) -> None:
-        if cut:
-            notify(
-                f"{cut:,} of {total:,} texts are longer than {max_length} tokens, and were cut. "
-                "Train with a higher maximum length to read more of them."
-            )
-
     # After training
 
     def _adopt(self, manifest: Manifest, tensors: dict[str, Tensor], backbone: Backbone) -> Self:
         """Become the fitted model that these describe. `fit` and `load` both end here."""
         for name in ("_centroid", "_simplex", "_baseline", "held_out_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._manifest, self._tensors = (
             manifest,
             {name: each.cpu() for name, each in tensors.items()},
@@ -144,6 +134,10 @@ class Estimator(BaseEstimator):
         score = manifest.validation.score
         self.validation_score_ = float("nan") if score is None else score
         return self
+
+    def _to_save(self) -> Manifest:
+        """The manifest, with what may have been set since the fit."""
+        return self._fitted.model_copy(update={"columns": self.columns_})
 
     def _check(self) -> None:
         """Raise unless the tensors are exactly those that the manifest describes."""
@@ -208,6 +202,23 @@ class Estimator(BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.target_tags.required = True
         return tags
+
+
+def report_cut(cut: int, total: int, max_length: int | None) -> None:
+    """Tell the user how many texts were cut, if any were."""
+    if cut:
+        notify(
+            f"{cut:,} of {total:,} texts are longer than {max_length} tokens, and were cut. "
+            "Train with a higher maximum length to read more of them."
+        )
+
+
+def positions_for_text(backbone: Backbone, recipe: Recipe) -> int | None:
+    """The backbone's positions, less those that a prefix takes. None where there is no limit."""
+    if backbone.length_limit is None:
+        return None
+    prefixes = [each for each in recipe.adapters if isinstance(each, Prefix)]
+    return backbone.length_limit - sum(each.length for each in prefixes if each.shift_positions)
 
 
 def purpose_of(manifest: Manifest) -> Purpose:

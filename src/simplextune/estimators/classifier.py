@@ -152,7 +152,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     @classmethod
     def _from_arguments(cls, recipe: Recipe, arguments: dict[str, Any]) -> Self:
         pairs = {name: dict(arguments[name]) for name in _BY_LABEL if type(arguments[name]) is list}
-        return cls(recipe=recipe, **arguments | pairs)
+        return super()._from_arguments(recipe, arguments | pairs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

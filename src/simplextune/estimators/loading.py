@@ -14,12 +14,13 @@ from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, InputError, SavedModelError
 from simplextune.estimators.base import Estimator, purpose_of
 from simplextune.estimators.classifier import TextClassifier
+from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.manifest import Manifest
 from simplextune.estimators.regressor import TextRegressor
 from simplextune.files import StrPath
 
 ESTIMATORS: dict[str, type[Estimator]] = {
-    each.type: each for each in (TextClassifier, TextRegressor)
+    each.type: each for each in (TextClassifier, TextRegressor, TextGenerator)
 }
 
 

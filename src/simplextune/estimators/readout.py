@@ -1,4 +1,4 @@
-"""What classifiers and regressors share: a fit with a head, and one pass that gives every answer."""
+"""What classifiers and regressors share: a fit with a head, and one pass for every answer."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.templates import check_template
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators import inputs
-from simplextune.estimators.base import Estimator
+from simplextune.estimators.base import Estimator, report_cut
 from simplextune.estimators.manifest import Manifest, Readout, Validation, text_hash
 from simplextune.estimators.reading import Reader
 from simplextune.estimators.targets import Labels, Scale
@@ -112,9 +112,7 @@ class ReadoutEstimator(Estimator):
         held = None
         if held_texts:
             held = Dataset(read(held_texts), held_codes, np.ones(len(held_texts)))
-        self._report_cut(
-            read.cut, (len(texts) + len(held_texts)) * (1 + head.compare), read.max_length
-        )
+        report_cut(read.cut, (len(texts) + len(held_texts)) * (1 + head.compare), read.max_length)
         _suggest_multilingual(backbone, texts)
 
         names = Names.of(backbone, phrases, head, pairs)
@@ -175,7 +173,7 @@ class ReadoutEstimator(Estimator):
         for chunk, embeddings, outputs in self._passes(texts, read, points, baseline):
             scores[chunk] += task.activate(calibration(outputs)).numpy() / len(points)
             distances[chunk] += distance(embeddings, self._tensors["landmarks"]) / len(points)
-        self._report_cut(read.cut, len(texts) * (1 + read.compare), read.max_length)
+        report_cut(read.cut, len(texts) * (1 + read.compare), read.max_length)
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         predictions = readout.targets.decode(task.decide(scores, calibration.thresholds), index)
         typical, far = readout.usual_distances
