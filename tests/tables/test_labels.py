@@ -52,7 +52,7 @@ def test_column_that_is_not_labels_is_named_as_such(pattern, kind):
 
 
 def test_too_many_classes_are_refused():
-    with pytest.raises(InputError, match="2,500 different labels, and the limit is 2,000"):
+    with pytest.raises(InputError, match="2,500 different labels, and the limit is 1,000"):
         examples(labelled(*[f"c{i // 2}" for i in range(5000)]))
 
 
@@ -68,7 +68,7 @@ def test_too_many_classes_are_refused():
     ],
 )
 def test_task_follows_the_labels(cells, task):
-    assert guess_task(labelled(*cells), ["label"]) == task
+    assert guess_task([labelled(*cells)], ["label"]) == task
 
 
 @pytest.mark.parametrize(

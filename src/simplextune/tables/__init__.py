@@ -4,7 +4,7 @@ To train or evaluate::
 
     tables = [read_table(path, sheet=sheet, encoding=encoding) for path in paths]
     text, label = choose_columns(tables[0], text=named_text, label=named_label)
-    examples = labelled_examples(tables, text, label, task or guess_task(tables[0], label))
+    examples = labelled_examples(tables, text, label, task or guess_task(tables, label))
     model.fit(examples.texts, examples.labels)
 
 To predict, in memory that does not grow with the file::
@@ -21,23 +21,22 @@ raise `InputError` or `OutputError`, and whatever is skipped or merged gets a no
 """
 
 from simplextune.tables.cells import is_blank
-from simplextune.tables.columns import choose_columns, choose_text_columns, text_pairs, texts
-from simplextune.tables.examples import (
-    FILLED_BY_MODEL,
-    SOURCE_COLUMN,
-    Examples,
-    guess_task,
-    labelled_examples,
+from simplextune.tables.columns import (
+    choose_columns,
+    choose_text_columns,
+    model_inputs,
+    text_pairs,
+    texts,
 )
-from simplextune.tables.labels import class_labels, join_labels, label_sets
+from simplextune.tables.descriptions import read_descriptions
+from simplextune.tables.examples import Examples, guess_task, labelled_examples
+from simplextune.tables.labels import class_labels, join_labels, label_sets, typed_classes
 from simplextune.tables.numeric import numbers
 from simplextune.tables.reading import read_chunks, read_table
 from simplextune.tables.table import Table
 from simplextune.tables.writing import check_output, table_writer, write_table
 
 __all__ = [
-    "FILLED_BY_MODEL",
-    "SOURCE_COLUMN",
     "Examples",
     "Table",
     "check_output",
@@ -49,11 +48,14 @@ __all__ = [
     "join_labels",
     "label_sets",
     "labelled_examples",
+    "model_inputs",
     "numbers",
     "read_chunks",
+    "read_descriptions",
     "read_table",
     "table_writer",
     "text_pairs",
     "texts",
+    "typed_classes",
     "write_table",
 ]

@@ -8,6 +8,8 @@ from simplextune.tables.cells import clean, fold, quote
 from simplextune.tables.names import ADDED_NAME, ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
 from simplextune.tables.table import Table
 
+Text = str | tuple[str, str]
+
 _SAMPLE = 1000
 
 
@@ -98,3 +100,10 @@ def text_pairs(table: Table, columns: Sequence[str], pair: str) -> list[tuple[st
     """Each row's text and second text. Either may be ""."""
     seconds = texts(table, [table.find(pair, "--text-pair")])
     return list(zip(texts(table, columns), seconds, strict=True))
+
+
+def model_inputs(table: Table, columns: Sequence[str], pair: str | None) -> list[Text | None]:
+    """Each row's text or pair of texts, or None where one is missing."""
+    if pair:
+        return [both if all(both) else None for both in text_pairs(table, columns, pair)]
+    return [text or None for text in texts(table, columns)]

@@ -6,16 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.cells import count, fold, listing, quote
-from simplextune.tables.columns import text_pairs, texts
+from simplextune.tables import sources
+from simplextune.tables.cells import count, listing, quote
+from simplextune.tables.columns import Text, model_inputs, texts
 from simplextune.tables.labels import check_class_count, check_classes, class_labels, label_sets
 from simplextune.tables.numeric import looks_numeric, numbers
 from simplextune.tables.table import Table
-
-SOURCE_COLUMN = "label_source"
-FILLED_BY_MODEL = "model"
-
-Text = str | tuple[str, str]
 
 
 @dataclass
@@ -26,13 +22,18 @@ class Examples:
     labels: list[Any] = field(default_factory=list)
     places: list[str] = field(default_factory=list)
     unlabelled: list[Text] = field(default_factory=list)
+    from_first_table: int = 0  # The texts are in the order of their tables.
 
 
-def guess_task(table: Table, label: Sequence[str]) -> str:
+def guess_task(tables: Sequence[Table], label: Sequence[str]) -> str:
     """Several columns are "multilabel", fractions are "regress" and the rest is "classify"."""
-    if len(label) > 1 or any(isinstance(cell, list) for cell in table.column(label[0])):
+    cells: list[Any] = []
+    for table in tables:
+        own = table.take(_persons_rows(table, label))
+        cells += own.column(own.find(label[0], "--label"))
+    if len(label) > 1 or any(isinstance(cell, list) for cell in cells):
         return "multilabel"
-    return "regress" if looks_numeric(table, label[0]) else "classify"
+    return "regress" if looks_numeric(cells) else "classify"
 
 
 def labelled_examples(
@@ -54,9 +55,10 @@ def labelled_examples(
         raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
     known = dict.fromkeys(() if classes is None else classes)
     rows: list[tuple[Text, Any, str]] = []
+    first: list[tuple[Text, Any, str]] = []
     unlabelled: list[Text] = []
     for table in tables:
-        inputs: Sequence[Text] = text_pairs(table, text, pair) if pair else texts(table, text)
+        inputs = model_inputs(table, text, pair)
         labels = _persons_labels(table, label, task, list(known))
         if task == "classify":
             known.update(dict.fromkeys(name for name in labels if name is not None))
@@ -66,16 +68,16 @@ def labelled_examples(
             known.update(dict.fromkeys(name for names in labels for name in names or ()))
         check_class_count(table, label[0], len(known))
 
-        usable = [all(x) if pair else bool(x) for x in inputs]
-        if empty := [index for index, has_text in enumerate(usable) if not has_text]:
+        if empty := [index for index, x in enumerate(inputs) if x is None]:
             notify(f"Skipped {count(len(empty), 'row')} with no text: {table.where(*empty)}.")
         new = []
         for index, (x, y) in enumerate(zip(inputs, labels, strict=True)):
-            if usable[index] and y is None:
+            if x is not None and y is None:
                 unlabelled.append(x)
-            elif usable[index]:
+            elif x is not None:
                 new.append((x, y, table.where(index)))
         rows = _not_superseded(rows, new, table.name) + new
+        first = new if table is tables[0] else first
 
     if not rows:
         raise InputError(
@@ -88,20 +90,22 @@ def labelled_examples(
         _report_lone_classes(rows)
     labelled = {x for x, _, _ in rows}
     xs, ys, places = map(list, zip(*rows, strict=True))
-    return Examples(xs, ys, places, [x for x in unlabelled if x not in labelled])
+    from_first = len({id(row) for row in first}.intersection(map(id, rows)))
+    return Examples(xs, ys, places, [x for x in unlabelled if x not in labelled], from_first)
+
+
+def _persons_rows(table: Table, label: Sequence[str]) -> list[int]:
+    return [row for row, filled in enumerate(sources.filled_by_model(table, label)) if not filled]
 
 
 def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[str]) -> list[Any]:
     """Each row's label, or None where it has none or a model filled it in."""
-    kept: Sequence[int] = range(len(table))
-    if table.matching(SOURCE_COLUMN):
-        sources = table.column(SOURCE_COLUMN)
-        kept = [index for index in kept if fold(sources[index]) != FILLED_BY_MODEL]
-        if filled := len(table) - len(kept):
-            notify(
-                f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
-                f"To use one that you have checked, clear its {SOURCE_COLUMN} cell."
-            )
+    kept = _persons_rows(table, label)
+    if filled := len(table) - len(kept):
+        notify(
+            f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
+            f"To use one that you have checked, clear its {sources.COLUMN} cell."
+        )
     own = table.take(kept)
     labels: Sequence[Any]
     if task == "classify":

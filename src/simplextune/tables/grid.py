@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from simplextune.errors import InputError, notify
@@ -68,9 +69,10 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
     names = top[start][1]
     used = set(filled(names))
     repeats: list[int] = []
-    last = top[start]
+    last, rows = top[start], 0
     for last in islice(records(), start + 1, None):
         line, cells = last
+        rows += 1
         used.update(p for p, cell in enumerate(cells) if p not in used and not is_blank(cell))
         if cells == names and len(used) > 1:
             repeats.append(line)
@@ -96,4 +98,5 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
             if line not in skipped:
                 yield line, pick(cells)
 
+    origin = replace(origin, rows=rows - len(repeats))
     return Source(origin, [spell(name) for name in pick(names)], body)

@@ -1,5 +1,6 @@
 """Labels as people type them: one class a row, several in a cell, or a 0/1 column for each."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -46,6 +47,20 @@ def label_sets(
         None if row is None else list(dict.fromkeys(map(spelling.__getitem__, row)))
         for row in typed
     ]
+
+
+def typed_classes(table: Table, column: str) -> dict[str, Cell]:
+    """Each class that the file holds as a number or a truth value, and its cell."""
+    return {
+        _as_label(cell): cell
+        for cell in table.column(column)
+        if isinstance(cell, int | float) and math.isfinite(cell)
+    }
+
+
+def is_marked(cell: Cell) -> bool:
+    """Whether a cell of a 0/1 column says that its label applies."""
+    return label_key(cell) in _YES
 
 
 def join_labels(labels: Sequence[str]) -> str:
@@ -105,18 +120,18 @@ def _as_label(cell: Cell) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else spell(cell)
 
 
-def _key(label: str) -> str:
+def label_key(label: Cell) -> str:
     """Also 1.0 is 1, as pandas saves it in a column with blanks, and "Billing." is "billing"."""
-    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(label))
+    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(_as_label(label)))
 
 
 def _one_spelling(table: Table, labels: list[str], known: Iterable[str]) -> dict[str, str]:
     """Map each label as typed to the spelling that stands for it."""
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     for label, rows in Counter(labels).items():
-        variants[_key(label)][label] = rows
+        variants[label_key(label)][label] = rows
     known = list(known)
-    preferred = {_key(label): label for label in known}
+    preferred = {label_key(label): label for label in known}
     spelling, merges = {}, []
     for key, typed in variants.items():
         commonest = max(typed, key=lambda label: (typed[label], label == fold(label)))
@@ -152,7 +167,7 @@ def _marked(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
         for index, cell in enumerate(table.column(table.find(name, "--label"))):
             if is_blank(cell):
                 continue
-            mark = _key(_as_label(cell))
+            mark = label_key(cell)
             if mark not in _YES and mark not in _NO:
                 raise InputError(
                     f"{table.where(index)}: the column {quote(name)} holds {quote(cell)}. With "

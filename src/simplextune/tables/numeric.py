@@ -25,9 +25,9 @@ class _Readings:
     unit: str = ""
 
 
-def looks_numeric(table: Table, column: str) -> bool:
+def looks_numeric(column: list[Cell]) -> bool:
     """Whether the column holds quantities rather than classes. Whole numbers are classes."""
-    cells = [cell for cell in table.column(column) if not _is_missing(cell)]
+    cells = [cell for cell in column if not _is_missing(cell)]
     readings = [values for cell in cells if (values := _read(cell).values)]
     fractional = any(not value.is_integer() for values in readings for value in values.values())
     # A few cells that are not numbers are slips, for `numbers` to point at.

@@ -4,7 +4,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -38,8 +38,8 @@ def read_table(path: StrPath, *, sheet: str | None = None, encoding: str | None 
 
 
 def read_chunks(
-    path: StrPath, *, sheet: str | None = None, encoding: str | None = None, rows: int = 2048
-) -> Iterator[Table]:
+    path: StrPath, *, sheet: str | None = None, encoding: str | None = None, rows: int = 1024
+) -> Generator[Table, None, None]:
     """Read a file `rows` rows at a time. There is always a first chunk, if only an empty one."""
     with _opened(path, sheet, encoding) as source:
         records = _checked(source)

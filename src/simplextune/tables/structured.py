@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,7 @@ def _unwrap(document: Any, name: str) -> list[Any]:
 
 def _objects(origin: Origin, objects: Callable[[], Iterator[tuple[int, Any]]]) -> Source:
     keys: dict[str, None] = {}
+    rows = 0
     for number, record in objects():
         if not isinstance(record, dict):
             raise InputError(
@@ -92,18 +94,19 @@ def _objects(origin: Origin, objects: Callable[[], Iterator[tuple[int, Any]]]) -
             )
         keys.update(dict.fromkeys(record))
         origin.check_width(len(keys))
+        rows += 1
     if not keys:
         raise InputError(f"{origin.name} is empty. It needs an object for each text.")
 
     def records() -> Iterator[Record]:
         return ((number, [record.get(key) for key in keys]) for number, record in objects())
 
-    return Source(origin, list(keys), records)
+    return Source(replace(origin, rows=rows), list(keys), records)
 
 
 def read_parquet(path: Path, name: str) -> Source:
     with _parquet(path, name) as file:
-        schema = file.schema_arrow
+        schema, n_rows = file.schema_arrow, file.metadata.num_rows
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         if any(group.total_byte_size > MAX_UNPACKED_BYTES for group in groups):
             raise InputError(
@@ -111,7 +114,7 @@ def read_parquet(path: Path, name: str) -> Source:
                 "which is the limit. Write the file again with a smaller row_group_size."
             )
     types = dict(zip(unique_names(schema.names), schema.types, strict=True))
-    origin = Origin(name, unit="row", arrow_types=types)
+    origin = Origin(name, unit="row", rows=n_rows, arrow_types=types)
     origin.check_width(len(schema))
 
     def rows() -> Iterator[list[Any]]:

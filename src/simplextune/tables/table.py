@@ -20,6 +20,7 @@ class Origin:
     unit: str = "line"  # What the file's rows are counted in: "line", "row" or "record".
     delimiter: str | None = None
     sheet: str | None = None
+    rows: int = 0  # In the whole file, of which a table may be one chunk.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
 
     def where(self, *lines: int) -> str:
@@ -104,6 +105,11 @@ class Table:
             number += 1
             free = f"{name}_{number}"
         return free
+
+    def with_blank_columns(self, names: Iterable[str]) -> Self:
+        """The table with an empty column for each name that it lacks."""
+        absent = {name: [None] * len(self) for name in names if name not in self.columns}
+        return self.with_columns(absent) if absent else self
 
     def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> Self:
         """A copy with these columns added on the right. One that exists is replaced in place."""

@@ -1,0 +1,25 @@
+"""The command line: `app` declares the commands, and each has a module that does its work."""
+
+from collections.abc import Sequence
+
+from simplextune.cli.terminal import notices, say
+from simplextune.errors import SimplextuneError
+
+__all__ = ["main"]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        from simplextune.cli.app import app
+
+        with notices():
+            app(arguments, prog_name="simplextune")
+    except SystemExit as end:  # How Typer ends, also after Ctrl-C and on a closed pipe.
+        return int(end.code or 0)
+    except SimplextuneError as error:
+        say(f"Error: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,191 @@
+"""The commands and their arguments. Each imports its work when it runs, so that help is quick."""
+
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from simplextune.cli import options
+from simplextune.cli.options import Reading
+from simplextune.cli.terminal import show
+
+app = Typer(
+    help="Train a text model on a few labelled rows, and label the rest.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.command()
+def train(
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA...",
+            help=f"{options.FORMATS} files. For the same text, a later file's label wins.",
+        ),
+    ],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="MODEL", help="The folder to save the model in.")
+    ],
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    task: Annotated[
+        options.Task | None, Option(help="What to learn. Without it, as the labels suggest.")
+    ] = None,
+    validation: Annotated[
+        str | None, Option(metavar="FILE", help="Rows to score on, in place of held-out ones.")
+    ] = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="ID", help="fast, accurate, multilingual, a Hub id or a local folder."),
+    ] = None,
+    adapter: Annotated[
+        str | None, Option(metavar="NAME", help="Such as lora, prefix or lora+prefix.")
+    ] = None,
+    vertices: Annotated[
+        int | None, Option(metavar="N", min=1, help="The simplex's size. 1 is ordinary tuning.")
+    ] = None,
+    recipe: Annotated[
+        options.RecipeName | None, Option(help="Our best settings, or the prefix paper's.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="The same seed gives the same model.")
+    ] = None,
+    label_descriptions: Annotated[
+        str | None, Option(metavar="FILE", help="Each label, with a phrase in plain words.")
+    ] = None,
+    template: Annotated[
+        str | None,
+        Option(metavar="TEXT", help='Classify by filling a blank: "{text} It was {mask}."'),
+    ] = None,
+    class_weight: Annotated[
+        options.ClassWeight | None, Option(help="Weigh rare classes as much as common ones.")
+    ] = None,
+    max_length: Annotated[
+        int | None, Option(metavar="N", help="The number of tokens at which a text is cut.")
+    ] = None,
+    device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Train a model on the labelled rows of DATA."""
+    from simplextune.cli.train import run
+
+    arguments = {
+        "backbone": backbone,
+        "adapter": adapter,
+        "n_vertices": vertices,
+        "recipe": recipe and recipe.value,
+        "random_state": seed,
+        "label_descriptions": label_descriptions,
+        "template": template,
+        "class_weight": class_weight and class_weight.value,
+        "max_length": max_length,
+        "device": device,
+    }
+    typed = {name: value for name, value in arguments.items() if value is not None}
+    reading = Reading(text, pair, label, sheet, encoding)
+    run(data, reading, output, task and task.value, validation, typed)
+
+
+@app.command()
+def predict(
+    model: options.Model,
+    data: options.Data,
+    output: options.Output = None,
+    fill: Annotated[
+        bool, Option("--fill", help="Also fill the label column's blanks, and add label_source.")
+    ] = False,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each label's probability.")
+    ] = False,
+    min_confidence: Annotated[
+        float | None,
+        Option(metavar="P", min=0, max=1, help="Leave less confident predictions blank."),
+    ] = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write every row of DATA with its prediction."""
+    from simplextune.cli.destination import Destination
+    from simplextune.cli.predict import run
+
+    reading = Reading(text, pair, label, sheet, encoding)
+    destination = Destination.checked(output, data, force, verbatim)
+    run(model, data, reading, destination, fill, probabilities, min_confidence)
+
+
+@app.command()
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    as_json: options.Json = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Score a model on the labelled rows of DATA."""
+    from simplextune.cli.evaluate import run
+
+    run(model, data, Reading(text, pair, label, sheet, encoding), as_json)
+
+
+@app.command()
+def suggest(
+    model: options.Model,
+    data: options.Data,
+    count: Annotated[int, Option("-n", metavar="N", min=1, help="How many rows to pick.")] = 20,
+    output: options.Output = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Pick the rows of DATA that are most worth labelling next."""
+    from simplextune.cli.destination import Destination
+    from simplextune.cli.suggest import run
+
+    reading = Reading(text, pair, label, sheet, encoding)
+    run(model, data, reading, Destination.checked(output, data, force, verbatim), count)
+
+
+@app.command()
+def inspect(model: options.Model, as_json: options.Json = False) -> None:
+    """Describe a saved model or adapter."""
+    from simplextune.cli.inspect import run
+
+    run(model, as_json)
+
+
+@app.command()
+def export(
+    model: options.Model,
+    to: Annotated[options.ExportFormat, Option(help="The format to write.")],
+    output: Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    rank: Annotated[
+        int | None, Option(metavar="N", min=1, help="Reduce the centroid's LoRA to this rank.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise an ONNX model to 8 bits.")] = False,
+) -> None:
+    """Write a model in a format that other tools read."""
+    from simplextune.files import check_writable
+
+    check_writable(output, folder=True)
+    from simplextune.export import export
+
+    for line in export(model, to.value, output, rank=rank, int8=int8):
+        show(line)

@@ -1,0 +1,78 @@
+"""The arguments that several commands share. Each is None, or off, unless the user typed it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class Task(StrEnum):
+    classify = "classify"
+    multilabel = "multilabel"
+    regress = "regress"
+    generate = "generate"
+
+
+class RecipeName(StrEnum):
+    auto = "auto"
+    paper = "paper"
+
+
+class ClassWeight(StrEnum):
+    balanced = "balanced"
+
+
+class ExportFormat(StrEnum):
+    peft = "peft"
+    merged = "merged"
+    onnx = "onnx"
+    bundle = "bundle"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about how to read DATA."""
+
+    text: list[str] | None
+    pair: str | None
+    label: list[str] | None
+    sheet: str | None
+    encoding: str | None
+
+
+FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"
+
+Model = Annotated[str, Argument(metavar="MODEL", help="The folder of a saved model.")]
+Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]
+Text = Annotated[
+    list[str] | None,
+    Option("--text", metavar="COL", help="The text column. Repeat it to join several."),
+]
+Pair = Annotated[
+    str | None, Option("--text-pair", metavar="COL", help="The second text of each pair.")
+]
+Label = Annotated[
+    list[str] | None,
+    Option("--label", metavar="COL", help="The label column. Repeat it for 0/1 columns."),
+]
+Sheet = Annotated[
+    str | None, Option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251.")
+]
+Output = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="The file to write, in the format of its extension. Without it, CSV on stdout.",
+    ),
+]
+Force = Annotated[bool, Option("--force", help="Replace FILE if it exists.")]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Put no apostrophe before CSV cells that look like formulas.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

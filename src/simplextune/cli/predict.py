@@ -1,0 +1,79 @@
+"""`simplextune predict`."""
+
+from collections import Counter
+from contextlib import closing
+from itertools import chain
+
+import simplextune
+from simplextune.cli import columns
+from simplextune.cli.destination import Destination
+from simplextune.cli.options import Reading
+from simplextune.cli.terminal import say, summed_notices
+from simplextune.errors import InputError
+from simplextune.tables import model_inputs, read_chunks
+from simplextune.tables.cells import count
+
+
+def run(
+    model_path: str,
+    path: str,
+    reading: Reading,
+    destination: Destination,
+    fill: bool,
+    probabilities: bool,
+    min_confidence: float | None,
+) -> None:
+    """Read, predict and write a chunk at a time, so that memory does not grow with the file."""
+    with closing(read_chunks(path, sheet=reading.sheet, encoding=reading.encoding)) as chunks:
+        first = next(chunks)
+
+        # Only now is torch imported, so that a fault in the file is reported at once.
+        from simplextune.cli.answers import AddedColumns, answer, task_of
+        from simplextune.cli.filling import filled
+        from simplextune.training.progress import progress_bar
+
+        model = simplextune.load(model_path).set_params(verbose=False)
+        task = task_of(model._fitted)
+        if task in ("regress", "generate") and (probabilities or min_confidence is not None):
+            flag = "--probabilities" if probabilities else "--min-confidence"
+            raise InputError(f"{flag} is for classes, and this model's task is {task}.")
+        chosen = columns.for_model(first, reading, model)
+        if fill:
+            chosen = columns.to_label(first, chosen, task)
+        added = AddedColumns(first, model._fitted, chosen.typed_classes, probabilities)
+
+        tally: Counter[str] = Counter()
+        bar = progress_bar(
+            "Predicting", first.origin.rows, False if destination.is_screen else None
+        )
+        with summed_notices(), destination.open() as write, bar as advance:
+            for chunk in chain([first], chunks):
+                texts = model_inputs(chunk, chosen.text, chosen.pair)
+                answers = answer(model, texts)
+                tally.update(rows=len(chunk), empty=texts.count(None))
+                for each in answers:
+                    tally["unfamiliar"] += each.unfamiliar
+                    if each.confidence is not None and each.confidence < (min_confidence or 0):
+                        tally["doubtful"] += 1
+                        each.label = None
+                if fill:
+                    chunk = filled(chunk, chosen, texts, answers, tally)
+                write(chunk.with_columns(added.cells(answers)))
+                advance(len(chunk))
+    _summarise(tally, destination, fill, task)
+
+
+def _summarise(tally: Counter[str], destination: Destination, fill: bool, task: str) -> None:
+    say(f"Wrote {count(tally['rows'], 'row')} to {destination.name}.")
+    if tally["empty"]:
+        say(f"{count(tally['empty'], 'row')} had no text, and got no prediction.")
+    if tally["doubtful"]:
+        say(f"Left {count(tally['doubtful'], 'prediction')} blank, for too low a confidence.")
+    if fill:
+        carried = f", copied {tally['carried']:,} from your later files" if tally["carried"] else ""
+        say(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
+    if task != "generate" and (scored := tally["rows"] - tally["empty"]):
+        say(
+            f"{tally['unfamiliar'] / scored:.0%} of the rows ({tally['unfamiliar']:,}) look unlike "
+            "anything that the model was trained on. About 5% is usual."
+        )

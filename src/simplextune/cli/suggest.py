@@ -1,0 +1,59 @@
+"""`simplextune suggest`."""
+
+import warnings
+from typing import Any
+
+import simplextune
+from simplextune.cli import columns
+from simplextune.cli.columns import Columns
+from simplextune.cli.destination import Destination
+from simplextune.cli.options import Reading
+from simplextune.cli.terminal import say
+from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.tables import Table, model_inputs, read_table, sources
+from simplextune.tables.cells import count, listing, quote
+
+
+def run(model_path: str, path: str, reading: Reading, destination: Destination, most: int) -> None:
+    """Write the rows to label next, with their label cells empty."""
+    table = read_table(path, sheet=reading.sheet, encoding=reading.encoding)
+
+    # Only now is torch imported, so that a fault in the file is reported at once.
+    from simplextune.cli.answers import AddedColumns, answer, task_of
+    from simplextune.estimators.suggesting import suggest
+
+    model = simplextune.load(model_path)
+    if (task := task_of(model._fitted)) == "generate":
+        raise InputError("suggest needs a model of classes or numbers, and this one writes text.")
+    chosen = columns.to_label(table, columns.for_model(table, reading, model), task)
+    table = table.with_blank_columns(chosen.label)
+    texts = model_inputs(table, chosen.text, chosen.pair)
+    open_rows = _open_rows(table, chosen, texts)
+    places = suggest(model, [texts[row] for row in open_rows], most) if open_rows else []
+    if not places:
+        raise InputError(
+            f"Every text of {table.name} has a label or was trained on, so there is nothing to "
+            "suggest. Give a file with rows that are not labelled."
+        )
+    rows = [open_rows[place] for place in places]
+    with warnings.catch_warnings(action="ignore", category=SimplextuneWarning):  # Said above.
+        answers = answer(model, [texts[row] for row in rows])
+
+    # A label that still said "model" beside it would be ignored in training.
+    cleared = [*chosen.label, *table.matching(sources.COLUMN)]
+    picks = table.take(rows).with_columns({name: [None] * len(rows) for name in cleared})
+    added = AddedColumns(picks, model._fitted, chosen.typed_classes, probabilities=False)
+    with destination.open() as write:
+        write(picks.with_columns(added.cells(answers)))
+    say(
+        f"Wrote {count(len(rows), 'row')} to {destination.name}. Fill in "
+        f"{listing(map(quote, chosen.label))}, and train again with this file after the others."
+    )
+    say("These rows are harder than the rest, so with them the validation score will read low.")
+
+
+def _open_rows(table: Table, chosen: Columns, texts: list[Any]) -> list[int]:
+    """The rows with a text that no person has labelled, in that row or in another."""
+    by_person = sources.labelled_by_person(table, chosen.label)
+    settled = {None, *(text for text, done in zip(texts, by_person, strict=True) if done)}
+    return [row for row, text in enumerate(texts) if text not in settled]

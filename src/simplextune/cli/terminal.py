@@ -1,0 +1,94 @@
+"""All printing. Results go to stdout, the rest to stderr, and no text can steer the terminal."""
+
+import io
+import json
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from simplextune.errors import OutputError, SimplextuneWarning, notify
+
+# Control characters but for the tab and the line feed, and the marks that reorder a line.
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COUNTED = re.compile(r"([\d,]+) of [\d,]+ (.+)")
+
+
+def harmless(text: str) -> str:
+    """The text with its control characters spelled out."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(message: str) -> None:
+    print(harmless(message), file=sys.stderr)
+
+
+class Results(io.TextIOBase):
+    """Stdout. A file or a pipe gets the text exactly, as UTF-8, whatever the locale."""
+
+    def write(self, text: str) -> int:
+        try:
+            if sys.stdout.isatty():
+                sys.stdout.write(harmless(text))
+            else:
+                sys.stdout.buffer.write(text.encode())
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise OutputError(f"Cannot write to standard output: {error.strerror}.") from error
+        return len(text)
+
+
+def show(line: str = "") -> None:
+    Results().write(harmless(line) + "\n")
+
+
+def show_json(value: Any) -> None:
+    show(json.dumps(value, indent=2))
+
+
+def show_table(rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns. Lines are never wrapped, so that a path can be copied or searched for."""
+    from rich.cells import cell_len
+
+    table = [[harmless(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths, strict=True))
+        show("  ".join(padded).rstrip())
+
+
+@contextmanager
+def notices() -> Iterator[None]:
+    """Print each notice once, as a plain line."""
+    said = set()
+
+    def print_notice(message: Warning | str, category: type[Warning], *place: Any) -> None:
+        if not issubclass(category, SimplextuneWarning):
+            print_warning(message, category, *place)
+        elif str(message) not in said:
+            said.add(str(message))
+            say(str(message))
+
+    with warnings.catch_warnings(action="always", category=SimplextuneWarning):
+        print_warning, warnings.showwarning = warnings.showwarning, print_notice  # type: ignore[assignment]
+        yield
+
+
+@contextmanager
+def summed_notices() -> Iterator[None]:
+    """Hold notices back to the end, and add up those of the form "3 of 1,024 texts ..."."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    sums: Counter[str] = Counter()
+    for each in caught:
+        if counted := _COUNTED.fullmatch(str(each.message)):
+            sums[counted[2]] += int(counted[1].replace(",", ""))
+        else:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+    for rest, total in sums.items():
+        notify(f"{total:,} {rest}")

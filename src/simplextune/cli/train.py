@@ -1,0 +1,119 @@
+"""`simplextune train`."""
+
+import time
+from collections import Counter
+from typing import Any
+
+import simplextune
+from simplextune.cli import columns
+from simplextune.cli.columns import Columns
+from simplextune.cli.options import Reading
+from simplextune.cli.terminal import show_table
+from simplextune.cli.wording import validation_line
+from simplextune.errors import InputError
+from simplextune.files import check_writable
+from simplextune.tables import (
+    Examples,
+    Table,
+    guess_task,
+    labelled_examples,
+    read_descriptions,
+    read_table,
+    typed_classes,
+)
+from simplextune.tables.cells import listing, quote
+
+_ESTIMATORS = {
+    "classify": "TextClassifier",
+    "multilabel": "TextClassifier",
+    "regress": "TextRegressor",
+    "generate": "TextGenerator",
+}
+_FOR_CLASSES = ("class_weight", "label_descriptions", "template")
+
+
+def run(
+    paths: list[str],
+    reading: Reading,
+    output: str,
+    task: str | None,
+    validation: str | None,
+    arguments: dict[str, Any],
+) -> None:
+    """Train and save. `arguments` are the estimator's, but `label_descriptions` is a path."""
+    start = time.monotonic()
+    check_writable(output, folder=True)
+    tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
+    chosen = columns.for_training(tables[0], reading)
+    task = task or guess_task(tables, chosen.label)
+    _check_arguments(task, arguments)
+    examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)
+    classes = _count_classes(examples, task, chosen)
+    extras: dict[str, Any] = {} if task == "generate" else {"unlabeled": examples.unlabelled}
+    if validation is not None:
+        table = read_table(validation, sheet=reading.sheet, encoding=reading.encoding)
+        held = labelled_examples(
+            [table], chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
+        )
+        extras["validation"] = (held.texts, held.labels)
+    if (path := arguments.get("label_descriptions")) is not None:
+        arguments = arguments | {"label_descriptions": read_descriptions(path, list(classes))}
+
+    # Only now is torch imported, so that a fault in the files is reported at once.
+    from simplextune.storage import check_destination
+
+    check_destination(output)
+    model = getattr(simplextune, _ESTIMATORS[task])(**arguments)
+    model.fit(examples.texts, examples.labels, **extras)
+    model.columns_ = _to_remember(chosen, tables, examples, task).model_dump(exclude_defaults=True)
+    model.save(output)
+    _summarise(model, examples, classes, time.monotonic() - start, output)
+
+
+def _check_arguments(task: str, arguments: dict[str, Any]) -> None:
+    for name in _FOR_CLASSES:
+        if name in arguments and task not in ("classify", "multilabel"):
+            raise InputError(
+                f"--{name.replace('_', '-')} is for classes, and the task is {task}. "
+                "Leave it out, or use --task classify."
+            )
+
+
+def _count_classes(examples: Examples, task: str, chosen: Columns) -> Counter[str]:
+    if task == "multilabel":
+        return Counter(name for names in examples.labels for name in names)
+    classes = Counter(examples.labels if task == "classify" else ())
+    if len(classes) == 1:
+        raise InputError(
+            f"Every labelled row has {quote(examples.labels[0])} in the column "
+            f"{quote(chosen.label[0])}. Label rows of at least two classes, or choose another "
+            "column with --label."
+        )
+    return classes
+
+
+def _to_remember(chosen: Columns, tables: list[Table], examples: Examples, task: str) -> Columns:
+    from simplextune.estimators.manifest import text_hash
+
+    if task == "classify":
+        chosen.typed_classes = typed_classes(tables[0], chosen.label[0])
+    if task != "generate":  # Its targets are training text, which a saved model never holds.
+        rows = list(zip(examples.texts, examples.labels, strict=True))[examples.from_first_table :]
+        chosen.later_labels = {text_hash(text): label for text, label in rows}
+    return chosen
+
+
+def _summarise(
+    model: Any, examples: Examples, classes: Counter[str], seconds: float, output: str
+) -> None:
+    rows = f"{len(examples.texts):,} labelled"
+    if examples.unlabelled:
+        rows += f", {len(examples.unlabelled):,} not labelled"
+    summary = {"Rows": rows}
+    if classes:
+        sizes = (f"{name} ({size:,})" for name, size in classes.most_common())
+        summary["Classes"] = f"{len(classes):,}: {listing(sizes, 8)}"
+    summary["Validation"] = validation_line(model._fitted.validation.model_dump())
+    summary["Time"] = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+    summary["Model"] = output
+    show_table(summary.items())
