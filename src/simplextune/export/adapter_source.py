@@ -1,0 +1,130 @@
+"""An attached adapter's folder, as the source of an export."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from torch.nn.utils.rnn import pad_sequence
+
+from simplextune import storage
+from simplextune.adapters.attaching import attach
+from simplextune.adapters.fitting import Fitting
+from simplextune.adapters.saved import read_adapter
+from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbones.loading import _pretrained, _tokenizer
+from simplextune.backbones.scope import Scope
+from simplextune.errors import BackboneError, InputError
+from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
+from simplextune.export.source import Source, first_output
+from simplextune.simplex import centroid
+
+_BY_HAND = "Attach it to your model, call merge(), and save that model."
+
+
+class AdapterSource(Source):
+    """The model is built again from the class and the checkpoint that the folder names."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        description, self.whole = read_adapter(path)
+        origin, bundled = description.backbone, path / storage.BUNDLED_BACKBONE
+        self.origin = (origin.id, origin.revision)
+        self.model_class = getattr(transformers, origin.model_class or "_", None)
+        if getattr(self.model_class, "main_input_name", None) != "input_ids":
+            raise InputError(
+                f"{path} was saved from a {origin.model_class}, and export builds only the text "
+                f"models of transformers. {_BY_HAND}"
+            )
+        if bundled.is_dir():
+            self.checkpoint = locate(str(bundled.resolve()))
+        elif origin.id:
+            self.checkpoint = locate(origin.id, origin.revision)
+        else:
+            raise InputError(f"{path} was saved from a model with no checkpoint. {_BY_HAND}")
+        # Trainer puts the tokenizer, with any new tokens, beside its checkpoints.
+        has_tokenizer = (path / "tokenizer_config.json").is_file()
+        try:
+            self.tokenizer = _tokenizer(
+                Checkpoint(str(path), "sha256:") if has_tokenizer else self.checkpoint
+            )
+            self._options = self._options_from_shapes()
+            model = self.stock()
+        except (OSError, ValueError) as error:
+            raise BackboneError(
+                f'The backbone "{self.checkpoint.id}" cannot be loaded: {error}'
+            ) from error
+
+        handle = attach(model, path)
+        self.probes = [
+            self.probe(model, self.tokenizer, texts)
+            for texts in probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
+        ]
+        self.unit = max(float(probe.expected.abs().max()) for probe in self.probes)
+        also_trained = handle.fitting.also_trained
+        self.whole = {
+            name: tensor.requires_grad_(False)
+            for first, tensor in also_trained.tensors().items()
+            for name in also_trained.aliases[first]
+        }
+        self.description, self.tensors = handle.fitting.delivered()
+        handle.remove()
+        self.parts = Fitting(model, Scope(), self.description, self.tensors).parts
+        self.parts = [part.requires_grad_(False) for part in self.parts]
+        self.point = centroid(description.n_vertices)
+
+    def _options_from_shapes(self) -> dict[str, Any]:
+        """The number of labels and of tokens, which the folder shows by its tensors alone."""
+        config = _pretrained(transformers.AutoConfig, self.checkpoint)
+        options: dict[str, Any] = {}
+        with torch.device("meta"):
+            empty = self.model_class(config)
+        table = empty.get_input_embeddings().weight
+        for name, parameter in empty.named_parameters(remove_duplicate=False):
+            if name in self.whole and (rows := len(self.whole[name])) != len(parameter):
+                if parameter is table:
+                    options["vocab_size"] = rows
+                elif "Classification" in self.model_class.__name__:
+                    options["num_labels"] = rows
+        # A causal classifier finds a text's end by this token.
+        if self.classifies and config.pad_token_id is None:
+            options["pad_token_id"] = padding_id(self.tokenizer)
+        return options | {"ignore_mismatched_sizes": True} if options else {}
+
+    @property
+    def classifies(self) -> bool:
+        return self.model_class.__name__.endswith("ForSequenceClassification")
+
+    def loading_options(self) -> dict[str, Any]:
+        return self._options
+
+    def check_loaded(self, missing: set[str]) -> None:
+        if lacking := sorted(missing - self.whole.keys()):
+            raise InputError(
+                f"{lacking[0]} is neither in {self.checkpoint.id} nor saved with the adapter, so "
+                "it would be random. Name its module in also_train, and train again."
+            )
+
+    def probe(self, model: Any, tokenizer: Any, texts: list[Any]) -> Probe:
+        """Ask a model that has the adapter in it."""
+        rows = [torch.tensor(ids[:LONGEST_FOR_LOGITS]) for ids in tokenizer(texts)["input_ids"]]
+        padding = model.config.pad_token_id
+        padding = padding_id(tokenizer) if padding is None else padding
+        inputs = {
+            "input_ids": pad_sequence(rows, batch_first=True, padding_value=padding),
+            "attention_mask": pad_sequence([x.new_ones(len(x)) for x in rows], batch_first=True),
+        }
+        if model.config.is_encoder_decoder and not self.classifies:
+            inputs |= {f"decoder_{name}": tensor[:, :4] for name, tensor in inputs.items()}
+        if getattr(model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = (inputs["attention_mask"].cumsum(dim=1) > 4).long()
+        return Probe(texts, inputs, first_output(model, inputs))
+
+    def described(self) -> dict[str, Any]:
+        return super().described() | {"type": "adapter"}
+
+
+def padding_id(tokenizer: Any) -> int:
+    """The padding token's id, or else the one with which a causal model's users pad."""
+    padding = tokenizer.pad_token_id
+    return (tokenizer.eos_token_id or 0) if padding is None else padding

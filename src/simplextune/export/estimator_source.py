@@ -1,0 +1,154 @@
+"""A saved estimator, as the source of an export."""
+
+import copy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn import functional
+
+from simplextune.backbones.backbone import Text
+from simplextune.backbones.packing import Pack, Tokens
+from simplextune.backbones.runner import padded_inputs
+from simplextune.estimators.loading import load
+from simplextune.estimators.targets import Scale
+from simplextune.export.padded import Scorer
+from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
+from simplextune.export.source import Source
+from simplextune.export.tokenizing import leads
+from simplextune.heads import Head
+from simplextune.simplex import centroid
+
+HEAD_FILE = "head.safetensors"
+_ACTIVATIONS = {"classify": "softmax", "multilabel": "sigmoid", "regress": None}
+
+
+class EstimatorSource(Source):
+    """What classifiers, regressors and generators share."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.estimator = path, load(path, device="cpu")
+        self.manifest, self.backbone = self.estimator._fitted, self.estimator.backbone_
+        self.checkpoint, self.tokenizer = self.backbone.checkpoint, self.backbone.tokenizer
+        saved = self.manifest.backbone
+        self.origin = (saved.id, None if saved.is_local else saved.revision)
+        self.model_class = type(self.backbone.model)
+        self.max_length: int = self.manifest.recipe.max_length
+        restored = self.estimator._restore()
+        self.parts, self.whole = restored.parts, {}
+        for part in self.parts:
+            part.disconnect(restored.runner.model)
+        self.point = centroid(self.manifest.recipe.adapter_vertices)
+        self.probes = [self.probe(self.estimator, texts) for texts in self._texts()]
+        self.unit = self._unit()
+
+    def _texts(self) -> list[list[Text]]:
+        raise NotImplementedError
+
+    def _unit(self) -> float:
+        raise NotImplementedError
+
+    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
+        """Ask this estimator, or a copy of it."""
+        raise NotImplementedError
+
+    def described(self) -> dict[str, Any]:
+        manifest = self.manifest
+        own = {"type": manifest.type, "max_length": self.max_length, "pairs": manifest.pairs}
+        return super().described() | own
+
+
+class GeneratorSource(EstimatorSource):
+    """A generator, which is held against its logits."""
+
+    def _texts(self) -> list[list[Text]]:
+        return probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
+
+    def _unit(self) -> float:
+        return max(float(probe.expected.abs().max()) for probe in self.probes)
+
+    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
+        backbone = estimator.backbone_
+        tokens = backbone.tokenize(texts, min(self.max_length, LONGEST_FOR_LOGITS))[0]
+        pack, target = Pack(tokens, backbone.device), None
+        if backbone.model.config.is_encoder_decoder:
+            target = Pack([Tokens(text.ids[:4]) for text in tokens], backbone.device, like=pack)
+        return Probe(texts, padded_inputs(pack, target), estimator._centroid.runner(pack, target))
+
+    def described(self) -> dict[str, Any]:
+        frame, decoding = self.estimator._frame, self.estimator._decoding.get_params()
+        return super().described() | {
+            "separator_ids": frame.separator.tolist(),
+            "generate": decoding | {"eos_token_id": frame.end},
+        }
+
+
+class ReadoutSource(EstimatorSource):
+    """A classifier or a regressor, which is held against its scores."""
+
+    @property
+    def readout(self) -> Any:
+        return self.manifest.readout
+
+    @property
+    def head(self) -> Head:
+        return self.estimator._centroid.head
+
+    def _texts(self) -> list[list[Text]]:
+        return probe_texts(self.tokenizer, self.max_length, self.manifest.pairs)
+
+    def _unit(self) -> float:
+        scale = self.readout.targets
+        # Float32 cannot show a small spread around a large mean.
+        return max(scale.spread, abs(scale.mean) / 100) if isinstance(scale, Scale) else 1.0
+
+    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
+        tokens = [text for row in estimator._reader()(texts) for text in row]
+        inputs = padded_inputs(Pack(tokens, estimator.backbone_.device))
+        return Probe(texts, inputs, torch.from_numpy(estimator.assess(texts).scores))
+
+    def outputs(self, head: Head, features: Tensor) -> Tensor:
+        """The centroid's calibrated outputs. A regressor's are in the units of y."""
+        outputs = self.readout.calibration(head(features, centroid(len(head.weight))[None]))
+        return self.estimator._in_units(outputs)
+
+    def scorer(self) -> Scorer:
+        """The whole model, from token ids to scores."""
+        head, task = self.head, self.readout.targets.task
+        return Scorer(self.tuned(), head, lambda x: task.activate(self.outputs(head, x).float()))
+
+    def write_head(self, folder: Path) -> list[str]:
+        # The outputs are affine in the features, so their values at 0 and at I give the one map.
+        head, width = copy.deepcopy(self.head).double(), self.head.weight.shape[-1]
+        outputs = self.outputs(head, torch.eye(width + 1, width, dtype=torch.float64))
+        tensors = {"weight": (outputs[:-1] - outputs[-1]).T, "bias": outputs[-1]}
+        tensors["centre"] = head.centre
+        save_file({name: x.float().contiguous() for name, x in tensors.items()}, folder / HEAD_FILE)
+        return [f"The head is in {HEAD_FILE}, and its pooling and labels are in export.json."]
+
+    def answers(self, model: Any, folder: Path) -> Callable[[Probe], Tensor]:
+        saved, head = load_file(folder / HEAD_FILE), copy.deepcopy(self.head)
+        head.centre, task = saved["centre"], self.readout.targets.task
+        scorer = Scorer(
+            model,
+            head,
+            lambda x: task.activate(functional.linear(x, saved["weight"], saved["bias"])),
+        )
+        return lambda probe: scorer(**probe.inputs)
+
+    def described(self) -> dict[str, Any]:
+        readout, settings = self.readout, self.readout.head
+        return super().described() | {
+            "prompts": leads(self.backbone, self.manifest),
+            "lower_case": self.backbone.conventions.lower_case,
+            "template": readout.template,
+            "pooling": settings.pooling,
+            "cosine": settings.cosine,
+            "compare": settings.compare,
+            "activation": _ACTIVATIONS[readout.targets.task.name],
+            "labels": getattr(readout.targets, "labels", None),
+            "thresholds": readout.calibration.thresholds,
+        }

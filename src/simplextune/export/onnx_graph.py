@@ -1,0 +1,123 @@
+"""`onnx`: one graph from token ids to scores, with the prefix and the head in it."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import onnxruntime
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from simplextune.errors import InputError, OutputError
+from simplextune.export import quantizing
+from simplextune.export.adapter_source import AdapterSource
+from simplextune.export.estimator_source import ReadoutSource
+from simplextune.export.padded import Logits
+from simplextune.export.probes import Probe
+from simplextune.export.source import Source
+from simplextune.export.tokenizing import encode, serving_tokenizer
+
+GRAPH = "model.onnx"
+TOKENIZER = "tokenizer.json"
+OPSET = 20
+# An average error above this is no longer the same model.
+INT8_TOLERANCE = 0.2
+
+
+def write(source: Source, folder: Path, int8: bool) -> list[str]:
+    module: nn.Module
+    if isinstance(source, ReadoutSource):
+        _write_tokenizer(source, folder)
+        module = source.scorer()
+        output = "probabilities" if source.manifest.type == "classifier" else "values"
+    elif isinstance(source, AdapterSource) and source.classifies:
+        source.write_tokenizer(folder)
+        module, output = Logits(source.tuned()), "logits"
+    else:
+        raise InputError(
+            f"An ONNX export scores whole texts, and a {source.model_class.__name__} gives an "
+            "output for each token. Export to merged, peft or bundle."
+        )
+    example = source.probes[2].inputs
+    lines = [f"{GRAPH} takes {', '.join(example)}, and gives {output}."]
+    with _silence():
+        program = _trace(module, example, output, quantizing.OPSET if int8 else OPSET)
+        if not int8:
+            for node in program.model.graph:
+                node.metadata_props.clear()  # stack traces, with the paths of this machine's files
+            program.save(folder / GRAPH)
+            return [*lines, source.check(_answers(source, folder, folder / GRAPH))]
+        with TemporaryDirectory(dir=folder) as scratch:
+            program.save(exact := Path(scratch, GRAPH))
+            lines.append(source.check(_answers(source, folder, exact)))
+            quantizing.quantize(exact, folder / GRAPH)
+    errors = source.errors(_answers(source, folder, folder / GRAPH))
+    moved = f"moves those outputs by {errors.mean():.2g} on average and {errors.max():.2g} at most"
+    if not errors.mean() <= INT8_TOLERANCE * source.unit:
+        raise OutputError(f"int8 {moved}, so nothing was written. Export without int8.")
+    return [*lines, f"Then quantised to int8, which {moved}."]
+
+
+def _write_tokenizer(source: ReadoutSource, folder: Path) -> None:
+    if not hasattr(source.tokenizer, "backend_tokenizer"):
+        raise InputError(
+            f"A {type(source.tokenizer).__name__} has no form that runs without transformers. "
+            "Export to merged or bundle."
+        )
+    tokenizer = serving_tokenizer(source.backbone, source.max_length, source.readout.template)
+    tokenizer.save(str(folder / TOKENIZER))
+
+
+def _trace(module: nn.Module, example: dict[str, Tensor], output: str, opset: int) -> Any:
+    # The first input names the axes, and the exporter finds that the others share them.
+    shapes: dict[str, Any] = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
+    shapes["input_ids"] = ("texts", "length")
+    try:
+        return torch.onnx.export(
+            module,
+            kwargs=example,
+            input_names=list(example),
+            output_names=[output],
+            dynamic_shapes=shapes,
+            opset_version=opset,
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".:")
+        raise OutputError(
+            f"PyTorch cannot turn this model into ONNX ({reason}). Export to merged or bundle."
+        ) from error
+
+
+def _answers(source: Source, folder: Path, graph: Path) -> Callable[[Probe], Tensor]:
+    """Run the folder's files as a server would. An estimator's start from the texts."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+    def answer(probe: Probe) -> Tensor:
+        inputs = {name: tensor.numpy() for name, tensor in probe.inputs.items()}
+        if isinstance(source, ReadoutSource):
+            tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+            encoded = encode(tokenizer, source.described(), probe.texts)
+            inputs = {name: encoded[name] for name in inputs}
+        return torch.from_numpy(session.run(None, inputs)[0])
+
+    return answer
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The exporter and the quantiser warn of much, and the check of the outputs covers it all."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

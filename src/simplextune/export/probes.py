@@ -1,0 +1,58 @@
+"""The texts on which an export is held against its model."""
+
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from simplextune.backbones.backbone import Text
+
+# Logits take a vocabulary of numbers for each token, so those batches stay short.
+LONGEST_FOR_LOGITS = 24
+
+_SENTENCES = (
+    "Thanks!",
+    "My parcel has not arrived, and nobody answers the phone.",
+    "How do I change the address on my account?",
+    "The film was slow at first, but its last hour made up for that.",
+    "Shares fell by 4% after the bank cut its forecast for the year.",
+    "The page shows an error whenever I press Save.",
+    "What a waste of money.",
+    "She scored twice in the second half, and the home side won.",
+    "Is this lamp safe to use outdoors?",
+    "Please send me a copy of last month's invoice.",
+    "Doctors advise rest and plenty of water.",
+    "I would happily stay there again.",
+)
+
+
+@dataclass
+class Probe:
+    """A batch: its texts, its padded token ids, and what the model itself answers."""
+
+    texts: list[Text]
+    inputs: dict[str, Tensor]
+    expected: Tensor
+
+
+def probe_texts(tokenizer: Any, longest: int, pairs: bool = False) -> list[list[Text]]:
+    """Batches of 1, 2, 5 and 12 texts, from one token to more than `longest`."""
+    random = np.random.default_rng(0)
+    ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), tokenizer.all_special_ids)
+
+    # A tokenizer may know none of our sentences' words, but it knows its own.
+    def made_up(tokens: int) -> str:
+        return tokenizer.decode(random.choice(ordinary, tokens).tolist())
+
+    batches: list[list[Any]] = [
+        [made_up(1)],
+        [made_up(3), made_up(longest + 8)],
+        [made_up(tokens) for tokens in (9, 2, 14, 5, 6)],
+        list(_SENTENCES),
+    ]
+    if not pairs:
+        return batches
+    seconds = cycle([made_up(2), made_up(1), made_up(3)])
+    return [[(text, next(seconds)) for text in batch] for batch in batches]

@@ -1,0 +1,62 @@
+import itertools
+import json
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+import transformers
+
+from simplextune import LoRA, Recipe, TextClassifier, storage
+
+
+@pytest.fixture(scope="session")
+def sentence_encoder(tmp_path_factory):
+    """A tiny checkpoint that declares its pooling, a length, a prompt and lower case."""
+    folder = Path(tiny.save("bert", tmp_path_factory.mktemp("encoder")))
+    (folder / "pool").mkdir()
+    for name, content in {
+        "modules.json": [{"path": "pool", "type": "Pooling"}],
+        "pool/config.json": {"pooling_mode": "mean"},
+        "sentence_bert_config.json": {"max_seq_length": 9, "do_lower_case": True},
+        "config_sentence_transformers.json": {
+            "prompts": {"a": "HERE "},
+            "default_prompt_name": "a",
+        },
+    }.items():
+        (folder / name).write_text(json.dumps(content))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def masked_model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("masked")
+    return tiny.save("bert", folder, auto=transformers.AutoModelForMaskedLM)
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory):
+    """Fit and save an estimator, then widen its adapters so that an error in them shows."""
+    root, numbers = tmp_path_factory.mktemp("fitted"), itertools.count()
+
+    def fit(backbone, adapter=None, kind=TextClassifier, data=None, recipe=None, **arguments):
+        if "template" not in arguments and kind.type != "generator":
+            arguments["recipe"] = Recipe.auto(**recipe or {})
+        adapter = adapter or LoRA(2, alpha=3)
+        model = kind(backbone, adapter=adapter, n_vertices=3, max_epochs=1, **arguments)
+        model.fit(*data or tiny.task(18)).save(folder := root / str(next(numbers)))
+        manifest, tensors = storage.read(folder)
+        generator = torch.Generator().manual_seed(0)
+        for name, tensor in tensors.items():
+            if ".lora" in name or "prefix." in name:
+                tensors[name] = torch.randn(tensor.shape, generator=generator) * 0.2
+        storage.write(folder, manifest, tensors)
+        return folder
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def plain(fitted, folder_of):
+    """A saved classifier, which no test may change."""
+    return fitted(folder_of("bert"))

@@ -1,0 +1,129 @@
+"""ONNX exports, run by onnxruntime. Tracing is slow, so each model has several traits."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from export import served
+from export.served import CLASSIFIER, PAIRS, TEXTS, attached, close, side_of, token_batch
+from tokenizers import Tokenizer
+
+from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, load
+from simplextune.export import export
+from simplextune.export.padded import Scorer
+from simplextune.export.tokenizing import serving_tokenizer
+
+pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+
+BOTH_KINDS = [LoRA(2, targets="all"), Prefix(3, hidden_size=None)]
+SHIFTED = Prefix(3, shift_positions=True, hidden_size=None)
+
+
+def serve(folder, rows, size):
+    side, tokenizer = side_of(folder), Tokenizer.from_file(str(folder / "tokenizer.json"))
+    session, scores = onnxruntime.InferenceSession(folder / "model.onnx"), []
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    for start in range(0, len(rows), size):
+        texts = [served.prepared(side, row) for row in rows[start : start + size]]
+        together = side["pairs"] and not side["compare"]
+        batch = tokenizer.encode_batch(
+            [tuple(row) for row in texts] if together else [x for row in texts for x in row]
+        )
+        inputs = {
+            each.name: np.array([getattr(x, fields[each.name]) for x in batch])
+            for each in session.get_inputs()
+        }
+        scores.append(session.run(None, inputs)[0])
+    return np.concatenate(scores)
+
+
+def assert_serves(saved, folder, rows):
+    expected = load(saved).assess(rows).scores
+    for size in (1, 3, len(rows)):
+        close(serve(folder, rows, size), expected)
+
+
+@pytest.fixture(scope="module")
+def tickets(fitted, sentence_encoder, tmp_path_factory):
+    saved, folder = fitted(sentence_encoder, BOTH_KINDS), tmp_path_factory.mktemp("served")
+    export(saved, "onnx", folder / "tickets-onnx")
+    return saved, folder / "tickets-onnx"
+
+
+def test_the_graph_has_prefix_and_head_for_any_batch_and_length(tickets):
+    assert_serves(*tickets, TEXTS)
+    assert b".py" not in (tickets[1] / "model.onnx").read_bytes()
+
+
+def test_the_manuals_ten_lines_serve_it_without_torch(tickets):
+    saved, folder = tickets
+    assert len(served.ONNX_EXAMPLE.splitlines()) <= 10
+    without = "import sys; sys.modules.update(torch=None, transformers=None, simplextune=None)"
+    script = f"{without}\n{served.ONNX_EXAMPLE}print(*probabilities.flat)"
+    labels, probabilities = subprocess.check_output(
+        [sys.executable, "-c", script], cwd=folder.parent, text=True
+    ).splitlines()
+    model, texts = load(saved), ["I was billed twice", "The app crashes"]
+    assert labels == str(model.predict(texts).tolist())
+    close(np.array(probabilities.split(), float), model.predict_proba(texts).flatten())
+
+
+def test_a_regressor_of_pairs_that_are_embedded_apart(fitted, sentence_encoder, tmp_path):
+    data = (served.PAIR_DATA[0], served.NUMBER_DATA[1])
+    export(saved := fitted(sentence_encoder, SHIFTED, TextRegressor, data), "onnx", tmp_path)
+    assert side_of(tmp_path)["compare"]
+    assert_serves(saved, tmp_path, PAIRS)
+
+
+def test_a_template_is_in_the_tokenizer_and_is_never_cut(fitted, masked_model, tmp_path):
+    saved = fitted(masked_model, data=served.SET_DATA, template="the {text} is a {mask}")
+    export(saved, "onnx", tmp_path)
+    assert_serves(saved, tmp_path, TEXTS)
+
+
+def test_a_template_of_pairs_may_put_the_second_text_first(fitted, masked_model):
+    template = "{text_pair} is {mask} and {text}"
+    model = load(fitted(masked_model, data=served.PAIR_DATA, template=template))
+    tokenizer = serving_tokenizer(model.backbone_, model.recipe_.max_length, template)
+    for pair, (tokens,) in zip(PAIRS, model._reader()(PAIRS), strict=True):
+        assert tokenizer.encode(*pair).ids == tokens.ids.tolist()
+
+
+def test_int8_reports_its_error_and_leaves_the_head_in_float(fitted, folder_of, tmp_path, capfd):
+    saved = fitted(folder_of("gpt2"), BOTH_KINDS, recipe={"pooling": "last"})
+    capfd.readouterr()
+    summary = export(saved, "onnx", tmp_path, int8=True)[-1]
+    assert capfd.readouterr() == ("", "")
+    kinds = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
+    assert kinds.count("MatMulInteger") == 2 * 4  # blocks, and matrices in each
+    assert side_of(tmp_path)["files"] == ["export.json", "model.onnx", "tokenizer.json"]
+    rows = ["", *TEXTS]  # this tokenizer gives the first no token at all
+    moved = np.abs(serve(tmp_path, rows, 3) - load(saved).predict_proba(rows)).max()
+    assert moved / 5 < float(re.search(r"(\S+) at most", summary)[1]) < moved * 5
+    assert moved < 0.15
+
+
+def test_an_attached_classifier_gives_its_logits(folder_of, tmp_path):
+    saved, inputs = tmp_path / "saved", token_batch("bert")
+    model = attached(folder_of("bert"), saved, BOTH_KINDS, CLASSIFIER, "classifier", num_labels=3)
+    export(saved, "onnx", tmp_path / "out")
+    inputs["token_type_ids"] = (inputs["input_ids"] > 20).long()
+    session = onnxruntime.InferenceSession(tmp_path / "out" / "model.onnx")
+    found = session.run(["logits"], {name: each.numpy() for name, each in inputs.items()})[0]
+    close(found, model(**inputs).logits)
+
+
+def test_a_graph_that_is_right_only_without_padding_is_caught(plain, tmp_path, monkeypatch):
+    monkeypatch.setattr(Scorer, "pool", lambda _, states, ids, real: states.mean(dim=1))
+    with pytest.raises(SimplextuneError, match="differ from the model's"):
+        export(plain, "onnx", tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_generator_is_refused(fitted, folder_of, tmp_path):
+    with pytest.raises(SimplextuneError, match="an output for each token"):
+        export(fitted(folder_of("gpt2"), kind=TextGenerator), "onnx", tmp_path)
