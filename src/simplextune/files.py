@@ -19,6 +19,11 @@ _SWAP = 2  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS have the same val
 _NO_EXCHANGE = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV}
 
 
+def expand(path: StrPath) -> Path:
+    """The path with "~" resolved. `Path.expanduser` fails on a name such as "~$book.xlsx"."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def atomic_file(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path to write to, and move that file to `path` if the block succeeds.
@@ -91,7 +96,7 @@ def _explained(path: StrPath) -> Iterator[None]:
 
 def _target(path: StrPath, folder: bool | None) -> Path:
     """The real location of `path`: a link stays a link, and what it points to is replaced."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = Path(os.path.realpath(expand(path)))
     if not target.exists():
         return target
     if not target.name or not (target.is_dir() or target.is_file()):

@@ -43,6 +43,11 @@ def test_two_candidates_are_not_guessed_between(read):
         choose_columns(read("first,second,label\nA cat sat down,A dog stood up,b\n"))
 
 
+def test_empty_text_column_is_named_as_such(read):
+    with pytest.raises(InputError, match=r'column "message" of t.csv is empty'):
+        choose_columns(read("id,message,topic\n1,,a\n2,,b\n"))
+
+
 def test_label_cannot_be_the_text(read):
     with pytest.raises(InputError, match="both the text and the label"):
         choose_columns(read("text,label\na,b\n"), ["text"], ["TEXT"])

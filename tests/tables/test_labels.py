@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from simplextune.errors import InputError, SimplextuneWarning
@@ -13,6 +13,8 @@ from simplextune.tables import (
     label_sets,
     labelled_examples,
     numbers,
+    read_descriptions,
+    sources,
 )
 from simplextune.tables.table import Origin
 
@@ -104,7 +106,6 @@ def test_doubtful_numbers_are_not_guessed(cells, message):
         numbers(labelled(*cells, delimiter=";"), "label")
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.lists(st.integers(-(10**10), 10**10), min_size=1), st.sampled_from([",.", ".,", " ,"]))
 def test_any_amount_reads_back_in_any_convention(cents, marks):
     cells = [f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents]
@@ -117,6 +118,56 @@ def test_label_lists_tell_none_from_not_labelled():
     assert label_sets(labelled(*cells), ["label"]) == expected
     assert label_sets(labelled("a, b"), ["label"]) == [["a", "b"]]
     assert label_sets(labelled("a, b|c"), ["label"]) == [["a, b", "c"]]
+
+
+def test_commas_separate_labels_that_also_occur_alone_unless_the_whole_is_known():
+    assert label_sets(labelled("a, b", "a|b"), ["label"]) == [["a", "b"], ["a", "b"]]
+    assert label_sets(labelled("a, b"), ["label"], known=["a, b"]) == [["a, b"]]
+
+
+def test_curly_and_straight_apostrophes_are_one_class():
+    with pytest.warns(SimplextuneWarning, match="several ways"):
+        labels = class_labels(labelled("can't pay", "can't pay", "can\u2019t pay"), "label")
+    assert labels == ["can't pay"] * 3
+
+
+def test_failed_formula_among_numbers_is_not_labelled():
+    with pytest.warns(SimplextuneWarning, match='line 3: "#DIV/0!" is taken as not labelled'):
+        assert numbers(labelled("1.5", "#DIV/0!"), "label") == [1.5, None]
+
+
+def test_later_file_may_hold_one_row_each_of_many_known_classes(read):
+    first = labelled(*[f"c{i // 2}" for i in range(60)])
+    second = read("text,label\n" + "".join(f"new {i},c{i}\n" for i in range(25)))
+    assert len(examples(first, second).texts) == 85
+
+
+def test_label_is_a_persons_once_it_differs_from_the_prediction_that_filled_it(read):
+    table = read(
+        "text,label,label_source,prediction,prediction_2\n"
+        "v,b,model,a,b\nw,b,model,a,b\nx,a,model,a,a\ny,a,model,a,b\nz,a,user,b,b\n"
+    )
+    assert sources.labelled_by_person(table, ["label"]) == [False, False, False, True, True]
+    codes = read(
+        "text,a,b,label_source,prediction\nx,1,1,model,a|b\ny,0,0,model,none\nz,1,0,model,b"
+    )
+    assert sources.labelled_by_person(codes, ["a", "b"]) == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("d.csv", "label,description\nA,first\nb,second\n"),
+        ("d.csv", "a,first\nb,second\n"),
+        ("d.json", '{"a": "first", "b": "second"}'),
+        ("d.json", '[{"label": "a", "text": "first"}, {"label": "b", "text": "second"}]'),
+    ],
+)
+def test_descriptions_are_read_in_any_of_their_forms(read, name, content):
+    read(content, name)
+    assert read_descriptions(name, ["a", "b", "c"]) == {"a": "first", "b": "second"}
+    with pytest.raises(InputError, match="describes none of the labels"):
+        read_descriptions(name, ["x", "y"])
 
 
 def test_zero_one_columns_tell_none_from_not_labelled(read):
@@ -148,6 +199,7 @@ def test_later_file_wins_and_a_models_labels_are_ignored(read):
     with pytest.warns(SimplextuneWarning) as notices:
         found = examples(first, second)
     assert (found.texts, found.labels) == (["v", "w", "x", "y"], ["a", "a", "b", "b"])
+    assert found.from_first_table == 2
     assert found.places[-1] == "u.csv, line 3"
     assert set(found.unlabelled) == {"z"}
     assert "a model gave them" in str(notices[0].message)

@@ -1,9 +1,8 @@
 import io
 import json
+import re
 import subprocess
 import sys
-import time
-import tracemalloc
 import zipfile
 
 import pandas as pd
@@ -11,7 +10,7 @@ import pytest
 from openpyxl import Workbook
 
 from simplextune.errors import InputError, SimplextuneWarning
-from simplextune.tables import class_labels, read_chunks, read_table, table_writer, texts, workbook
+from simplextune.tables import class_labels, read_table, texts
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
@@ -139,6 +138,7 @@ def test_encoding_is_found_after_much_ascii_and_can_be_named(read):
         ("t.csv", "text,label\nfine,a\nHi, there,b\n", "line 3 has 3 cells, and the header has 2"),
         ("t.csv", "text,label\nfine,a\nHi, there,\n", "line 3 has 3 cells"),
         ("t.csv", b"%PDF-1.7\n", "not a table of text"),
+        ("t.csv", bytes(range(256)), "not a table of text"),
         ("t.xls", b"\xd0\xcf\x11\xe0", "old Excel file, or has a password"),
         ("t.xlsx", b"PK\x03\x04 cut", "damaged"),
         ("t.parquet", b"PAR1 cut", "damaged"),
@@ -161,32 +161,6 @@ def test_wrong_path_or_encoding_gets_its_cause(read):
         read(CLEAN.encode("cp1252"), encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    ("name", "make"),
-    [
-        ("cell.csv", lambda: 'text,label\n"' + "a" * 1_100_000 + '",b\n'),
-        ("lines.csv", lambda: 'text,label\n"' + ("a" * 999 + "\n") * 1100 + '",b\n'),
-        ("line.csv", lambda: "a" * 21_000_000),
-        ("wide.csv", lambda: ",".join(f"c{i}" for i in range(6000))),
-        ("wide.jsonl", lambda: json.dumps(dict.fromkeys(range(6000)))),
-        ("cell.jsonl", lambda: json.dumps({"text": "a" * 1_100_000})),
-    ],
-)
-def test_limits_are_enforced_quickly(read, name, make):
-    content, start = make(), time.process_time()
-    with pytest.raises(InputError, match="which is the limit"):
-        read(content, name)
-    assert time.process_time() - start < 3
-
-
-def test_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1_000_000)
-    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", " " * 2_000_000)
-    with pytest.raises(InputError, match="unpacks to 2 MB"):
-        read_table(tmp_path / "t.xlsx")
-
-
 def test_workbook_gives_the_sheet_with_the_data_as_it_is_shown(tmp_path):
     book = Workbook()
     book.active.append(["Read me first"])
@@ -204,26 +178,32 @@ def test_workbook_gives_the_sheet_with_the_data_as_it_is_shown(tmp_path):
         read_table(path, sheet="April")
 
 
-@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
-def test_streaming_memory_does_not_grow_with_the_file(tmp_path, suffix):
-    def peak(rows):
-        frame = pd.DataFrame({"id": range(rows), "text": [f"{i} word " * 200 for i in range(rows)]})
-        save = {
-            "csv": frame.to_csv,
-            "jsonl": lambda path: frame.to_json(path, orient="records", lines=True),
-            "parquet": frame.to_parquet,
-        }
-        save[suffix](tmp_path / f"in.{suffix}")
-        tracemalloc.start()
-        try:
-            with table_writer(tmp_path / f"out.{suffix}") as add:
-                for chunk in read_chunks(tmp_path / f"in.{suffix}", rows=100):
-                    add(chunk)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+def test_formula_gives_its_result_or_if_it_has_none_its_text(tmp_path):
+    book = Workbook()
+    for row in (["id", "text"], [1, "=1+1"], [2, "=) thanks"], [3, '=""']):
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    with zipfile.ZipFile(saved) as old, zipfile.ZipFile(tmp_path / "t.xlsx", "w") as computed:
+        for name in old.namelist():
+            xml = re.sub(rb"(<f>1\+1</f>)<v ?/?>(</v>)?", rb"\1<v>2</v>", old.read(name))
+            computed.writestr(name, xml.replace(b'r="B4"', b'r="B4" t="str"'))
+    assert read_table(tmp_path / "t.xlsx").column("text") == [2, "=) thanks", None]
 
-    assert peak(3000) < 1.5 * peak(1000)
+
+def test_empty_rows_are_counted_and_line_breaks_in_cells_are_not(read):
+    with pytest.warns(SimplextuneWarning, match="Skipped 2 empty rows"):
+        table = read('text,label\r\n"a\r\nb\rc",x\r\n,\r\n\r\nd,y\r\n\r\n')
+    assert table.origin.rows == len(table) == 2
+
+
+def test_spreadsheets_lock_file_is_not_taken_for_a_home_folder(read):
+    assert read("text\nhi\n", "~$t.csv").rows == [["hi"]]
+
+
+def test_colour_codes_are_left_out_of_the_text_and_kept_in_the_cell(read):
+    table = read("text\n\x1b[31mdisk full\x1b[0m\n", encoding="utf-8")
+    assert texts(table, ["text"]) == ["disk full"]
+    assert table.rows == [["\x1b[31mdisk full\x1b[0m"]]
 
 
 def test_tables_do_not_import_torch():

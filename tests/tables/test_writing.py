@@ -1,6 +1,4 @@
-import csv
 import io
-import json
 from datetime import date, datetime
 from pathlib import Path
 
@@ -8,8 +6,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from openpyxl import load_workbook
 
 from simplextune.errors import OutputError
@@ -25,40 +21,6 @@ from simplextune.tables import (
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
 SUFFIXES = ["csv", "tsv", "xlsx", "jsonl", "json", "parquet"]
-CELLS = st.text(st.sampled_from("ab07 ,;|\t\n\r\"'\\=+-@é“”日😀"), max_size=12)
-ROWS = st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6).map(
-    lambda rows: [[f"0{i}", *row] for i, row in enumerate(rows)]
-)
-HEADER = ["id", "text", "label"]
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=25)
-
-
-@settings(quick, max_examples=200)
-@given(
-    rows=ROWS,
-    delimiter=st.sampled_from(",;\t"),
-    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
-)
-def test_any_standard_csv_is_read_exactly(tmp_path_factory, rows, delimiter, quoting, encoding):
-    path = tmp_path_factory.getbasetemp() / "standard.csv"
-    with path.open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([HEADER, *rows])
-    assert read_table(path).rows == rows
-
-
-@pytest.mark.parametrize("suffix", SUFFIXES)
-@quick
-@given(rows=ROWS)
-def test_any_cells_survive_writing_in_chunks(tmp_path_factory, suffix, rows):
-    source, target = (tmp_path_factory.getbasetemp() / name for name in ("a.json", f"b.{suffix}"))
-    source.write_text(json.dumps([dict(zip(HEADER, row, strict=True)) for row in rows]))
-    with table_writer(target, verbatim=True) as add:
-        for chunk in read_chunks(source, rows=2):
-            add(chunk)
-    table = read_table(target)
-    assert table.columns == HEADER
-    assert [[cell or "" for cell in row] for row in table.rows] == rows
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
@@ -83,7 +45,7 @@ def test_csv_opens_in_the_spreadsheet_that_saved_it(read):
 
 
 def test_formulas_stay_text(read):
-    cells = ["=1+1", "+ more", "-A1", "@you", "-5", "+1.5e3"]
+    cells = ["=1+1", "+ more", "-A1", "+44 20 7946", "-5", "+1.5e3"]
     table = read("\n".join(["text", *cells]))
     write_table(table, "out.csv")
     assert Path("out.csv").read_text().splitlines()[1:] == [f"'{c}" for c in cells[:4]] + cells[4:]
@@ -91,6 +53,11 @@ def test_formulas_stay_text(read):
     write_table(table, "out.xlsx")
     saved = load_workbook("out.xlsx").active["A"][1:]
     assert [(cell.value, cell.data_type) for cell in saved] == [(cell, "s") for cell in cells]
+
+
+def test_values_that_parquet_cannot_hold_get_a_message(read):
+    with pytest.raises(OutputError, match=r"Write to a \.jsonl file"):
+        write_table(read('{"text": "hi", "extra": {}}', "t.jsonl"), "out.parquet")
 
 
 def test_types_survive(tmp_path):

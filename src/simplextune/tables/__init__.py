@@ -15,9 +15,10 @@ To predict, in memory that does not grow with the file::
             predictions = model.predict(texts(chunk, text))  # A row with no text gives "".
             add(chunk.with_columns({chunk.free_name("prediction"): predictions}))
 
-`texts`, `text_pairs`, `class_labels`, `label_sets` and `numbers` give one value for every row, with
-None for a row that is not labelled. Column names match whatever their case and spacing. Faults
-raise `InputError` or `OutputError`, and whatever is skipped or merged gets a notice.
+`model_inputs`, `class_labels`, `label_sets` and `numbers` give one value for every row, with None
+where it has none. `sources` tells a person's labels from those that a model filled in. Column names
+match whatever their case and spacing. Faults raise `InputError` or `OutputError`, and whatever is
+skipped or merged gets a notice.
 """
 
 from simplextune.tables.cells import is_blank

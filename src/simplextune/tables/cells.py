@@ -10,15 +10,24 @@ from typing import Any
 
 Cell = Any  # A string in a CSV file; elsewhere also None, a number, a date, a list and so on.
 
+_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 _FORMULA = re.compile(r"\s*[=+\-@]")
-_SIGNED_NUMBER = re.compile(r"\s*[+-][$€£]?[.,]?\d[\d.,\s]*([eE][+-]?\d+)?[%$€£]?\s*")
-_UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]")
+_SIGNED_NUMBER = re.compile(
+    r"\s*[+-][$€£]?[.,]?\d(?:[\d.,]|\s(?=\d{3}(?!\d)))*+([eE][+-]?\d+)?\s?[%$€£]?\s*"
+)
+_UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]|\x1b\\[[0-9;]*m")  # The last is a log's colours.
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def is_blank(cell: Cell) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def is_error(cell: Cell) -> bool:
+    """Whether the cell holds what a spreadsheet shows for a formula that failed."""
+    return isinstance(cell, str) and bool(_ERROR.fullmatch(cell.strip()))
 
 
 def spell(cell: Cell) -> str:
@@ -43,8 +52,9 @@ def clean(cell: Cell) -> str:
 
 
 def fold(cell: Cell) -> str:
-    """A key that is the same whatever the case, the spacing and the width of the letters."""
-    return " ".join(unicodedata.normalize("NFKC", clean(cell)).casefold().split())
+    """A key that is the same whatever the case, the spacing and the shape of the marks."""
+    text = unicodedata.normalize("NFKC", clean(cell)).translate(_STRAIGHT)
+    return " ".join(text.casefold().split())
 
 
 def is_formula(text: str) -> bool:

@@ -40,12 +40,18 @@ def choose_text_columns(
         named = [name for name in samples if name_key(name) in names]
         if found := [name for name in named if name in varied] or [n for n in named if samples[n]]:
             return [_only(table, found, "text")]
+    empty = [name for name in samples if any(name_key(name) in names for names in TEXT_NAMES)]
     if len(samples) == 1 and not ID_NAME.search(fold(*samples)):
         return list(samples)
     longest = max((lengths[name] for name in varied), default=0)
     found = [name for name in varied if lengths[name] >= max(longest / 2, 8)]
     if not len(table):
-        found = [name for name in samples if any(name_key(name) in n for n in TEXT_NAMES)]
+        found = empty
+    elif empty and not found:
+        raise InputError(
+            f"The column {quote(empty[0])} of {table.name} is empty. {table.list_columns()} "
+            "Choose another with --text."
+        )
     return [_only(table, [name for name in found if not ID_NAME.search(fold(name))], "text")]
 
 

@@ -17,7 +17,6 @@ _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([,;\t|])"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
-_BINARY = re.compile(r"^%PDF-|[\x00-\x08\x0e-\x1a]")
 _FENCE = re.compile(r"```(csv|tsv|text)?\s*")
 
 _JOINED = "a quote mark joins several lines into one row. If they are separate rows, remove it"
@@ -109,15 +108,10 @@ def _lines(file: TextFile) -> Iterator[str]:
 def _sample(file: TextFile) -> list[str]:
     sample, size = [], 0
     for line in islice(_lines(file), _SAMPLE_LINES):
-        sample.append(line)
+        sample.append(line[:_SAMPLE_CHARACTERS])
         size += len(line)
         if size > _SAMPLE_CHARACTERS:
             break
-    if sample and _BINARY.search(sample[0]):
-        raise InputError(
-            f"{file.name} is not a table of text. Save it as CSV or xlsx, or name its encoding "
-            "with --encoding."
-        )
     return sample
 
 
@@ -219,4 +213,5 @@ def _has_spare_delimiters(cells: list[str], width: int) -> bool:
 def _are_rows(lines: list[str], dialect: Dialect, width: int) -> bool:
     """Whether each line of a quoted cell would be a row alone. Prose has a space after a comma."""
     edge = re.compile(re.escape(dialect.delimiter) + ("" if dialect.spaced else "(?! )"))
-    return width > 1 and all(len(edge.findall(line)) >= width - 1 for line in lines)
+    others = (line.count(dialect.delimiter) for line in lines[1:] if line.strip())
+    return 0 < width - 1 <= min([len(edge.findall(lines[0])), *others])

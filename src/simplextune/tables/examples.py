@@ -55,15 +55,15 @@ def labelled_examples(
         raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
     known = dict.fromkeys(() if classes is None else classes)
     rows: list[tuple[Text, Any, str]] = []
-    first: list[tuple[Text, Any, str]] = []
+    from_first = 0
     unlabelled: list[Text] = []
     for table in tables:
         inputs = model_inputs(table, text, pair)
         labels = _persons_labels(table, label, task, list(known))
         if task == "classify":
-            known.update(dict.fromkeys(name for name in labels if name is not None))
             if classes is None:
-                check_classes(table, label[0], labels)
+                check_classes(table, label[0], labels, known)
+            known.update(dict.fromkeys(name for name in labels if name is not None))
         elif task == "multilabel":
             known.update(dict.fromkeys(name for names in labels for name in names or ()))
         check_class_count(table, label[0], len(known))
@@ -76,8 +76,10 @@ def labelled_examples(
                 unlabelled.append(x)
             elif x is not None:
                 new.append((x, y, table.where(index)))
+        again = {x for x, _, _ in new}
+        from_first -= sum(x in again for x, _, _ in rows[:from_first])
+        from_first += len(new) if table is tables[0] else 0
         rows = _not_superseded(rows, new, table.name) + new
-        first = new if table is tables[0] else first
 
     if not rows:
         raise InputError(
@@ -90,7 +92,6 @@ def labelled_examples(
         _report_lone_classes(rows)
     labelled = {x for x, _, _ in rows}
     xs, ys, places = map(list, zip(*rows, strict=True))
-    from_first = len({id(row) for row in first}.intersection(map(id, rows)))
     return Examples(xs, ys, places, [x for x in unlabelled if x not in labelled], from_first)
 
 
@@ -104,7 +105,7 @@ def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[s
     if filled := len(table) - len(kept):
         notify(
             f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
-            f"To use one that you have checked, clear its {sources.COLUMN} cell."
+            f"To use one, correct it or clear its {sources.COLUMN} cell."
         )
     own = table.take(kept)
     labels: Sequence[Any]

@@ -6,11 +6,12 @@ from dataclasses import replace
 from itertools import islice
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.cells import Cell, is_blank, quote, spell
+from simplextune.tables.cells import Cell, count, is_blank, quote, spell
 from simplextune.tables.names import KNOWN_NAMES, name_key
 from simplextune.tables.table import Origin, Record, Source
 
 HEADER_SEARCH_ROWS = 30
+_BREAK = re.compile(r"\r\n?|\n")
 _TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum):?\s*", re.IGNORECASE)
 
 
@@ -36,7 +37,7 @@ def find_header(records: Sequence[Record]) -> int:
 
 
 def _breaks(cells: list[Cell]) -> int:
-    return sum(cell.count("\n") for cell in cells if isinstance(cell, str))
+    return sum(len(_BREAK.findall(cell)) for cell in cells if isinstance(cell, str))
 
 
 def _is_better_header(lower: list[Cell], upper: list[Cell], after_gap: bool, distance: int) -> bool:
@@ -69,10 +70,10 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
     names = top[start][1]
     used = set(filled(names))
     repeats: list[int] = []
-    last, rows = top[start], 0
-    for last in islice(records(), start + 1, None):
-        line, cells = last
-        rows += 1
+    last, rows, empty = top[start], 0, 0
+    for line, cells in islice(records(), start + 1, None):
+        empty += line - last[0] - 1 - (_breaks(last[1]) if origin.unit == "line" else 0)
+        last, rows = (line, cells), rows + 1
         used.update(p for p, cell in enumerate(cells) if p not in used and not is_blank(cell))
         if cells == names and len(used) > 1:
             repeats.append(line)
@@ -84,6 +85,8 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
         notify(f"{origin.where(top[start][0])} is the header. Skipped what is above it: {title}.")
     elif len(kept) == 1 and not known_names(names):
         notify(f"{origin.where(top[0][0])} is the header, not a text: {quote(names[kept[0]])}.")
+    if empty:
+        notify(f"Skipped {count(empty, 'empty row')} of {origin.name}.")
     if repeats:
         notify(f"{origin.where(*repeats)}: skipped a repeat of the header.")
     if last is not top[start] and any(_TOTAL.fullmatch(spell(cell)) for cell in last[1]):

@@ -6,7 +6,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.cells import Cell, clean, count, fold, is_blank, listing, quote, spell
+from simplextune.tables.cells import (
+    Cell,
+    clean,
+    count,
+    fold,
+    is_blank,
+    is_error,
+    listing,
+    quote,
+    spell,
+)
 from simplextune.tables.limits import MAX_CLASSES
 from simplextune.tables.table import Table
 
@@ -15,7 +25,6 @@ NO_LABEL = "none"
 _NONE = {NO_LABEL, "(none)"}
 _YES = {"1", "true", "yes", "y", "x", "✓"}
 _NO = {"0", "false", "no", "n"}
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
 def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[str | None]:
@@ -29,7 +38,7 @@ def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[s
 
 
 def label_sets(
-    table: Table, columns: Sequence[str], known: Iterable[str] = ()
+    table: Table, columns: Sequence[str], known: Sequence[str] = ()
 ) -> list[list[str] | None]:
     """Each row's labels: [] if none applies, None if the row is not labelled.
 
@@ -41,7 +50,7 @@ def label_sets(
         cells = table.column(table.find(columns[0], "--label"))
         # A comma may be part of a label, so it separates only where nothing else does.
         separator = r"[|;\n]" if any(re.search(r"[|;]", spell(c)) for c in cells) else r"[,\n]"
-        typed = [_split(cell, separator) for cell in cells]
+        typed = _settle_commas([_split(cell, separator) for cell in cells], cells, known)
     spelling = _one_spelling(table, [label for row in typed for label in row or ()], known)
     return [
         None if row is None else list(dict.fromkeys(map(spelling.__getitem__, row)))
@@ -68,13 +77,16 @@ def join_labels(labels: Sequence[str]) -> str:
     return "|".join(labels) or NO_LABEL
 
 
-def check_classes(table: Table, column: str, labels: Sequence[str | None]) -> None:
+def check_classes(
+    table: Table, column: str, labels: Sequence[str | None], known: Iterable[str]
+) -> None:
     """Before training on `labels`: refuse ids and free text, and point out likely slips."""
     counts = Counter(label for label in labels if label is not None)
     rows, subject = counts.total(), f"The column {quote(column)} of {table.name}"
-    if rows >= 20 and len(counts) > 0.9 * rows:
+    # A round of suggestions may well hold one row each of many classes that are already known.
+    if rows >= 20 and len(counts.keys() - set(known)) > 0.9 * rows:
         words = sum(len(label.split()) for label in counts) / len(counts)
-        advice = ""
+        advice = ", or use --task generate to learn to write it" if words > 3 else ""
         if all(re.fullmatch(r"[-+\d.,]+", label) for label in counts):
             advice = ", or use --task regress if these are quantities"
         raise InputError(
@@ -109,7 +121,7 @@ def _holds_several(label: str, labels: Counter[str]) -> bool:
 def _typed(table: Table, column: str) -> list[str | None]:
     cells = table.column(table.find(column, "--label"))
     typed = [_as_label(cell) if clean(cell) else None for cell in cells]
-    if errors := [i for i, label in enumerate(typed) if _SPREADSHEET_ERROR.fullmatch(label or "")]:
+    if errors := [i for i, label in enumerate(typed) if is_error(label)]:
         notify(f"{table.where(*errors)}: {quote(typed[errors[0]])} is taken as not labelled.")
         for index in errors:
             typed[index] = None
@@ -158,6 +170,25 @@ def _split(cell: Cell, separator: str) -> list[str] | None:
         parts = re.split(separator, text)
     labels = [clean(part) for part in parts if clean(part)]
     return [] if len(labels) == 1 and fold(labels[0]) in _NONE else labels
+
+
+def _settle_commas(
+    rows: list[list[str] | None], cells: list[Cell], known: Sequence[str]
+) -> list[list[str] | None]:
+    """A known label keeps its comma, and "a, b" is two labels where a and b also occur alone."""
+    whole = set(map(label_key, known))
+    alone = whole | {label_key(label) for row in rows for label in row or ()}
+
+    def parts(label: str) -> list[str]:
+        pieces = [piece.strip() for piece in label.split(",")]
+        is_list = label_key(label) not in whole and alone.issuperset(map(label_key, pieces))
+        return pieces if is_list else [label]
+
+    rows = [
+        [clean(cell)] if row and label_key(cell) in whole else row
+        for row, cell in zip(rows, cells, strict=True)
+    ]
+    return [row and [part for label in row for part in parts(label)] for row in rows]
 
 
 def _marked(table: Table, columns: Sequence[str]) -> list[list[str] | None]:

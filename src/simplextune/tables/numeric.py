@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.cells import Cell, clean, is_blank, quote
+from simplextune.tables.cells import Cell, clean, is_blank, is_error, quote
 from simplextune.tables.table import Table
 
-_MISSING = {"na", "n/a", "nan", "null", "none", "-", "#n/a"}
+_MISSING = {"na", "n/a", "nan", "null", "none", "-"}
 _PARTS = re.compile(
     r"(?P<sign>[+-]?)(?P<before>[$€£¥]?) ?(?P<inner>-?)(?P<digits>[\d.,' ]*\d[.,]?)"
     r"(?P<exponent>[eE][+-]?\d{1,3})? ?(?P<after>[$€£¥%]?)(?P<trailing>-?)"
@@ -79,7 +79,7 @@ def numbers(table: Table, column: str) -> list[float | None]:
 
 
 def _is_missing(cell: Cell) -> bool:
-    return is_blank(cell) or clean(cell).casefold() in _MISSING
+    return is_blank(cell) or is_error(cell) or clean(cell).casefold() in _MISSING
 
 
 def _read(cell: Cell) -> _Readings:

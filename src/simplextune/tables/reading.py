@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from simplextune.errors import InputError, notify
-from simplextune.files import StrPath
+from simplextune.files import StrPath, expand
 from simplextune.tables.cells import listing, quote
 from simplextune.tables.delimited import read_delimited
 from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_CELLS_IN_MEMORY
@@ -84,7 +84,7 @@ def _opened(path: StrPath, sheet: str | None, encoding: str | None) -> Iterator[
 @contextmanager
 def _on_disk(path: StrPath) -> Iterator[Path]:
     """A file that can be read twice: the path itself, or a copy of what a pipe holds."""
-    file = Path(path).expanduser()
+    file = expand(path)
     if str(path) != "-" and not file.is_fifo():
         yield file
         return

@@ -107,15 +107,15 @@ def _objects(origin: Origin, objects: Callable[[], Iterator[tuple[int, Any]]]) -
 def read_parquet(path: Path, name: str) -> Source:
     with _parquet(path, name) as file:
         schema, n_rows = file.schema_arrow, file.metadata.num_rows
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        if any(group.total_byte_size > MAX_UNPACKED_BYTES for group in groups):
-            raise InputError(
-                f"A row group of {name} unpacks to more than {MAX_UNPACKED_BYTES // 10**6:,} MB, "
-                "which is the limit. Write the file again with a smaller row_group_size."
-            )
+        sizes = [file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)]
+    if max(sizes, default=0) > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"A row group of {name} unpacks to more than {MAX_UNPACKED_BYTES // 10**6:,} MB, "
+            "which is the limit. Write the file again with a smaller row_group_size."
+        )
+    Origin(name).check_width(len(schema))
     types = dict(zip(unique_names(schema.names), schema.types, strict=True))
     origin = Origin(name, unit="row", rows=n_rows, arrow_types=types)
-    origin.check_width(len(schema))
 
     def rows() -> Iterator[list[Any]]:
         with _parquet(path, name) as file:
@@ -130,7 +130,7 @@ def _parquet(path: Path, name: str) -> Iterator[Any]:
     try:
         with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             yield file
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise InputError(
             f"{name} is damaged, or is not a Parquet file ({error}). Export it again."
         ) from error

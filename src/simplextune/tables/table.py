@@ -1,11 +1,12 @@
 """A user's table, with what is needed to point at a row and to write it back as it came."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from simplextune.errors import InputError
-from simplextune.tables.cells import Cell, clean, fold, listing, quote
+from simplextune.tables.cells import Cell, clean, listing, quote
 from simplextune.tables.limits import MAX_COLUMNS
 from simplextune.tables.names import name_key
 
@@ -128,11 +129,11 @@ class Table:
 def unique_names(header: Sequence[str]) -> list[str]:
     """A name for each column: "topic", "topic (2)" for its repeat, "column 3" for a blank."""
     names: dict[str, None] = {}
+    uses: Counter[str] = Counter()
     for position, typed in enumerate(header, start=1):
-        name = stem = " ".join(clean(typed).split()) if fold(typed) else f"column {position}"
-        number = 1
+        name = stem = " ".join(clean(typed).split()) or f"column {position}"
         while name in names:
-            number += 1
-            name = f"{stem} ({number})"
+            uses[stem] += 1
+            name = f"{stem} ({uses[stem] + 1})"
         names[name] = None
     return list(names)

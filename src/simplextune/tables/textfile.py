@@ -12,8 +12,8 @@ import chardet
 from simplextune.errors import InputError, notify
 from simplextune.tables.limits import MAX_LINE_CHARACTERS
 
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_BLOCK = 1 << 16
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_EXAMINED_BYTES = 32_000_000
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,20 @@ class TextFile:
     @classmethod
     def open(cls, path: Path, name: str, encoding: str | None) -> Self:
         if encoding is None:
-            guess = chardet.detect(_sample(path), include_encodings=_ENCODINGS)
-            encoding = guess["encoding"] or "utf-8"
-            if "1252" in encoding:
+            with path.open("rb") as file:
+                encoding = chardet.detect(
+                    file.read(_EXAMINED_BYTES + 1),
+                    max_bytes=_EXAMINED_BYTES,
+                    include_encodings=_ENCODINGS,
+                    compat_names=False,
+                    no_match_encoding=None,
+                )["encoding"]
+            if encoding is None:
+                raise InputError(
+                    f"{name} is not a table of text in a usual encoding. Save it as CSV or xlsx, "
+                    "or name its encoding with --encoding, such as utf-8."
+                )
+            if encoding == "cp1252":
                 notify(f"Read {name} as Windows-1252. If its letters look wrong, use --encoding.")
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
@@ -53,12 +64,3 @@ class TextFile:
                 f"{self.name} is not {self.encoding} text throughout. Name its encoding with "
                 "--encoding, or save it again as UTF-8."
             ) from error
-
-
-def _sample(path: Path) -> bytes:
-    """The bytes that say most of the encoding: the first that are not plain ASCII, if any."""
-    with path.open("rb") as file:
-        first = block = file.read(_BLOCK)
-        while block and block.isascii():
-            block = file.read(_BLOCK)
-        return block + file.read(2 * _BLOCK) if block else first

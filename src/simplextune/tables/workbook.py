@@ -21,15 +21,22 @@ from simplextune.tables.table import Origin, Record, Source
 SHEET_ROWS = 1_048_576
 
 
+class _Formula(str):
+    """A formula's own text, which stands in until its result is read."""
+
+
 def read_workbook(path: Path, name: str, sheet: str | None) -> Source:
     try:
         _check_unpacked_size(path, name)
         with path.open("rb") as file, warnings.catch_warnings():
             # openpyxl warns of styles and extensions that it would lose on saving.
             warnings.filterwarnings("ignore", module="openpyxl")
-            with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+            with closing(load_workbook(file, read_only=True)) as book:
                 chosen = _choose(book.worksheets, name, sheet)
                 records = list(_records(chosen, name))
+            if any(type(cell) is _Formula for _, cells in records for cell in cells):
+                with closing(load_workbook(file, read_only=True, data_only=True)) as book:
+                    records = list(_with_results(records, book[chosen.title]))
     except (InputError, Warning):
         raise
     except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
@@ -88,12 +95,32 @@ def _records(sheet: Any, name: str) -> Iterator[Record]:
                 f"{MAX_CELLS_IN_MEMORY:,} cells, which is the limit. Save it as CSV."
             )
         cells = [_value(cell) for cell in row]
-        if used := filled(cells):
-            yield number, cells[: used[-1] + 1]
+        if filled(cells):
+            while cells[-1] is None:
+                cells.pop()
+            yield number, cells
+
+
+def _with_results(records: list[Record], results: Any) -> Iterator[Record]:
+    """Each formula as its result. One that was never computed is a text that starts with "="."""
+
+    def settled(typed: Cell, result: Any) -> Cell:
+        if type(typed) is not _Formula:
+            return typed
+        return str(typed) if result.value is None and result.data_type == "n" else _value(result)
+
+    results.reset_dimensions()
+    typed = dict(records)
+    for number, row in enumerate(results.iter_rows(), start=1):
+        cells = list(map(settled, typed.get(number, ()), row))
+        if filled(cells):
+            yield number, cells
 
 
 def _value(cell: Any) -> Cell:
     value = cell.value
+    if cell.data_type == "f":
+        return _Formula(getattr(value, "text", value))  # An array formula is an object.
     if isinstance(value, str):
         return unescape(value)
     if type(value) is int and re.fullmatch("00+", cell.number_format):

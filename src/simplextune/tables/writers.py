@@ -178,12 +178,21 @@ def to_parquet(path: Path) -> Iterator[Add]:
                 file.write_table(chunk)
 
         yield add
-        with pq.ParquetWriter(path, pa.schema(types)) as writer:
-            for part in parts:
-                with pa.OSFile(str(part)) as file:
-                    chunk = pa.ipc.open_file(file).read_all()
-                arrays = [_as_type(chunk[name], kind) for name, kind in types.items()]
-                writer.write_table(pa.table(arrays, schema=writer.schema))
+        try:
+            _join_parts(parts, types, path)
+        except pa.ArrowException as error:
+            raise OutputError(
+                f"Parquet cannot hold these values ({error}). Write to a .jsonl file."
+            ) from error
+
+
+def _join_parts(parts: list[Path], types: dict[str, Any], path: Path) -> None:
+    with pq.ParquetWriter(path, pa.schema(types)) as writer:
+        for part in parts:
+            with pa.OSFile(str(part)) as file:
+                chunk = pa.ipc.open_file(file).read_all()
+            arrays = [_as_type(chunk[name], kind) for name, kind in types.items()]
+            writer.write_table(pa.table(arrays, schema=writer.schema))
 
 
 def _array(cells: list[Cell], kind: Any) -> Any:

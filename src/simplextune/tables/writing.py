@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TextIO
 
 from simplextune.errors import OutputError
-from simplextune.files import StrPath, atomic_file, check_writable
+from simplextune.files import StrPath, atomic_file, check_writable, expand
 from simplextune.tables import writers
 from simplextune.tables.table import Table
 
@@ -16,7 +16,7 @@ _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 
 def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool = False) -> None:
     """Before any work: refuse an unknown format, an input, and without `force` an existing file."""
-    target = Path(path).expanduser()
+    target = expand(path)
     check_writable(path, folder=False)
     if target.suffix.lower() not in _SUFFIXES:
         raise OutputError(
@@ -24,7 +24,7 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool =
         )
     if not target.exists():
         return
-    sources = (Path(source).expanduser() for source in inputs)
+    sources = map(expand, inputs)
     if any(source.exists() and source.samefile(target) for source in sources):
         raise OutputError(f"{path} is the input, which is never replaced. Choose another name.")
     if not force:

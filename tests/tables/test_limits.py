@@ -1,0 +1,114 @@
+"""Past each limit a file is refused, quickly and in little memory."""
+
+import json
+import time
+import tracemalloc
+import zipfile
+
+import pandas as pd
+import pytest
+from openpyxl import Workbook
+
+from simplextune.errors import InputError
+from simplextune.tables import limits, read_chunks, read_table, table_writer
+
+pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+
+CELL, COLUMNS = limits.MAX_CELL_CHARACTERS, limits.MAX_COLUMNS
+
+
+def assert_refused_cheaply(path, message="which is the limit"):
+    start = time.process_time()
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match=message):
+            read_table(path)
+        assert tracemalloc.get_traced_memory()[1] < 200_000_000
+    finally:
+        tracemalloc.stop()
+    assert time.process_time() - start < 10
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("cell.csv", lambda: 'text,label\n"' + "a" * (CELL + 1) + '",b\n'),
+        ("lines.csv", lambda: 'text,label\n"' + ("a" * 999 + "\n") * (CELL // 900) + '",b\n'),
+        ("line.csv", lambda: "a" * (limits.MAX_LINE_CHARACTERS + 1)),
+        ("wide.csv", lambda: ",".join(f"c{i}" for i in range(COLUMNS + 1))),
+        ("widest.csv", lambda: "column name," * 1_000_000),
+        ("wide.jsonl", lambda: json.dumps(dict.fromkeys(range(COLUMNS + 1)))),
+        ("cell.jsonl", lambda: json.dumps({"text": "a" * (CELL + 1)})),
+    ],
+)
+def test_text_past_a_limit_is_refused(tmp_path, name, make):
+    (tmp_path / name).write_text(make())
+    assert_refused_cheaply(tmp_path / name)
+
+
+def test_files_at_the_limits_are_read(read):
+    assert len(read("text,label\n" + "a" * CELL + ",b\n").rows[0][0]) == CELL
+    assert len(set(read(",".join(["same"] * COLUMNS)).columns)) == COLUMNS
+
+
+def test_deep_json_is_refused(tmp_path):
+    (tmp_path / "t.json").write_text("[" * 100_000)
+    assert_refused_cheaply(tmp_path / "t.json", "too deep")
+
+
+def test_workbook_is_refused_by_its_declared_size_and_never_unpacked(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
+        archive.writestr("xl/sharedStrings.xml", " ")
+        archive.infolist()[0].file_size = 2 * limits.MAX_UNPACKED_BYTES
+    assert_refused_cheaply(tmp_path / "t.xlsx", "unpacks to 1,000 MB")
+
+
+@pytest.mark.parametrize(
+    ("limit", "name"),
+    [
+        ("reading.MAX_CELLS_IN_MEMORY", "t.csv"),
+        ("workbook.MAX_CELLS_IN_MEMORY", "t.xlsx"),
+        ("structured.MAX_UNPACKED_BYTES", "t.parquet"),
+        ("structured.MAX_JSON_BYTES", "t.json"),
+    ],
+)
+def test_limits_on_a_whole_file_hold(tmp_path, monkeypatch, limit, name):
+    frame, path = pd.DataFrame({"id": range(100), "text": "word"}), tmp_path / name
+    save = {".csv": frame.to_csv, ".xlsx": frame.to_excel, ".parquet": frame.to_parquet}
+    save.get(path.suffix, lambda path: frame.to_json(path, orient="records", indent=1))(path)
+    assert len(read_table(path)) == 100
+    monkeypatch.setattr(f"simplextune.tables.{limit}", 100)
+    assert_refused_cheaply(path)
+
+
+def test_stray_cell_in_a_far_corner_of_a_sheet_costs_little(tmp_path):
+    book = Workbook()
+    book.active.append(["text", "label"])
+    book.active.append(["hello", "a"])
+    book.active["XFD20000"] = "stray"
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").rows == [["hello", "a", None], [None, None, "stray"]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_streaming_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr("simplextune.tables.textfile._EXAMINED_BYTES", 100_000)
+
+    def peak(rows):
+        frame = pd.DataFrame({"id": range(rows), "text": [f"{i} word " * 200 for i in range(rows)]})
+        save = {
+            "csv": frame.to_csv,
+            "jsonl": lambda path: frame.to_json(path, orient="records", lines=True),
+            "parquet": frame.to_parquet,
+        }
+        save[suffix](tmp_path / f"in.{suffix}")
+        tracemalloc.start()
+        try:
+            with table_writer(tmp_path / f"out.{suffix}") as add:
+                for chunk in read_chunks(tmp_path / f"in.{suffix}", rows=100):
+                    add(chunk)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(3000) < 1.5 * peak(1000)
