@@ -23,7 +23,7 @@ def train(
     data: Annotated[
         list[str],
         Argument(
-            metavar="DATA...",
+            metavar="DATA",
             help=f"{options.FORMATS} files. For the same text, a later file's label wins.",
         ),
     ],

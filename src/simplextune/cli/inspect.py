@@ -7,6 +7,7 @@ from torch import Tensor
 
 from simplextune import storage
 from simplextune.adapters import saved
+from simplextune.analysis import describe_updates
 from simplextune.cli.answers import classes_of, task_of
 from simplextune.cli.columns import remembered
 from simplextune.cli.terminal import show, show_json, show_table
@@ -18,7 +19,7 @@ from simplextune.tables.cells import listing
 def run(path: str, as_json: bool) -> None:
     is_adapter = storage.read(path)[0].get("type") == saved.TYPE
     facts = _adapter_facts(path) if is_adapter else _model_facts(path)
-    facts["updates"] = []
+    facts["updates"] = describe_updates(path)
     if as_json:
         show_json(facts)
         return

@@ -8,7 +8,7 @@ import simplextune
 from simplextune.cli import columns
 from simplextune.cli.columns import Columns
 from simplextune.cli.options import Reading
-from simplextune.cli.terminal import show_table
+from simplextune.cli.terminal import say, show_table
 from simplextune.cli.wording import validation_line
 from simplextune.errors import InputError
 from simplextune.files import check_writable
@@ -45,7 +45,8 @@ def run(
     check_writable(output, folder=True)
     tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
     chosen = columns.for_training(tables[0], reading)
-    task = task or guess_task(tables, chosen.label)
+    if task is None and (task := guess_task(tables, chosen.label)) == "regress":
+        say("The labels are read as quantities. If they are classes, use --task classify.")
     _check_arguments(task, arguments)
     examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)
     classes = _count_classes(examples, task, chosen)

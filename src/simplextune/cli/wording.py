@@ -24,5 +24,7 @@ def validation_line(validation: Mapping[str, Any]) -> str:
     if validation["score"] is None:
         return "no score: no row could be held out"
     rows = count(validation["rows"], "held-out row")
-    line = f"{metric_name(metric)} {score(metric, validation['score'])} on {rows}"
+    # A loss is saved with a minus, so that higher is better.
+    value = abs(validation["score"]) if metric == "loss" else validation["score"]
+    line = f"{metric_name(metric)} {score(metric, value)} on {rows}"
     return line if baseline is None else f"{line} ({BASELINE}: {score(metric, baseline)})"

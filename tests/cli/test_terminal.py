@@ -1,0 +1,63 @@
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from simplextune.cli import main
+
+COMMANDS = ["train", "predict", "evaluate", "suggest", "inspect", "export"]
+STYLED = "[bold]x[/red]\x1b]0;title\x07"
+
+
+def test_help_and_faults_in_a_file_import_nothing_heavy():
+    script = f"""
+import sys
+from simplextune.cli import main
+assert [main([*name.split(), "--help"]) for name in ["", *{COMMANDS}]] == [0] * 7
+assert not {{"torch", "pandas", "sklearn", "numpy"}} & set(sys.modules)
+assert main("train missing.csv -o m".split()) == main("predict m missing.csv".split()) == 2
+assert not {{"torch", "sklearn"}} & set(sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert all(f"simplextune {name}" in done.stdout for name in COMMANDS)
+
+
+def test_closed_pipe_ends_quietly(files, model):
+    files.tickets("t.csv")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "simplextune", "predict", model, "t.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize(
+    "line", ["train t.csv", "predict m", "train t.csv -o m --task sort", "fly"]
+)
+def test_wrong_usage_has_status_2(run, line):
+    assert "Error: " in run(line, 2).err
+
+
+def test_users_text_cannot_steer_the_terminal(run, train, files):
+    rows = files.tickets("t.csv")
+    rows[0]["topic"], rows[1]["message"] = STYLED, STYLED
+    files.write("t.csv", rows)
+    trained = train("t.csv -o m --encoding utf-8")
+    shown = run("predict m t.csv --encoding utf-8", terminal=True)
+    for text in (trained.out, trained.err, shown.out, run("inspect m").out):
+        assert r"[bold]x[/red]\x1b]0;title\x07" in text
+        assert "\x1b" not in text
+    assert run("predict m t.csv --encoding utf-8").rows[1]["message"] == STYLED
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_full_disk_behind_stdout_is_one_message(model, capsys, monkeypatch):
+    with Path("/dev/full").open("wb", buffering=0) as full, monkeypatch.context() as patched:
+        patched.setattr(sys, "stdout", io.TextIOWrapper(full))
+        assert main(["inspect", str(model)]) == 2
+    assert "No space left" in capsys.readouterr().err
