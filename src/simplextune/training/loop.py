@@ -35,6 +35,36 @@ class Trained:
     epoch: int
 
 
+class Descent:
+    """AdamW with clipped gradients, at a rate that falls to zero over `steps`."""
+
+    def __init__(self, model: Model, recipe: Recipe, steps: int, random: Randomness) -> None:
+        self.recipe, self.random = recipe, random
+        self.parameters = [x for x in model.to(model.device).parameters() if x.requires_grad]
+        self.vertices = [x for x in self.parameters if len(x) == recipe.n_vertices > 1]
+        self.optimizer = torch.optim.AdamW(
+            self.parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
+        )
+        warmup = round(recipe.warmup_share * steps)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(
+            self.optimizer,
+            lambda step: min((step + 1) / (warmup + 1), (steps - step) / max(steps - warmup, 1)),
+        )
+
+    def step(self, loss: Tensor) -> Tensor:
+        """Take one step down `loss`, and return its value without waiting for the device."""
+        total = loss
+        if self.recipe.cosine_penalty and self.vertices:
+            pair = self.random.extras.choice(self.recipe.n_vertices, 2, replace=False).tolist()
+            total = loss + self.recipe.cosine_penalty * squared_cosine(self.vertices, *pair)
+        total.backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.max_gradient_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.schedule.step()
+        return loss.detach()
+
+
 def train(
     model: Model,
     n_rows: int,
@@ -50,29 +80,7 @@ def train(
     if recipe.max_steps is not None:
         epochs = min(epochs, math.ceil(recipe.max_steps / batches_per_epoch))
     steps = epochs * batches_per_epoch
-    warmup = round(recipe.warmup_share * steps)
-
-    parameters = [each for each in model.to(model.device).parameters() if each.requires_grad]
-    vertices = [each for each in parameters if len(each) == recipe.n_vertices > 1]
-    optimizer = torch.optim.AdamW(
-        parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimizer,
-        lambda step: min((step + 1) / (warmup + 1), (steps - step) / max(steps - warmup, 1)),
-    )
-
-    def step(rows: np.ndarray) -> Tensor:
-        loss = total = loss_of(rows)
-        if recipe.cosine_penalty and vertices:
-            pair = random.extras.choice(recipe.n_vertices, 2, replace=False).tolist()
-            total = loss + recipe.cosine_penalty * squared_cosine(vertices, *pair)
-        total.backward()
-        torch.nn.utils.clip_grad_norm_(parameters, recipe.max_gradient_norm)
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
-        return loss.detach()
+    descent = Descent(model, recipe, steps, random)
 
     history: list[Epoch] = []
     best: Trained | None = None
@@ -83,7 +91,7 @@ def train(
             order, losses = random.rows.permutation(n_rows), []
             for start in range(0, n_rows, recipe.batch_size):
                 with torch.enable_grad():
-                    losses.append(step(order[start : start + recipe.batch_size]))
+                    losses.append(descent.step(loss_of(order[start : start + recipe.batch_size])))
                 advance(1)
             model.eval()
             loss = _finite(torch.stack(losses).mean().item(), recipe)
