@@ -32,6 +32,8 @@ class Family:
     replace_attention: bool = False
     # The module of a block after which tokens no longer interact. It takes (states, residual).
     after_attention: str | None = None
+    # Where a bottleneck goes: the LayerNorm after the feed-forward block, or else that block.
+    feed_forward_end: str | None = None
     # The layers of an encoder-decoder that are given the target's tokens.
     decoder: str | None = None
     cross_attention: str | None = None
@@ -52,6 +54,7 @@ BERT = Family(
     attention=r"attention\.self",
     positions=r"embeddings\.position_embeddings",
     after_attention=r"attention\.output",
+    feed_forward_end=r"\d+\.output\.LayerNorm",
 )
 ROBERTA = replace(BERT, positions_follow_padding=True)
 DISTILBERT = Family(
@@ -62,6 +65,7 @@ DISTILBERT = Family(
     feed_forward=r"ffn\.lin[12]",
     attention=r"\d+\.attention",
     positions=BERT.positions,
+    feed_forward_end=r"output_layer_norm",
 )
 MPNET = Family(
     query=r"attn\.q",
@@ -74,6 +78,7 @@ MPNET = Family(
     positions_follow_padding=True,
     relative_bias="compute_position_bias",
     replace_attention=True,
+    feed_forward_end=BERT.feed_forward_end,
 )
 MODERNBERT = Family(
     query=r"attn\.Wqkv",
@@ -83,6 +88,7 @@ MODERNBERT = Family(
     feed_forward=r"mlp\.W[io]",
     attention=r"\d+\.attn",
     positions=r"rotary_emb",
+    feed_forward_end=r"\d+\.mlp",
 )
 DEBERTA = Family(
     query=r"self\.query_proj",
@@ -91,6 +97,7 @@ DEBERTA = Family(
     attention_output=BERT.attention_output,
     feed_forward=BERT.feed_forward,
     attention=None,
+    feed_forward_end=BERT.feed_forward_end,
 )
 GPT2 = Family(
     query=r"attn\.c_attn",
@@ -101,6 +108,7 @@ GPT2 = Family(
     attention=r"\d+\.attn",
     positions=r"wpe",
     causal=True,
+    feed_forward_end=r"\d+\.mlp",
 )
 LLAMA = Family(
     query=r"q_proj",
@@ -111,6 +119,7 @@ LLAMA = Family(
     attention=r"\d+\.self_attn",
     positions=r"rotary_emb",
     causal=True,
+    feed_forward_end=r"\d+\.mlp",
 )
 T5 = Family(
     query=r"\w+Attention\.q",
@@ -122,6 +131,7 @@ T5 = Family(
     relative_bias="compute_bias",
     decoder=r"decoder\.(?!.*EncDecAttention\.[kv]$).*",
     cross_attention=r"EncDecAttention",
+    feed_forward_end=r"DenseReluDense",
 )
 
 FAMILIES = {
