@@ -70,7 +70,7 @@ def read(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
                 f"{FORMAT_VERSION}. Upgrade simplextune."
             )
         checksum = manifest.pop("sha256")
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"{MANIFEST} cannot be read ({error})") from None
     try:
         weights = (path / WEIGHTS).read_bytes()
@@ -87,13 +87,15 @@ def damaged(path: str | PathLike[str], reason: str) -> SavedModelError:
 
 
 def check_tensors(expected: Mapping[str, Tensor], found: Mapping[str, Tensor]) -> None:
-    """Raise, naming the bad tensors, unless `found` has exactly the expected names and shapes."""
+    """Raise, naming the bad tensors, unless `found` has the expected names, shapes and kinds."""
     problems = [f"{name} is missing" for name in expected if name not in found]
     for name, tensor in found.items():
         if name not in expected:
             problems.append(f"{name} is not expected")
         elif tensor.shape != expected[name].shape:
             problems.append(f"{name} is {tuple(tensor.shape)}, not {tuple(expected[name].shape)}")
+        elif tensor.is_floating_point() != expected[name].is_floating_point():
+            problems.append(f"{name} is {tensor.dtype}, not {expected[name].dtype}")
         elif not tensor.isfinite().all():
             problems.append(f"{name} holds values that are not finite")
     if problems:

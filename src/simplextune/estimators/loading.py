@@ -12,7 +12,7 @@ from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, InputError, SavedModelError
-from simplextune.estimators.base import Estimator, purpose_of
+from simplextune.estimators.base import Estimator, positions_for_text, purpose_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.manifest import Manifest
@@ -63,10 +63,27 @@ def load(
     if not manifest.bundled:
         manifest.backbone, manifest.recipe.backbone = loaded.checkpoint, loaded.checkpoint.id
     try:
-        model = ESTIMATORS[manifest.type]._from_arguments(manifest.recipe, manifest.arguments)
+        storage.check_tensors({name: each.float() for name, each in tensors.items()}, tensors)
+        _check_length(manifest, loaded)
+        model = _unfitted(manifest)
         model.set_params(device=device, dtype=dtype)._adopt(manifest, tensors, loaded)._check()
     except (InputError, SavedModelError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise storage.damaged(path, str(error).rstrip(".")) from None
+    return model
+
+
+def _check_length(manifest: Manifest, backbone: Backbone) -> None:
+    limit = positions_for_text(backbone, manifest.recipe)
+    if limit is not None and limit < (manifest.recipe.max_length or 0):
+        raise SavedModelError(f"its maximum length is beyond the backbone's {limit} positions")
+
+
+def _unfitted(manifest: Manifest) -> Estimator:
+    model = ESTIMATORS[manifest.type]._from_arguments(manifest.recipe, manifest.arguments)
+    # These would override the recipe in a later fit.
+    never_saved = set(Estimator._get_param_names()) - set(model._arguments())
+    if stray := sorted(never_saved & set(manifest.arguments)):
+        raise SavedModelError(f"its arguments hold {stray[0]}, which is never saved there")
     return model
 
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from simplextune.adapters import adapter_from_json, adapter_to_json
 from simplextune.backbones.backbone import Text
-from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbones.checkpoints import COMMIT, DIGEST, Checkpoint
 from simplextune.backbones.conventions import Conventions
+from simplextune.backbones.templates import check_template
 from simplextune.estimators.targets import Labels, Scale
 from simplextune.heads import HeadSettings
 from simplextune.settings import Saved
@@ -47,6 +49,8 @@ class Readout(Saved):
         }
         if task.n_outputs != outputs or counts != {wanted}:
             raise ValueError("its labels, its thresholds and its head differ in number")
+        if (self.template is None) == (self.head.pooling == "mask"):
+            raise ValueError("its template and its pooling do not go together")
         return self
 
 
@@ -56,7 +60,7 @@ class Manifest(Saved):
     type: Literal["classifier", "regressor", "generator"]
     backbone: Checkpoint
     # The digest of the copy of the backbone that the folder holds, if it holds one.
-    bundled: str | None = None
+    bundled: Annotated[str, Field(pattern=f"^{DIGEST}$")] | None = None
     conventions: Conventions
     recipe: Recipe
     pairs: bool
@@ -64,11 +68,18 @@ class Manifest(Saved):
     # The constructor's arguments that are not the recipe's.
     arguments: dict[str, Any]
     # The command line's columns.
-    columns: dict[str, Any] = {}
+    columns: dict[str, Any] = Field(default_factory=dict)
     rows: int
     validation: Validation
     history: list[dict[str, int | float | None]]
     text_hashes: list[str]
+
+    @field_validator("backbone")
+    @classmethod
+    def _is_pinned(cls, backbone: Checkpoint) -> Checkpoint:
+        if not re.fullmatch(f"{COMMIT}|{DIGEST}", backbone.revision):
+            raise ValueError("its revision is neither a commit nor a digest")
+        return backbone
 
     @field_validator("recipe", mode="before")
     @classmethod
@@ -85,6 +96,10 @@ class Manifest(Saved):
             raise ValueError(f"its targets are not those of a {self.type}")
         if self.readout and self.readout.head.n_vertices != self.recipe.head_vertices:
             raise ValueError("its head and its recipe differ in their vertices")
+        if self.readout and self.readout.head.compare and not self.pairs:
+            raise ValueError("its head compares pairs, and it reads single texts")
+        if self.readout and self.readout.template is not None:
+            check_template(self.readout.template, self.pairs)
         if self.recipe.max_length is None:
             raise ValueError("it has no maximum length")
         return self

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from simplextune.errors import InputError
 from simplextune.estimators.inputs import as_list, as_numbers, is_missing, plain
@@ -23,6 +23,13 @@ class Labels(Saved):
     form: Literal["classes", "lists", "array", "frame"]
     labels: Annotated[list[Label], Field(min_length=1, max_length=MOST_LABELS)]
     boolean: bool = False  # of a matrix: True and False, not 1 and 0
+
+    @field_validator("labels")
+    @classmethod
+    def _differ(cls, labels: list[Label]) -> list[Label]:
+        if len(set(labels)) < len(labels):
+            raise ValueError("a label is there twice")
+        return labels
 
     @classmethod
     def of(cls, y: Any, used: np.ndarray) -> Self:
@@ -57,9 +64,12 @@ class Labels(Saved):
 
     @property
     def classes(self) -> np.ndarray:
-        """The labels as an array. Strings stay Python's own."""
-        is_text = any(isinstance(label, str) for label in self.labels)
-        return np.array(self.labels, dtype=object if is_text else None)
+        """The labels as an array. Strings, and whole numbers beyond int64, stay Python's own."""
+        stay = any(
+            isinstance(label, str) or (isinstance(label, int) and label.bit_length() > 63)
+            for label in self.labels
+        )
+        return np.array(self.labels, dtype=object if stay else None)
 
     def encode(self, y: Any, name: str) -> tuple[np.ndarray, list[Label]]:
         """Codes, or a 0/1 matrix, and the labels of y that the model does not have."""
