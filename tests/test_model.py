@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from simplextune import LoRA, Prefix
+from simplextune.backbones.families import ROLES
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import InputError
 from simplextune.heads import HeadSettings
@@ -49,7 +50,17 @@ def assert_batch_matches_loop(model, rows):
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_a_batch_with_a_point_per_example_matches_a_loop_over_its_rows(backbone_of, family):
-    assert_batch_matches_loop(build(backbone_of(family)), rows_of(3, 30, 1, 9, 9))
+    # In DeBERTa "all" also has layers without a batch axis, which the next test is about.
+    adapters = [LoRA(2, targets=ROLES[:-1])] if family == "deberta-v2" else None
+    assert_batch_matches_loop(build(backbone_of(family), adapters), rows_of(3, 30, 1, 9, 9))
+
+
+def test_debertas_layers_for_positions_take_one_point_for_the_batch(backbone_of):
+    model = build(backbone_of("deberta-v2"), [LoRA(2, targets=["pos_key_proj", "pos_query_proj"])])
+    rows, points = rows_of(3, 30), torch.eye(N)[:2]
+    found = model.embed(rows, Fixed(points))
+    assert_close(found, model.embed(rows, Fixed(points.mean(dim=0))))
+    assert not torch.allclose(found, model.embed(rows), atol=1e-4)
 
 
 @pytest.mark.parametrize("pooling", ["pooler", "first", "max", "last"])

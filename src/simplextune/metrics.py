@@ -32,6 +32,17 @@ def _f1(average: str) -> Metric:
     )
 
 
+def _label_f1(axis: int | None) -> Metric:
+    """F1 of 0/1 matrices: of all cells at once, or along axis 0 for the mean of each label's."""
+
+    def score(truth: np.ndarray, predicted: np.ndarray) -> float:
+        # scikit-learn would read a matrix of one column as two classes, and score the zeros too.
+        hits, marked = (truth * predicted).sum(axis), truth.sum(axis) + predicted.sum(axis)
+        return float(np.mean(2 * hits / np.maximum(marked, 1)))
+
+    return score
+
+
 def _matthews(truth: np.ndarray, predicted: np.ndarray) -> float:
     if len(np.unique(truth)) < 2:
         return 0.0
@@ -59,8 +70,8 @@ CLASS_METRICS: dict[str, Metric] = {
     "matthews": _matthews,
 }
 LABEL_SET_METRICS: dict[str, Metric] = {
-    "micro_f1": _f1("micro"),
-    "macro_f1": _f1("macro"),
+    "micro_f1": _label_f1(None),
+    "macro_f1": _label_f1(0),
     "accuracy": _accuracy,
 }
 NUMBER_METRICS: dict[str, Metric] = {

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import tiny
 from numpy.testing import assert_array_equal
+from sklearn.metrics import accuracy_score, r2_score
 
 from simplextune import Recipe, TextClassifier, TextRegressor, load
 from simplextune.errors import InputError
@@ -39,6 +40,7 @@ def test_every_form_of_pairs_reads_the_same_and_both_texts_count(quick):
         (CODES * 9 - 1, [-1, 8, 17]),
         (pd.Series(CODES, dtype="Int8"), [0, 1, 2]),
         (CODES[:, None] * 1.0, [0.0, 1.0, 2.0]),
+        ([[-1, 0, 2**63][code] for code in CODES], [-1, 0, 2**63]),
         (CODES == 1, [False, True]),
         ([2**63 + int(code) for code in CODES], [2**63, 2**63 + 1, 2**63 + 2]),
         ([[-1, 2**63, 2**63 + 1][code] for code in CODES], [-1, 2**63, 2**63 + 1]),
@@ -150,6 +152,12 @@ def test_empty_and_strange_texts_are_scored(quick, family):
     assert probabilities.sum(axis=1) == pytest.approx(np.ones(5))
 
 
-def test_bad_weights_of_a_score_are_named(fitted):
+@pytest.mark.parametrize(
+    ("estimator", "reference"), [(TextClassifier, accuracy_score), (TextRegressor, r2_score)]
+)
+def test_the_weights_of_a_score_count_and_bad_ones_are_named(quick, estimator, reference):
+    model, y, weights = quick(estimator=estimator).fit(X, CODES), CODES[::-1], np.arange(9)
+    expected = reference(y, model.predict(X), sample_weight=weights)
+    assert model.score(X, y, weights) == pytest.approx(expected)
     with pytest.raises(InputError, match="sample_weight has 2 rows"):
-        fitted.score(X, Y, sample_weight=[1, 2])
+        model.score(X, y, sample_weight=[1, 2])

@@ -86,7 +86,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         """The share of the rows whose prediction is wholly right."""
         truth, predicted, _ = self._against(X, y, baseline=False)
         right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
-        return float(np.average(right, weights=sample_weight))
+        return float(np.average(right, weights=inputs.as_weights(sample_weight, right)))
 
     def _against(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, ...]:
         texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)

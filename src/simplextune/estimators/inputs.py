@@ -1,6 +1,6 @@
 """From what users pass as X, y and weights to plain lists, or to an error that names the row."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -60,10 +60,10 @@ def as_texts(X: Any, name: str = "X", *, empty: bool, pairs: bool | None = None)
     return texts
 
 
-def check_lengths(texts: list[Text], values: Any, name: str) -> None:
+def check_lengths(texts: Sized, values: Any, name: str) -> None:
     """Raise unless there is one value for each text."""
-    if len(values) != len(texts):
-        raise InputError(f"There are {len(texts):,} texts, and {name} has {len(values):,} rows.")
+    if (rows := len(as_list(values, name))) != len(texts):
+        raise InputError(f"There are {len(texts):,} texts, and {name} has {rows:,} rows.")
 
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
@@ -81,7 +81,7 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return np.array(numbers)
 
 
-def as_weights(sample_weight: Any, texts: list[Text]) -> np.ndarray:
+def as_weights(sample_weight: Any, texts: Sized) -> np.ndarray:
     """Each row's weight."""
     if sample_weight is None:
         return np.ones(len(texts))
@@ -90,7 +90,7 @@ def as_weights(sample_weight: Any, texts: list[Text]) -> np.ndarray:
     if (weights < 0).any():
         raise InputError(f"Row {weights.argmin()} of sample_weight is negative.")
     if not weights.any():
-        raise InputError("Every sample_weight is zero, so there is nothing to learn from.")
+        raise InputError("Every sample_weight is zero, so no row counts.")
     return weights
 
 

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from simplextune import metrics
 from simplextune.errors import InputError
@@ -30,12 +31,21 @@ class TextRegressor(RegressorMixin, ReadoutEstimator):
 
     def evaluate(self, X: Any, y: Any, *, baseline: bool = False) -> dict[str, float]:
         """Scores on labelled rows. `baseline` scores a linear map on frozen embeddings instead."""
+        return metrics.number_scores(*self._against(X, y, baseline))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R^2."""
+        truth, predicted = self._against(X, y, baseline=False)
+        weights = inputs.as_weights(sample_weight, truth)
+        return float(r2_score(truth, predicted, sample_weight=weights))
+
+    def _against(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, np.ndarray]:
         texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
         truth = inputs.as_numbers(y, "y")
         inputs.check_lengths(texts, truth, "y")
         if not texts:
             raise InputError("X has no rows to score.")
-        return metrics.number_scores(truth, self.assess(texts, baseline=baseline).predictions)
+        return truth, self.assess(texts, baseline=baseline).predictions
 
     @property
     def _scale(self) -> Scale:
