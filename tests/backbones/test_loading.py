@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from simplextune import TextClassifier, load
 from simplextune.backbones import families
 from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.conventions import Conventions
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
 
@@ -25,7 +26,7 @@ class Hub:
 
     def __init__(self, folder):
         self.commits, self.requests, self.online = {"1" * 40: Path(folder)}, 0, True
-        self.unreachable = set()
+        self.unreachable, self.statuses = set(), {}
 
     def __call__(self, request):
         self.requests += 1
@@ -33,6 +34,8 @@ class Hub:
         revision, _, name = rest.partition("/")
         if not self.online or name in self.unreachable:
             raise httpx2.ConnectError("no network")
+        if name in self.statuses:
+            return httpx2.Response(self.statuses[name])
         if repo.startswith("api/models/ours/tiny"):
             return httpx2.Response(200, json=[] if "/tree/" in repo else {"id": "ours/tiny"})
         if repo != "ours/tiny":
@@ -137,6 +140,23 @@ def test_a_backbone_that_only_transformers_has_cached_works_offline_with_a_notic
         assert load_backbone(locate("ours/tiny")).conventions.pooling is None
 
 
+@pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
+def test_a_mirrors_bare_404_means_no_such_file_and_a_server_error_does_not(hub, folder):
+    declare_pooling(folder)
+    hub.commits["1" * 40], hub.statuses = folder, {"sentence_bert_config.json": 500}
+    with pytest.raises(BackboneError, match=r"sentence_bert_config\.json .* cannot be reached"):
+        load_backbone(locate("ours/tiny"))
+    hub.statuses = {"sentence_bert_config.json": 404}
+    assert load_backbone(locate("ours/tiny")).conventions == Conventions("max")
+
+
+def test_a_pooling_that_we_lack_gets_a_notice(folder):
+    declare_pooling(folder)
+    edit(folder / "1_Pooling/config.json", pooling_mode="weightedmean")
+    with pytest.warns(SimplextuneWarning, match='weightedmean.* uses "mean"'):
+        assert load_backbone(locate(str(folder))).conventions.pooling == "mean"
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -144,7 +164,9 @@ def test_a_backbone_that_only_transformers_has_cached_works_offline_with_a_notic
         ("model.safetensors", "cut"),
         ("tokenizer*", None),
         ("tokenizer.json", "{}"),
+        ("tokenizer.json", '{"added_tokens": [], "model": 1}'),
         ("config.json", "{"),
+        ("config.json", '{"model_type": "bert", "num_attention_heads": 0}'),
         ("config.json", "[]"),
         ("config.json", '{"model_type": "abacus"}'),
         ("config.json", '{"model_type": "vit"}'),

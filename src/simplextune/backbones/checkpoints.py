@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
-    LocalEntryNotFoundError,
 )
 
 from simplextune.errors import BackboneError
@@ -23,6 +21,8 @@ NAMED_BACKBONES = {
     "accurate": "sentence-transformers/all-mpnet-base-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
+# The two forms of a revision.
+COMMIT, DIGEST = "[0-9a-f]{40}", "sha256:[0-9a-f]{64}"
 _MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -46,15 +46,22 @@ class Checkpoint:
         return self.revision.startswith("sha256:")
 
     def read_json(self, name: str) -> Any:
-        """The content of one of the checkpoint's JSON files, or None if it has no such file."""
+        """The content of one of the checkpoint's JSON files, or None if it has no such file.
+
+        Raises `ConnectionError` where only the Hub could tell, and it cannot be reached.
+        """
         path: Any = Path(self.id, name)
         if not self.is_local:
             # The cache also remembers which files do not exist.
             path = try_to_load_from_cache(self.id, name, revision=self.revision)
             try:
                 path = path or hf_hub_download(self.id, name, revision=self.revision)
-            except (EntryNotFoundError, HfHubHTTPError):
-                return None
+            except (EntryNotFoundError, HfHubHTTPError) as error:
+                if _refused(error):
+                    return None
+                raise ConnectionError(
+                    f"its {name} is not on this machine, and the Hub cannot be reached."
+                ) from error
         if isinstance(path, str | Path) and Path(path).is_file():
             return json.loads(Path(path).read_bytes())
         return None
@@ -103,10 +110,7 @@ def _commit(name: str, revision: str | None) -> str:
             f"The backbone {wanted} is gated. Accept its terms on the Hub, and run `hf auth login`."
         ) from None
     except (HFValidationError, HfHubHTTPError, EntryNotFoundError) as error:
-        answered = isinstance(error.__cause__, HfHubHTTPError) and re.match(
-            r"\D*40\d", str(error.__cause__)
-        )
-        if isinstance(error, LocalEntryNotFoundError) and not answered:
+        if not isinstance(error, HFValidationError) and not _refused(error):
             raise BackboneError(
                 f"The backbone {wanted} is not on this machine, and the Hugging Face Hub cannot be "
                 "reached. Connect once to download it, or give a local folder."
@@ -116,3 +120,11 @@ def _commit(name: str, revision: str | None) -> str:
             f"Check its spelling, or choose one of: {', '.join(NAMED_BACKBONES)}."
         ) from None
     return Path(config).parent.name
+
+
+def _refused(error: Exception) -> bool:
+    """Whether the Hub answered that it has no such file. A mirror's answer is the error's cause."""
+    return any(
+        isinstance(each, HfHubHTTPError) and each.response.status_code in (400, 401, 403, 404)
+        for each in (error, error.__cause__)
+    )

@@ -1,12 +1,12 @@
 """Load a checkpoint as a frozen backbone, or say in one message why that cannot be done."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from transformers.utils import logging
 
 from simplextune.backbones.backbone import Backbone, Purpose
@@ -56,8 +56,8 @@ def load_backbone(
             tokenizer = _tokenizer(checkpoint)
         if conventions is None:
             conventions = read_conventions(checkpoint) if purpose == "encode" else Conventions()
-    except (OSError, ValueError, KeyError, RuntimeError, ImportError, SafetensorError) as error:
-        reason = str(error).strip().partition("\n")[0]
+    except Exception as error:  # for a broken file the libraries raise any type, even the bare one
+        reason = re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0] or repr(error)
         raise BackboneError(f'The backbone "{checkpoint.id}" cannot be loaded: {reason}') from error
 
     missing = sorted(report["missing_keys"])
