@@ -28,8 +28,9 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     chosen = columns.to_label(table, columns.for_model(table, reading, model), task)
     table = table.with_blank_columns(chosen.label)
     texts = model_inputs(table, chosen.text, chosen.pair)
-    open_rows = _open_rows(table, chosen, texts)
-    places = suggest(model, [texts[row] for row in open_rows], most) if open_rows else []
+    open_texts = _open_texts(table, chosen, texts)
+    open_rows = list(open_texts)
+    places = suggest(model, list(open_texts.values()), most) if open_rows else []
     if not places:
         raise InputError(
             f"Every text of {table.name} has a label or was trained on, so there is nothing to "
@@ -37,7 +38,7 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
         )
     rows = [open_rows[place] for place in places]
     with warnings.catch_warnings(action="ignore", category=SimplextuneWarning):  # Said above.
-        answers = answer(model, [texts[row] for row in rows])
+        answers = answer(model, [open_texts[row] for row in rows])
 
     # A label that still said "model" beside it would be ignored in training.
     cleared = [*chosen.label, *table.matching(sources.COLUMN)]
@@ -52,8 +53,8 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     say("These rows are harder than the rest, so with them the validation score will read low.")
 
 
-def _open_rows(table: Table, chosen: Columns, texts: list[Any]) -> list[int]:
-    """The rows with a text that no person has labelled, in that row or in another."""
+def _open_texts(table: Table, chosen: Columns, texts: list[Any]) -> dict[int, Any]:
+    """By row, the texts that no person has labelled, in that row or in another."""
     by_person = sources.labelled_by_person(table, chosen.label)
     settled = {None, *(text for text, done in zip(texts, by_person, strict=True) if done)}
-    return [row for row, text in enumerate(texts) if text not in settled]
+    return {row: text for row, text in enumerate(texts) if text not in settled}

@@ -65,7 +65,7 @@ def show_table(rows: Iterable[Sequence[str]]) -> None:
 @contextmanager
 def notices() -> Iterator[None]:
     """Print each notice once, as a plain line."""
-    said = set()
+    said: set[str] = set()
 
     def print_notice(message: Warning | str, category: type[Warning], *place: Any) -> None:
         if not issubclass(category, SimplextuneWarning):
