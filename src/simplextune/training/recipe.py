@@ -107,7 +107,9 @@ class Recipe(Settings):
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """One fit as Falissard et al. (2023) make it, with some settings changed."""
-        return cls().checked(**changes)
+        # The highest rate of each method's grid.
+        rates = {"lora": 5e-4, "prefix": 5e-4, "bottleneck": 1e-4, "unipelt": 5e-4, "full": 2e-5}
+        return cls(learning_rate=rates).checked(**changes)
 
     @classmethod
     def auto(cls, **changes: Any) -> Self:
@@ -117,7 +119,13 @@ class Recipe(Settings):
             adapter="lora",
             presets=(LoRA(alpha=16, targets="all"), Prefix(8, hidden_size=None)),
             max_length=None,
-            learning_rate={"lora": 2e-3, "prefix": 2e-2},
+            learning_rate={
+                "lora": 2e-3,
+                "prefix": 2e-2,
+                "bottleneck": 1e-3,
+                "unipelt": 1e-3,
+                "full": 5e-5,
+            },
             max_epochs=12,
             max_steps=600,
             backbone_dropout=False,
