@@ -10,6 +10,7 @@ from torch import Generator, Tensor, nn
 from simplextune.adapters.base import Adapter, Part, normal, zeros
 from simplextune.backbones.attention import NAME, Routing, site_of
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
+from simplextune.backbones.products import batched_product
 from simplextune.backbones.scope import Scope
 from simplextune.errors import InputError
 from simplextune.settings import Count
@@ -67,7 +68,7 @@ class Prefix(Adapter):
 
 
 class PrefixMLPs(nn.Module):
-    """Each vertex's embedding and two MLPs, all 2n of them computed as one batched product."""
+    """Each vertex's embedding and two MLPs, with all 2n MLPs in one batched tensor."""
 
     def __init__(
         self, n: int, length: int, sizes: tuple[int, int, int], generator: Generator | None
@@ -82,8 +83,8 @@ class PrefixMLPs(nn.Module):
 
     def forward(self) -> Tensor:
         """(n, keys and values, length, outputs)."""
-        hidden = torch.tanh(self.embedding @ self.first + self.first_bias)
-        return hidden @ self.second + self.second_bias
+        hidden = torch.tanh(batched_product(self.embedding, self.first) + self.first_bias)
+        return batched_product(hidden, self.second) + self.second_bias
 
 
 class PrefixVertices(Part):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -18,7 +19,7 @@ HAS_ONEDNN = (
 def suits_onednn(states: Tensor) -> bool:
     """Whether oneDNN takes this tensor. `torch.backends.mkldnn.enabled = False` switches it off."""
     usable = HAS_ONEDNN and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
-    return usable and states.is_cpu and states.dtype == torch.float32
+    return bool(usable) and states.is_cpu and states.dtype == torch.float32
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -68,3 +69,37 @@ class GatedLowRank(torch.autograd.Function):
         inner = _product(gradient, up).mul_(gates)
         to_states = _product(inner, down.T) if context.needs_input_grad[1] else None
         return gradient, to_states, _outer(inner, states), _outer(hidden, gradient), None
+
+
+def _each_product(states: Tensor, weights: Tensor) -> Tensor:
+    """states[i] @ weights[i] for every i."""
+    # NumPy asks for huge pages. With small ones, first touching a gradient costs more than its sum.
+    shape = (*states.shape[:2], weights.shape[2])
+    products = torch.from_numpy(np.empty(shape, np.float32))
+    for product, rows, weight in zip(products, states, weights, strict=True):
+        product.copy_(_product(rows.contiguous(), weight.T))
+    return products
+
+
+class _Batched(torch.autograd.Function):
+    """A batched product whose two sides are both trained."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weights: Tensor) -> Tensor:
+        context.save_for_backward(states, weights)
+        return _each_product(states, weights)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        states, weights = context.saved_tensors
+        gradient = gradient.contiguous()
+        return _each_product(gradient, weights.mT), _each_product(states.mT, gradient)
+
+
+def batched_product(states: Tensor, weights: Tensor) -> Tensor:
+    """`states @ weights`, for a few large matrices, (*batch, inputs, outputs)."""
+    if not suits_onednn(weights):
+        return states @ weights
+    batch = weights.shape[:-2]
+    states = states.expand(*batch, -1, -1).flatten(0, -3)
+    return _Batched.apply(states, weights.flatten(0, -3)).unflatten(0, batch)
