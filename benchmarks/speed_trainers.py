@@ -1,5 +1,9 @@
-"""Training steps for the speed benchmark: ours and the peers', on the same tokens and dropout."""
+"""Training steps for the speed benchmark: ours and the peers', on the same tokens and dropout.
 
+Run as a module, it trains one of them for an epoch, so that its memory can be measured alone.
+"""
+
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -51,9 +55,10 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool =
     model = our_model(recipe.adapters, recipe, random, device)
     model.set_training(recipe.backbone_dropout)
     descent = Descent(model, recipe, 10_000, random)
+    model.scope.noise = np.random.SFC64(0)
 
     def step(batch: np.ndarray) -> None:
-        with random.dropout_for(model), torch.backends.mkldnn.flags(onednn, allow_tf32=None):
+        with torch.backends.mkldnn.flags(onednn, allow_tf32=None):
             point = random.draws(recipe)
             embeddings = model.embed([rows[row] for row in batch], point)
             outputs = model.outputs(embeddings, point, recipe.head_dropout)
@@ -97,3 +102,12 @@ def peer(kind: str, texts: list, labels: np.ndarray, device: str) -> Step:
         optimizer.zero_grad()
 
     return step
+
+
+if __name__ == "__main__":
+    side, kind, folder, task, count = sys.argv[1:]
+    step = {"ours": ours, "peer": peer}[side](
+        kind, *glue_rows(Path(folder), task, int(count)), "cpu"
+    )
+    for batch in np.arange(int(count)).reshape(-1, BATCH_SIZE):
+        step(batch)

@@ -1,0 +1,149 @@
+"""The speed benchmark's training side: steps, arithmetic, validation and memory."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from speed_timing import print_table, race, run_apart, spread
+from speed_trainers import (
+    BATCH_SIZE,
+    MAX_LENGTH,
+    Step,
+    glue_rows,
+    our_backbone,
+    our_model,
+    ours,
+    peer,
+)
+
+from simplextune import Recipe
+from simplextune.backbones.packing import Pack
+from simplextune.backbones.products import HAS_ONEDNN, linear
+from simplextune.backbones.runner import padded_inputs
+from simplextune.training.randomness import Randomness
+
+TASKS = ("sst2", "rte")
+ROWS = 64
+# Trainer's group_by_length sorts the rows of 50 batches at a time.
+GROUPED_ROWS = 50 * BATCH_SIZE
+VALIDATION_ROWS = 15  # 30% of 50
+
+
+def epoch(step: Step, batches: np.ndarray) -> None:
+    for batch in batches:
+        step(batch)
+
+
+def steps(data: Path, device: str, rounds: int) -> None:
+    """A step of six vertices against a step of PEFT's one adapter."""
+    for task in TASKS:
+        texts, labels = glue_rows(data, task, GROUPED_ROWS)
+        lengths = np.array([len(x) for x in our_backbone(device).tokenize(texts, MAX_LENGTH)[0]])
+        shuffled = np.arange(ROWS).reshape(-1, BATCH_SIZE)
+        # Evenly spaced batches of the sorted rows, so that short and long ones have their share.
+        middles = ((np.arange(len(shuffled)) + 0.5) / len(shuffled) * 50).astype(int)
+        grouped = lengths.argsort().reshape(-1, BATCH_SIZE)[middles]
+        table = []
+        for kind in ("lora", "prefix"):
+            given, theirs = (kind, texts, labels, device), peer(kind, texts, labels, device)
+            contenders = {
+                "ours": partial(epoch, ours(*given), shuffled),
+                "ours, without oneDNN": partial(epoch, ours(*given, onednn=False), shuffled),
+                "PEFT": partial(epoch, theirs, shuffled),
+                "PEFT, grouped by length": partial(epoch, theirs, grouped),
+            }
+            if kind == "lora":
+                contenders["full fine-tuning"] = partial(epoch, peer("full", *given[1:]), shuffled)
+                contenders |= product_contenders(device)
+            warm_up, times = race(contenders, rounds)
+            if kind == "lora":
+                useful = needed_operations(lengths[:ROWS]) / np.median(times["ours"]) / 1e9
+                peak = max(PRODUCT_OPERATIONS / times.pop(name).min() for name in PRODUCTS) / 1e9
+            # The grouped batches hold other rows, so they are scaled to as many real tokens.
+            times["PEFT, grouped by length"] *= lengths[:ROWS].sum() / lengths[grouped].sum()
+            table += [
+                [
+                    f"{kind}: {name}",
+                    f"{warm_up[name] / len(shuffled):.2f}",
+                    spread(each / len(shuffled)),
+                    spread(times["PEFT"] / each),
+                ]
+                for name, each in times.items()
+            ]
+        header = ["Step", "Warm-up, s", "Seconds", "Speed against PEFT"]
+        print_table(f"{task}: {lengths[:ROWS].mean():.0f} tokens a row", header, table)
+        print(f"\nUseful GFLOP/s of our LoRA step: {useful:.0f} of {peak:.0f}, {useful / peak:.0%}")
+
+
+PRODUCTS = ("PyTorch's product", "our product", "prepacked product")
+PRODUCT_SHAPE, PRODUCT_REPEATS = (2048, 768, 3072), 10
+PRODUCT_OPERATIONS = 2 * np.prod(PRODUCT_SHAPE) * PRODUCT_REPEATS
+
+
+def product_contenders(device: str) -> dict:
+    """The machine's peak is the best run of the best of these, on a large product."""
+    rows, inputs, outputs = PRODUCT_SHAPE
+    states, weight = (torch.randn(size, inputs, device=device) for size in (rows, outputs))
+    packed = weight
+    if HAS_ONEDNN and device == "cpu":
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
+    calls = ((torch.nn.functional.linear, weight), (linear, weight), (linear, packed))
+    return {
+        name: partial(epoch, partial(call, weight=matrix, bias=None), [states] * PRODUCT_REPEATS)
+        for name, (call, matrix) in zip(PRODUCTS, calls, strict=True)
+    }
+
+
+def needed_operations(lengths: np.ndarray) -> float:
+    """The FLOPs of BERT-base's LoRA step that no shortcut can spare, on real tokens alone."""
+    width, rank, tokens, rows = 768, 6 * 8, float(lengths.sum()), len(lengths)
+    # Of the last layer's twelve width^2 weights, only the key's and the value's see every token.
+    forward = 2 * width**2 * (11 * 12 * tokens + 2 * tokens + 10 * rows)
+    backward = forward - 2 * width**2 * 3 * tokens  # the embeddings need no gradient
+    attention = 3 * 4 * width * (11 * float((lengths**2).sum()) + tokens)
+    adapters = 3 * 4 * width * rank * (23 * tokens + rows)
+    return forward + backward + attention + adapters
+
+
+def validation(data: Path, device: str, rounds: int) -> None:
+    """The paper's stochastic validation against forward passes with no adapter at all."""
+    backbone, recipe, table = our_backbone(device), Recipe.paper(), []
+    random = Randomness(0, backbone.device)
+    simplex = our_model(recipe.adapters, recipe, random, device)
+    plain = our_model([], recipe, random, device)
+
+    def stochastic(rows: list) -> None:
+        simplex.train().eval()  # as after an epoch: the vertices must be computed again
+        simplex.infer(rows, lambda _: random.draws(recipe))
+
+    @torch.no_grad()
+    def stock(rows: list) -> None:
+        for start in range(0, len(rows), BATCH_SIZE):
+            pack = Pack([row[0] for row in rows[start : start + BATCH_SIZE]], backbone.device)
+            backbone.model(**padded_inputs(pack))
+
+    for task in TASKS:
+        tokens = backbone.tokenize(glue_rows(data, task, VALIDATION_ROWS)[0], MAX_LENGTH)[0]
+        rows = [(text,) for text in tokens] * recipe.validation_repeats
+        passes = {"ours": stochastic, "packed": plain.infer, "stock": stock}
+        times = race({name: partial(each, rows) for name, each in passes.items()}, rounds)[1]
+        ratios = (spread(times["ours"] / times[name]) for name in ("stock", "packed"))
+        table.append([task, spread(times["ours"]), *ratios])
+    header = ["Task", "Seconds", "Time against the stock pass", "Time against our packed pass"]
+    print_table("Stochastic validation", header, table)
+
+
+def memory(data: Path, device: str, rounds: int) -> None:
+    """The peak memory of a whole process that trains on the CPU, libraries and weights included."""
+    runs = {"ours": ("ours", "lora"), "PEFT": ("peer", "lora"), "full": ("peer", "full")}
+    table = []
+    for task in TASKS:
+        peaks = {
+            name: run_apart("speed_trainers", *run, data, task, ROWS)[1]
+            for name, run in runs.items()
+        }
+        sizes = (f"{peak:.0f}" for peak in peaks.values())
+        table.append([task, *sizes, f"{peaks['ours'] / peaks['PEFT']:.2f}"])
+    header = ["Task", "Six LoRA vertices", "PEFT's LoRA", "Full fine-tuning", "Ours against PEFT"]
+    print_table("Peak memory, MB", header, table)
