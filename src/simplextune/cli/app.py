@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from simplextune.cli import options
+from simplextune.cli.bench import bench
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import show
 
@@ -39,6 +40,7 @@ def train(
     validation: Annotated[
         str | None, Option(metavar="FILE", help="Rows to score on, in place of held-out ones.")
     ] = None,
+    report: options.Report = None,
     backbone: Annotated[
         str | None,
         Option(metavar="ID", help="fast, accurate, multilingual, a Hub id or a local folder."),
@@ -89,7 +91,7 @@ def train(
     }
     typed = {name: value for name, value in arguments.items() if value is not None}
     reading = Reading(text, pair, label, sheet, encoding)
-    run(data, reading, output, task and task.value, validation, typed)
+    run(data, reading, output, task and task.value, validation, report, typed)
 
 
 @app.command()
@@ -129,6 +131,7 @@ def evaluate(
     model: options.Model,
     data: options.Data,
     as_json: options.Json = False,
+    report: options.Report = None,
     text: options.Text = None,
     pair: options.Pair = None,
     label: options.Label = None,
@@ -138,7 +141,7 @@ def evaluate(
     """Score a model on the labelled rows of DATA."""
     from simplextune.cli.evaluate import run
 
-    run(model, data, Reading(text, pair, label, sheet, encoding), as_json)
+    run(model, data, Reading(text, pair, label, sheet, encoding), as_json, report)
 
 
 @app.command()
@@ -189,3 +192,6 @@ def export(
 
     for line in export(model, to.value, output, rank=rank, int8=int8):
         show(line)
+
+
+app.add_typer(bench)

@@ -75,4 +75,8 @@ Force = Annotated[bool, Option("--force", help="Replace FILE if it exists.")]
 Verbatim = Annotated[
     bool, Option("--verbatim", help="Put no apostrophe before CSV cells that look like formulas.")
 ]
+Report = Annotated[
+    str | None,
+    Option("--report", metavar="FILE.html", help="Also write a page on how good the model is."),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -9,9 +9,10 @@ from simplextune.cli import columns
 from simplextune.cli.columns import Columns
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, show_table
-from simplextune.cli.wording import validation_line
+from simplextune.cli.wording import NO_REPORT, validation_line
 from simplextune.errors import InputError
 from simplextune.files import check_writable
+from simplextune.report.saving import check_report, save_report
 from simplextune.tables import (
     Examples,
     Table,
@@ -38,23 +39,27 @@ def run(
     output: str,
     task: str | None,
     validation: str | None,
+    report: str | None,
     arguments: dict[str, Any],
 ) -> None:
     """Train and save. `arguments` are the estimator's, but `label_descriptions` is a path."""
     start = time.monotonic()
     check_writable(output, folder=True)
+    if report is not None:
+        inputs = [*paths, validation, arguments.get("label_descriptions")]
+        check_report(report, output, filter(None, inputs))
     tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
     chosen = columns.for_training(tables[0], reading)
-    if task is None and (task := guess_task(tables, chosen.label)) == "regress":
-        say("The labels are read as quantities. If they are classes, use --task classify.")
-    _check_arguments(task, arguments)
+    task = task or _guessed_task(tables, chosen)
+    _check_arguments(task, arguments, report)
     examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)
     classes = _count_classes(examples, task, chosen)
     extras: dict[str, Any] = {} if task == "generate" else {"unlabeled": examples.unlabelled}
+    held, scored = None, tables
     if validation is not None:
-        table = read_table(validation, sheet=reading.sheet, encoding=reading.encoding)
+        scored = [read_table(validation, sheet=reading.sheet, encoding=reading.encoding)]
         held = labelled_examples(
-            [table], chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
+            scored, chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
         )
         extras["validation"] = (held.texts, held.labels)
     if (path := arguments.get("label_descriptions")) is not None:
@@ -68,10 +73,25 @@ def run(
     model.fit(examples.texts, examples.labels, **extras)
     model.columns_ = _to_remember(chosen, tables, examples, task).model_dump(exclude_defaults=True)
     model.save(output)
-    _summarise(model, examples, classes, time.monotonic() - start, output)
+    if report is not None:
+        from simplextune.report.evidence import from_fit
+        from simplextune.report.page import render
+
+        names = [table.name for table in scored]
+        save_report(report, render(from_fit(model, examples, held), model._fitted, output, names))
+    _summarise(model, examples, classes, time.monotonic() - start, output, report)
 
 
-def _check_arguments(task: str, arguments: dict[str, Any]) -> None:
+def _guessed_task(tables: list[Table], chosen: Columns) -> str:
+    task = guess_task(tables, chosen.label)
+    if task == "regress":
+        say("The labels are read as quantities. If they are classes, use --task classify.")
+    return task
+
+
+def _check_arguments(task: str, arguments: dict[str, Any], report: str | None) -> None:
+    if task == "generate" and report is not None:
+        raise InputError(NO_REPORT)
     for name in _FOR_CLASSES:
         if name in arguments and task not in ("classify", "multilabel"):
             raise InputError(
@@ -105,7 +125,12 @@ def _to_remember(chosen: Columns, tables: list[Table], examples: Examples, task:
 
 
 def _summarise(
-    model: Any, examples: Examples, classes: Counter[str], seconds: float, output: str
+    model: Any,
+    examples: Examples,
+    classes: Counter[str],
+    seconds: float,
+    output: str,
+    report: str | None,
 ) -> None:
     rows = f"{len(examples.texts):,} labelled"
     if examples.unlabelled:
@@ -117,4 +142,6 @@ def _summarise(
     summary["Validation"] = validation_line(model._fitted.validation.model_dump())
     summary["Time"] = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     summary["Model"] = output
+    if report is not None:
+        summary["Report"] = report
     show_table(summary.items())

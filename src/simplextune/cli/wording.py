@@ -1,21 +1,15 @@
-"""Scores as people read them."""
+"""Lines that several commands print."""
 
 from collections.abc import Mapping
 from typing import Any
 
+from simplextune.report.wording import BASELINE, metric_name, score
 from simplextune.tables.cells import count
 
-BASELINE = "frozen embeddings"
-
-_SHARES = {"accuracy", "macro_f1", "micro_f1", "f1", "calibration_error", "exact_match"}
-
-
-def metric_name(metric: str) -> str:
-    return metric.replace("_", " ").replace("f1", "F1")
-
-
-def score(metric: str, value: float) -> str:
-    return f"{value:.1%}" if metric in _SHARES else f"{value:,.3f}"
+NO_REPORT = (
+    "--report is for classes and numbers, and this model writes text. Leave it out: "
+    "evaluate prints the scores, and predict shows what the model writes."
+)
 
 
 def validation_line(validation: Mapping[str, Any]) -> str:
