@@ -83,7 +83,7 @@ def read_conventions(checkpoint: Checkpoint) -> Conventions:
     if not folders or not re.fullmatch(r"\w+", folders[0]):
         return Conventions()
     modes = _read(checkpoint, f"{folders[0]}/config.json", _Pooling, {}).modes
-    pooling = next((_POOLINGS[mode] for mode in modes if mode in _POOLINGS), "mean")
+    pooling: Pooling = next((_POOLINGS[mode] for mode in modes if mode in _POOLINGS), "mean")
     if len(modes) > 1 or modes[0] not in _POOLINGS:
         notify(
             f'"{checkpoint.id}" declares the pooling {" + ".join(modes)}, which simplextune does '
