@@ -1,7 +1,8 @@
-"""One of the two processes that `test_loops.py` starts under torchrun."""
+"""A start of torchrun on loopback, and one of the two processes that `test_loops.py` starts so."""
 
 import os
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -13,9 +14,17 @@ from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
 
-def main(folder):
+def torchrun(arguments, folder):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-    os.environ["GLOO_SOCKET_IFNAME"] = loopback
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = [sys.executable, "-m", "torch.distributed.run", *address, *arguments]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback}
+    subprocess.run(command, check=True, cwd=folder, env=environment, timeout=300)
+
+
+def main(folder):
     distributed.init_process_group("gloo")
     rank = distributed.get_rank()
     model = tiny.model("bert", CLASSIFIER).train()

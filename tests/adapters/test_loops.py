@@ -1,8 +1,5 @@
 """Other people's loops: Trainer, generate, checkpointing, bfloat16 and DDP."""
 
-import socket
-import subprocess
-import sys
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +19,7 @@ from adapters.common import (
     tiny_vit,
     trained,
 )
+from adapters.ddp_worker import torchrun
 from safetensors.torch import load_file
 from torch.utils.checkpoint import checkpoint
 
@@ -178,12 +176,8 @@ def test_bfloat16_stays_near_float32_and_trains_float32_vertices(family, autocas
 
 
 def test_two_processes_under_torchrun_train_one_adapter(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = [*torchrun, *address, "-m", "adapters.ddp_worker", tmp_path]
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[1], timeout=300)
+    arguments = ["--nproc-per-node=2", "-m", "adapters.ddp_worker", tmp_path]
+    torchrun(arguments, Path(__file__).parents[1])
 
     first, second = (load_file(tmp_path / f"rank-{rank}.safetensors") for rank in range(2))
     assert differ(first["own_gradient"], second["own_gradient"])
