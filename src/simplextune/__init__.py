@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from simplextune.errors import SimplextuneError
 
 if TYPE_CHECKING:
-    from simplextune.adapters import LoRA, Prefix
+    from simplextune.adapters import Bottleneck, LoRA, Prefix, UniPELT
     from simplextune.adapters.attaching import attach
     from simplextune.estimators.classifier import TextClassifier
     from simplextune.estimators.generator import TextGenerator
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simplextune.training.recipe import Recipe
 
 __all__ = [
+    "Bottleneck",
     "LoRA",
     "Prefix",
     "Recipe",
@@ -22,18 +23,21 @@ __all__ = [
     "TextClassifier",
     "TextGenerator",
     "TextRegressor",
+    "UniPELT",
     "attach",
     "load",
 ]
 
 # Each name is imported on first use, so that the command line starts without torch.
 _HOMES = {
+    "Bottleneck": "adapters",
     "LoRA": "adapters",
     "Prefix": "adapters",
     "Recipe": "training.recipe",
     "TextClassifier": "estimators.classifier",
     "TextGenerator": "estimators.generator",
     "TextRegressor": "estimators.regressor",
+    "UniPELT": "adapters",
     "attach": "adapters.attaching",
     "load": "estimators.loading",
 }

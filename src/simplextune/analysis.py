@@ -23,6 +23,8 @@ Matrix = Tensor | np.ndarray
 
 # Adapters are trained in float32, so a singular value below this share of the largest is noise.
 _NOISE = 1e-6
+# Parts that are measured by all their parameters as one vector.
+_PLAIN_PARTS = {"bottleneck": ("down", "down_bias", "up", "up_bias"), "gates": ("weight", "bias")}
 
 
 def product_svd(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,15 +40,16 @@ def describe_updates(model_path: StrPath) -> list[dict[str, Any]]:
     Returns
     -------
     list of dict
-        `layer` and `kind` ("lora", "bias" or "prefix"). `size` is the Frobenius norm at the
-        centroid. `effective_rank` is exp(entropy) of LoRA's singular values, scaled to sum to one.
+        `layer` and `kind` ("lora", "bias", "prefix", "bottleneck" or "gates"). `size` is the
+        Frobenius norm at the centroid. Full fine-tuning has no rows.
+        `effective_rank` is exp(entropy) of LoRA's singular values, scaled to sum to one.
         `vertex_distance` is the mean distance between two vertices over a vertex's mean norm, and
         None for one vertex.
     """
     saved = _Saved.read(model_path)
     rows = [
         _row(name, "lora", each.gram(), _effective_rank(each.svd()[1]))
-        for name, each in saved.loras().items()
+        for name, each in saved.loras(with_gated=True).items()
     ]
     for name, kind, vertices in saved.vectors():
         flat = vertices.flatten(1).double()
@@ -178,10 +181,12 @@ class _Saved:
         """What stands before `ending` in the names that have it, with its dot."""
         return [x.removesuffix(ending) for x in self.tensors if f".{x}".endswith(f".{ending}")]
 
-    def loras(self) -> dict[str, _Factors]:
+    def loras(self, with_gated: bool = False) -> dict[str, _Factors]:
         found = {}
-        for block in ("", *QKV):
-            part = f"lora_{block}" if block else "lora"
+        # UniPELT's are measured as if their gates were wide open.
+        parts = {"lora": ""} | {f"lora_{block}": block for block in QKV}
+        gated = {f"gated_{x}.low_rank": f"gated_{x}" for x in QKV} if with_gated else {}
+        for part, block in (parts | gated).items():
             for owner in self._owners(f"{part}.down"):
                 down, up = (self.tensors[f"{owner}{part}.{x}"].double() for x in ("down", "up"))
                 found[f"{owner}{part}.down"] = _Factors(owner[:-1], block, down, up * self.scale)
@@ -189,7 +194,11 @@ class _Saved:
         return {f"{each.path}.{each.block}".strip("."): each for each in in_order}
 
     def vectors(self) -> Iterator[tuple[str, str, Tensor]]:
-        """The name, kind and vertices of each bias, and of each layer's prefix."""
+        """The name, kind and vertices of each part that is no LoRA."""
+        for kind, leaves in _PLAIN_PARTS.items():
+            for owner in self._owners(f"{kind}.{leaves[0]}"):
+                own = [self.tensors[f"{owner}{kind}.{leaf}"].flatten(1) for leaf in leaves]
+                yield f"{owner}{kind}", kind, torch.cat(own, dim=1)
         for owner in self._owners("lora_bias.shift"):
             yield f"{owner}bias", "bias", self.tensors[f"{owner}lora_bias.shift"]
         for owner in self._owners("prefix.vertices"):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from simplextune.adapters import Prefix
+from simplextune.adapters import Prefix, UniPELT
 from simplextune.adapters.base import Adapter, Update, delivered_state
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.families import type_of
@@ -37,26 +37,32 @@ class Model(nn.Module):
         n_vertices: int,
         head: HeadSettings | None,
         generator: Generator | None = None,
+        connected: bool = True,
     ) -> None:
         super().__init__()
-        if backbone.family is None and any(isinstance(each, Prefix) for each in adapters):
+        if backbone.family is None and any(isinstance(x, Prefix | UniPELT) for x in adapters):
             raise InputError(
                 f"A {type_of(backbone.model)} model takes no prefix. Use LoRA instead."
             )
         self.device = backbone.device
-        self.runner = backbone.runner(head is not None and head.pooling in ("pooler", "first"))
+        first_only = head is not None and head.pooling in ("pooler", "first")
+        self.runner = backbone.runner(first_only and not any(x.reads_every_token for x in adapters))
         self.scope = self.runner.scope
         self.parts = [
             part
             for adapter in adapters
             for part in adapter.build(self.runner.model, self.scope, n_vertices, generator)
         ]
-        for part in self.parts:
-            part.connect(self.runner.model)
+        if connected:
+            self._connect()
         if head is not None:
             self.head = Head(backbone, head, generator)
         self._in_use = threading.RLock()
         self.eval()
+
+    def _connect(self) -> None:
+        for part in self.parts:
+            part.connect(self.runner.model)
 
     @classmethod
     def restore(
@@ -70,14 +76,17 @@ class Model(nn.Module):
         """The frozen model whose `delivered_state` is `state`. It shares the given tensors."""
         # Nothing is allocated before the settings are known to agree with the tensors.
         with torch.device("meta"):
-            model = cls(backbone, [each.delivered() for each in adapters], n_vertices, head)
+            delivered = [each.delivered() for each in adapters]
+            model = cls(backbone, delivered, n_vertices, head, connected=False)
         check_tensors(model.delivered_state(), state)
-        owners: dict[str, nn.Module] = {part.key: part for part in model.parts}
-        for name, tensor in state.items():
-            path, _, leaf = name.rpartition(".")
-            owner, tensor = owners.get(path) or model.head, tensor.to(model.device, torch.float32)
-            is_parameter = isinstance(getattr(owner, leaf), nn.Parameter)
-            setattr(owner, leaf, nn.Parameter(tensor, False) if is_parameter else tensor)
+        tensors = {name: each.to(model.device, torch.float32) for name, each in state.items()}
+        for part in model.parts:
+            for name in part.delivered():
+                part.adopt(name, tensors[f"{part.key}.{name}"])
+        for name, empty in (model.head.own_state() if head else {}).items():
+            tensor, is_parameter = tensors[f"head.{name}"], isinstance(empty, nn.Parameter)
+            setattr(model.head, name, nn.Parameter(tensor, False) if is_parameter else tensor)
+        model._connect()
         return model
 
     def delivered_state(self) -> dict[str, Tensor]:

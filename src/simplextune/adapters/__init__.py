@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from simplextune.adapters.base import Adapter
+from simplextune.adapters.bottleneck import Bottleneck
+from simplextune.adapters.full import Full
 from simplextune.adapters.lora import LoRA
 from simplextune.adapters.prefix import Prefix
+from simplextune.adapters.unipelt import UniPELT
 from simplextune.errors import InputError
 
-KINDS: dict[str, type[Adapter]] = {kind.kind: kind for kind in (LoRA, Prefix)}
+KINDS: dict[str, type[Adapter]] = {
+    kind.kind: kind for kind in (LoRA, Prefix, Bottleneck, UniPELT, Full)
+}
 
 AdapterChoice = str | Adapter | Sequence[str | Adapter]
 
@@ -27,6 +32,8 @@ def resolve_adapters(choice: AdapterChoice, presets: Sequence[Adapter] = ()) -> 
         adapters.append(adapter.checked())
     if not adapters or len({each.kind for each in adapters}) < len(adapters):
         raise InputError("Give at least one adapter, and at most one of each kind.")
+    if len(adapters) > 1 and (alone := [each.kind for each in adapters if each.alone]):
+        raise InputError(f'"{alone[0]}" cannot be combined with another adapter. Give it alone.')
     return adapters
 
 

@@ -37,7 +37,7 @@ def attach(
     Parameters
     ----------
     model : torch.nn.Module
-        Any module with linear layers takes LoRA. A prefix needs a family that we know.
+        Any module with linear layers takes LoRA. The other kinds need a family that we know.
     adapter : Adapter, list of them, str or path
         New adapters, a name such as "lora+prefix", or the folder of a saved one, ours or PEFT's.
     n_vertices : int
@@ -84,7 +84,7 @@ def _is_folder(text: str) -> bool:
     if not (is_name or exists):
         raise InputError(
             f'There is no adapter "{text}". Give the folder of a saved one, '
-            f"or choose from: {', '.join(KINDS)}, lora+prefix."
+            f"or choose from: {', '.join(kind for kind in KINDS if kind != 'full')}, lora+prefix."
         )
     return not is_name
 
@@ -142,12 +142,15 @@ class AttachedAdapter:
         return bool(self.fitting.unmerged)
 
     def merge(self) -> None:
-        """Add LoRA's centroid to the weights, so that it costs no time. A prefix stays as it is.
+        """Add LoRA's centroid to the weights, so that it costs no time. Other kinds stay as they are.
 
         A merged LoRA is not trained. The former weights are kept, for `unmerge` and `remove`.
         """
         if not self.fitting.updates:
-            raise InputError("Only LoRA can be merged. A prefix has no weights to go into.")
+            raise InputError(
+                "Only LoRA can be merged. A prefix, a bottleneck or a gate is not a change of the "
+                "model's weights."
+            )
         self.fitting.merge()
 
     def unmerge(self) -> None:

@@ -41,6 +41,11 @@ class Part(nn.Module):
         """What is kept of the vertices once training is over."""
         return dict(self.named_parameters())
 
+    def adopt(self, name: str, tensor: Tensor) -> None:
+        """Take one of the `delivered` tensors back, frozen, before the part is connected."""
+        path, _, leaf = name.rpartition(".")
+        setattr(self.get_submodule(path), leaf, nn.Parameter(tensor, requires_grad=False))
+
 
 class Update(Part):
     """A part that adds to its host's output, and so can be merged into one of its parameters."""
@@ -77,6 +82,8 @@ class Adapter(Settings):
     """The settings of one kind of adapter."""
 
     kind: ClassVar[str]
+    alone: ClassVar[bool] = False  # it takes no other kind beside it
+    reads_every_token: ClassVar[bool] = False  # also those that the last layer could skip
 
     def build(
         self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None

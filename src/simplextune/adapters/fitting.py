@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from simplextune import storage
 from simplextune.adapters.also_trained import AlsoTrained, moved_like, parameters_named
 from simplextune.adapters.base import Part, Update, delivered_state
+from simplextune.adapters.full import Full
 from simplextune.adapters.saved import Description
 from simplextune.backbones.scope import Scope
 from simplextune.errors import InputError
@@ -29,6 +30,11 @@ class Fitting:
         tensors: Mapping[str, Tensor] | None = None,
         more: Sequence[str] = (),
     ) -> None:
+        if any(isinstance(each, Full) for each in description.adapters):
+            raise InputError(
+                '"full" trains the model\'s own weights, so there is nothing to attach. '
+                "Train the model as it is, or name some of its modules in also_train."
+            )
         self.model = model
         names = list(dict.fromkeys([*description.also_train, *more]))
         self.description = replace(description, also_train=names)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from simplextune import storage
 from simplextune.adapters import AdapterChoice, Prefix
+from simplextune.adapters.full import ONE_VERTEX, Full
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import Checkpoint, locate
 from simplextune.backbones.loading import load_backbone
@@ -85,6 +86,10 @@ class Estimator(BaseEstimator):
         if "max_epochs" in given:
             given["max_steps"] = None
         recipe = recipe.checked(**given)
+        if _is_full(recipe):
+            if self.n_vertices not in (None, 1):
+                raise InputError(ONE_VERTEX)
+            recipe.n_vertices = 1
         return recipe.checked(adapter=recipe.adapters, presets=(), learning_rate=recipe.rate)
 
     def _prepare(self, recipe: Recipe, purpose: Purpose) -> tuple[Backbone, Recipe]:
@@ -99,6 +104,11 @@ class Estimator(BaseEstimator):
             )
         if backbone.purpose != purpose:
             backbone = load_backbone(backbone.checkpoint, self.device, self.dtype, purpose)
+        if _is_full(recipe) and backbone.model.dtype != torch.float32:
+            raise InputError(
+                'adapter="full" needs dtype="float32": in less precision its steps would be '
+                "rounded away. The trained model loads in either."
+            )
         length = recipe.max_length or backbone.conventions.max_length or DEFAULT_MAX_LENGTH
         if (limit := positions_for_text(backbone, recipe)) is not None:
             if limit < (self.max_length or 4):
@@ -202,6 +212,10 @@ class Estimator(BaseEstimator):
         tags.input_tags.string = tags.input_tags.one_d_array = True
         tags.target_tags.required = True
         return tags
+
+
+def _is_full(recipe: Recipe) -> bool:
+    return any(isinstance(each, Full) for each in recipe.adapters)
 
 
 def report_cut(cut: int, total: int, max_length: int | None) -> None:

@@ -28,6 +28,7 @@ class AdapterSource(Source):
     def __init__(self, path: Path) -> None:
         self.path = path
         description, self.whole = read_adapter(path)
+        self.kinds = {adapter.kind for adapter in description.adapters}
         origin, bundled = description.backbone, path / storage.BUNDLED_BACKBONE
         self.origin = (origin.id, origin.revision)
         self.model_class = getattr(transformers, origin.model_class or "_", None)

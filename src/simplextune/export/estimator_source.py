@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
+from simplextune.adapters.full import Weights
 from simplextune.backbones.backbone import Text
 from simplextune.backbones.packing import Pack, Tokens
 from simplextune.backbones.runner import padded_inputs
@@ -38,9 +39,14 @@ class EstimatorSource(Source):
         self.model_class = type(self.backbone.model)
         self.max_length: int = self.manifest.recipe.max_length
         restored = self.estimator._restore()
-        self.parts, self.whole = restored.parts, {}
-        for part in self.parts:
+        self.kinds = {adapter.kind for adapter in self.manifest.recipe.adapters}
+        self.parts, self.whole = [], {}
+        for part in restored.parts:
             part.disconnect(restored.runner.model)
+            if isinstance(part, Weights):
+                self.whole = part.by_every_name()
+            else:
+                self.parts.append(part)
         self.point = centroid(self.manifest.recipe.adapter_vertices)
         self.probes = [self.probe(self.estimator, texts) for texts in self._texts()]
         self.unit = self._unit()

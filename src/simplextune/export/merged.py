@@ -2,16 +2,18 @@
 
 from pathlib import Path
 
-from simplextune.errors import InputError
 from simplextune.export.source import Source
+
+_ELSEWHERE = "so a plain checkpoint cannot hold it. Export to onnx or bundle."
+_REFUSED = {
+    "prefix": f"A prefix has no weights to be merged into, {_ELSEWHERE}",
+    "bottleneck": f"A bottleneck is a layer that the stock model lacks, {_ELSEWHERE}",
+    "unipelt": f"UniPELT has a prefix, bottlenecks and gates, {_ELSEWHERE}",
+}
 
 
 def write(source: Source, folder: Path) -> list[str]:
-    if source.prefixes:
-        raise InputError(
-            "A prefix has no weights to be merged into, so a plain checkpoint cannot hold it. "
-            "Export to onnx or bundle."
-        )
+    source.refuse(_REFUSED)
     source.tuned().save_pretrained(folder)
     source.write_tokenizer(folder)
     return [

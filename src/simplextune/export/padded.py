@@ -76,16 +76,16 @@ class Logits(nn.Module):
 
 
 class _FreeBatch(TorchFunctionMode):
-    """Keeps `len(query)` in our attention from fixing the batch size of a graph that is traced.
+    """Keeps `len(states)` in our attention and parts from fixing a traced graph's batch size.
 
-    That number only says how many prefixes to draw, and the centroid's one serves every row.
+    That number only says how many points to draw, and the centroid's one serves every row.
     """
 
     def __torch_function__(
         self, function: Callable, types: Any, args: Any = (), kwargs: dict | None = None
     ) -> Any:
-        is_query = function is Tensor.__len__ and args[0].ndim == 4
-        if is_query and isinstance(args[0].shape[0], torch.SymInt):
+        is_states = function is Tensor.__len__ and args[0].ndim >= 3
+        if is_states and isinstance(args[0].shape[0], torch.SymInt):
             return 1
         return function(*args, **kwargs or {})
 

@@ -35,9 +35,15 @@ _TASK_TYPES = {
 # For a classifier PEFT copies every module whose path ends so, and expects all of its tensors.
 _HEADS = ("classifier", "score")
 _ELSEWHERE = "Export to onnx or bundle."
+_REFUSED = {
+    "bottleneck": f"PEFT has no bottleneck adapters. {_ELSEWHERE}",
+    "unipelt": f"PEFT has neither UniPELT's gates nor its bottlenecks. {_ELSEWHERE}",
+    "full": "Every weight of this model was trained, so it is no adapter. Export to merged.",
+}
 
 
 def write(source: Source, folder: Path, rank: int | None) -> list[str]:
+    source.refuse(_REFUSED)
     files = _Files(source, folder)
     if source.prefixes:
         return files.write_prefix(rank)

@@ -12,7 +12,7 @@ from simplextune.adapters.base import Part, Update
 from simplextune.adapters.prefix import PrefixVertices
 from simplextune.backbones.checkpoints import Checkpoint, locate
 from simplextune.backbones.loading import _pretrained, _tokenizer
-from simplextune.errors import OutputError
+from simplextune.errors import InputError, OutputError
 from simplextune.export.probes import Probe
 
 # Float32 sums in another order differ by about a hundredth of this.
@@ -27,6 +27,8 @@ class Source:
     checkpoint
         Where the backbone's files are. `origin` is the id and revision that it was trained on,
         which differ for a bundle.
+    kinds
+        The kinds of its adapters.
     parts
         The vertices. Their paths are those of the stock model.
     whole
@@ -40,6 +42,7 @@ class Source:
     origin: tuple[str | None, str | None]
     model_class: Any
     tokenizer: Any
+    kinds: set[str]
     parts: list[Part]
     point: Tensor
     whole: dict[str, Tensor]
@@ -49,6 +52,12 @@ class Source:
     @property
     def prefixes(self) -> list[PrefixVertices]:
         return [part for part in self.parts if isinstance(part, PrefixVertices)]
+
+    def refuse(self, reasons: dict[str, str]) -> None:
+        """Raise if the model has a kind of adapter that a format has a reason to refuse."""
+        for kind, reason in reasons.items():
+            if kind in self.kinds:
+                raise InputError(reason)
 
     def stock(self, folder: Path | None = None) -> Any:
         """A new copy of the whole checkpoint, or of one that an export has written."""
@@ -64,7 +73,7 @@ class Source:
         return model.requires_grad_(False).eval()
 
     def tuned(self) -> Any:
-        """A stock model at the centroid: LoRA is merged, and a prefix is connected."""
+        """A stock model at the centroid: LoRA is merged, and other parts are connected."""
         model = self.stock()
         ties = _count_ties(model)
         for name, tensor in self.whole.items():

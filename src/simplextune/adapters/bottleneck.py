@@ -1,0 +1,99 @@
+"""Bottleneck adapters as a simplex: A(y) = sum_i a_i (U_i relu(D_i y + b_i) + c_i)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from torch import Generator, Tensor, nn
+from torch.nn import functional
+
+from simplextune.adapters.base import Adapter, Part, normal, zeros
+from simplextune.backbones.families import family_of, find, matches, type_of
+from simplextune.backbones.scope import Scope
+from simplextune.errors import InputError
+from simplextune.settings import Count
+from simplextune.simplex import mix
+
+INITIAL_STD = 0.02
+
+
+@dataclass(repr=False)
+class Bottleneck(Adapter):
+    """A small two-layer network after each feed-forward block.
+
+    Outputs are mixed, so the centroid of n vertices is a bottleneck that is n times as wide.
+
+    Parameters
+    ----------
+    reduction : int
+        A vertex has the backbone's width over this many hidden units, and at least one.
+    """
+
+    kind: ClassVar[str] = "bottleneck"
+    reduction: Count = 16
+
+    def build(
+        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
+    ) -> list[Part]:
+        return [
+            BottleneckVertices(model, path, self.reduction, scope, n_vertices, generator)
+            for path in feed_forward_ends(model)
+        ]
+
+
+def feed_forward_ends(model: nn.Module) -> list[str]:
+    """The path of each layer's place for a bottleneck."""
+    family = family_of(model)
+    if not (paths := list(find(model, family.feed_forward_end if family else None))):
+        raise InputError(
+            f"We do not know where the feed-forward blocks of a {type_of(model)} model end, "
+            "so it takes no bottleneck. Use LoRA instead."
+        )
+    return paths
+
+
+class BottleneckVertices(Part):
+    """One layer's vertices. `down` is D, and `up` is U^T, both (n, hidden units, width).
+
+    With x the feed-forward block's input and h its output, a layer that normalises last gives
+    LayerNorm(s + A(LayerNorm(s))) for s = x + h. One that normalises first gives x + h + A(h).
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        path: str,
+        reduction: int,
+        scope: Scope,
+        n_vertices: int,
+        generator: Generator | None,
+    ) -> None:
+        super().__init__(path, "bottleneck", scope)
+        family, width = family_of(model), model.config.hidden_size
+        self.pack = int(family is not None and matches(family.decoder, path))
+        shape = (n_vertices, max(1, width // reduction), width)
+        self.down, self.down_bias = normal(shape, INITIAL_STD, generator), zeros(*shape[:2])
+        self.up, self.up_bias = normal(shape, INITIAL_STD, generator), zeros(n_vertices, width)
+
+    def forward(self, states: Tensor) -> Tensor:
+        # To mix outputs is to scale each vertex's hidden units by its weight.
+        weights = self.scope.weights_like(states, self.down, self.training, self.pack)
+        down, bias = self.down.flatten(0, 1), self.down_bias.flatten()
+        hidden = functional.linear(states.to(down.dtype), down, bias).relu()
+        hidden = hidden * weights.repeat_interleave(self.down.shape[1], dim=-1).to(hidden.dtype)
+        return (hidden @ self.up.flatten(0, 1) + mix(weights, self.up_bias)).to(states.dtype)
+
+    def connect(self, model: nn.Module) -> None:
+        super().connect(model)
+        host = model.get_submodule(self.path)
+        if isinstance(host, nn.LayerNorm):
+            self.hooks.append(host.register_forward_pre_hook(self._before_norm))
+        else:
+            self.hooks.append(host.register_forward_hook(self._after_block))
+
+    def _before_norm(self, norm: nn.Module, args: tuple) -> Tensor | None:
+        # Our own call names its argument, and so passes this hook by. It must still meet the
+        # other hooks, as LoRA may have trained the norm's bias.
+        return args[0] + self(norm(input=args[0])) if args else None
+
+    def _after_block(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:
+        return output + self(output)
