@@ -142,7 +142,7 @@ class AttachedAdapter:
         return bool(self.fitting.unmerged)
 
     def merge(self) -> None:
-        """Add LoRA's centroid to the weights, so that it costs no time. Other kinds stay as they are.
+        """Add LoRA's centroid to the weights, so that it costs no time. Other kinds stay.
 
         A merged LoRA is not trained. The former weights are kept, for `unmerge` and `remove`.
         """

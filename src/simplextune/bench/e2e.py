@@ -1,0 +1,149 @@
+"""The LoRA paper's GPT-2 on the E2E NLG data (Hu et al., 2021), scored by BLEU."""
+
+from collections.abc import Iterator
+from itertools import product, zip_longest
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from simplextune.adapters import Prefix
+from simplextune.backbones.checkpoints import locate
+from simplextune.bench import choices, published
+from simplextune.bench.experiment import Experiment, Report, Table, common_notes, spread
+from simplextune.bench.fits import Fit
+from simplextune.bench.records import Record, Records
+from simplextune.bench.rows import Rows
+from simplextune.errors import InputError
+from simplextune.estimators.generator import _PAPER_DECODING, TextGenerator
+from simplextune.files import expand
+from simplextune.training.recipe import Recipe
+
+FILES = ("trainset.csv", "devset.csv", "testset_w_refs.csv")
+TRAINING_ROWS = 42_061
+# Validation picks nothing here, so it need not be stochastic.
+_SIMPLEX = {"n_vertices": Recipe.n_vertices, "validate_on_centroid": True}
+_PREFIX = {"adapter": Prefix(10)}
+METHODS: dict[str, dict[str, Any]] = {
+    "lora": {},
+    "prefix": _PREFIX,
+    "lora-simplex": _SIMPLEX,
+    "prefix-simplex": _PREFIX | _SIMPLEX,
+}
+
+
+class E2E(Experiment):
+    """With no options, the paper's settings on all of the data."""
+
+    name = "e2e"
+    packages = ("sacrebleu",)
+
+    def __init__(
+        self,
+        data: str | None = None,
+        methods: str = "lora,prefix",
+        seeds: int = 1,
+        backbone: str | None = None,
+        share: float = 1.0,
+        test_rows: int | None = None,
+        beams: int | None = None,
+        max_epochs: int | None = None,
+    ) -> None:
+        if not 0 < share <= 1:
+            raise InputError(f"A share of {share:g} is not allowed. Give one above 0, up to 1.")
+        self.data, self.seeds = data, seeds
+        self.methods = choices.names(methods, METHODS, "method")
+        self.recipe = choices.shortened(_paper_recipe(), max_epochs)
+        self.backbone = backbone or self.recipe.backbone
+        self.cuts: dict[str, Any] = {
+            "share": share,
+            "test_rows": test_rows,
+            "beams": beams,
+            "max_epochs": max_epochs,
+        }
+
+    def count(self) -> int:
+        return self.seeds * len(self.methods)
+
+    def fits(self) -> Iterator[Fit]:
+        train, validation, test = map(self._read, FILES)
+        references: dict[str, list[str]] = {}
+        for source, target in zip(test.X, test.y, strict=True):
+            references.setdefault(source, []).append(target)
+        test = Rows(list(references), list(references.values()))
+        share, backbone = self.cuts["share"], locate(self.backbone)
+        rows = {
+            "train": _some(train, max(1, round(share * len(train)))),
+            "validation": _some(validation, max(1, round(share * len(validation)))),
+            "test": _some(test, self.cuts["test_rows"]),
+        }
+        data = {"whole_test": len(test), "test_rows": len(rows["test"]), "cuts": self.cuts}
+        decoding = _PAPER_DECODING.get_params()
+        del decoding["max_new_tokens"]  # the fit takes it from the targets
+        decoding["num_beams"] = self.cuts["beams"] or decoding["num_beams"]
+        for seed, method in product(range(self.seeds), self.methods):
+            recipe, place = self.recipe.checked(**METHODS[method]), {"method": method, "seed": seed}
+            yield Fit(
+                self.name, place, measure, backbone, recipe, "generator", seed, rows, data, decoding
+            )
+
+    def _read(self, name: str) -> Rows:
+        folder = expand(self.data or "")
+        paths = [path for path in (folder / name, folder / f"{name}.gz") if path.is_file()]
+        if self.data is None or not paths:
+            lack = "" if self.data is None else f"There is no {folder / name}. "
+            raise InputError(f"{lack}Give --data, a folder with E2E's {', '.join(FILES)}.")
+        try:
+            frame = pd.read_csv(paths[0], usecols=["mr", "ref"], dtype=str).dropna()
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"{paths[0]} needs the columns mr and ref, as CSV: {error}") from None
+        if frame.empty:
+            raise InputError(f"{paths[0]} has no rows.")
+        return Rows(frame["mr"].tolist(), frame["ref"].tolist())
+
+    @staticmethod
+    def report(found: list[Record], records: Records, stem: str) -> Report:
+        rows = [["Method", "BLEU", "Paper", "Seeds", "Validation loss"]]
+        for method in METHODS:
+            if results := [each.result for each in found if each.place["method"] == method]:
+                bleu = spread([each["test"] for each in results])
+                loss = -np.mean([each["validation"] for each in results])
+                paper = str(published.E2E_BLEU.get(method, "-"))
+                rows.append([method, bleu, paper, str(len(results)), f"{loss:.3f}"])
+        settings, paper_backbone = found[0].settings, _paper_recipe().backbone
+        used, beams = settings["rows"]["train"][0], settings["arguments"]["num_beams"]
+        notes = common_notes(found)
+        if used != TRAINING_ROWS:
+            notes.append(f"Cut: trained on {used:,} rows, and E2E has {TRAINING_ROWS:,}.")
+        if beams != _PAPER_DECODING.num_beams:
+            notes.append(f"Cut: {beams} beams, and the paper has {_PAPER_DECODING.num_beams}.")
+        is_whole = published.E2E_BLEU.keys() <= {row[0] for row in rows}
+        mark = "" if is_whole and not any(x.startswith("Cut") for x in notes) else " (partial)"
+        if settings["backbone"]["id"] != paper_backbone:
+            notes.append(f"The paper's figures are for another backbone, {paper_backbone}.")
+        notes.append(f"BLEU is sacreBLEU's: {found[0].result['signature']}.")
+        return Report([Table(f"E2E: BLEU against all references{mark}", rows)], notes)
+
+
+def measure(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:
+    """BLEU of the texts that the centroid writes."""
+    score, signature = bleu(model.predict(rows["test"].X), rows["test"].y)
+    return {"validation": model.validation_score_, "test": score, "signature": signature}
+
+
+def bleu(outputs: list[str], references: list[list[str]]) -> tuple[float, str]:
+    """Corpus BLEU as a fraction, and how it was computed. Inputs differ in their references."""
+    from sacrebleu.metrics import BLEU
+
+    scorer = BLEU(lowercase=True)
+    streams: list[Any] = list(zip_longest(*references))  # None stands for no reference
+    return scorer.corpus_score(outputs, streams).score / 100, str(scorer.get_signature())
+
+
+def _paper_recipe() -> Recipe:
+    return TextGenerator(recipe="paper")._recipe()
+
+
+def _some(rows: Rows, count: int | None) -> Rows:
+    """A random sample, in the file's order. A smaller one is part of a larger one."""
+    return rows.at(sorted(np.random.default_rng(0).permutation(len(rows))[:count]))

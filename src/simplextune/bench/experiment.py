@@ -1,0 +1,133 @@
+"""What every experiment gives: its fits, and from their records a report."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simplextune.bench.fits import Fit
+from simplextune.bench.glue_data import TASKS
+from simplextune.bench.records import Record, Records
+from simplextune.bench.rows import Rows, digest_of
+from simplextune.metrics import CLASS_METRICS, NUMBER_METRICS
+
+
+@dataclass
+class Table:
+    """Cells of text. The first row is the heading."""
+
+    title: str
+    rows: list[list[str]]
+
+
+@dataclass
+class Report:
+    """Tables, what must be said beside them, and the plots that were written."""
+
+    tables: list[Table]
+    notes: list[str]
+    plots: list[Path] = field(default_factory=list)
+
+
+class Experiment:
+    """The constructor takes the command's options and checks them. It reads no data."""
+
+    name: ClassVar[str]
+    packages: ClassVar[tuple[str, ...]] = ("matplotlib",)
+    # The entries of `place` that tell repetitions of one setting apart.
+    repeated_over: ClassVar[tuple[str, ...]] = ("seed",)
+    # The entries of `place` of which one report holds a single value.
+    fixed: ClassVar[tuple[str, ...]] = ()
+
+    def count(self) -> int:
+        """The number of fits."""
+        raise NotImplementedError
+
+    def fits(self) -> Iterator[Fit]:
+        raise NotImplementedError
+
+    @staticmethod
+    def report(found: list[Record], records: Records, stem: str) -> Report:
+        """The tables of some records. The names of its plots start with `stem`."""
+        raise NotImplementedError
+
+    @classmethod
+    def studies(cls, found: list[Record]) -> Iterator[tuple[list[Record], int]]:
+        """Sort records, oldest first, into sets that may share a table.
+
+        Where a set has one place under several settings, the newest settings win. Each set comes
+        with the number of records that lost so.
+        """
+        by_study: dict[str, list[Record]] = {}
+        for record in found:
+            by_study.setdefault(cls.stem(record), []).append(record)
+        for study in by_study.values():
+            newest = {cls._setting_place(each): _recipe_and_data(each) for each in study}
+            current = [x for x in study if newest[cls._setting_place(x)] == _recipe_and_data(x)]
+            kept = list({digest_of(each.place): each for each in current}.values())
+            yield kept, len(study) - len(kept)
+
+    @classmethod
+    def stem(cls, record: Record) -> str:
+        """A name for the set that a record belongs to: its backbone and its cuts."""
+        backbone, cuts = record.settings["backbone"], record.settings["data"]["cuts"]
+        same = digest_of([backbone, cuts, [record.place[name] for name in cls.fixed]])
+        return f"{cls.name}-{Path(backbone['id']).name}-{same[:6]}"
+
+    @classmethod
+    def _setting_place(cls, record: Record) -> str:
+        return digest_of({k: x for k, x in record.place.items() if k not in cls.repeated_over})
+
+
+def _recipe_and_data(record: Record) -> list[Any]:
+    settings = record.settings
+    return [settings["recipe"], settings["arguments"], settings["data"], settings["rows"]["test"]]
+
+
+def score_on_test(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:
+    """The task's metric, on the validation rows and at the centroid on the test set."""
+    metric = (CLASS_METRICS | NUMBER_METRICS)[model.recipe_.validation_metric]
+    test = rows["test"]
+    return {
+        "validation": None if np.isnan(model.validation_score_) else model.validation_score_,
+        "test": metric(np.array(test.y), np.array(model.predict(test.X))),
+    }
+
+
+def estimator_for(task: str) -> str:
+    return "regressor" if TASKS[task].is_regression else "classifier"
+
+
+def spread(scores: Sequence[float] | np.ndarray) -> str:
+    """The mean of some fractions, in percent, with their standard deviation."""
+    if not len(scores):
+        return "-"
+    deviation = f" ±{100 * np.std(scores, ddof=1):.1f}" if len(scores) > 1 else ""
+    return f"{100 * np.mean(scores):.1f}{deviation}"
+
+
+def common_notes(found: list[Record]) -> list[str]:
+    """The backbone, the cuts and the versions of some records."""
+    backbone, cuts = found[0].settings["backbone"], found[0].settings["data"]["cuts"]
+    notes = [f"Backbone: {backbone['id']} at {backbone['revision'][:19]}."]
+    data = {each.settings["data"].get("task"): each.settings["data"] for each in found}
+    for name, each in data.items():
+        title = f"{TASKS[name].title}'s" if name else "the"
+        if each["test_rows"] < each["whole_test"]:
+            notes.append(
+                f"Cut: {title} test set has {each['test_rows']:,} of its "
+                f"{each['whole_test']:,} rows."
+            )
+        if name and each["pool"] != TASKS[name].rows:
+            notes.append(
+                f"Other data: {title} files have {each['pool']:,} rows, and GLUE's have "
+                f"{TASKS[name].rows:,}."
+            )
+    if cuts["max_epochs"]:
+        notes.append(f"Cut: no fit had more than {cuts['max_epochs']} epochs.")
+    versions = {name: sorted({x.versions[name] for x in found}) for name in found[0].versions}
+    listed = ", ".join(f"{name} {' and '.join(each)}" for name, each in versions.items())
+    seconds = sum(each.seconds for each in found)
+    return [*notes, f"{len(found):,} fits in {seconds / 60:,.1f} minutes, with {listed}."]

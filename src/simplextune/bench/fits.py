@@ -1,0 +1,134 @@
+"""One fit as data, so that it can be sent to a worker, and named by its record."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune.backbones.backbone import Backbone, Purpose
+from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbones.loading import load_backbone
+from simplextune.bench.rows import Rows, digest_of
+from simplextune.estimators.classifier import TextClassifier
+from simplextune.estimators.generator import TextGenerator
+from simplextune.estimators.regressor import TextRegressor
+from simplextune.model import Model
+from simplextune.training.recipe import Recipe
+
+_ESTIMATORS: dict[str, Any] = {x.type: x for x in (TextClassifier, TextRegressor, TextGenerator)}
+
+
+@dataclass
+class Fit:
+    """Everything that decides one result.
+
+    Attributes
+    ----------
+    experiment, place
+        Where the result goes in the tables.
+    measure
+        From the fitted estimator, the rows and `place`, to the result. Under "arrays" it may hold
+        NumPy arrays, and all else is JSON.
+    estimator, arguments
+        The estimator's type, and its arguments beyond the recipe.
+    rows
+        "train", "test" and perhaps "validation".
+    data
+        What the tables say of the data and its cuts.
+    searched
+        The grid that the fit is one setting of. It is no part of the key, so that a wider search
+        reuses the record.
+    """
+
+    experiment: str
+    place: dict[str, Any]
+    measure: Callable[[Any, dict[str, Rows], dict[str, Any]], dict[str, Any]]
+    backbone: Checkpoint
+    recipe: Recipe
+    estimator: str
+    seed: int
+    rows: dict[str, Rows]
+    data: dict[str, Any]
+    arguments: dict[str, Any] = field(default_factory=dict)
+    searched: list[str] = field(default_factory=list)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The fit as JSON, with every default spelt out, and the rows by their digests."""
+        recipe = self.recipe.get_params(deep=False) | {
+            "adapter": [adapter_to_json(each) for each in self.recipe.adapters],
+            "learning_rate": self.recipe.rate,
+            "backbone": self.backbone.id,
+        }
+        del recipe["presets"]
+        return {
+            "experiment": self.experiment,
+            "place": self.place,
+            "backbone": {"id": self.backbone.id, "revision": self.backbone.revision},
+            "estimator": self.estimator,
+            "recipe": recipe,
+            "arguments": self.arguments,
+            "seed": self.seed,
+            "data": self.data,
+            "rows": {name: [len(rows), rows.digest] for name, rows in self.rows.items()},
+        }
+
+    @cached_property
+    def key(self) -> str:
+        """A record is reused only under the same key."""
+        return digest_of(self.settings)
+
+    @property
+    def title(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.place.items() if value != "")
+
+    @property
+    def cost(self) -> int:
+        """Roughly the rows that go through the backbone, for the estimate of the time left."""
+        return self.recipe.max_epochs * len(self.rows["train"]) + len(self.rows["test"])
+
+
+def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -> Any:
+    """The fitted estimator. It is made from the settings alone, so they cannot miss anything."""
+    arguments = dict(settings["arguments"])
+    if "label_descriptions" in arguments:
+        arguments["label_descriptions"] = dict(enumerate(arguments["label_descriptions"]))
+    model = _ESTIMATORS[settings["estimator"]](
+        _backbone(settings, device),
+        recipe=_recipe(settings),
+        random_state=settings["seed"],
+        verbose=False,
+        **arguments,
+    )
+    held = rows.get("validation")
+    return model.fit(rows["train"].X, rows["train"].y, validation=held and (held.X, held.y))
+
+
+def check(fits: Iterable[Fit]) -> None:
+    """Raise now, and not after hours, if a backbone cannot take one of the adapters."""
+    backbones: dict[tuple, Backbone] = {}
+    distinct = {(_purpose(x.settings), x.backbone, str(x.recipe.adapters)): x for x in fits}
+    for (*which, _), fit in distinct.items():
+        if tuple(which) not in backbones:
+            backbones[tuple(which)] = _backbone(fit.settings, "cpu")
+        with torch.device("meta"):
+            Model(backbones[tuple(which)], fit.recipe.adapters, 1, None, connected=False)
+
+
+def _recipe(settings: dict[str, Any]) -> Recipe:
+    adapters = [adapter_from_json(each) for each in settings["recipe"]["adapter"]]
+    return Recipe.parse(settings["recipe"] | {"adapter": adapters})
+
+
+def _purpose(settings: dict[str, Any]) -> Purpose:
+    if settings["estimator"] == "generator":
+        return "generate"
+    return "fill" if "template" in settings["arguments"] else "encode"
+
+
+def _backbone(settings: dict[str, Any], device: str | None) -> Backbone:
+    checkpoint = locate(settings["backbone"]["id"], settings["backbone"]["revision"])
+    return load_backbone(checkpoint, device, None, _purpose(settings))

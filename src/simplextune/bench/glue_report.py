@@ -1,0 +1,145 @@
+"""Table 1 and the ablations of the prefix paper, ours beside the paper's."""
+
+from itertools import product
+
+from simplextune.bench import plots, published
+from simplextune.bench.experiment import Report, Table, common_notes, spread
+from simplextune.bench.glue_data import TASKS
+from simplextune.bench.glue_scores import (
+    FEWEST_DRAWS,
+    ByDraw,
+    Scores,
+    clear_winner,
+    differences,
+    differs,
+)
+from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
+from simplextune.bench.records import Record, Records
+from simplextune.training.recipe import Recipe
+
+_VARIANTS = (*ABLATIONS[1:], "draw-per-batch")
+_PAPER = "  paper"
+
+
+def report(found: list[Record], records: Records, stem: str) -> Report:
+    grid = _Grid(found)
+    partial = grid.shortfalls()
+    mark = " (partial)" if partial else ""
+    tables = [Table(f"Table 1: test scores by K{mark}", grid.table_1())]
+    if any(method in _VARIANTS for method in grid.methods):
+        tables.append(Table(f"Ablations: the average of {grid.averaged}{mark}", grid.ablations()))
+    notes = [
+        "A cell is the mean ± the standard deviation over draws. * is a difference at 5% by paired "
+        f"bootstrap, which takes {FEWEST_DRAWS} draws: in a method's row, above all others.",
+        *partial,
+        *common_notes(found),
+    ]
+    if found[0].settings["backbone"]["id"] != Recipe.backbone:
+        notes.append(f"The paper's figures are for another backbone, {Recipe.backbone}.")
+    if "auto-template" in grid.methods:
+        notes.append(
+            "† With a template and label words written for the task, which no other method has. "
+            "STS-B has none, and runs as auto."
+        )
+    if grid.ablated_on_some:
+        notes.append("The paper's ablations are averages of all eight tasks, and ours are not.")
+    plot = records.out / f"{stem}.png"
+    plots.score_against_size(plot, f"Test score against K{mark}", grid.panels())
+    return Report(tables, notes, [plot])
+
+
+class _Grid:
+    """The cells that some records fill."""
+
+    def __init__(self, found: list[Record]) -> None:
+        self.tasks = [x for x in TASKS if any(each.place["task"] == x for each in found)]
+        self.methods = [x for x in METHODS if any(each.place["method"] == x for each in found)]
+        self.sizes = sorted({each.place["size"] for each in found})
+        self.grids = {method: list(METHODS[method].grid()) for method in self.methods}
+        self.scores = Scores(found, self.grids)
+        self.columns = {TASKS[task].title: [task] for task in self.tasks}
+        if len(self.tasks) > 1:
+            self.columns["Average"] = self.tasks
+        self.averaged = ", ".join(TASKS[task].title for task in self.tasks)
+        self.ablated_on_some = self.tasks != list(TASKS) and set(_VARIANTS) & set(self.methods)
+
+    def table_1(self) -> list[list[str]]:
+        rows = [["K", "Method", *self.columns]]
+        for size in self.sizes:
+            columns = [
+                {method: self.scores.of(tasks, size, method) for method in self.methods}
+                for tasks in self.columns.values()
+            ]
+            winners = list(map(clear_winner, columns))
+            for method in self.methods:
+                cells = [
+                    _cell(column[method]) + "*" * (winner == method)
+                    for column, winner in zip(columns, winners, strict=True)
+                ]
+                rows.append([str(size), method + "†" * (method == "auto-template"), *cells])
+                if (size, method) in published.TABLE_1:
+                    theirs = (published.table_1(size, method, x) for x in self.columns.values())
+                    rows.append(["", _PAPER, *(f"{figure:.1f}" for figure in theirs)])
+            for plain in ("lora", "prefix"):
+                if {plain, f"{plain}-simplex"} <= set(self.methods):
+                    gaps = (_gap(column[f"{plain}-simplex"], column[plain]) for column in columns)
+                    rows.append([str(size), f"{plain}: gain of the simplex", *gaps])
+        return rows
+
+    def ablations(self) -> list[list[str]]:
+        rows = [["Method", *(f"K={size}" for size in self.sizes)]]
+        whole = [self.scores.of(self.tasks, size, ABLATIONS[0]) for size in self.sizes]
+        for method in (each for each in (ABLATIONS[0], *_VARIANTS) if each in self.methods):
+            ours = [self.scores.of(self.tasks, size, method) for size in self.sizes]
+            rows.append([method, *map(_cell, ours)])
+            if method in _VARIANTS and any(whole):
+                rows.append([f"  less {ABLATIONS[0]}", *map(_gap, ours, whole)])
+            if method in published.ABLATIONS:
+                theirs = dict(zip(published.SIZES, published.ABLATIONS[method], strict=True))
+                rows.append([_PAPER, *(str(theirs.get(size, "-")) for size in self.sizes)])
+        return rows
+
+    def shortfalls(self) -> list[str]:
+        """How these records fall short of the paper's grid."""
+        lacking = [TASKS[task].title for task in TASKS if task not in self.tasks]
+        lacking += [f"K={size}" for size in published.SIZES if size not in self.sizes]
+        lacking += [method for method in PAPER if method not in self.methods]
+        notes = [f"Partial: not run are {', '.join(lacking)}."] if lacking else []
+        cells = list(product(self.tasks, self.sizes, self.methods))
+        draws = [len(self.scores.cells.get(cell, {})) for cell in cells]
+        if min(draws) < published.DRAWS:
+            span = " to ".join(map(str, sorted({min(draws), max(draws)})))
+            notes.append(f"Partial: cells have {span} of the paper's {published.DRAWS} draws.")
+        for method, grid in self.grids.items():
+            searched = {tuple(x) for cell, x in self.scores.searched.items() if cell[2] == method}
+            notes += [
+                f"Cut: {method} was searched over {', '.join(some)} alone, of {', '.join(grid)}"
+                + (", in some cells." if len(searched) > 1 else ".")
+                for some in sorted(searched - {tuple(grid)})
+            ]
+        return notes
+
+    def panels(self) -> dict[str, dict[str, list[plots.Level]]]:
+        return {
+            title: {
+                method: [
+                    plots.Level(
+                        size,
+                        list(self.scores.of(tasks, size, method).values()),
+                        published.table_1(size, method, tasks),
+                    )
+                    for size in self.sizes
+                ]
+                for method in self.methods
+            }
+            for title, tasks in self.columns.items()
+        }
+
+
+def _cell(scores: ByDraw) -> str:
+    return spread(list(scores.values()))
+
+
+def _gap(first: ByDraw, second: ByDraw) -> str:
+    gaps = differences(first, second)
+    return f"{100 * gaps.mean():+.1f}{'*' * differs(gaps)}" if len(gaps) else "-"

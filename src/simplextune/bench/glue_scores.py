@@ -1,0 +1,73 @@
+"""From the records of single fits to each method's scores: the grid search, and the bootstrap."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from simplextune.bench.records import Record
+
+# With fewer draws, chance alone gives all differences one sign more than 5% of the time.
+FEWEST_DRAWS = 6
+
+# A test score for each draw, by its number.
+ByDraw = dict[int, float]
+
+
+class Scores:
+    """For each task, size, method and draw, the test score of the fit that validated best.
+
+    A draw counts only once it has every setting that any draw of its cell has.
+    """
+
+    def __init__(self, found: list[Record], grids: dict[str, list[str]]) -> None:
+        cells: dict[tuple, dict[int, dict[str, dict]]] = defaultdict(lambda: defaultdict(dict))
+        for record in found:
+            at = record.place
+            cells[at["task"], at["size"], at["method"]][at["draw"]][at["choice"]] = record.result
+        self.searched: dict[tuple[str, int, str], list[str]] = {}
+        self.cells: dict[tuple[str, int, str], ByDraw] = {}
+        for (task, size, method), draws in cells.items():
+            grid = [x for x in grids[method] if any(x in results for results in draws.values())]
+            self.searched[task, size, method] = grid
+            self.cells[task, size, method] = {
+                draw: max((results[x] for x in grid), key=lambda x: x["validation"])["test"]
+                for draw, results in sorted(draws.items())
+                if results.keys() == set(grid)
+            }
+
+    def of(self, tasks: Sequence[str], size: int, method: str) -> ByDraw:
+        """The mean over some tasks, for each draw that all of them have."""
+        cells = [self.cells.get((task, size, method), {}) for task in tasks]
+        draws = sorted(set(cells[0]).intersection(*cells))
+        return {draw: float(np.mean([cell[draw] for cell in cells])) for draw in draws}
+
+
+def differences(first: ByDraw, second: ByDraw) -> np.ndarray:
+    """first - second on each draw that both have. They saw the same rows, so they are paired."""
+    return np.array([score - second[draw] for draw, score in first.items() if draw in second])
+
+
+def interval(gaps: np.ndarray) -> tuple[float, float] | None:
+    """The bootstrap's 95% interval of the mean difference, or None with too few draws."""
+    if len(gaps) < FEWEST_DRAWS:
+        return None
+    found = stats.bootstrap((gaps,), np.mean, method="percentile", rng=np.random.default_rng(0))
+    return float(found.confidence_interval.low), float(found.confidence_interval.high)
+
+
+def differs(gaps: np.ndarray) -> bool:
+    """Whether a difference is significant at 5%, in either direction."""
+    low, high = interval(gaps) or (0, 0)
+    return low > 0 or high < 0
+
+
+def clear_winner(by_method: dict[str, ByDraw]) -> str | None:
+    """The method that is significantly above every other, if there is one."""
+    scored = {method: scores for method, scores in by_method.items() if scores}
+    if len(scored) < 2:
+        return None
+    best = max(scored, key=lambda method: float(np.mean(list(scored[method].values()))))
+    gaps = [differences(scored[best], other) for name, other in scored.items() if name != best]
+    return best if all(differs(each) and each.mean() > 0 for each in gaps) else None

@@ -1,0 +1,161 @@
+"""Section 7 of the LoRA paper (Hu et al., 2021): rank by adapted matrices, and their subspaces."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from simplextune.adapters import LoRA
+from simplextune.adapters.lora import LowRank
+from simplextune.adapters.targets import find_targets
+from simplextune.analysis import subspace_similarity
+from simplextune.backbones.checkpoints import locate
+from simplextune.bench import choices, plots, published
+from simplextune.bench.experiment import (
+    Experiment,
+    Report,
+    Table,
+    common_notes,
+    estimator_for,
+    score_on_test,
+    spread,
+)
+from simplextune.bench.fits import Fit
+from simplextune.bench.glue_data import TASKS, Pool, check_size
+from simplextune.bench.records import Record, Records
+from simplextune.bench.rows import Rows
+from simplextune.errors import InputError
+from simplextune.training.recipe import Recipe
+
+ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}
+ALPHA = 8
+# The set of matrices whose subspaces are compared.
+COMPARED = "qv"
+
+
+class Ranks(Experiment):
+    """One draw of one task of GLUE, trained with each rank, set of matrices and seed."""
+
+    name = "ranks"
+    fixed = ("task", "size", "learning_rate")
+
+    def __init__(
+        self,
+        data: str | None = None,
+        task: str = "mnli",
+        size: int = 500,
+        ranks: str = ",".join(map(str, published.RANKS)),
+        matrices: str = ",".join(published.TABLE_6),
+        seeds: int = 2,
+        backbone: str = Recipe.backbone,
+        learning_rate: float | None = None,
+        test_rows: int | None = None,
+        max_epochs: int | None = None,
+    ) -> None:
+        self.data, self.backbone, self.seeds = data, backbone, seeds
+        self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
+        self.ranks = choices.counts(ranks, "ranks")
+        self.matrices = list(dict.fromkeys(map(_letters, matrices.lower().split(","))))
+        self.cuts = {"test_rows": test_rows, "max_epochs": max_epochs}
+        rate = {} if learning_rate is None else {"learning_rate": learning_rate}
+        recipe = Recipe.paper(
+            adapter="lora", n_vertices=1, validation_metric=TASKS[self.task].metric, **rate
+        )
+        self.recipe = choices.shortened(recipe, max_epochs)
+
+    def count(self) -> int:
+        return self.seeds * len(self.matrices) * len(self.ranks)
+
+    def fits(self) -> Iterator[Fit]:
+        pool, backbone = Pool(self.task, self.data, self.cuts["test_rows"]), locate(self.backbone)
+        train, validation = pool.draw(self.size, 0)
+        same = {"task": self.task, "size": self.size, "learning_rate": self.recipe.rate}
+        for seed, matrices, rank in product(range(self.seeds), self.matrices, self.ranks):
+            lora = LoRA(rank, alpha=ALPHA, targets=[ROLES[letter] for letter in matrices])
+            yield Fit(
+                self.name,
+                same | {"matrices": matrices, "rank": rank, "seed": seed},
+                measure,
+                backbone,
+                self.recipe.checked(adapter=lora),
+                estimator_for(self.task),
+                # Under one seed, two ranks' A would start from the same numbers, and look alike.
+                seed=int(np.random.SeedSequence([seed, rank]).generate_state(1)[0]),
+                rows={"train": train, "validation": validation, "test": pool.test},
+                data=pool.described() | {"cuts": self.cuts},
+            )
+
+    @staticmethod
+    def report(found: list[Record], records: Records, stem: str) -> Report:
+        scores: dict[tuple[str, int], list[float]] = {}
+        for each in found:
+            cell = (each.place["matrices"], each.place["rank"])
+            scores.setdefault(cell, []).append(each.result["test"])
+        sets = sorted({matrices for matrices, _ in scores}, key=lambda x: (len(x), x))
+        ranks = sorted({rank for _, rank in scores})
+        rows = [["Matrices", *(f"r={rank}" for rank in ranks)]]
+        for matrices in sets:
+            rows.append([matrices, *(spread(scores.get((matrices, x), [])) for x in ranks)])
+            if matrices in published.TABLE_6:
+                theirs = dict(zip(published.RANKS, published.TABLE_6[matrices], strict=True))
+                rows.append(["  paper", *(str(theirs.get(rank, "-")) for rank in ranks)])
+        at, counts = found[0].place, sorted({len(each) for each in scores.values()})
+        is_whole = set(product(published.TABLE_6, published.RANKS)) <= scores.keys()
+        task, mark = TASKS[at["task"]], "" if is_whole and len(counts) == 1 else " (partial)"
+        title = f"Rank by adapted matrices: {task.metric} on {task.title}, K={at['size']}{mark}"
+        notes = [
+            f"A cell is the mean ± the standard deviation over {' or '.join(map(str, counts))} "
+            f"seeds, at a learning rate of {at['learning_rate']:g}.",
+            "The paper's figures are for GPT-3 175B on all of MultiNLI. Compare trends alone.",
+            *common_notes(found),
+        ]
+        if not (maps := similarities(found, records)):
+            notes.append(f"Heat maps need the matrices {COMPARED} at two ranks, or two seeds.")
+            return Report([Table(title, rows)], notes)
+        plot = records.out / f"{stem}.png"
+        plots.heat_maps(plot, "Subspace similarity of A in the middle layer", maps)
+        tops = [[name, f"{each[0, 0]:.3f}", f"{each.max():.3f}"] for name, each in maps.items()]
+        overlap = Table("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
+        return Report([Table(title, rows), overlap], notes, [plot])
+
+
+def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[str, Any]:
+    """The scores and, for the heat maps, the middle layer's A of the query and of the value."""
+    result = score_on_test(model, rows, place)
+    if place["matrices"] == COMPARED:
+        parts = {(x.path, x.name): x for x in model._simplex.parts if isinstance(x, LowRank)}
+        result["arrays"] = {}
+        for role in ("query", "value"):
+            targets = find_targets(model.backbone_.model, role)
+            middle = targets[len(targets) // 2]
+            part = parts[middle.path, f"lora_{middle.block}" if middle.block else "lora"]
+            result["arrays"][role] = part.down[0].cpu().contiguous().numpy()
+    return result
+
+
+def similarities(found: list[Record], records: Records) -> dict[str, np.ndarray]:
+    """Between the two highest ranks, between two seeds of the highest, and by chance."""
+    runs = {(x.place["rank"], x.place["seed"]): x for x in found if x.place["matrices"] == COMPARED}
+    if len(runs) < 2:
+        return {}
+    (rank, seed), *others = sorted(runs, key=lambda run: (-run[0], run[1]))
+    lower = next((run for run in others if run[0] < rank), None)
+    twin = next((run for run in others if run[0] == rank), None)
+    pairs = {f"r={lower[0]} (i) and r={rank} (j)": lower} if lower else {}
+    pairs |= {f"two seeds, r={rank}": twin} if twin else {}
+    maps, random = {}, np.random.default_rng(0)
+    for role, highest in sorted(records.arrays(runs[rank, seed]).items()):
+        for name, run in pairs.items():
+            maps[f"{role}: {name}"] = subspace_similarity(records.arrays(runs[run])[role], highest)
+        noise = random.normal(size=(2, *highest.shape))
+        maps[f"{role}: two random matrices"] = subspace_similarity(*noise)
+    return maps
+
+
+def _letters(text: str) -> str:
+    if not text.strip() or not set(text.strip()) <= ROLES.keys():
+        raise InputError(
+            f'"{text}" is no set of matrices. Spell one with the letters q, k, v and o, as in qv.'
+        )
+    return "".join(letter for letter in ROLES if letter in text)

@@ -1,0 +1,109 @@
+"""Run the fits that have no record yet, here or on a Dask cluster."""
+
+import platform
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from simplextune.bench.fits import Fit, check, train
+from simplextune.bench.records import Record, Records
+from simplextune.bench.rows import Rows
+from simplextune.errors import InputError, SimplextuneWarning, TrainingError
+
+_PACKAGES = ("simplextune", "torch", "transformers", "numpy", "scikit-learn")
+CONNECTION_SECONDS = 30
+
+
+@dataclass
+class Step:
+    """A fit that has just ended, with its record or with what stopped it."""
+
+    fit: Fit
+    outcome: Record | Exception
+    seconds_left: float
+
+
+def execute(
+    measure: Callable, settings: dict[str, Any], device: str | None, **rows: Rows
+) -> Record:
+    """One fit, in this process. Its notices go into the record, as a worker has no terminal."""
+    start = time.perf_counter()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = train(settings, rows, device)
+        result = measure(model, rows, settings["place"])
+    notices = [str(each.message) for each in caught if each.category is SimplextuneWarning]
+    return Record(
+        settings=settings,
+        result=result | {"epochs": len(model.history_), "notices": list(dict.fromkeys(notices))},
+        versions={"python": platform.python_version()} | {x: version(x) for x in _PACKAGES},
+        machine={
+            "platform": f"{platform.system()} {platform.machine()}",
+            "device": str(model.backbone_.device),
+            "threads": torch.get_num_threads(),
+        },
+        seconds=round(time.perf_counter() - start, 2),
+        finished=datetime.now(UTC).isoformat(),
+    )
+
+
+def run(
+    fits: list[Fit], records: Records, device: str | None = None, scheduler: str | None = None
+) -> Iterator[Step]:
+    """Run fits, and write each record as it comes. A fit that diverges does not stop the rest."""
+    if not fits:
+        return
+    check(fits)
+    start, done, left = time.monotonic(), 0, sum(fit.cost for fit in fits)
+    outcomes = _here(fits, device) if scheduler is None else _on_cluster(fits, device, scheduler)
+    with closing(outcomes):  # type: ignore[type-var]
+        for fit, outcome in outcomes:
+            done, left = done + fit.cost, left - fit.cost
+            if isinstance(outcome, Record):
+                outcome = records.write(outcome.model_copy(update={"searched": fit.searched}))
+            yield Step(fit, outcome, (time.monotonic() - start) * left / done)
+
+
+def _here(fits: list[Fit], device: str | None) -> Iterator[tuple[Fit, Record | Exception]]:
+    for fit in fits:
+        try:
+            yield fit, execute(fit.measure, fit.settings, device, **fit.rows)
+        except TrainingError as error:
+            yield fit, error
+
+
+def _on_cluster(
+    fits: list[Fit], device: str | None, address: str
+) -> Iterator[tuple[Fit, Record | Exception]]:
+    """One task a fit. Workers need neither the data nor the output folder."""
+    from distributed import Client, KilledWorker, as_completed
+
+    try:
+        client = Client(address, timeout=CONNECTION_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"There is no Dask scheduler at {address}: {error}") from None
+    with client:
+        # Rows are sent once, as a task: what is scattered would be lost with its worker.
+        distinct = {rows.digest: rows for fit in fits for rows in fit.rows.values()}
+        sent = {key: client.submit(_same, x, key=f"rows-{key}") for key, x in distinct.items()}
+        fit_of = {}
+        for order, fit in enumerate(fits):
+            rows: dict[str, Any] = {name: sent[each.digest] for name, each in fit.rows.items()}
+            arguments = (execute, fit.measure, fit.settings, device)
+            fit_of[client.submit(*arguments, key=f"fit-{fit.key}", priority=-order, **rows)] = fit
+        for future in as_completed(fit_of, loop=client.loop):
+            try:
+                yield fit_of[future], future.result()
+            except (TrainingError, KilledWorker) as error:
+                yield fit_of[future], error
+            future.release()  # or a worker's death would have it computed again
+
+
+def _same(rows: Rows) -> Rows:
+    return rows

@@ -1,0 +1,114 @@
+"""The picture of the method: the loss over a triangle of three trained vertices."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from simplextune.adapters import KINDS
+from simplextune.backbones.checkpoints import locate
+from simplextune.bench import choices, plots
+from simplextune.bench.experiment import (
+    Experiment,
+    Report,
+    Table,
+    common_notes,
+    estimator_for,
+    score_on_test,
+)
+from simplextune.bench.fits import Fit
+from simplextune.bench.glue_data import TASKS, Pool, check_size
+from simplextune.bench.records import Record, Records
+from simplextune.bench.rows import Rows
+from simplextune.metrics import log_loss
+from simplextune.training.recipe import Recipe
+
+_SHOWN = {"train": "Training rows", "test": "Test rows"}
+
+
+class Triangle(Experiment):
+    """One fit of the paper's recipe with three vertices, on one draw of a task of GLUE."""
+
+    name = "triangle"
+    fixed = ("task", "size", "adapter", "learning_rate", "steps")
+
+    def __init__(
+        self,
+        data: str | None = None,
+        task: str = "sst2",
+        size: int = 200,
+        adapter: str = "prefix",
+        backbone: str = Recipe.backbone,
+        steps: int = 9,
+        learning_rate: float | None = None,
+        test_rows: int = 300,
+        max_epochs: int | None = None,
+    ) -> None:
+        self.data, self.backbone, self.steps = data, backbone, steps
+        self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
+        self.adapter = choices.name(adapter, [x for x in KINDS if x != "full"], "adapter")
+        self.cuts = {"test_rows": test_rows, "max_epochs": max_epochs}
+        rate = {} if learning_rate is None else {"learning_rate": learning_rate}
+        recipe = Recipe.paper(
+            adapter=self.adapter, n_vertices=3, validation_metric=TASKS[self.task].metric, **rate
+        )
+        self.recipe = choices.shortened(recipe, max_epochs)
+
+    def count(self) -> int:
+        return 1
+
+    def fits(self) -> Iterator[Fit]:
+        pool = Pool(self.task, self.data, self.cuts["test_rows"])
+        train, validation = pool.draw(self.size, 0)
+        values = (self.task, self.size, self.adapter, self.recipe.rate, self.steps)
+        yield Fit(
+            self.name,
+            dict(zip(self.fixed, values, strict=True)),
+            measure,
+            locate(self.backbone),
+            self.recipe,
+            estimator_for(self.task),
+            seed=0,
+            rows={"train": train, "validation": validation, "test": pool.test},
+            data=pool.described() | {"cuts": self.cuts},
+        )
+
+    @staticmethod
+    def report(found: list[Record], records: Records, stem: str) -> Report:
+        (record,) = found
+        at, result, plot = record.place, record.result, records.out / f"{stem}.png"
+        title = (
+            f"Loss over three {at['adapter']} vertices: {TASKS[at['task']].title}, K={at['size']}"
+        )
+        points = lattice(at["steps"])
+        plots.triangles(plot, title, points, {x: result["losses"][k] for k, x in _SHOWN.items()})
+        rows = [["Loss", "Centroid", "Vertex 1", "Vertex 2", "Vertex 3", "Lowest"]]
+        for name, shown in _SHOWN.items():
+            losses = np.array(result["losses"][name])
+            figures = (result["centroid"][name], *losses[points.argmax(axis=0)], losses.min())
+            rows.append([shown, *(f"{figure:.3f}" for figure in figures)])
+        kind = "mean squared error" if TASKS[at["task"]].is_regression else "cross-entropy"
+        notes = [f"The loss is the {kind}, with every layer at one point.", *common_notes(found)]
+        return Report([Table(title, rows)], notes, [plot])
+
+
+def lattice(steps: int) -> np.ndarray:
+    """The points of a triangle whose weights are multiples of 1 / steps, (points, 3)."""
+    counts = [(i, j, steps - i - j) for i in range(steps + 1) for j in range(steps + 1 - i)]
+    return np.array(counts) / steps
+
+
+def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[str, Any]:
+    """The loss at each point of the lattice, and at the centroid."""
+
+    def loss(some: Rows, point: Any) -> float:
+        if model.type == "regressor":
+            return float(np.square(model.predict(some.X, point=point) - some.y).mean())
+        codes = {label: code for code, label in enumerate(model.classes_.tolist())}
+        truth = np.array([codes.get(label, -1) for label in some.y])
+        return log_loss(truth, model.predict_proba(some.X, point=point))
+
+    return score_on_test(model, rows, place) | {
+        "losses": {x: [loss(rows[x], point) for point in lattice(place["steps"])] for x in _SHOWN},
+        "centroid": {name: loss(rows[name], "centroid") for name in _SHOWN},
+    }

@@ -1,0 +1,62 @@
+import io
+import json
+import shlex
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import tiny
+
+from simplextune.bench.glue_data import TASKS
+from simplextune.cli import main
+
+
+@pytest.fixture(scope="session")
+def glue(tmp_path_factory):
+    """The toy task in the layout of GLUE: 90 training and 30 validation rows for each task."""
+    root = tmp_path_factory.mktemp("glue")
+    for seed, (name, task) in enumerate(TASKS.items()):
+        texts, topics = tiny.task(120, seed)
+        codes = pd.Series(topics).map(list(tiny.TOPICS).index)
+        labels = {"mnli": codes, "stsb": codes * 2.5}.get(name, codes % 2)
+        sides = [texts, [f"here {row}" for row in range(120)]]
+        frame = pd.DataFrame(dict(zip(task.columns, sides, strict=False)) | {"label": labels})
+        (root / name).mkdir()
+        frame[:90].to_parquet(root / name / "train.parquet")
+        frame[90:].to_parquet(root / name / f"{task.validation}.parquet")
+    return root
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    """Run `simplextune bench ...` in an empty folder, and check its status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        out = io.TextIOWrapper(io.BytesIO(), "utf-8")
+        with redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
+            ended = main(["bench", *shlex.split(line)])
+        assert ended == status, err.getvalue()
+        out.flush()
+        return SimpleNamespace(out=out.buffer.getvalue().decode(), err=err.getvalue())
+
+    return run
+
+
+@pytest.fixture
+def small(glue, folder_of):
+    """The options of a quick run. Later ones override them."""
+    return f"--data {glue} --out out --backbone {folder_of('bert')} --max-epochs 1"
+
+
+@pytest.fixture
+def records():
+    """The records in a folder, by file name."""
+
+    def read(out="out"):
+        paths = sorted(Path(out).glob("records/*/*.json"))
+        return {path.name: json.loads(path.read_text()) for path in paths}
+
+    return read

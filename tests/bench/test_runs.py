@@ -1,0 +1,177 @@
+"""Each experiment from its command line, on tiny backbones."""
+
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+import transformers
+from safetensors.numpy import load_file
+from sklearn.metrics import f1_score
+
+from simplextune import Recipe, TextClassifier
+from simplextune.bench import e2e, runner, triangle
+from simplextune.bench.glue_data import Pool
+from simplextune.bench.methods import METHODS
+from simplextune.errors import TrainingError
+
+ONE_CELL = "--tasks sst2 --sizes 20 --methods lora --draws 2"
+
+
+def assert_plotted(printed):
+    assert Path(re.search(r"Plot: (.+)", printed)[1]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_help_imports_no_torch():
+    code = "import sys, simplextune.cli.bench; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_method_runs_and_the_tables_are_rebuilt(bench, small, records, tmp_path):
+    masked = tiny.save("bert", tmp_path / "masked", auto=transformers.AutoModelForMaskedLM)
+    options = "--tasks stsb,rte --sizes 20 --methods all --draws 1 --grid 1 --test-rows 9"
+    done = bench(f"glue {small} --backbone {masked} {options}")
+    assert len(records()) == 2 * len(METHODS)
+    assert re.search(r"\[1/28\] task=stsb .* \d:\d\d:\d\d left", done.err)
+    for words in (
+        "(partial)",
+        "Ablations",
+        "auto-template†",
+        "written for the task",
+        "9 of its 60",
+    ):
+        assert words in done.out
+    assert_plotted(done.out)
+    assert sum("template" in each["settings"]["arguments"] for each in records().values()) == 1
+    assert bench("tables out").out.strip() == done.out.strip()
+
+
+def test_a_record_holds_what_the_same_fit_gives_by_hand(bench, small, glue, folder_of, records):
+    bench(f"glue {small} --tasks mrpc --sizes 40 --methods lora-simplex --draws 1 --grid 1")
+    (record,), pool = records().values(), Pool("mrpc", glue)
+    train, held = pool.draw(40, 0)
+    recipe = Recipe.paper(adapter="lora", max_epochs=1, validation_metric="f1")
+    model = TextClassifier(folder_of("bert"), recipe=recipe)
+    model.fit(train.X, train.y, validation=(held.X, held.y))
+    assert record["result"]["test"] == f1_score(pool.test.y, model.predict(pool.test.X))
+    assert record["result"]["validation"] == model.validation_score_ > 0
+    assert record["versions"]["transformers"] == transformers.__version__
+    assert record["searched"] == ["lr:0.0005"]
+    assert str(glue) not in str(record)
+
+
+def test_an_interrupted_grid_resumes(bench, small, records, monkeypatch):
+    execute = runner.execute
+
+    def interrupted(*arguments, **rows):
+        if len(records()) == 3:
+            raise KeyboardInterrupt
+        return execute(*arguments, **rows)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(runner, "execute", interrupted)
+        bench(f"glue {small} {ONE_CELL}", 130)
+    first = records()
+    assert "have 1 of the paper's 10 draws" in bench("tables out").out
+    assert "3 have a record" in bench(f"glue {small} {ONE_CELL}").err
+    assert len(records()) == 4 and all(records()[name] == each for name, each in first.items())
+
+
+def test_a_record_of_other_settings_is_never_reused(bench, small, glue, records, tmp_path):
+    folder, line = (
+        tiny.save("bert", tmp_path / "own"),
+        f"glue {small} {ONE_CELL} --draws 1 --grid 1",
+    )
+    (tmp_path / "sst2").mkdir()
+    for path in (glue / "sst2").iterdir():
+        frame = pd.read_parquet(path)
+        frame.assign(label=1 - frame["label"]).to_parquet(tmp_path / "sst2" / path.name)
+    for change in ("", "--max-epochs 2", "--test-rows 5", "--data .", f"--backbone {folder}"):
+        assert "0 have a record" in bench(f"{line} {change}").err
+    tiny.save("bert", folder, seed=1)
+    assert "0 have a record" in bench(f"{line} --backbone {folder}").err
+    assert "1 have a record" in bench(f"{line} --grid 2").err
+    rebuilt = bench("tables out").out
+    assert rebuilt.count("Table 1") == 5 and "left out for their older settings" in rebuilt
+
+
+def test_a_damaged_record_is_made_again(bench, small, records):
+    bench(line := f"glue {small} {ONE_CELL} --grid 1")
+    before = records()
+    cut, edited = Path("out/records/glue").iterdir()
+    cut.write_text(cut.read_text()[:99])
+    edited.write_text(edited.read_text().replace('"patience": 10', '"patience": 9'))
+    assert bench(line).err.count("damaged or was edited") == 2
+    assert [x["result"] for x in records().values()] == [x["result"] for x in before.values()]
+
+
+def test_a_fit_that_diverges_does_not_stop_the_others(bench, small, records, monkeypatch):
+    train = runner.train
+
+    def diverging(settings, *others):
+        if settings["place"]["draw"] == 0:
+            raise TrainingError("Training diverged.")
+        return train(settings, *others)
+
+    monkeypatch.setattr(runner, "train", diverging)
+    done = bench(f"glue {small} {ONE_CELL}", 2)
+    assert len(records()) == 2 and "2 of 4 runs failed" in done.out and "diverged" in done.err
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, folder_of, records):
+    options = f"--size 20 --ranks 1,2,4 --matrices vq,o --backbone {folder_of(family)}"
+    printed = bench(f"ranks {small} {options}").out
+    assert len(records()) == 12 and "(partial)" in printed
+    assert re.search(r"\nqv .*±.*\n  paper +91.3 +91.4 +91.3\n", printed)
+    assert_plotted(printed)
+    top = {}
+    for name, each in records().items():
+        at = each["settings"]["place"]
+        if at["matrices"] == "qv":
+            a = load_file(Path("out/records/ranks", name).with_suffix(".safetensors"))["value"]
+            assert a.shape == (at["rank"], 32)
+            top[at["rank"], at["seed"]] = np.linalg.svd(a)[2][0]
+    for name, other in (("r=2 (i) and r=4 (j)", top[2, 0]), ("two seeds, r=4", top[4, 1])):
+        found = re.search(rf"value: {re.escape(name)} +(\S+)", printed)[1]
+        assert float(found) == pytest.approx((top[4, 0] @ other) ** 2, abs=1e-3)
+
+
+def test_bleu_takes_each_inputs_own_references():
+    references = [["a b c d x", "x B c d e", "y"], ["p q r s"]]
+    # No one reference holds all of the first output, and two together do.
+    assert e2e.bleu(["a b c d e", "p q r s"], references)[0] == pytest.approx(1)
+    expected = math.prod([8 / 9, 6 / 7, 4 / 5, 2 / 3]) ** (1 / 4)
+    assert e2e.bleu(["a b c d z", "p q r s"], references)[0] == pytest.approx(expected)
+
+
+def test_e2e_runs_with_the_papers_settings(bench, folder_of, records):
+    texts, topics = tiny.task(24)
+    frame = pd.DataFrame({"mr": topics, "ref": texts})
+    for name in ("trainset.csv.gz", "devset.csv", "testset_w_refs.csv"):
+        frame.to_csv(name, index=False)
+    options = "--share 0.5 --test-rows 2 --max-epochs 1 --methods lora,prefix,lora-simplex"
+    printed = bench(f"e2e --data . --out out --backbone {folder_of('gpt2')} {options}").out
+    assert re.search(r"\nlora +[\d.]+ +70.4 .*\nprefix +[\d.]+ +69.7 ", printed)
+    for words in ("(partial)", "trained on 12 rows", "2 of its 3", "another backbone"):
+        assert words in printed
+    (lora,) = (x for x in records().values() if x["settings"]["place"]["method"] == "lora")
+    recipe, decoding = lora["settings"]["recipe"], lora["settings"]["arguments"]
+    assert [recipe["adapter"][0][name] for name in ("rank", "alpha", "dropout")] == [4, 32, 0.1]
+    assert (recipe["learning_rate"], recipe["label_smoothing"]) == (2e-4, 0.1)
+    assert decoding == {"num_beams": 10, "length_penalty": 0.9, "no_repeat_ngram_size": 4}
+
+
+@pytest.mark.parametrize("options", ["--task mnli", "--task stsb --adapter lora"])
+def test_the_triangles_middle_is_the_delivered_model(options, bench, small, records):
+    assert_plotted(bench(f"triangle {small} --size 20 --steps 3 {options}").out)
+    (record,) = records().values()
+    middle = np.isclose(triangle.lattice(3), 1 / 3).all(axis=1).argmax()
+    for name, losses in record["result"]["losses"].items():
+        assert len(set(losses)) == 10
+        assert losses[middle] == pytest.approx(record["result"]["centroid"][name], abs=1e-4)

@@ -1,0 +1,87 @@
+"""The grid search, the bootstrap and the tables, on records with scores that the test chose."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from simplextune.bench import glue_report, plots, published
+from simplextune.bench.glue_data import TASKS
+from simplextune.bench.glue_scores import Scores, clear_winner, differs, interval
+from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
+from simplextune.bench.records import Record, Records
+
+
+def record(method, choice, draw, test, validation=0.5, task="sst2", size=50):
+    cuts = {"test_rows": None, "max_epochs": None}
+    data = {"task": task, "pool": TASKS[task].rows, "whole_test": 9, "test_rows": 9, "cuts": cuts}
+    settings = {
+        "place": {"task": task, "size": size, "draw": draw, "method": method, "choice": choice},
+        "backbone": {"id": "google-bert/bert-base-cased", "revision": "0"},
+        "data": data,
+    }
+    result = {"validation": validation, "test": test}
+    return Record(settings=settings, result=result, versions={}, machine={}, seconds=1, finished="")
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    monkeypatch.setattr(plots, "score_against_size", lambda *_: None)  # drawn in test_runs.py
+    return lambda found: glue_report.report(found, Records(tmp_path), "plot")
+
+
+def test_validation_picks_the_setting_and_an_unfinished_search_does_not_count():
+    found = [
+        record("lora", "b", 0, test=0.1, validation=0.8),
+        record("lora", "a", 0, test=0.9, validation=0.7),
+        record("lora", "b", 1, test=0.9),
+        record("lora", "a", 1, test=0.2),  # a tie goes to the first of the grid
+        record("lora", "a", 2, test=0.3),
+    ]
+    assert Scores(found, {"lora": ["a", "b"]}).of(["sst2"], 50, "lora") == {0: 0.1, 1: 0.2}
+
+
+def test_the_interval_is_that_of_a_plain_bootstrap():
+    random = np.random.default_rng(1)
+    gaps = random.normal(size=10)
+    means = random.choice(gaps, (50_000, 10)).mean(axis=1)
+    assert interval(gaps) == pytest.approx(np.quantile(means, [0.025, 0.975]), abs=0.03)
+    assert differs(gaps + 2) and differs(gaps - 2) and not differs(gaps - gaps.mean())
+    assert not differs(gaps[:3] + 9) and not differs(np.zeros(10))
+
+
+def test_the_test_is_paired_and_a_winner_beats_every_other_method():
+    base = dict(enumerate(np.linspace(0.2, 0.8, 10)))
+    above = {draw: score + 0.01 + draw / 1000 for draw, score in base.items()}
+    noisy = {draw: score + 0.1 * (-1) ** draw for draw, score in base.items()}
+    assert clear_winner({"base": base, "above": above}) == "above"
+    assert clear_winner({"base": base, "above": above, "noisy": noisy}) is None
+
+
+def test_the_whole_grid_is_printed_beside_the_paper_and_is_not_partial(report):
+    methods = dict.fromkeys(PAPER + ABLATIONS)
+    grids = {method: list(METHODS[method].grid()) for method in methods}
+    found = [
+        record(method, choice, draw, 0.5 + draw / 100 + 0.02 * (method == PAPER[-1]), 1, task, size)
+        for method, draw, task, size in product(methods, range(10), TASKS, published.SIZES)
+        for choice in grids[method]
+    ]
+    made = report(found)
+    first, ablations = made.tables
+    assert "artial" not in str(made) and "Cut" not in str(made)
+    place = first.rows.index(["50", "prefix-simplex", *["56.5 ±3.0*"] * 9])
+    assert " ".join(first.rows[place + 1][2:]) == "36.6 66.6 80.1 54.3 0.8 61.1 80.0 52.2 54.0"
+    assert ["500", "prefix: gain of the simplex", *["+2.0*"] * 9] in first.rows
+    place = ablations.rows.index(["centroid-validation", *["54.5 ±3.0"] * 4])
+    assert ablations.rows[place + 1][1:] == ["-2.0*"] * 4
+    assert ablations.rows[place + 2][1:] == ["49.5", "56.0", "61.4", "67.8"]
+    assert "cells have 9 to 10 of the paper's 10 draws" in str(report(found[1:]).notes)
+
+
+def test_a_partial_grid_says_what_it_lacks(report):
+    made = report([record("prefix", "lr:0.0005", 0, 0.6, task=task) for task in ("sst2", "rte")])
+    assert made.tables[0].title.endswith("(partial)")
+    assert made.tables[0].rows[2] == ["", "  paper", "74.9", "52.6", f"{(74.9 + 52.6) / 2:.1f}"]
+    notes = "\n".join(made.notes)
+    assert "not run are MNLI, QNLI, QQP, CoLA, STS-B, MRPC, K=100, K=200, K=500, full," in notes
+    assert "prefix was searched over lr:0.0005 alone" in notes
