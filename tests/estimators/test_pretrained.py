@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from simplextune import TextClassifier, TextRegressor, load
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
 
 pytestmark = pytest.mark.pretrained
 
@@ -41,3 +43,11 @@ def test_the_defaults_learn_a_number(classifier):
     texts, labels = rows(TRAIN)
     model = TextRegressor(classifier.backbone_).fit(texts, 10 * np.array(labels))
     assert model.evaluate(*rows(NEW))["spearman"] > 0.8
+
+
+@pytest.mark.parametrize("backbone", ["fast", "intfloat/e5-small-v2"])
+def test_only_foreign_texts_seem_foreign(backbone):
+    loaded = load_backbone(locate(backbone))
+    german = "Meine Bestellung ist seit Wochen unterwegs und niemand beantwortet unsere Anfragen"
+    assert not loaded.seems_foreign(rows(TRAIN)[0])
+    assert loaded.seems_foreign([german] * 3)

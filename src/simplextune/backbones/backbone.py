@@ -130,7 +130,7 @@ class Backbone:
             text = text.encode(errors="replace").decode()  # a lone surrogate stops a tokenizer
             return text.lower() if self.conventions.lower_case else text
 
-        prompt = self.conventions.prompt
+        prompt = self.conventions.prompt if special_tokens else ""
         if isinstance(texts[0], str):
             sides = [[prepare(prompt, str(text)) for text in texts]]
         else:

@@ -25,7 +25,7 @@ CACHED_TOKENS = 8192
 class Decoding(Settings):
     """How a text is chosen from the model's probabilities. `TextGenerator` describes each."""
 
-    num_beams: Count = 1
+    num_beams: Annotated[int, Field(ge=1, le=CACHED_TOKENS)] = 1
     max_new_tokens: Count = 256
     length_penalty: float = 1.0
     no_repeat_ngram_size: Annotated[int, Field(ge=0)] = 0
