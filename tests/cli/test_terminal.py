@@ -8,7 +8,7 @@ import pytest
 
 from simplextune.cli import main
 
-COMMANDS = ["train", "predict", "evaluate", "suggest", "inspect", "export"]
+COMMANDS = ["train", "predict", "evaluate", "suggest", "inspect", "export", "bench"]
 STYLED = "[bold]x[/red]\x1b]0;title\x07"
 
 
@@ -16,7 +16,7 @@ def test_help_and_faults_in_a_file_import_nothing_heavy():
     script = f"""
 import sys
 from simplextune.cli import main
-assert [main([*name.split(), "--help"]) for name in ["", *{COMMANDS}]] == [0] * 7
+assert [main([*name.split(), "--help"]) for name in ["", *{COMMANDS}]] == [0] * 8
 assert not {{"torch", "pandas", "sklearn", "numpy"}} & set(sys.modules)
 assert main("train missing.csv -o m".split()) == main("predict m missing.csv".split()) == 2
 assert not {{"torch", "sklearn"}} & set(sys.modules)

@@ -140,5 +140,7 @@ def test_generator_writes_only_predictions(run, train, files):
     assert list(rows[0]) == ["id", "message", "topic", "prediction"]
     assert [row["prediction"] for row in rows] == load("m").predict(texts)
     assert json.loads(run("evaluate m t.csv --json").out)["perplexity"] >= 1
+    assert "What it writes" in run("evaluate m t.csv").out
+    assert "writes text" in run("evaluate m t.csv --report r.html", 2).err
     assert "writes text" in run("suggest m t.csv", 2).err
     assert "generator" in run("inspect m").out

@@ -1,12 +1,15 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
+import re
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
 from simplextune.estimators.manifest import Manifest
+from simplextune.files import expand
 from simplextune.report import breakdown, charts, trust, wording
 from simplextune.report.charts import Axis, Plot
 from simplextune.report.evidence import Evidence
@@ -16,11 +19,11 @@ from simplextune.tables.cells import count
 
 MOST_MISTAKES = 20
 MOST_MIX_UPS = 10
-MOST_IN_TABLE = 12  # More classes than this make a matrix too wide for a phone.
+MOST_IN_TABLE = 10  # More classes than this make a matrix too wide for a phone.
 
 
-def render(evidence: Evidence, manifest: Manifest, name: str, files: list[str]) -> str:
-    """The page for the model called `name`, scored on rows of `files`."""
+def render(evidence: Evidence, manifest: Manifest, folder: str, files: list[str]) -> str:
+    """The page for the model saved in `folder`, scored on rows of `files`."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -35,11 +38,13 @@ def render(evidence: Evidence, manifest: Manifest, name: str, files: list[str]) 
         "number": wording.number,
         "metric_name": wording.metric_name,
         "cut": _cut,
+        "ends": _ends,
+        "breakable": _breakable,
     }
     environment.globals |= {"score": wording.score, "meanings": wording.MEANINGS}
     validated = wording.metric_name(manifest.validation.metric)
     page = environment.get_template("page.html").render(
-        name=name,
+        name=expand(folder).absolute().name,
         files=files,
         evidence=evidence,
         manifest=manifest,
@@ -76,16 +81,29 @@ def _findings(evidence: Evidence) -> dict[str, Any]:
 
 def _confusion(evidence: Evidence) -> dict[str, Any]:
     matrix = breakdown.confusion(evidence)
-    is_small = len(matrix) <= MOST_IN_TABLE
+    everything = range(len(matrix))
+    confused = breakdown.most_confused(matrix, MOST_IN_TABLE)
     return {
         "matrix": matrix,
         "totals": matrix.sum(axis=1),
         "filled_cells": np.argwhere(matrix).tolist(),
         "mix_ups": breakdown.mix_ups(matrix)[:MOST_MIX_UPS],
-        "tabled": range(len(matrix)) if is_small else breakdown.most_confused(matrix, 10),
+        "tabled": everything if len(matrix) <= MOST_IN_TABLE else confused,
     }
 
 
 def _cut(text: str, width: int) -> str:
     """The text in at most `width` columns, where a Chinese character takes two."""
     return text if cell_len(text) <= width else set_cell_size(text, width - 1).rstrip() + "…"
+
+
+def _ends(label: str, width: int) -> str:
+    """The label without its middle if it is too long, since long labels often start alike."""
+    if cell_len(label) <= width:
+        return label
+    return _cut(label, width // 2 + 1) + set_cell_size(label[::-1], width // 2 - 1)[::-1]
+
+
+def _breakable(label: str) -> Markup:
+    """The label, escaped, and free to wrap between the words of a name such as card_arrival."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_|/])", label))
