@@ -85,6 +85,7 @@ def test_zero_one_columns_are_filled_as_such(run, train, files):
         for row in files.tickets("t.csv")
     ]
     files.write("t.csv", [*rows, {"text": "owl wren"}, {"text": "apple pear"}])
+    assert 'label columns are "fruit", "birds"' in train("t.csv -o m --task multilabel").err
     train("t.csv -o m --label fruit --label birds")
     run("predict m t.csv --fill -o filled.csv")
     for row in files.read("filled.csv")[-2:]:

@@ -43,6 +43,21 @@ def test_two_candidates_are_not_guessed_between(read):
         choose_columns(read("first,second,label\nA cat sat down,A dog stood up,b\n"))
 
 
+@pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("x", ""), ("Yes", "no")])
+def test_zero_one_columns_are_all_taken_for_multilabel_and_suggested_without(read, yes, no):
+    rows = [f"{i},text {i},{(yes, no)[i % 2]},{(no, yes)[i % 2]}" for i in range(6)]
+    table = read("\n".join(["id,text,price,speed", *rows]))
+    assert choose_columns(table, multilabel=True) == (["text"], ["price", "speed"])
+    with pytest.raises(InputError, match="--task multilabel"):
+        choose_columns(table)
+
+
+def test_zero_one_columns_are_not_preferred_to_a_column_of_labels(read):
+    rows = [f"text {i},{i % 2},{i // 3},{('a|b', 'c')[i % 2]}" for i in range(6)]
+    with pytest.raises(InputError, match="no obvious label column"):
+        choose_columns(read("\n".join(["text,paid,member,Q4", *rows])), multilabel=True)
+
+
 def test_empty_text_column_is_named_as_such(read):
     with pytest.raises(InputError, match=r'column "message" of t.csv is empty'):
         choose_columns(read("id,message,topic\n1,,a\n2,,b\n"))

@@ -31,8 +31,10 @@ def remembered(saved: dict[str, Any]) -> Columns:
         raise SavedModelError("The model's columns are damaged. Train it again.") from None
 
 
-def for_training(table: Table, reading: Reading) -> Columns:
-    text, label = choose_columns(table, reading.text or (), reading.label or (), reading.pair)
+def for_training(table: Table, reading: Reading, task: str | None) -> Columns:
+    text, label = choose_columns(
+        table, reading.text or (), reading.label or (), reading.pair, task == "multilabel"
+    )
     if not reading.text:
         _announce(table, "text", text)
     if not reading.label:
@@ -73,7 +75,8 @@ def _usable(table: Table, names: list[str]) -> list[str]:
 
 def _announce(table: Table, role: str, names: list[str], missing: Sequence[str] = ()) -> None:
     lack = f"{table.name} has no column {quote(missing[0])}. " if missing else ""
-    say(f"{lack}The {role} column is {listing(map(quote, names))}. Choose another with --{role}.")
+    verb, other = ("column is", "another") if len(names) == 1 else ("columns are", "others")
+    say(f"{lack}The {role} {verb} {listing(map(quote, names))}. Choose {other} with --{role}.")
 
 
 def to_label(table: Table, chosen: Columns, task: str) -> Columns:

@@ -49,7 +49,7 @@ def run(
         inputs = [*paths, validation, arguments.get("label_descriptions")]
         check_report(report, output, filter(None, inputs))
     tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
-    chosen = columns.for_training(tables[0], reading)
+    chosen = columns.for_training(tables[0], reading, task)
     task = task or _guessed_task(tables, chosen)
     _check_arguments(task, arguments, report)
     examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)

@@ -5,16 +5,22 @@ from statistics import fmean
 
 from simplextune.errors import InputError
 from simplextune.tables.cells import clean, fold, quote
+from simplextune.tables.labels import holds_marks
 from simplextune.tables.names import ADDED_NAME, ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
 from simplextune.tables.table import Table
 
 Text = str | tuple[str, str]
 
 _SAMPLE = 1000
+_JOIN = ", or repeat --text to join several"
 
 
 def choose_columns(
-    table: Table, text: Sequence[str] = (), label: Sequence[str] = (), pair: str | None = None
+    table: Table,
+    text: Sequence[str] = (),
+    label: Sequence[str] = (),
+    pair: str | None = None,
+    multilabel: bool = False,
 ) -> tuple[list[str], list[str]]:
     """The text and the label columns: those named, else the obvious ones."""
     labels = [table.find(name, "--label") for name in label]
@@ -24,7 +30,7 @@ def choose_columns(
         raise InputError(
             f"{quote(both[0])} cannot be both the text and the label. {table.list_columns()}"
         )
-    return texts, labels or [_obvious_label(table, exclude=texts + second)]
+    return texts, labels or _obvious_labels(table, texts + second, multilabel)
 
 
 def choose_text_columns(
@@ -39,7 +45,7 @@ def choose_text_columns(
     for names in TEXT_NAMES:
         named = [name for name in samples if name_key(name) in names]
         if found := [name for name in named if name in varied] or [n for n in named if samples[n]]:
-            return [_only(table, found, "text")]
+            return [_only(table, found, "text", _JOIN)]
     empty = [name for name in samples if any(name_key(name) in names for names in TEXT_NAMES)]
     if len(samples) == 1 and not ID_NAME.search(fold(*samples)):
         return list(samples)
@@ -52,18 +58,24 @@ def choose_text_columns(
             f"The column {quote(empty[0])} of {table.name} is empty. {table.list_columns()} "
             "Choose another with --text."
         )
-    return [_only(table, [name for name in found if not ID_NAME.search(fold(name))], "text")]
+    found = [name for name in found if not ID_NAME.search(fold(name))]
+    return [_only(table, found, "text", _JOIN if found else "")]
 
 
-def _obvious_label(table: Table, exclude: Sequence[str]) -> str:
+def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> list[str]:
     samples = _samples(table, exclude)
     for names in LABEL_NAMES:
         if found := [name for name in samples if name_key(name) in names]:
-            return _only(table, [name for name in found if samples[name]] or found, "label")
+            return [_only(table, [name for name in found if samples[name]] or found, "label")]
     others = [name for name in samples if samples[name] and not ID_NAME.search(fold(name))]
+    codes = [name for name in others if holds_marks(samples[name])]
     if len(others) > 1:
         others = [name for name in others if len(set(samples[name])) > 1 and _repeat(samples[name])]
-    return _only(table, others, "label")
+    are_codes = len(codes) > 1 and set(others) <= set(codes)
+    if are_codes and multilabel:
+        return codes
+    advice = ", or use --task multilabel to learn all of its 0/1 columns" if are_codes else ""
+    return [_only(table, others, "label", advice)]
 
 
 def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:
@@ -86,13 +98,13 @@ def _repeat(cells: list[str]) -> bool:
     return len({cell.casefold() for cell in cells}) <= len(cells) / 2
 
 
-def _only(table: Table, found: list[str], role: str) -> str:
+def _only(table: Table, found: list[str], role: str, advice: str = "") -> str:
     if len(found) == 1:
         return found[0]
     doubt = f" It could be {' or '.join(map(quote, found[:5]))}." if found else ""
     raise InputError(
         f"{table.name} has no obvious {role} column.{doubt} {table.list_columns()} "
-        f"Choose one with --{role}."
+        f"Choose one with --{role}{advice}."
     )
 
 

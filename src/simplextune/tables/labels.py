@@ -72,6 +72,11 @@ def is_marked(cell: Cell) -> bool:
     return label_key(cell) in _YES
 
 
+def holds_marks(cells: Iterable[Cell]) -> bool:
+    """Whether these filled cells could be those of a 0/1 column."""
+    return set(map(label_key, cells)) <= _YES | _NO
+
+
 def join_labels(labels: Sequence[str]) -> str:
     """The cell that `label_sets` reads as these labels."""
     return "|".join(labels) or NO_LABEL
