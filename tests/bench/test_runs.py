@@ -65,6 +65,17 @@ def test_a_record_holds_what_the_same_fit_gives_by_hand(bench, small, glue, fold
     assert str(glue) not in str(record)
 
 
+def test_a_change_of_the_papers_recipe_is_recorded_and_said(bench, small, records):
+    options = "--methods lora,auto --draws 1 --grid 1 --set pooling=max --set patience=null"
+    printed = bench(f"glue {small} {ONE_CELL} {options}").out
+    assert "Changed in the paper's recipe: pooling=max, patience=None." in printed
+    recipes = {
+        x["settings"]["place"]["method"]: x["settings"]["recipe"] for x in records().values()
+    }
+    assert (recipes["lora"]["pooling"], recipes["lora"]["patience"]) == ("max", None)
+    assert recipes["auto"]["pooling"] == Recipe.auto().pooling
+
+
 def test_an_interrupted_grid_resumes(bench, small, records, monkeypatch):
     execute = runner.execute
 

@@ -13,7 +13,7 @@ from simplextune.bench.records import Record, Records
 
 
 def record(method, choice, draw, test, validation=0.5, task="sst2", size=50):
-    cuts = {"test_rows": None, "max_epochs": None}
+    cuts = {"test_rows": None, "max_epochs": None, "changes": {}}
     data = {"task": task, "pool": TASKS[task].rows, "whole_test": 9, "test_rows": 9, "cuts": cuts}
     settings = {
         "place": {"task": task, "size": size, "draw": draw, "method": method, "choice": choice},

@@ -1,9 +1,22 @@
 """Lists that the user typed, checked, and cuts that every experiment takes."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from simplextune.errors import InputError
 from simplextune.training.recipe import Recipe
+
+# The settings that an experiment decides, or has an option of its own for.
+_DECIDED = (
+    "adapter",
+    "presets",
+    "backbone",
+    "n_vertices",
+    "learning_rate",
+    "validation_metric",
+    "max_epochs",
+)
 
 
 def names(
@@ -36,6 +49,24 @@ def counts(text: str, what: str) -> list[int]:
     return sorted(set(map(int, words)))
 
 
-def shortened(recipe: Recipe, max_epochs: int | None) -> Recipe:
-    """The recipe, with at most this many epochs."""
-    return recipe.checked(max_epochs=min(recipe.max_epochs, max_epochs or recipe.max_epochs))
+def cuts(test_rows: int | None, max_epochs: int | None, changes: Sequence[str]) -> dict[str, Any]:
+    """How a run departs from the paper. Each change is "name=value", with JSON or a word."""
+    changed = {}
+    for change in changes:
+        setting, equals, value = change.partition("=")
+        if not equals:
+            raise InputError(f'--set takes NAME=VALUE, as in pooling=mean, not "{change}".')
+        if setting in _DECIDED:
+            raise InputError(f"The experiment decides {setting}, so --set cannot. See --help.")
+        try:
+            changed[setting] = json.loads(value)
+        except ValueError:
+            changed[setting] = value
+    Recipe.paper(**changed)
+    return {"test_rows": test_rows, "max_epochs": max_epochs, "changes": changed}
+
+
+def with_cuts(recipe: Recipe, cuts: dict[str, Any]) -> Recipe:
+    """The recipe, changed and shortened as `cuts` say."""
+    epochs = min(recipe.max_epochs, cuts["max_epochs"] or recipe.max_epochs)
+    return recipe.checked(max_epochs=epochs, **cuts["changes"])

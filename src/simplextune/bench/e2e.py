@@ -1,6 +1,6 @@
 """The LoRA paper's GPT-2 on the E2E NLG data (Hu et al., 2021), scored by BLEU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product, zip_longest
 from typing import Any
 
@@ -48,19 +48,16 @@ class E2E(Experiment):
         test_rows: int | None = None,
         beams: int | None = None,
         max_epochs: int | None = None,
+        changes: Sequence[str] = (),
     ) -> None:
         if not 0 < share <= 1:
             raise InputError(f"A share of {share:g} is not allowed. Give one above 0, up to 1.")
         self.data, self.seeds = data, seeds
         self.methods = choices.names(methods, METHODS, "method")
-        self.recipe = choices.shortened(_paper_recipe(), max_epochs)
+        self.cuts = choices.cuts(test_rows, max_epochs, changes)
+        self.cuts.update(share=share, beams=beams)
+        self.recipe = choices.with_cuts(_paper_recipe(), self.cuts)
         self.backbone = backbone or self.recipe.backbone
-        self.cuts: dict[str, Any] = {
-            "share": share,
-            "test_rows": test_rows,
-            "beams": beams,
-            "max_epochs": max_epochs,
-        }
 
     def count(self) -> int:
         return self.seeds * len(self.methods)

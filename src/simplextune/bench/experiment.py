@@ -127,6 +127,8 @@ def common_notes(found: list[Record]) -> list[str]:
             )
     if cuts["max_epochs"]:
         notes.append(f"Cut: no fit had more than {cuts['max_epochs']} epochs.")
+    if changed := [f"{name}={value}" for name, value in cuts["changes"].items()]:
+        notes.append(f"Changed in the paper's recipe: {', '.join(changed)}.")
     versions = {name: sorted({x.versions[name] for x in found}) for name in found[0].versions}
     listed = ", ".join(f"{name} {' and '.join(each)}" for name, each in versions.items())
     seconds = sum(each.seconds for each in found)

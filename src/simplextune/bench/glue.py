@@ -1,6 +1,6 @@
 """The prefix paper's protocol (Falissard et al., 2023): few-shot GLUE, with a grid search."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -31,13 +31,20 @@ class Glue(Experiment):
         test_rows: int | None = None,
         grid: int | None = None,
         max_epochs: int | None = None,
+        changes: Sequence[str] = (),
     ) -> None:
         self.data, self.draws, self.backbone = data, draws, backbone
         self.tasks = choices.names(tasks, TASKS, "task")
         self.sizes = [check_size(size) for size in choices.counts(sizes, "sizes")]
-        self.cuts = {"test_rows": test_rows, "max_epochs": max_epochs}
+        self.cuts = choices.cuts(test_rows, max_epochs, changes)
+        # The auto recipe is not the paper's, and stays as it is.
+        own: dict[str, Any] = self.cuts | {"changes": {}}
         self.grid = [
-            (method, choice, choices.shortened(recipe, max_epochs))
+            (
+                method,
+                choice,
+                choices.with_cuts(recipe, own if METHODS[method].is_auto else self.cuts),
+            )
             for method in choices.names(methods, METHODS, "method", GROUPS)
             for choice, recipe in list(METHODS[method].grid().items())[:grid]
         ]

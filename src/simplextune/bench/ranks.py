@@ -1,6 +1,6 @@
 """Section 7 of the LoRA paper (Hu et al., 2021): rank by adapted matrices, and their subspaces."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
@@ -52,17 +52,18 @@ class Ranks(Experiment):
         learning_rate: float | None = None,
         test_rows: int | None = None,
         max_epochs: int | None = None,
+        changes: Sequence[str] = (),
     ) -> None:
         self.data, self.backbone, self.seeds = data, backbone, seeds
         self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
         self.ranks = choices.counts(ranks, "ranks")
         self.matrices = list(dict.fromkeys(map(_letters, matrices.lower().split(","))))
-        self.cuts = {"test_rows": test_rows, "max_epochs": max_epochs}
+        self.cuts = choices.cuts(test_rows, max_epochs, changes)
         rate = {} if learning_rate is None else {"learning_rate": learning_rate}
         recipe = Recipe.paper(
             adapter="lora", n_vertices=1, validation_metric=TASKS[self.task].metric, **rate
         )
-        self.recipe = choices.shortened(recipe, max_epochs)
+        self.recipe = choices.with_cuts(recipe, self.cuts)
 
     def count(self) -> int:
         return self.seeds * len(self.matrices) * len(self.ranks)

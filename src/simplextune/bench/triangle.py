@@ -1,6 +1,6 @@
 """The picture of the method: the loss over a triangle of three trained vertices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,16 +43,17 @@ class Triangle(Experiment):
         learning_rate: float | None = None,
         test_rows: int = 300,
         max_epochs: int | None = None,
+        changes: Sequence[str] = (),
     ) -> None:
         self.data, self.backbone, self.steps = data, backbone, steps
         self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
         self.adapter = choices.name(adapter, [x for x in KINDS if x != "full"], "adapter")
-        self.cuts = {"test_rows": test_rows, "max_epochs": max_epochs}
+        self.cuts = choices.cuts(test_rows, max_epochs, changes)
         rate = {} if learning_rate is None else {"learning_rate": learning_rate}
         recipe = Recipe.paper(
             adapter=self.adapter, n_vertices=3, validation_metric=TASKS[self.task].metric, **rate
         )
-        self.recipe = choices.shortened(recipe, max_epochs)
+        self.recipe = choices.with_cuts(recipe, self.cuts)
 
     def count(self) -> int:
         return 1

@@ -24,6 +24,10 @@ Size = Annotated[int | None, Option(metavar="K", help="The number of labelled ro
 Seeds = Annotated[int | None, Option(metavar="N", min=1, help="How many seeds to train with.")]
 TestRows = Annotated[int | None, Option(metavar="N", min=2, help="Cut the test set to N rows.")]
 MaxEpochs = Annotated[int | None, Option(metavar="N", min=1, help="Train for at most N epochs.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Change the paper's recipe, as in pooling=mean."),
+]
 Rate = Annotated[float | None, Option(metavar="RATE", help="The learning rate.")]
 Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")]
 Scheduler = Annotated[
@@ -60,6 +64,7 @@ def glue(
         int | None, Option(metavar="N", min=1, help="Cut each method's grid to N settings.")
     ] = None,
     max_epochs: MaxEpochs = None,
+    changes: Changes = None,
     device: Device = None,
     scheduler: Scheduler = None,
     dry_run: DryRun = False,
@@ -83,6 +88,7 @@ def ranks(
     learning_rate: Rate = None,
     test_rows: TestRows = None,
     max_epochs: MaxEpochs = None,
+    changes: Changes = None,
     device: Device = None,
     scheduler: Scheduler = None,
     dry_run: DryRun = False,
@@ -109,6 +115,7 @@ def e2e(
     ] = None,
     beams: Annotated[int | None, Option(metavar="N", min=1, help="The number of beams.")] = None,
     max_epochs: MaxEpochs = None,
+    changes: Changes = None,
     device: Device = None,
     scheduler: Scheduler = None,
     dry_run: DryRun = False,
@@ -133,6 +140,7 @@ def triangle(
     learning_rate: Rate = None,
     test_rows: TestRows = None,
     max_epochs: MaxEpochs = None,
+    changes: Changes = None,
     device: Device = None,
     scheduler: Scheduler = None,
     dry_run: DryRun = False,
