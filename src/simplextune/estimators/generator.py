@@ -191,7 +191,7 @@ class TextGenerator(Estimator):
             adapter="lora",
             presets=(LoRA(alpha=16, targets="all"), Prefix(8, hidden_size=None)),
             max_length=None,
-            learning_rate={"lora": 2e-3, "prefix": 2e-2},
+            learning_rate=Recipe.auto().learning_rate,
             max_epochs=10,
             max_steps=2000,
             batch_size=8,
