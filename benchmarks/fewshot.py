@@ -1,9 +1,11 @@
 """Few-shot accuracy, calibration and fit time, beside SetFit and frozen embeddings.
 
     python benchmarks/fewshot.py DATA [--methods ...] [--sets ...] [--shots ...] [--draws N]
+    python benchmarks/fewshot.py DATA --split development --methods auto no-names ...
 
-DATA holds a folder for each set, with train.csv and test.csv. Each run is appended to the records,
-and a run that is already there with the same settings is not made again.
+DATA holds a folder for each set, with train.csv and test.csv. Settings are chosen on the
+development split, which is held out of the train file. Each run is appended to the records, and is
+made again only if its recipe has changed or with --again. Then the tables are printed.
 """
 
 import argparse
@@ -17,56 +19,91 @@ import numpy as np
 import pandas as pd
 import torch
 from fewshot_data import draw_rows
-from fewshot_peers import SetFit
+from fewshot_peers import Frozen, SetFit
+from fewshot_tables import print_tables
+from sklearn.metrics import roc_auc_score
 
+from simplextune import Recipe, TextClassifier
 from simplextune.metrics import class_scores
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 RECORDS = Path(__file__).parent / "records" / "fewshot.jsonl"
-SETS = ("trec", "cr", "emotion", "sst5", "ag_news")
-METHODS = {"setfit": SetFit}
+SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), (8, 32)) | {"banking77": (5,)}
+PEERS = {"frozen": Frozen, "setfit": SetFit}
+RECIPES = {
+    "auto": Recipe.auto(),
+    "one-vertex": Recipe.auto(n_vertices=1),
+    "no-names": Recipe.auto(name_weight=0),
+    "no-related-words": Recipe.auto(related_words=0, name_weight=0.5),
+    "scale-14": Recipe.auto(head_scale=14),
+    "no-vertex-draws": Recipe.auto(vertex_share=0),
+    "no-calibration": Recipe.auto(calibrate=False),
+}
 
 
 def score(model, rows: pd.DataFrame) -> dict[str, float]:
     codes = pd.Index(model.classes_).get_indexer(rows.label)
-    return class_scores(codes, np.asarray(model.predict_proba(list(rows.text)), dtype=float))
+    if not isinstance(model, TextClassifier):
+        return class_scores(codes, np.asarray(model.predict_proba(list(rows.text)), dtype=float))
+    found = model.assess(rows.text)
+    wrong = found.scores.argmax(axis=1) != codes
+    return class_scores(codes, found.scores) | {
+        "validation_score": model.validation_score_,
+        "uncertainty_auroc": roc_auc_score(wrong, found.uncertainty),
+        "probability_auroc": roc_auc_score(wrong, -found.confidence),
+    }
 
 
-def run(data: Path, key: dict) -> dict:
-    draw = draw_rows(data / key["set"], key["shots"], key["draw"])
-    start = time.process_time()
-    model = METHODS[key["method"]](key["backbone"], key["draw"])
+def run(data: Path, key: dict, split: str) -> dict:
+    draw, method = draw_rows(data / key["set"], key["shots"], key["draw"]), key["method"]
+    start = time.process_time()  # loading the backbone counts, for every method
+    if method in PEERS:
+        model = PEERS[method](key["backbone"], key["draw"])
+    else:
+        model = TextClassifier(key["backbone"], recipe=RECIPES[method], random_state=key["draw"])
     model.fit(list(draw.train.text), list(draw.train.label))
+    seconds = time.process_time() - start
+    splits = ("development", "test") if method == "setfit" else (split,)  # too slow to run twice
     return {
         **key,
-        "fit_seconds": time.process_time() - start,
-        "development": score(model, draw.development),
-        "test": score(model, draw.test),
+        "fit_seconds": seconds,
+        **{name: score(model, getattr(draw, name)) for name in splits},
         "versions": {each: version(each) for each in ("setfit", "transformers", "torch")},
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--methods", nargs="+", default=list(METHODS))
-    parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--shots", nargs="+", type=int, default=[8, 32])
+    headline = [*PEERS, "one-vertex", "auto"]
+    parser.add_argument("--methods", nargs="+", choices=[*PEERS, *RECIPES], default=headline)
+    parser.add_argument("--sets", nargs="+", choices=SHOTS, default=list(SHOTS))
+    parser.add_argument("--shots", nargs="+", type=int, default=[8, 32, 5])
     parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--backbone", default=BACKBONE)
+    parser.add_argument("--split", choices=["test", "development"], default="test")
+    parser.add_argument("--again", action="store_true", help="run our own methods again")
     parser.add_argument("--records", type=Path, default=RECORDS)
-    arguments = parser.parse_args()
+    options = parser.parse_args()
     torch.set_num_threads(1)
-    arguments.records.parent.mkdir(exist_ok=True)
-    arguments.records.touch()
-    for method, shots, draw, name in product(
-        arguments.methods, arguments.shots, range(arguments.draws), arguments.sets
+    options.records.parent.mkdir(exist_ok=True)
+    options.records.touch()
+    records = []
+    for shots, method, draw, name in product(
+        options.shots, options.methods, range(options.draws), options.sets
     ):
-        key = {"method": method, "backbone": BACKBONE, "set": name, "shots": shots, "draw": draw}
-        done = map(json.loads, arguments.records.read_text().splitlines())
-        if not any(key.items() <= record.items() for record in done):
-            record = run(arguments.data, key)
-            with arguments.records.open("a") as file:
-                print(json.dumps(record), file=file)
+        if shots not in SHOTS[name]:
+            continue
+        key = {"method": method, "backbone": options.backbone, "set": name, "shots": shots}
+        key |= {"draw": draw} | ({} if method in PEERS else {"recipe": repr(RECIPES[method])})
+        earlier = map(json.loads, options.records.read_text().splitlines())
+        done = [each for each in earlier if key.items() <= each.items() and options.split in each]
+        if not done or (options.again and method in RECIPES):
+            done.append(run(options.data, key, options.split))
+            with options.records.open("a") as file:
+                print(json.dumps(done[-1]), file=file)
+        records.append(done[-1])
+    print_tables(records, options.split)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import tempfile
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 MAX_LENGTH = 256
 
@@ -40,3 +41,20 @@ class SetFit:
 
     def predict_proba(self, texts: list[str]) -> np.ndarray:
         return self.model.predict_proba(texts, as_numpy=True)
+
+
+class Frozen:
+    """Logistic regression, as scikit-learn sets it, on the untrained encoder's embeddings."""
+
+    def __init__(self, backbone: str, seed: int) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self.encoder = SentenceTransformer(backbone)
+
+    def fit(self, texts: list[str], labels: list[str]) -> "Frozen":
+        self.head = LogisticRegression(max_iter=1000).fit(self.encoder.encode(texts), labels)
+        self.classes_ = self.head.classes_
+        return self
+
+    def predict_proba(self, texts: list[str]) -> np.ndarray:
+        return self.head.predict_proba(self.encoder.encode(texts))

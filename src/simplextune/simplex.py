@@ -28,6 +28,13 @@ def onto_simplex(weights: Tensor) -> Tensor:
     return weights / weights.sum(dim=-1, keepdim=True)
 
 
+def narrow_to_vertices(faces: Tensor, share: float, generator: Generator) -> Tensor:
+    """Of faces (rows, n), marked with ones, narrow about `share` to a random vertex of theirs."""
+    draws = torch.rand(len(faces), faces.shape[1] + 1, generator=generator, device=faces.device)
+    chosen = (faces + draws[:, 1:]).argmax(dim=1, keepdim=True)
+    return torch.where(draws[:, :1] < share, torch.zeros_like(faces).scatter(1, chosen, 1), faces)
+
+
 def centroid(n_vertices: int, device: torch.device | None = None) -> Tensor:
     """The weights of the centre, 1/n each."""
     return torch.full((n_vertices,), 1 / n_vertices, device=device)

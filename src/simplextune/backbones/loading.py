@@ -38,6 +38,14 @@ def resolve_dtype(dtype: str | torch.dtype | None) -> torch.dtype:
     return _DTYPES[name]
 
 
+def suits(
+    backbone: Backbone, device: str | torch.device | None, dtype: str | torch.dtype | None
+) -> bool:
+    """Whether a loaded backbone has the device and the precision asked for, if any were."""
+    on_device = device is None or resolve_device(device) == backbone.device
+    return on_device and (dtype is None or resolve_dtype(dtype) == backbone.model.dtype)
+
+
 def load_backbone(
     checkpoint: Checkpoint,
     device: str | torch.device | None = None,

@@ -18,7 +18,7 @@ from simplextune.adapters import AdapterChoice, Prefix
 from simplextune.adapters.full import ONE_VERTEX, Full
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import Checkpoint, locate
-from simplextune.backbones.loading import load_backbone
+from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import InputError, SimplextuneError, notify
 from simplextune.estimators.inputs import as_numbers
 from simplextune.estimators.manifest import Manifest
@@ -83,9 +83,9 @@ class Estimator(BaseEstimator):
         if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
             raise InputError(f"random_state={seed!r} is not allowed. Use a whole number from 0.")
         given = {name: value for name in _OVERRIDES if (value := getattr(self, name)) is not None}
-        if "max_epochs" in given:
-            given["max_steps"] = None
         recipe = recipe.checked(**given)
+        if "max_epochs" in given:
+            recipe = recipe.for_epochs(recipe.max_epochs)
         if _is_full(recipe):
             if self.n_vertices not in (None, 1):
                 raise InputError(ONE_VERTEX)
@@ -102,8 +102,9 @@ class Estimator(BaseEstimator):
                 f"backbone is a {type(backbone).__name__}. Give a Hub id or a folder, "
                 "or use attach for a model that you have loaded."
             )
-        if backbone.purpose != purpose:
-            backbone = load_backbone(backbone.checkpoint, self.device, self.dtype, purpose)
+        if backbone.purpose != purpose or not suits(backbone, self.device, self.dtype):
+            device, dtype = self.device or backbone.device, self.dtype or backbone.model.dtype
+            backbone = load_backbone(backbone.checkpoint, device, dtype, purpose)
         if _is_full(recipe) and backbone.model.dtype != torch.float32:
             raise InputError(
                 'adapter="full" needs dtype="float32": in less precision its steps would be '
@@ -135,7 +136,7 @@ class Estimator(BaseEstimator):
             self.__dict__.pop(name, None)
         self._manifest, self._tensors = (
             manifest,
-            {name: each.cpu() for name, each in tensors.items()},
+            {name: each.cpu().contiguous() for name, each in tensors.items()},
         )
         self._checkpoint: Checkpoint = backbone.checkpoint
         self._backbone = backbone

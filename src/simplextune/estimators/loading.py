@@ -10,7 +10,7 @@ from torch import Tensor
 from simplextune import storage
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import load_backbone
+from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import BackboneError, InputError, SavedModelError
 from simplextune.estimators.base import Estimator, positions_for_text, purpose_of
 from simplextune.estimators.classifier import TextClassifier
@@ -93,7 +93,10 @@ def _backbone(path: Path, manifest: Manifest, given: Any, device: Any, dtype: An
         same = given.checkpoint.revision in (saved.revision, manifest.bundled)
         if not same or given.purpose != purpose or given.conventions != manifest.conventions:
             raise BackboneError(f'{path} was trained on "{saved.id}", not on the backbone given.')
-        return given
+        if suits(given, device, dtype):
+            return given
+        device, dtype = device or given.device, dtype or given.model.dtype
+        return load_backbone(given.checkpoint, device, dtype, purpose, manifest.conventions)
     if manifest.bundled:
         checkpoint = locate(str(path / storage.BUNDLED_BACKBONE), manifest.bundled)
     else:

@@ -24,8 +24,8 @@ from simplextune.training.dataset import Dataset
 from simplextune.training.familiarity import distance
 from simplextune.training.fitting import Fit, baseline_head
 from simplextune.training.loop import memory_advice
+from simplextune.training.names import Names
 from simplextune.training.progress import progress_bar
-from simplextune.training.start import Names
 
 TEXTS_PER_CHUNK = 4096
 
@@ -115,7 +115,10 @@ class ReadoutEstimator(Estimator):
         report_cut(read.cut, (len(texts) + len(held_texts)) * (1 + head.compare), read.max_length)
         _suggest_multilingual(backbone, texts)
 
-        names = Names.of(backbone, phrases, head, pairs)
+        if others and not cosine:
+            notify("Only a cosine head has use for unlabelled texts, so they are left out.")
+        named = template is not None or (cosine and not pairs and recipe.name_weight > 0)
+        names = Names.of(backbone, phrases if named else None, head, recipe.related_words)
         fit = Fit(backbone, recipe, targets.task, head, names, self.random_state, self.verbose)
         with memory_advice():
             fitted = fit.run(data, held, read(fit.sample_of(others, len(data))))

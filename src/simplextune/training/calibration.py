@@ -12,7 +12,7 @@ from simplextune.training.dataset import Dataset
 from simplextune.training.tasks import Classes, LabelSets, Numbers, Task
 
 # How far the log of the scale, and a shift, are expected to lie from zero. Few rows move them less.
-SCALE_SPREAD = 0.5
+SCALE_SPREAD = 1.0
 SHIFT_SPREAD = 1.0
 
 

@@ -15,10 +15,11 @@ from simplextune.training.calibration import Calibration, calibrate
 from simplextune.training.dataset import Dataset, copies_of
 from simplextune.training.familiarity import landmarks_of, usual_distances
 from simplextune.training.loop import Epoch, Trained, train
+from simplextune.training.names import Names
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NEVER, deal_folds, hold_out
-from simplextune.training.start import Names, ridge_map, start_head
+from simplextune.training.start import ridge_map, start_head
 from simplextune.training.tasks import Numbers, Task
 
 NAMES_PER_STEP = 8
@@ -138,7 +139,7 @@ class Fit:
         """Train a new model. Vertex i never sees the rows of fold i."""
         recipe, random, names = self.recipe, self.random, self.names.rows
         if epochs is not None:
-            recipe = recipe.checked(max_epochs=epochs, max_steps=None)
+            recipe = recipe.for_epochs(epochs)
         model = Model(
             self.backbone, recipe.adapters, recipe.adapter_vertices, self.head, random.start
         ).to(self.backbone.device)
@@ -149,7 +150,7 @@ class Fit:
             embeddings = torch.cat([embeddings, self.other_embeddings])
             if not all(isinstance(part, Update) for part in model.parts):
                 embeddings = model.infer(data.rows + self.others)[0]  # a prefix acts from the start
-            start_head(model, self.task, data, embeddings, seen, self.names)
+            start_head(model, recipe, self.task, data, embeddings, seen, self.names)
 
         lessons = data + self.names.lessons(self.task) if names else data
         seen = np.r_[seen, np.ones((len(lessons) - len(data), seen.shape[1]), bool)]

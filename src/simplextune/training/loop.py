@@ -76,9 +76,7 @@ def train(
 ) -> Trained:
     """Minimise `loss_of(rows)` over batches of rows. `validate` scores an epoch: higher wins."""
     batches_per_epoch = math.ceil(n_rows / recipe.batch_size)
-    epochs = recipe.max_epochs
-    if recipe.max_steps is not None:
-        epochs = min(epochs, math.ceil(recipe.max_steps / batches_per_epoch))
+    epochs = recipe.epochs(n_rows)
     steps = epochs * batches_per_epoch
     descent = Descent(model, recipe, steps, random)
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from simplextune.model import Model
-from simplextune.simplex import Draws
+from simplextune.simplex import Draws, narrow_to_vertices
 from simplextune.training.recipe import Recipe
 
 
@@ -25,6 +25,8 @@ class Randomness:
 
     def draws(self, recipe: Recipe, faces: Tensor | None = None) -> Draws:
         """The points of one forward pass."""
+        if faces is not None and recipe.vertex_share:
+            faces = narrow_to_vertices(faces, recipe.vertex_share, self.points)
         per_example, per_layer = recipe.draw_per_example, recipe.draw_per_layer
         return Draws(recipe.n_vertices, self.points, per_example, per_layer, faces)
 

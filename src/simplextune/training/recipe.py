@@ -1,5 +1,6 @@
 """Everything about a fit that can vary, as data."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -30,6 +31,8 @@ class Recipe(Settings):
         One rate, or one for each kind of adapter. Kinds that train together take their lowest.
     max_steps : int, optional
         Training ends with the epoch in which it reaches this many steps.
+    steps_per_root_row : float, optional
+        Likewise, for this many steps times the square root of the number of rows.
     warmup_share : float
         The share of the steps over which the rate rises. It then falls to zero in a line.
     weight_decay, max_gradient_norm : float
@@ -43,6 +46,12 @@ class Recipe(Settings):
     head : {"linear", "cosine"}
         A linear head starts at random, and is trained. A cosine head reads embeddings of length
         one, and starts from the frozen embeddings of the rows and of the labels' names.
+    head_scale : float
+        The length of a cosine head's weights. The lower, the closer each class is drawn together.
+    name_weight : float
+        How far a cosine head leans toward the labels' names. With 0 they are not read at all.
+    related_words : int
+        The number of words from the backbone's vocabulary that join each name.
     head_dropout : float
         Dropout on the head's input.
     single_head, single_adapter : bool
@@ -54,6 +63,9 @@ class Recipe(Settings):
     hold_out_faces : bool
         Learn from every row: each vertex holds a fold out, and scores it. With one vertex, a first
         fit on a split gives the score, and a second fit the model.
+    vertex_share : float
+        With `hold_out_faces`, the share of the examples that run at a vertex of their face and
+        not inside it. Each vertex then learns to stand alone, as it must to score its fold.
     validation_share : float
         The share of the rows that a split holds out.
     validation_repeats : int
@@ -79,6 +91,7 @@ class Recipe(Settings):
     learning_rate: Positive | dict[str, Positive] = 5e-4
     max_epochs: Count = 50
     max_steps: Count | None = None
+    steps_per_root_row: Positive | None = None
     batch_size: Count = 16
     warmup_share: Share = 0.0
     weight_decay: NonNegative = 0.0
@@ -88,6 +101,9 @@ class Recipe(Settings):
 
     pooling: Pooling | None = "pooler"
     head: Literal["linear", "cosine"] = "linear"
+    head_scale: Positive = 4.0
+    name_weight: NonNegative = 1.0
+    related_words: Annotated[int, Field(ge=0, le=1000)] = 30
     head_dropout: Share = 0.1
 
     single_head: bool = False
@@ -97,6 +113,7 @@ class Recipe(Settings):
     cosine_penalty: NonNegative = 0.0
 
     hold_out_faces: bool = False
+    vertex_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.3
     validation_repeats: Count = 10
     validate_on_centroid: bool = False
@@ -126,8 +143,8 @@ class Recipe(Settings):
                 "unipelt": 1e-3,
                 "full": 5e-5,
             },
-            max_epochs=12,
-            max_steps=600,
+            max_epochs=40,
+            steps_per_root_row=6.0,
             backbone_dropout=False,
             pooling=None,
             head="cosine",
@@ -138,6 +155,16 @@ class Recipe(Settings):
             patience=None,
             calibrate=True,
         ).checked(**changes)
+
+    def epochs(self, rows: int) -> int:
+        """The most epochs for this many rows."""
+        limits = (self.max_steps, self.steps_per_root_row and self.steps_per_root_row * rows**0.5)
+        batches = math.ceil(rows / self.batch_size)
+        return min([self.max_epochs, *(math.ceil(steps / batches) for steps in limits if steps)])
+
+    def for_epochs(self, epochs: int) -> Self:
+        """The same recipe for this many epochs, however many steps they take."""
+        return self.checked(max_epochs=epochs, max_steps=None, steps_per_root_row=None)
 
     @property
     def adapters(self) -> list[Adapter]:

@@ -1,0 +1,108 @@
+"""What the labels' names say: evidence that costs no labelling."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.templates import word_map
+from simplextune.heads import HeadSettings
+from simplextune.model import Model, Row
+from simplextune.training.dataset import Dataset
+from simplextune.training.tasks import Classes, Task
+
+LONGEST_NAME = 32
+# The embedding table proposes this many words for each one that the whole backbone keeps.
+CANDIDATES_PER_WORD = 3
+# How much it counts against a word that it is also near the other labels.
+RIVALRY = 0.5
+
+
+@dataclass
+class Names:
+    """The labels in plain words: as a row each, or as a masked language model's linear map.
+
+    `candidates` are the words of the vocabulary that may be related to each label.
+    """
+
+    rows: list[Row] = field(default_factory=list)
+    candidates: list[list[Row]] = field(default_factory=list)
+    words: Tensor | None = None
+
+    @classmethod
+    def of(
+        cls, backbone: Backbone, phrases: list[str] | None, head: HeadSettings, related: int
+    ) -> Self:
+        """`related` is the number of words that will stand for each label."""
+        if not phrases:
+            return cls()
+        if head.pooling == "mask":
+            return cls(words=word_map(backbone, phrases))
+
+        def rows_of(texts: list[str]) -> list[Row]:
+            return [(text,) for text in backbone.tokenize(texts, LONGEST_NAME)[0]]
+
+        near = nearest_words(backbone, phrases, CANDIDATES_PER_WORD * related) if related else []
+        return cls(rows_of(phrases), [rows_of(words) for words in near])
+
+    def lessons(self, task: Task) -> Dataset:
+        """The names as rows to train on, each with its own label."""
+        count = len(self.rows)
+        targets = np.arange(count) if isinstance(task, Classes) else np.eye(count, dtype=np.int64)
+        return Dataset(self.rows, targets, np.ones(count))
+
+    def meanings(self, model: Model) -> Tensor:
+        """Each label's embedding, (labels, width): the mean of its name's and related words'.
+
+        One word's embedding holds much that is peculiar to it, and the mean of many does not.
+        """
+        names = _embedded(model, self.rows)
+        meanings = names.clone()
+        for label, rows in enumerate(self.candidates):
+            words = torch.cat([names[[label]], _embedded(model, rows)])
+            cosines = words @ names.T
+            rivals = cosines.index_fill(1, torch.tensor(label), -1).amax(dim=1)
+            count = 1 + len(rows) // CANDIDATES_PER_WORD
+            meanings[label] = words[(cosines[:, label] - RIVALRY * rivals).topk(count)[1]].mean(0)
+        return meanings
+
+
+def _embedded(model: Model, rows: list[Row]) -> Tensor:
+    return functional.normalize(model.infer(rows)[0][:, 0], dim=-1)
+
+
+@torch.no_grad()
+def nearest_words(backbone: Backbone, phrases: list[str], count: int) -> list[list[str]]:
+    """For each phrase, up to `count` whole words whose input embeddings lie nearest to its own."""
+    table = backbone.model.get_input_embeddings().weight[: len(backbone.tokenizer)].float()
+    centre = table.mean(dim=0)
+    tokens = backbone.tokenize([f" {each}" for each in phrases], LONGEST_NAME, False)[0]
+    means = torch.stack([table[each.ids.tolist()].mean(dim=0) for each in tokens])
+    queries = functional.normalize(means - centre, dim=-1)
+    queries -= RIVALRY * queries.mean(dim=0)
+    # The cosine of the centred embeddings, without a centred copy of the table.
+    lengths = (table.norm(dim=1) ** 2 - 2 * table @ centre + centre @ centre).clamp_min(1e-9).sqrt()
+    cosines = (queries @ table.T - (queries @ centre)[:, None]) / lengths
+    # Unused tokens and pieces of words crowd some neighbourhoods, so look well beyond `count`.
+    nearest = cosines.topk(min(10 * count, len(table)))[1].tolist()
+    return [_whole_words(backbone, ids)[:count] for ids in nearest]
+
+
+def _whole_words(backbone: Backbone, ids: list[int]) -> list[str]:
+    """The tokens that spell a word, and that the tokenizer gives for that word."""
+    spelt = (backbone.tokenizer.decode([token]).strip() for token in ids)
+    words = {
+        token: word
+        for token, word in zip(ids, spelt, strict=True)
+        if word.isalpha() and (len(word) > 2 or not word.isascii())
+    }
+    again = backbone.tokenize([f" {word}" for word in words.values()], LONGEST_NAME, False)[0]
+    return [
+        word
+        for (token, word), each in zip(words.items(), again, strict=True)
+        if each.ids[0] == token
+    ]
