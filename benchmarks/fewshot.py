@@ -37,7 +37,6 @@ RECIPES = {
     "no-related-words": Recipe.auto(related_words=0, name_weight=0.5),
     "scale-14": Recipe.auto(head_scale=14),
     "no-vertex-draws": Recipe.auto(vertex_share=0),
-    "no-calibration": Recipe.auto(calibrate=False),
 }
 
 

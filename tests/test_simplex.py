@@ -4,7 +4,15 @@ from scipy import stats
 from torch.nn import functional
 from torch.testing import assert_close
 
-from simplextune.simplex import Draws, Fixed, Reordered, mix, sample_points, squared_cosine
+from simplextune.simplex import (
+    Draws,
+    Fixed,
+    Reordered,
+    mix,
+    narrow_to_vertices,
+    sample_points,
+    squared_cosine,
+)
 
 
 def seeded():
@@ -49,3 +57,13 @@ def test_the_cosine_is_between_whole_vertices():
 def test_a_text_keeps_its_examples_point_when_texts_are_reordered():
     point = Reordered(Fixed(torch.eye(2)), 2, torch.tensor([1, 0, 1, 0]))
     assert point.weights(4).argmax(dim=1).tolist() == [1, 0, 1, 0]
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_a_share_of_the_faces_is_narrowed_to_one_of_their_own_vertices(share):
+    faces = torch.tensor([[1.0, 0, 1, 1]]).expand(20_000, -1)
+    narrowed = narrow_to_vertices(faces, share, seeded())
+    assert not narrowed[:, 1].any()
+    assert set(narrowed.sum(dim=1).tolist()) <= {1, 3}
+    at_vertex = (narrowed * (narrowed.sum(dim=1, keepdim=True) == 1)).mean(dim=0)
+    assert at_vertex.tolist() == pytest.approx([share / 3, 0, share / 3, share / 3], abs=0.01)

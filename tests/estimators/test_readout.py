@@ -84,17 +84,14 @@ def test_one_maximum_length_holds_for_fit_and_predict(quick, tmp_path):
 
 @pytest.mark.parametrize("class_weight", ["balanced", {True: 10}])
 def test_class_weights_find_the_rare_class_at_ten_to_one(quick, tmp_path, class_weight):
-    # Most texts with an owl are common, so only a weight makes the rare class the better guess.
-    nouns = ["owl"] * 4 + ["owl"] * 10 + ["saw"] * 30
-    texts = [
-        f"{noun} {tiny.FILLER[row % 10]} {tiny.FILLER[row // 10]}" for row, noun in enumerate(nouns)
-    ]
-    texts, rare = np.array(texts), np.arange(44) < 4
-    new = [f"owl {word} here" for word in tiny.FILLER]
+    # Each text with an owl is more often common, so only a weight makes rare the better guess.
+    owls = [f"owl {word}" for word in tiny.FILLER[:4]]
+    texts, rare = owls * 4 + [f"saw {word}" for word in tiny.FILLER[:7]] * 4, np.arange(44) < 4
     weighted, plain = (
-        quick(class_weight=each, max_epochs=4).fit(texts, rare) for each in (class_weight, None)
+        quick(class_weight=each, max_epochs=20).fit(texts, rare) for each in (class_weight, None)
     )
-    assert weighted.predict(new).mean() > 0.5 > plain.predict(new).mean()
+    assert weighted.predict(texts).tolist() == [True] * 16 + [False] * 28
+    assert not plain.predict(texts).any()
     weighted.save(tmp_path)
     assert load(tmp_path, backbone=weighted.backbone_).class_weight == class_weight
 
@@ -159,7 +156,7 @@ def test_several_labels_are_answered_in_the_form_of_y(quick, tmp_path):
     ]
     texts, lists = [*texts, "the", "a", "old"], [*lists, [], [], []]
     frame = pd.DataFrame({name: [name in each for each in lists] for name in sorted(tiny.TOPICS)})
-    model = quick(**LEARN).fit(texts, lists)
+    model = quick(max_epochs=30, learning_rate=0.005).fit(texts, lists)
     assert model.evaluate(texts, lists)["micro_f1"] > 0.9
     model.save(tmp_path)
     loaded = load(tmp_path, backbone=model.backbone_)

@@ -32,8 +32,14 @@ def test_the_paper_recipe_has_the_papers_settings():
 @pytest.mark.parametrize("estimator", [TextClassifier, TextRegressor])
 def test_the_paper_recipe_learns_on_a_seventy_thirty_split(backbone_of, estimator, pairs):
     texts = [(text, "the red one") for text in X] if pairs else X
-    model = paper(backbone_of("bert"), estimator, max_epochs=12, learning_rate=0.02)
-    model.set_params(recipe__validation_repeats=2).fit(texts, CODES)
+    # Dropout drowns what little a backbone this small can tell.
+    settings = {
+        "max_epochs": 30,
+        "patience": 30,
+        "validation_repeats": 2,
+        "backbone_dropout": False,
+    }
+    model = paper(backbone_of("bert"), estimator, learning_rate=0.02, **settings).fit(texts, CODES)
     assert model.history_[-1]["loss"] < 0.8 * model.history_[0]["loss"]
     assert len(model.held_out_.rows) == 9
     assert model.validation_score_ == max(epoch["validation_score"] for epoch in model.history_)
@@ -90,7 +96,9 @@ def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, mon
         return trained
 
     monkeypatch.setattr(fitting, "train", spy)
-    recipe = Recipe.auto(adapter=[LoRA(2), SMALL], n_vertices=3, max_epochs=1, hold_out_faces=True)
+    recipe = Recipe.auto(
+        adapter=[LoRA(2), SMALL], n_vertices=3, max_epochs=1, vertex_share=0, calibrate=False
+    )
     texts = X[:9] * 2
     model = TextClassifier(backbone_of("bert"), recipe=recipe).fit(texts, np.tile(CODES[:9], 2))
     assert untouched[:9] == untouched[9:]
@@ -104,8 +112,9 @@ def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, mon
 def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of, n_vertices):
     texts = tiny.task(40)[0] * 2
     labels = np.tile(np.random.default_rng(0).permutation(40) % 2, 2)
-    model = TextClassifier(backbone_of("bert"), n_vertices=n_vertices, learning_rate=0.03)
-    model.set_params(max_epochs=10, batch_size=40).fit(texts, labels)
+    recipe = Recipe.auto(n_vertices=n_vertices, learning_rate=0.01, validation_share=0.5)
+    model = TextClassifier(backbone_of("bert"), recipe=recipe, max_epochs=30, batch_size=40)
+    model.fit(texts, labels)
     assert model.score(texts, labels) > 0.9
     assert model.validation_score_ < 0.76
     assert model.predict_proba(texts).max(axis=1).mean() < 0.95  # calibrated out of sample

@@ -20,10 +20,12 @@ from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NEVER, deal_folds, hold_out
 from simplextune.training.start import ridge_map, start_head
-from simplextune.training.tasks import Numbers, Task
+from simplextune.training.tasks import Classes, Numbers, Task
 
 NAMES_PER_STEP = 8
 MOST_UNLABELLED = 256
+# A lone vertex errs more than the centroid, so the scale that suits it leaves the centroid timid.
+CENTROID_BOLDNESS = 1.2
 
 
 @dataclass
@@ -91,6 +93,9 @@ class Fit:
             held_embeddings, outputs = self._delivered(trained).infer(held.rows)
         calibration = calibrate(self.task, outputs, held, recipe.calibrate)
         score = self._score(held, outputs, calibration)
+        if faces and recipe.calibrate and isinstance(self.task, Classes):
+            calibration.scale *= CENTROID_BOLDNESS
+            outputs = outputs / CENTROID_BOLDNESS  # the vertices' own probabilities stay calibrated
         if faces:
             trained.history[-1]["validation_score"] = score
         elif len(held) and not recipe.validate_on_centroid:

@@ -48,6 +48,7 @@ class Recipe(Settings):
         one, and starts from the frozen embeddings of the rows and of the labels' names.
     head_scale : float
         The length of a cosine head's weights. The lower, the closer each class is drawn together.
+        This is for six classes, and goes with the log of their number.
     name_weight : float
         How far a cosine head leans toward the labels' names. With 0 they are not read at all.
     related_words : int

@@ -1,5 +1,7 @@
 """Linear maps in closed form, on frozen features: where a cosine head starts, and the baseline."""
 
+import math
+
 import numpy as np
 import torch
 from sklearn.linear_model import Ridge
@@ -14,6 +16,7 @@ from simplextune.training.tasks import Classes, Numbers, Task
 
 # A name has the recipe's weight beside this many rows, and fades as the rows' mean gets surer.
 ROWS_BESIDE_A_NAME = 8
+CLASSES_AT_THE_SCALE = 6
 RIDGE_PENALTY = 1.0
 # Least squares gives about 0 or 1 for a label. This turns that range into logits.
 RIDGE_TO_LOGITS = 6.0
@@ -77,7 +80,9 @@ def prototype_map(
         counts = task.matrix(data.targets).sum(dim=0).clamp_min(1)
         trust = recipe.name_weight * (ROWS_BESIDE_A_NAME / counts).sqrt()
         directions += trust[:, None] * (names - names.mean(dim=0))
-    weight = recipe.head_scale * functional.normalize(directions, dim=-1)
+    # A softmax needs logits that grow with the log of its classes to single one out.
+    growth = math.log(task.n_outputs, CLASSES_AT_THE_SCALE) if exclusive else 1
+    weight = recipe.head_scale * growth * functional.normalize(directions, dim=-1)
     share = (mass + 0.5) / (float(data.weights.sum()) + 1)
     if exclusive:
         return weight, share.log() - weight @ middle

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+from numpy.testing import assert_allclose
+
+from simplextune import Recipe, TextClassifier
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
+from simplextune.training.names import nearest_words
+
+X, Y = tiny.task(12)
+
+
+def test_the_nearest_words_are_those_of_the_highest_cosine(backbone_of):
+    backbone, phrases = backbone_of("bert"), ["fruit", "big owl"]
+    table = backbone.model.get_input_embeddings().weight
+    centred = dict(zip(tiny.WORDS, table - table.mean(dim=0), strict=True))
+    sums = torch.stack([sum(centred[word] for word in each.split()) for each in phrases])
+    directions = sums / sums.norm(dim=1, keepdim=True)
+    words = [word for word in tiny.WORDS if word.isalpha() and len(word) > 2]
+    for direction, found in zip(directions, nearest_words(backbone, phrases, 5), strict=True):
+        query = direction - directions.mean(dim=0) / 2
+        cosines = {word: torch.cosine_similarity(centred[word], query, dim=0) for word in words}
+        assert found == sorted(words, key=cosines.get, reverse=True)[:5]
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("name", ["fast", "distilbert/distilgpt2", "google-t5/t5-small"])
+def test_related_words_are_whole_words_under_each_kind_of_tokenizer(name):
+    sport, anger = nearest_words(load_backbone(locate(name)), ["football", "anger"], 30)
+    assert "soccer" in sport and "soccer" not in anger
+    assert "rage" in anger or "angry" in anger
+
+
+def test_labels_that_are_codes_are_not_read(backbone_of):
+    def fit(labels, **settings):
+        recipe = Recipe.auto(max_epochs=1, **settings)
+        return TextClassifier(backbone_of("bert"), recipe=recipe).fit(X, labels).predict_proba(X)
+
+    unread = fit(Y, name_weight=0)
+    codes = np.unique(Y, return_inverse=True)[1]
+    assert_allclose(fit(codes), unread)
+    assert_allclose(fit([f"c{code}" for code in codes]), unread)
+    assert not np.allclose(fit(Y), unread, atol=1e-3)
+    assert not np.allclose(fit(Y), fit(Y, related_words=0), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "epochs"),
+    [
+        (16, {}, 24),
+        (400, {}, 5),
+        (10_000, {}, 1),
+        (400, {"max_steps": 26}, 2),
+        (4, {"max_epochs": 3}, 3),
+    ],
+)
+def test_steps_grow_with_the_root_of_the_rows(rows, changes, epochs):
+    assert Recipe.auto(steps_per_root_row=6, **changes).epochs(rows) == epochs
