@@ -157,7 +157,7 @@ def test_several_labels_are_answered_in_the_form_of_y(quick, tmp_path):
     texts, lists = [*texts, "the", "a", "old"], [*lists, [], [], []]
     frame = pd.DataFrame({name: [name in each for each in lists] for name in sorted(tiny.TOPICS)})
     model = quick(max_epochs=30, learning_rate=0.005).fit(texts, lists)
-    assert model.evaluate(texts, lists)["micro_f1"] > 0.9
+    assert metrics.roc_auc_score(frame, model.predict_proba(texts)) > 0.95
     model.save(tmp_path)
     loaded = load(tmp_path, backbone=model.backbone_)
     chosen = loaded.predict_proba(NEW) >= loaded._readout.calibration.thresholds

@@ -1,0 +1,37 @@
+"""Models that earlier releases saved, with the answers that they gave. Never make these again."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from simplextune import TextGenerator, load
+from simplextune.storage import FORMAT_VERSION
+
+SAVED = Path(__file__).parents[1] / "saved"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["classes", "label-sets", "template", "numbers", "generator"])
+def test_a_model_of_each_format_gives_the_answers_that_it_gave(version, name):
+    folder = SAVED / f"estimators-{version}"
+    then = json.loads((folder / "replay.json").read_text())[name]
+    model, texts = load(folder / name, backbone=folder / then["backbone"]), then["texts"]
+    assert model.validation_score_ == then["validation_score"]
+    if name != "numbers":
+        predicted = model.predict(texts)
+        as_list = predicted.tolist() if isinstance(predicted, np.ndarray) else predicted
+        assert as_list == then["predictions"]
+    if isinstance(model, TextGenerator):
+        assert model.score(texts, then["targets"]) == pytest.approx(then["score"], abs=1e-4)
+        return
+    now = {
+        "scores": model.assess(texts).scores,
+        "uncertainty": model.predict_uncertainty(texts),
+        "ensemble": model.assess(texts, point="ensemble").scores,
+        "baseline": model.assess(texts, baseline=True).scores,
+    }
+    for kind, values in now.items():
+        assert_allclose(values, then[kind], atol=1e-4, rtol=1e-4, err_msg=kind)
