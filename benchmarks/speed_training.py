@@ -19,7 +19,7 @@ from speed_trainers import (
 
 from simplextune import Recipe
 from simplextune.backbones.packing import Pack
-from simplextune.backbones.products import HAS_ONEDNN, linear
+from simplextune.backbones.products import PREFERS_ONEDNN, linear
 from simplextune.backbones.runner import padded_inputs
 from simplextune.training.randomness import Randomness
 
@@ -49,10 +49,11 @@ def steps(data: Path, device: str, rounds: int) -> None:
             given, theirs = (kind, texts, labels, device), peer(kind, texts, labels, device)
             contenders = {
                 "ours": partial(epoch, ours(*given), shuffled),
-                "ours, without oneDNN": partial(epoch, ours(*given, onednn=False), shuffled),
                 "PEFT": partial(epoch, theirs, shuffled),
                 "PEFT, grouped by length": partial(epoch, theirs, grouped),
             }
+            if PREFERS_ONEDNN:
+                contenders["ours, without oneDNN"] = partial(epoch, ours(*given, False), shuffled)
             if kind == "lora":
                 contenders["full fine-tuning"] = partial(epoch, peer("full", *given[1:]), shuffled)
                 contenders |= product_contenders(device)
@@ -86,7 +87,7 @@ def product_contenders(device: str) -> dict:
     rows, inputs, outputs = PRODUCT_SHAPE
     states, weight = (torch.randn(size, inputs, device=device) for size in (rows, outputs))
     packed = weight
-    if HAS_ONEDNN and device == "cpu":
+    if PREFERS_ONEDNN and device == "cpu":
         packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
     calls = ((torch.nn.functional.linear, weight), (linear, weight), (linear, packed))
     return {

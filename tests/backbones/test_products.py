@@ -1,10 +1,18 @@
 import pytest
+import tiny
 import torch
 from torch.nn import functional
 
+from simplextune import TextClassifier
+from simplextune.backbones import products
 from simplextune.backbones.products import HAS_ONEDNN, GatedLowRank, batched_product, linear
 
 pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="the plain path is the only one here")
+
+
+@pytest.fixture(autouse=True)
+def onednn_on_any_processor(monkeypatch):
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", True)
 
 
 def drawn(*shapes):
@@ -39,6 +47,22 @@ def test_the_fused_low_rank_step_equals_its_formula(rows, rank):
 
 @pytest.mark.parametrize("length", [1, 4])
 @pytest.mark.parametrize("sides", [1, 2])
-def test_a_batched_product_equals_pytorchs(length, sides):
+@pytest.mark.parametrize("onednn", [False, True])
+def test_a_batched_product_equals_pytorchs(length, sides, onednn, monkeypatch):
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", onednn)
     inputs = states, weights = drawn((3, sides, length, 5), (3, 2, 5, 9))
     assert_same_values_and_gradients(batched_product(states, weights), states @ weights, inputs)
+
+
+def test_a_whole_fit_is_the_same_with_either_library(backbone_of, monkeypatch):
+    texts, labels = tiny.task(12)
+
+    def probabilities():
+        model = TextClassifier(
+            backbone_of("bert"), adapter="lora+prefix", recipe="paper", max_epochs=2
+        )
+        return model.fit(texts, labels).predict_proba(texts)
+
+    with_onednn = probabilities()
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", False)
+    assert with_onednn == pytest.approx(probabilities(), abs=1e-4)

@@ -1,5 +1,6 @@
 """Matrix products, by the fastest library that PyTorch ships for the processor."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# PyTorch sends float32 products to MKL, which leaves half of an AMD processor idle. It also ships
-# oneDNN, which does not.
-HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+# PyTorch sends float32 products to MKL, which does not use an AMD processor's AVX-512. oneDNN does.
+# Without AVX-512, MKL is the faster of the two.
+_PROCESSOR: Any = getattr(torch.cpu, "get_capabilities", dict)()
+PREFERS_ONEDNN = bool(
+    HAS_ONEDNN and "AMD" in _PROCESSOR.get("cpu_name", "") and _PROCESSOR.get("avx512_f")
 )
+if PREFERS_ONEDNN:
+    # Each pack has a new shape, and at their default sizes oneDNN's two caches of kernels grow by
+    # hundreds of megabytes in a fit. Both are sized from the environment alone, at first use.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+
+
+def _is_plain(states: Tensor) -> bool:
+    return states.is_cpu and states.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def suits_onednn(states: Tensor) -> bool:
     """Whether oneDNN takes this tensor. `torch.backends.mkldnn.enabled = False` switches it off."""
-    usable = HAS_ONEDNN and torch.backends.mkldnn.enabled and not torch.is_autocast_enabled("cpu")
-    return bool(usable) and states.is_cpu and states.dtype == torch.float32
+    return PREFERS_ONEDNN and bool(torch.backends.mkldnn.enabled) and _is_plain(states)
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -76,6 +85,8 @@ def _each_product(states: Tensor, weights: Tensor) -> Tensor:
     # NumPy asks for huge pages. With small ones, first touching a gradient costs more than its sum.
     shape = (*states.shape[:2], weights.shape[2])
     products = torch.from_numpy(np.empty(shape, np.float32))
+    if not suits_onednn(weights):
+        return torch.bmm(states, weights, out=products)
     for product, rows, weight in zip(products, states, weights, strict=True):
         product.copy_(_product(rows.contiguous(), weight.T))
     return products
@@ -98,7 +109,7 @@ class _Batched(torch.autograd.Function):
 
 def batched_product(states: Tensor, weights: Tensor) -> Tensor:
     """`states @ weights`, for a few large matrices, (*batch, inputs, outputs)."""
-    if not suits_onednn(weights):
+    if not _is_plain(weights):
         return states @ weights
     batch = weights.shape[:-2]
     states = states.expand(*batch, -1, -1).flatten(0, -3)
