@@ -35,15 +35,19 @@ def epoch(step: Step, batches: np.ndarray) -> None:
         step(batch)
 
 
+def evenly(items: np.ndarray, count: int) -> np.ndarray:
+    return items[((np.arange(count) + 0.5) / count * len(items)).astype(int)]
+
+
 def steps(data: Path, device: str, rounds: int) -> None:
     """A step of six vertices against a step of PEFT's one adapter."""
     for task in TASKS:
         texts, labels = glue_rows(data, task, GROUPED_ROWS)
         lengths = np.array([len(x) for x in our_backbone(device).tokenize(texts, MAX_LENGTH)[0]])
-        shuffled = np.arange(ROWS).reshape(-1, BATCH_SIZE)
-        # Evenly spaced batches of the sorted rows, so that short and long ones have their share.
-        middles = ((np.arange(len(shuffled)) + 0.5) / len(shuffled) * 50).astype(int)
-        grouped = lengths.argsort().reshape(-1, BATCH_SIZE)[middles]
+        # Evenly spaced rows, and batches, of the sorted rows: short and long ones get their share.
+        shuffled = np.random.default_rng(0).permutation(evenly(lengths.argsort(), ROWS))
+        shuffled = shuffled.reshape(-1, BATCH_SIZE)
+        grouped = evenly(lengths.argsort().reshape(-1, BATCH_SIZE), len(shuffled))
         table = []
         for kind in ("lora", "prefix"):
             given, theirs = (kind, texts, labels, device), peer(kind, texts, labels, device)
@@ -59,10 +63,11 @@ def steps(data: Path, device: str, rounds: int) -> None:
                 contenders |= product_contenders(device)
             warm_up, times = race(contenders, rounds)
             if kind == "lora":
-                useful = needed_operations(lengths[:ROWS]) / np.median(times["ours"]) / 1e9
+                needed = needed_operations(lengths[shuffled].ravel())
+                useful = needed / np.median(times["ours"]) / 1e9
                 peak = max(PRODUCT_OPERATIONS / times.pop(name).min() for name in PRODUCTS) / 1e9
             # The grouped batches hold other rows, so they are scaled to as many real tokens.
-            times["PEFT, grouped by length"] *= lengths[:ROWS].sum() / lengths[grouped].sum()
+            times["PEFT, grouped by length"] *= lengths[shuffled].sum() / lengths[grouped].sum()
             table += [
                 [
                     f"{kind}: {name}",
@@ -73,7 +78,7 @@ def steps(data: Path, device: str, rounds: int) -> None:
                 for name, each in times.items()
             ]
         header = ["Step", "Warm-up, s", "Seconds", "Speed against PEFT"]
-        print_table(f"{task}: {lengths[:ROWS].mean():.0f} tokens a row", header, table)
+        print_table(f"{task}: {lengths[shuffled].mean():.0f} tokens a row", header, table)
         print(f"\nUseful GFLOP/s of our LoRA step: {useful:.0f} of {peak:.0f}, {useful / peak:.0%}")
 
 
