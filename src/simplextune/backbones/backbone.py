@@ -10,11 +10,11 @@ import torch
 from torch import nn
 
 from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbones.checks import checked_family
 from simplextune.backbones.conventions import Conventions, Pooling
-from simplextune.backbones.families import Family, family_of, type_of
-from simplextune.backbones.packing import Pack, Tokens
-from simplextune.backbones.runner import Runner, first_position, padded_inputs
-from simplextune.errors import notify
+from simplextune.backbones.families import family_of
+from simplextune.backbones.packing import Tokens
+from simplextune.backbones.runner import Runner, first_position
 
 Text = str | tuple[str, str]
 # The states of tokens, the states from which a masked word is told, or the next word's logits.
@@ -57,7 +57,7 @@ class Backbone:
         self.model, self.pooler, self.tokenizer = model, pooler, tokenizer
         self.purpose, self.words = purpose, words
         self.device: torch.device = model.device
-        self.family = self._family_if_packs_are_exact()
+        self.family = checked_family(model, writes=purpose == "generate")
         self._tokenizing = threading.Lock()  # a tokenizer keeps its truncation between calls
 
     def runner(self, first_tokens_only: bool = False) -> Runner:
@@ -73,7 +73,7 @@ class Backbone:
     def length_limit(self) -> int | None:
         """The most tokens that the model has positions for."""
         positions = getattr(self.model.config, "max_position_embeddings", None)
-        if positions is None:
+        if positions is None or positions < 0:  # XLNet has -1 for no limit
             return None
         limit = positions - first_position(self.model, family_of(self.model))
         # A family that we do not know may skip positions too, and then its tokenizer says so.
@@ -156,29 +156,3 @@ class Backbone:
             )
             for row, ids in enumerate(encoded["input_ids"])
         ]
-
-    @torch.no_grad()
-    def _family_if_packs_are_exact(self) -> Family | None:
-        """Hold the packed path against the stock model, since a mismatch raises no error."""
-        family = family_of(self.model)
-        if family is None or family.attention is None:
-            return None
-        ids = np.arange(5, 13) % self.model.get_input_embeddings().num_embeddings
-        pack = Pack([Tokens(ids[:5]), Tokens(ids[5:])], self.device)
-        target = None
-        if hasattr(self.model, "decoder") and family.decoder:
-            target = Pack([Tokens(ids[:2]), Tokens(ids[2:6])], self.device, like=pack)
-        expected = (target or pack).whole.unpad(self.model(**padded_inputs(pack, target))[0])
-        tolerance = 1e-3 if expected.dtype == torch.float32 else 5e-2
-        try:
-            found = Runner(self.model, family)(pack, target)
-            if (found - expected).float().norm() <= tolerance * expected.float().norm():
-                return family
-            reason = "gives other outputs"
-        except (RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
-            reason = f"fails ({error})"
-        notify(
-            f"This {type_of(self.model)} model {reason} on packed tokens, "
-            "so it runs on padded batches, more slowly, and takes no prefix."
-        )
-        return None
