@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.stats import entropy
 from sklearn.base import ClassifierMixin
 
 from simplextune import metrics
@@ -15,6 +16,8 @@ from simplextune.estimators.readout import ReadoutEstimator
 from simplextune.estimators.targets import Label, Labels
 from simplextune.training.recipe import Recipe
 
+# A text this many times as far from the training texts as a typical one is half as sure.
+HALVING_STRANGENESS = 4
 _BY_LABEL = ("class_weight", "label_descriptions")
 
 
@@ -134,10 +137,12 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     def _doubt(self, scores: np.ndarray, strangeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self._labels.form == "classes":
             confidence = scores.max(axis=1)
+            # Entropy ranks mistakes as well as the top probability does, and unseen classes better.
+            sureness = 1 - entropy(scores, base=scores.shape[1], axis=1)
         else:
             chosen = self._labels.task.decide(scores, self._readout.calibration.thresholds)
-            confidence = np.where(chosen, scores, 1 - scores).prod(axis=1)
-        return confidence, 1 - confidence / (1 + (strangeness / 2) ** 2)
+            confidence = sureness = np.where(chosen, scores, 1 - scores).prod(axis=1)
+        return confidence, 1 - sureness / (1 + (strangeness / HALVING_STRANGENESS) ** 2)
 
     def _arguments(self) -> dict[str, Any]:
         arguments = super()._arguments() | {"template": self.template}
