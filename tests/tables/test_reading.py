@@ -209,3 +209,51 @@ def test_colour_codes_are_left_out_of_the_text_and_kept_in_the_cell(read):
 def test_tables_do_not_import_torch():
     script = "import sys, simplextune.tables; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("saved", ["utf-8-sig", "utf-16", "utf-32"])
+def test_byte_order_mark_beats_the_named_encoding(read, saved):
+    table = read("text\nЖизнь\n".encode(saved), encoding="cp1251")
+    assert (table.columns, table.rows) == (["text"], [["Жизнь"]])
+
+
+def test_utf8_with_no_mark_under_another_name_is_pointed_out(read):
+    with pytest.warns(SimplextuneWarning, match="looks like UTF-8"):
+        read("text\nЖизнь\n", encoding="cp1251")
+
+
+@pytest.mark.parametrize(
+    ("above", "header", "row"),
+    [
+        ("Report:,Tickets\nDate:,2024-01-01", "Ref,Answer,Code", "r{},fine,a"),
+        ("Report:,Tickets,\nBy:,Anna,", "Ref,Answer,Code", "r{},fine,a"),
+        ("Report:,Tickets\nBy:,Anna", "Answer,Code", "fine {},a"),
+        ("Title,Tickets\nDate,2024-01-01", "Ref,Answer,Code", "{},fine,a"),
+        ("", "Answer:,Code", "fine {},a"),
+    ],
+)
+def test_block_of_details_is_not_the_header(read, above, header, row):
+    table = read("\n".join([above, header, *map(row.format, range(4))]))
+    assert (table.columns, len(table)) == (header.split(","), 4)
+
+
+def test_merged_cell_counts_for_each_row_that_it_spans(tmp_path):
+    book = Workbook()
+    for row in (["text", "label"], ["u", "a"], ["v"], [], ["w"], ["x"], ["y"], ["z"]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B5")
+    book.active.merge_cells("B7:B8")
+    book.save(tmp_path / "t.xlsx")
+    with pytest.warns(SimplextuneWarning, match="merged cells.*: B2:B5"):
+        assert read_table(tmp_path / "t.xlsx").column("label") == ["a"] * 3 + [None] * 3
+
+
+def test_first_part_of_a_table_is_read_though_a_later_sheet_is_longer(tmp_path):
+    book = Workbook()
+    sheets = {"Codes": (["label"], 8), "Labelled": (["text", "label"], 4), "Rest": (["text"], 40)}
+    for title, (header, rows) in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in [header, *[["x"]] * rows]:
+            sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").origin.sheet == "Labelled"

@@ -29,11 +29,37 @@ def known_names(cells: Sequence[Cell]) -> int:
 def find_header(records: Sequence[Record]) -> int:
     """The index of the header among a grid's first rows, none of which is blank."""
     header = 0
-    for index in range(1, min(len(records), HEADER_SEARCH_ROWS)):
+    rows = [cells for _, cells in records[:HEADER_SEARCH_ROWS]]
+    for index in range(1, len(rows)):
         after_gap = records[index][0] > records[index - 1][0] + 1 + _breaks(records[index - 1][1])
-        if _is_better_header(records[index][1], records[header][1], after_gap, index - header):
+        is_better = _is_better_header(rows[index], rows[header], after_gap, index - header)
+        if is_better or _follows_details(rows, header, index, after_gap):
             header = index
     return header
+
+
+def _follows_details(rows: list[list[Cell]], header: int, index: int, after_gap: bool) -> bool:
+    """Whether the row at `index` is the header under a block such as "Report:, Tickets"."""
+    lower, upper = rows[index], rows[header]
+    below = filled(lower)
+    if known_names(upper) >= 2 or len(below) < 2 or _is_detail(lower):
+        return False
+    if any(_is_figure(lower[position]) for position in below):
+        return False
+    is_wider = all(len(below) > len(filled(cells)) for cells in rows[:index])
+    if _is_detail(upper) and _is_detail(rows[index - 1]):
+        return is_wider or after_gap or index > 1
+    return is_wider and any(_are_figures(rows[index + 1 :], position) for position in below)
+
+
+def _is_detail(cells: list[Cell]) -> bool:
+    colons = [spell(cells[position]).rstrip().endswith(":") for position in filled(cells)[:2]]
+    return colons == [True, False]
+
+
+def _are_figures(rows: list[list[Cell]], position: int) -> bool:
+    cells = [row[position] for row in rows if position < len(row) and not is_blank(row[position])]
+    return len(cells) >= max(3, len(rows) / 2) and all(map(_is_figure, cells))
 
 
 def _breaks(cells: list[Cell]) -> int:

@@ -1,7 +1,9 @@
 """A file of text, as lines."""
 
+import codecs
 import io
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +16,13 @@ from simplextune.tables.limits import MAX_LINE_CHARACTERS
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _EXAMINED_BYTES = 32_000_000
+_MARKS = {  # UTF-32's first, since one of them starts with UTF-16's.
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class TextFile:
 
     @classmethod
     def open(cls, path: Path, name: str, encoding: str | None) -> Self:
+        named = encoding is not None
         if encoding is None:
             with path.open("rb") as file:
                 encoding = chardet.detect(
@@ -46,7 +56,7 @@ class TextFile:
             raise InputError(
                 f'There is no encoding "{encoding}". Common ones are utf-8, utf-16 and cp1252.'
             ) from None
-        return cls(path, name, encoding)
+        return cls(path, name, _unless_marked(path, name, encoding) if named else encoding)
 
     def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
         """Each line with its ending. A byte-order mark is dropped, also where files were joined."""
@@ -64,3 +74,20 @@ class TextFile:
                 f"{self.name} is not {self.encoding} text throughout. Name its encoding with "
                 "--encoding, or save it again as UTF-8."
             ) from error
+
+
+def _unless_marked(path: Path, name: str, encoding: str) -> str:
+    """One --encoding serves every file of a command, so a file's own byte-order mark beats it."""
+    with path.open("rb") as file:
+        start = file.read(_EXAMINED_BYTES)
+    for mark, marked in _MARKS.items():
+        if start.startswith(mark):
+            return marked
+    if not start.isascii() and not codecs.lookup(encoding).name.startswith("utf"):
+        with suppress(UnicodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(start)
+            notify(
+                f"Read {name} as {encoding}, but it looks like UTF-8. If it is, save it as xlsx "
+                "or with a byte-order mark."
+            )
+    return encoding

@@ -14,8 +14,9 @@ from openpyxl.utils.escape import unescape
 
 from simplextune.errors import InputError, notify
 from simplextune.tables.cells import Cell, fold, listing, quote
-from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, grid_source
+from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_source
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES
+from simplextune.tables.merges import fill_down
 from simplextune.tables.table import Origin, Record, Source
 
 SHEET_ROWS = 1_048_576
@@ -34,9 +35,10 @@ def read_workbook(path: Path, name: str, sheet: str | None) -> Source:
             with closing(load_workbook(file, read_only=True)) as book:
                 chosen = _choose(book.worksheets, name, sheet)
                 records = list(_records(chosen, name))
-            if any(type(cell) is _Formula for _, cells in records for cell in cells):
-                with closing(load_workbook(file, read_only=True, data_only=True)) as book:
-                    records = list(_with_results(records, book[chosen.title]))
+                if any(type(cell) is _Formula for _, cells in records for cell in cells):
+                    with closing(load_workbook(file, read_only=True, data_only=True)) as results:
+                        records = list(_with_results(records, results[chosen.title]))
+                fill_down(records, chosen, name)
     except (InputError, Warning):
         raise
     except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
@@ -58,7 +60,7 @@ def _check_unpacked_size(path: Path, name: str) -> None:
 
 
 def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
-    """The sheet of that name or number, else the first that holds more than a few notes."""
+    """The sheet of that name or number, else the first with the columns of the longest."""
     titles = listing((sheet.title for sheet in sheets), 30)
     if wanted is not None:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
@@ -70,12 +72,16 @@ def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
             )
         return known[fold(wanted)]
 
-    def size(sheet: Any) -> tuple[bool, int]:
-        top = [cells for _, cells in islice(_records(sheet, name), HEADER_SEARCH_ROWS)]
-        return sheet.sheet_state == "visible", len(top)
+    def outline(sheet: Any) -> tuple[tuple[bool, int], set[str]]:
+        top = list(islice(_records(sheet, name), HEADER_SEARCH_ROWS))
+        header = set(map(fold, top[find_header(top)][1])) - {""} if top else set()
+        return (sheet.sheet_state == "visible", len(top)), header
 
-    sizes = [size(sheet) for sheet in sheets]
-    chosen = sheets[sizes.index(max(sizes))]
+    sizes, headers = zip(*map(outline, sheets), strict=True)
+    longest = sizes.index(max(sizes))
+    # A short sheet of notes is passed over, but not a short part of the same table.
+    alike = (i for i in range(longest) if sizes[i] > (True, 1) and headers[i] >= headers[longest])
+    chosen = sheets[next(alike, longest)]
     if sum(visible and rows > 0 for visible, rows in sizes) > 1:
         notify(
             f"Read the sheet {quote(chosen.title)} of {name}. Its sheets are: {titles}. "
