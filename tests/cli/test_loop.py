@@ -3,6 +3,7 @@
 import json
 
 import tiny
+from openpyxl import load_workbook
 
 from simplextune import load
 
@@ -92,3 +93,75 @@ def test_zero_one_columns_are_filled_as_such(run, train, files):
         marks = [str(int(name in row["prediction"])) for name in ("fruit", "birds")]
         assert [row["fruit"], row["birds"], row["label_source"]] == [*marks, "model"]
     assert json.loads(run("evaluate m filled.csv --json").out)["rows"] == 18
+
+
+def other(label):
+    return min(tiny.TOPICS.keys() - {label})
+
+
+def test_editing_or_deleting_predictions_changes_nobodys_label(run, files, model):
+    files.tickets("t.csv", 22, labelled=18)
+    rows = run(f"predict {model} t.csv --fill").rows
+    rows[18]["topic"] = rows[18]["prediction"] = other(rows[18]["topic"])
+    rows[19]["prediction"] = other(rows[19]["topic"])
+    rows[20]["topic"] = other(rows[20]["topic"])
+    for dropped in ("", "prediction"):
+        files.write("f.csv", [{k: v for k, v in row.items() if k != dropped} for row in rows])
+        again = run(f"predict {model} f.csv --fill").rows
+        assert [row["topic"] for row in again] == [row["topic"] for row in rows]
+        assert [row["label_source"] for row in again[18:]] == ["user", "model"] * 2
+
+
+def test_without_the_record_labels_are_left_alone_with_a_notice(run, train, files, model):
+    rows = files.tickets("t.csv", 20)
+    marked = [row | {"label_source": "model" if i > 17 else ""} for i, row in enumerate(rows)]
+    marked[19]["topic"] = "corrected"
+    files.write("f.csv", marked)
+    result = run(f"predict {model} f.csv --fill")
+    assert [row["topic"] for row in result.rows] == [row["topic"] for row in marked]
+    assert [row["label_source"] for row in result.rows[18:]] == ["model"] * 2
+    assert 'Left 2 labels marked "model" unchanged' in result.err
+    assert "corrections among them cannot be told" in train("f.csv -o m").err
+
+
+def test_label_that_a_later_file_changed_is_named_when_filling(run, train, files):
+    rows = files.tickets("t.csv")
+    files.write("fix.csv", [rows[0], rows[1] | {"topic": (fixed := other(rows[1]["topic"]))}])
+    train("t.csv fix.csv -o m")
+    result = run("predict m t.csv --fill")
+    assert result.rows[1]["topic"] == rows[1]["topic"]
+    assert f'labels differently: "{fixed}" for line 3.' in result.err
+
+
+def test_failed_formula_is_suggested_and_filled(run, files, model):
+    files.write("t.csv", [{"message": "owl saw", "topic": "#N/A"}])
+    assert len(run(f"suggest {model} t.csv").rows) == 1
+    [row] = run(f"predict {model} t.csv --fill").rows
+    assert (row["topic"], row["label_source"]) == (row["prediction"], "model")
+
+
+def test_label_cells_of_a_workbook_take_what_is_typed_as_text(run, files, model):
+    files.tickets("t.csv", 6, labelled=2, seed=1)
+    for line in (f"suggest {model} t.csv", f"predict {model} t.csv --fill"):
+        run(f"{line} -o out.xlsx --force")
+        sheet = load_workbook("out.xlsx").active
+        assert {cell.number_format for cell in sheet["C"][1:]} == {"@"}
+        assert {cell.number_format for cell in sheet["D"][1:]} == {"General"}
+
+
+def test_file_with_other_column_names_is_filled_and_trained_on(run, train, files, model):
+    rows = files.tickets("t.csv", 12, labelled=9, seed=1)
+    files.write("o.csv", [{"text": row["message"], "label": row["topic"]} for row in rows])
+    assert "Kept 9 labels" in run(f"predict {model} o.csv --fill -o filled.csv").err
+    assert "topic" not in files.read("filled.csv")[0]
+    files.tickets("t.csv")
+    result = train("t.csv filled.csv -o m")
+    assert "27 labelled" in result.out and 'no column "topic", so its "label" is' in result.err
+    assert "3 rows of filled.csv: a model gave them" in result.err
+
+
+def test_column_of_something_else_is_not_taken_for_the_labels(run, train, files, model):
+    rows = files.write("t.csv", [row | {"team": "red"} for row in files.tickets("t.csv")])
+    files.write("o.csv", [{"message": row["message"], "team": "red"} for row in rows])
+    assert all(row["topic"] for row in run(f"predict {model} o.csv --fill").rows)
+    assert "Give it the column names of t.csv" in train("t.csv o.csv -o m", 2).err

@@ -38,7 +38,7 @@ def test_estimator_gets_only_what_was_typed(run, files):
         run(
             "train t.csv -o m --backbone b --adapter prefix --vertices 2 --recipe paper --seed 0 "
             "--label-descriptions d.json --template '{text} {mask}' --class-weight balanced "
-            "--max-length 9 --device cpu --validation v.csv",
+            "--max-length 9 --learning-rate 1e-4 --batch-size 4 --device cpu --validation v.csv",
             130,
         )
     typed = estimator.call_args.kwargs
@@ -52,6 +52,8 @@ def test_estimator_gets_only_what_was_typed(run, files):
         "template": "{text} {mask}",
         "class_weight": "balanced",
         "max_length": 9,
+        "learning_rate": 1e-4,
+        "batch_size": 4,
         "device": "cpu",
     }
     assert typed.keys() <= TextClassifier().get_params().keys()
@@ -82,6 +84,7 @@ def test_every_way_of_saving_gives_the_same_model(train, files, model):
         ("t.csv -o m --validation missing.csv", "There is no file"),
         ("t.csv -o m --task regress", "is not a number"),
         ("t.csv -o m --task generate --class-weight balanced", "--class-weight is for classes"),
+        ("t.csv -o m --learning-rate 0", "learning_rate"),
         ("t.csv -o m --adapter dora", "There is no adapter 'dora'"),
         ("t.csv -o m --backbone ./nowhere", "There is no backbone"),
     ],
@@ -144,3 +147,11 @@ def test_generator_writes_only_predictions(run, train, files):
     assert "writes text" in run("evaluate m t.csv --report r.html", 2).err
     assert "writes text" in run("suggest m t.csv", 2).err
     assert "generator" in run("inspect m").out
+
+
+def test_subject_beside_the_body_is_offered_for_joining(train, files):
+    rows = [{"subject": "hi", **row} for row in files.tickets("t.csv")]
+    files.write("t.csv", [*rows, rows[0] | {"message": ""}])
+    advice = 'The column "subject" also holds text. To join it, use --text subject --text message.'
+    lines = train("t.csv -o m").err.splitlines()
+    assert advice in lines and f"Skipped 1 row with no text: t.csv, line 20. {advice}" in lines

@@ -72,3 +72,11 @@ def test_columns_are_joined_and_paired_with_blanks_allowed(read):
     table = read("id,subject,body\n1,Hi,there\n2,,alone\n3, ,\n")
     assert texts(table, ["subject", "body"]) == ["Hi\nthere", "alone", ""]
     assert text_pairs(table, ["subject"], "body") == [("Hi", "there"), ("", "alone"), ("", "")]
+
+
+@pytest.mark.parametrize("full", ["Rating", "Region"])
+def test_full_column_is_not_preferred_to_one_that_is_being_labelled(read, full):
+    codes = [*"aabbcdef", *[""] * 12]
+    rows = [f"{i},{i % 5},answer {i},{code}" for i, code in enumerate(codes)]
+    with pytest.raises(InputError, match=f'It could be "{full}" or "Code"'):
+        choose_columns(read("\n".join([f"Respondent,{full},Comment,Code", *rows])))

@@ -142,16 +142,50 @@ def test_later_file_may_hold_one_row_each_of_many_known_classes(read):
     assert len(examples(first, second).texts) == 85
 
 
-def test_label_is_a_persons_once_it_differs_from_the_prediction_that_filled_it(read):
+def givers(table, label=("label",), task="classify"):
+    return " ".join(giver.name.lower() for giver in sources.givers(table, label, task))
+
+
+def test_label_is_a_persons_once_it_differs_from_its_record_whatever_the_prediction(read):
     table = read(
-        "text,label,label_source,prediction,prediction_2\n"
-        "v,b,model,a,b\nw,b,model,a,b\nx,a,model,a,a\ny,a,model,a,b\nz,a,user,b,b\n"
+        "text,label,label_source,label_as_filled,prediction\n"
+        "u,a,model,a,b\nv,b,model,a,b\nw,a,user,a,a\nx,a,model,,a\ny,,model,a,a\n"
     )
-    assert sources.labelled_by_person(table, ["label"]) == [False, False, False, True, True]
+    assert givers(table) == "model person person unknown nobody"
     codes = read(
-        "text,a,b,label_source,prediction\nx,1,1,model,a|b\ny,0,0,model,none\nz,1,0,model,b"
+        "text,a,b,label_source,labels_as_filled\nx,1,1,model,a|b\ny,0,0,model,none\nz,1,0,model,b"
     )
-    assert sources.labelled_by_person(codes, ["a", "b"]) == [False, False, True]
+    assert givers(codes, ["a", "b"], "multilabel") == "model model person"
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel", "regress", "generate"])
+def test_training_and_filling_agree_on_which_rows_have_a_label(task):
+    table = labelled("1", "#N/A", "\ufeff", "n/a")
+    last = "nobody" if task == "regress" else "person"
+    assert givers(table, task=task) == f"person nobody nobody {last}"
+    with pytest.warns(SimplextuneWarning):
+        found = examples(table, task=task)
+    assert found.texts == ["text 0"] + ["text 3"] * (last == "person")
+
+
+@pytest.mark.parametrize(
+    ("cell", "same", "other"),
+    [("A ", "a", "b"), ("1,50", 1.5, 15.0), ("b; a", ["a", "b"], ["a"]), ("none", [], ["a"])],
+)
+def test_cell_is_compared_with_a_label_as_training_reads_it(cell, same, other):
+    assert sources.holds([cell], same, ["label"]) and not sources.holds([cell], other, ["label"])
+
+
+def test_classes_of_equal_value_are_kept_apart_with_a_notice(read):
+    with pytest.warns(SimplextuneWarning, match='Kept "01" and "1" as different labels'):
+        found = examples(labelled("01", "01"), read("text,label\nx,1\ny,1\n"))
+    assert found.labels == ["01", "01", "1", "1"]
+
+
+def test_round_with_no_labels_is_pointed_out_and_its_texts_are_counted_once(read):
+    with pytest.warns(SimplextuneWarning, match="r.csv adds no labelled row"):
+        found = examples(labelled("a", "a", ""), read("text,label\ntext 2,\nnew,\n", "r.csv"))
+    assert found.unlabelled == ["text 2", "new"]
 
 
 @pytest.mark.parametrize(
@@ -195,7 +229,9 @@ def test_likely_slips_are_reported(read, rows, notice):
 
 def test_later_file_wins_and_a_models_labels_are_ignored(read):
     first = read("text,label\nv,a\nw,a\nx,a\ny,\nz,\n")
-    second = read("text,label,label_source\nx,b,user\ny,b,\nz,b,model\n", "u.csv")
+    second = read(
+        "text,label,label_source,label_as_filled\nx,b,user,\ny,b,,\nz,b,model,b\n", "u.csv"
+    )
     with pytest.warns(SimplextuneWarning) as notices:
         found = examples(first, second)
     assert (found.texts, found.labels) == (["v", "w", "x", "y"], ["a", "a", "b", "b"])

@@ -70,6 +70,12 @@ def train(
     max_length: Annotated[
         int | None, Option(metavar="N", help="The number of tokens at which a text is cut.")
     ] = None,
+    learning_rate: Annotated[
+        float | None, Option(metavar="RATE", help="Such as 0.0005. Lower it if training diverges.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", min=1, help="Rows in a step. Lower it if memory runs out.")
+    ] = None,
     device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
@@ -87,6 +93,8 @@ def train(
         "template": template,
         "class_weight": class_weight and class_weight.value,
         "max_length": max_length,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
         "device": device,
     }
     typed = {name: value for name, value in arguments.items() if value is not None}

@@ -1,6 +1,8 @@
 """Which columns a command reads: those typed, else those the model remembers, else the obvious."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -8,8 +10,11 @@ from pydantic import BaseModel, ValidationError
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say
 from simplextune.errors import InputError, SavedModelError
-from simplextune.tables import Table, choose_columns, choose_text_columns
-from simplextune.tables.cells import listing, quote
+from simplextune.tables import Table, choose_columns, choose_text_columns, sources
+from simplextune.tables.cells import is_void, listing, quote
+from simplextune.tables.columns import joining_advice
+from simplextune.tables.labels import label_key, names_class
+from simplextune.tables.names import LABEL_NAMES, name_key
 
 
 class Columns(BaseModel):
@@ -23,6 +28,11 @@ class Columns(BaseModel):
     # The labels from the second and later files, by `text_hash`, for `--fill` to put in the first.
     later_labels: dict[str, str | float | list[str]] = {}
 
+    def typed_as_text(self, task: str) -> list[str]:
+        """The label column, if what people type there must not be turned into a number."""
+        is_text = task != "regress" and len(self.label) == 1 and not self.typed_classes
+        return self.label if is_text else []
+
 
 def remembered(saved: dict[str, Any]) -> Columns:
     try:
@@ -35,12 +45,37 @@ def for_training(table: Table, reading: Reading, task: str | None) -> Columns:
     text, label = choose_columns(
         table, reading.text or (), reading.label or (), reading.pair, task == "multilabel"
     )
+    pair = table.find(reading.pair) if reading.pair else None
     if not reading.text:
         _announce(table, "text", text)
+        if not pair and (advice := joining_advice(table, text, label)):
+            say(advice)
     if not reading.label:
         _announce(table, "label", label)
-    pair = table.find(reading.pair) if reading.pair else None
     return Columns(text=text, pair=pair, label=label)
+
+
+def like_first(table: Table, first: Table, chosen: Columns) -> Table:
+    """Another file for training, with its text and label columns named as in the first."""
+    wanted = [*chosen.text, *chosen.label, *filter(None, [chosen.pair])]
+    if not (absent := [name for name in wanted if not table.matching(name)]):
+        return table
+    renamed = {}
+    with suppress(InputError):
+        named = _usable(table, chosen.text), _usable(table, chosen.label)
+        text, label = choose_columns(table, *named, chosen.pair)
+        own = zip([*text, *label], [*chosen.text, *chosen.label], strict=True)
+        # A column that the first file has too means something else.
+        renamed = {old: new for old, new in own if new in absent and not first.matching(old)}
+    if lost := [name for name in absent if name not in renamed.values()]:
+        raise InputError(
+            f"{table.name} has no column {quote(lost[0])}. {table.list_columns()} "
+            f"Give it the column names of {first.name}."
+        )
+    for old, new in renamed.items():
+        say(f"{table.name} has no column {quote(new)}, so its {quote(old)} is taken.")
+    renamed[sources.record_in(table, label)] = sources.record_in(table, chosen.label)
+    return replace(table, columns=[renamed.get(name, name) for name in table.columns])
 
 
 def for_model(table: Table, reading: Reading, model: Any, *, labelled: bool = False) -> Columns:
@@ -79,9 +114,18 @@ def _announce(table: Table, role: str, names: list[str], missing: Sequence[str] 
     say(f"{lack}The {role} {verb} {listing(map(quote, names))}. Choose {other} with --{role}.")
 
 
-def to_label(table: Table, chosen: Columns, task: str) -> Columns:
+def to_label(
+    table: Table, reading: Reading, chosen: Columns, task: str, classes: list[Any]
+) -> Columns:
     """The columns, with a place for labels that overwrites no text."""
     label = chosen.label
+    if (
+        not reading.label
+        and not _usable(table, label)
+        and (own := _own_labels(table, chosen, classes))
+    ):
+        _announce(table, "label", own, label)
+        label = own
     if not label:  # The model came from Python.
         label = table.matching("label")[:1] or ["label"]
         _announce(table, "label", label)
@@ -92,3 +136,16 @@ def to_label(table: Table, chosen: Columns, task: str) -> Columns:
     if absent := [name for name in label if name not in table.columns]:
         say(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
     return chosen.model_copy(update={"label": label})
+
+
+def _own_labels(table: Table, chosen: Columns, classes: list[Any]) -> list[str]:
+    """The table's obvious label column, unless it holds something other than the model's labels."""
+    try:
+        [name] = choose_columns(table, chosen.text, (), chosen.pair)[1]
+    except InputError:
+        return []
+    cells = [cell for cell in table.column(name) if not is_void(cell)]
+    if not cells or not classes:
+        return [name] if name_key(name) in LABEL_NAMES[0] else []
+    keys = set(map(label_key, classes))
+    return [name] if sum(names_class(cell, keys) for cell in cells) >= len(cells) / 2 else []

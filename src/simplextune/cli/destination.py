@@ -1,7 +1,7 @@
 """Where `predict` and `suggest` write their rows."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self, TextIO, cast
@@ -32,5 +32,8 @@ class Destination:
     def is_screen(self) -> bool:
         return self.path is None and sys.stdout.isatty()
 
-    def open(self) -> AbstractContextManager[Callable[[Table], None]]:
-        return table_writer(self.path or cast(TextIO, Results()), verbatim=self.verbatim)
+    def open(
+        self, as_text: Collection[str] = ()
+    ) -> AbstractContextManager[Callable[[Table], None]]:
+        target = self.path or cast(TextIO, Results())
+        return table_writer(target, verbatim=self.verbatim, as_text=as_text)

@@ -1,46 +1,79 @@
 """`predict --fill`: the user's labels stay, and the blanks get the model's."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 from simplextune.cli.answers import Answer, label_cell
 from simplextune.cli.columns import Columns
+from simplextune.cli.terminal import say
 from simplextune.estimators.manifest import text_hash
 from simplextune.tables import Table, is_blank, sources
+from simplextune.tables.cells import Cell, count, listing, quote
+from simplextune.tables.sources import Giver
 
 
-def filled(
-    table: Table, chosen: Columns, texts: list[Any], answers: list[Answer], tally: Counter[str]
-) -> Table:
-    """The table with its label columns filled, and with the source of each row's label."""
-    source_column = sources.column_in(table)
-    names = [*chosen.label, source_column]
-    table = table.with_blank_columns(names)
-    rows = [list(row) for row in zip(*map(table.column, names), strict=True)]
-    by_person = sources.labelled_by_person(table, chosen.label)
-    for row, kept, text, answer in zip(rows, by_person, texts, answers, strict=True):
-        if kept:
-            tally["kept"] += 1
-            if is_blank(row[-1]) or sources.says_model(row[-1]):
-                row[-1] = sources.USER
-        elif (given := _given_elsewhere(text, chosen)) is not None:
-            tally["carried"] += 1
-            row[:] = [*_cells(given, chosen), sources.USER]
-        elif answer.label is not None:
-            tally["filled"] += 1
-            row[:] = [*_cells(answer.label, chosen), sources.MODEL]
-        elif sources.says_model(row[-1]):
-            row[:] = [None] * len(names)  # An earlier model's label, which this one does not back.
-    return table.with_columns({name: [row[i] for row in rows] for i, name in enumerate(names)})
+@dataclass
+class Filler:
+    """Fills a file a chunk at a time, and then says what it did."""
 
+    chosen: Columns
+    task: str
+    _tally: Counter[str] = field(default_factory=Counter)
+    _disputed: list[str] = field(default_factory=list)
 
-def _given_elsewhere(text: Any, chosen: Columns) -> Any:
-    if text is None or not chosen.later_labels:
-        return None
-    return chosen.later_labels.get(text_hash(text))
+    def filled(self, table: Table, texts: list[Any], answers: list[Answer]) -> Table:
+        """The table with its labels, each label's source, and a record of those filled in."""
+        label = self.chosen.label
+        names = [*label, sources.column_in(table), sources.record_in(table, label)]
+        table = table.with_blank_columns(names)
+        rows = [list(row) for row in zip(*map(table.column, names), strict=True)]
+        for index, giver in enumerate(sources.givers(table, label, self.task)):
+            *cells, source, _ = rows[index]
+            later, predicted = self._given_later(texts[index]), answers[index].label
+            if giver in (Giver.PERSON, Giver.UNKNOWN):
+                self._tally["kept" if giver is Giver.PERSON else "unknown"] += 1
+                if later is not None and not sources.holds(cells, later, label):
+                    place = f"{table.origin.unit} {table.lines[index]}"
+                    self._disputed.append(f"{quote(label_cell(later, {}))} for {place}")
+                if giver is Giver.PERSON and (is_blank(source) or sources.says_model(source)):
+                    rows[index] = [*cells, sources.USER, None]
+            elif later is not None:
+                self._tally["carried"] += 1
+                rows[index] = [*self._cells(later), sources.USER, None]
+            elif predicted is not None:
+                self._tally["filled"] += 1
+                record = label_cell(predicted, self.chosen.typed_classes)
+                rows[index] = [*self._cells(predicted), sources.MODEL, record]
+            elif sources.says_model(source):
+                rows[index] = [None] * len(names)  # This model does not back the earlier one.
+        return table.with_columns({name: [row[i] for row in rows] for i, name in enumerate(names)})
 
+    def summarise(self, table: Table) -> None:
+        tally = self._tally
+        carried = f", copied {tally['carried']:,} from your later files" if tally["carried"] else ""
+        say(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
+        if tally["unknown"]:
+            record = quote(sources.record_in(table, self.chosen.label))
+            say(
+                f'Left {count(tally["unknown"], "label")} marked "model" unchanged: with nothing '
+                f"in {record}, a correction cannot be told from a model's label. Set "
+                f'{sources.COLUMN} to "user" where a label is yours, and clear the other labels '
+                "to have them filled again."
+            )
+        if self._disputed:
+            say(
+                f"Kept the label of {count(len(self._disputed), 'row')} of {table.name} that a "
+                f"later training file labels differently: {listing(self._disputed, 20)}. Where "
+                "that file is right, correct the output before you use it or train on it."
+            )
 
-def _cells(label: Any, chosen: Columns) -> list[Any]:
-    if len(chosen.label) == 1:
-        return [label_cell(label, chosen.typed_classes)]
-    return [*sources.marks(label, chosen.label)]
+    def _given_later(self, text: Any) -> Any:
+        if text is None or not self.chosen.later_labels:
+            return None
+        return self.chosen.later_labels.get(text_hash(text))
+
+    def _cells(self, label: Any) -> list[Cell]:
+        if len(self.chosen.label) == 1:
+            return [label_cell(label, self.chosen.typed_classes)]
+        return [*sources.marks(label, self.chosen.label)]

@@ -28,8 +28,8 @@ def run(
         first = next(chunks)
 
         # Only now is torch imported, so that a fault in the file is reported at once.
-        from simplextune.cli.answers import AddedColumns, answer, task_of
-        from simplextune.cli.filling import filled
+        from simplextune.cli.answers import AddedColumns, answer, classes_of, task_of
+        from simplextune.cli.filling import Filler
         from simplextune.training.progress import progress_bar
 
         model = simplextune.load(model_path).set_params(verbose=False)
@@ -39,14 +39,16 @@ def run(
             raise InputError(f"{flag} is for classes, and this model's task is {task}.")
         chosen = columns.for_model(first, reading, model)
         if fill:
-            chosen = columns.to_label(first, chosen, task)
+            chosen = columns.to_label(first, reading, chosen, task, classes_of(model._fitted))
+        filler = Filler(chosen, task)
         added = AddedColumns(first, model._fitted, chosen.typed_classes, probabilities)
 
         tally: Counter[str] = Counter()
         bar = progress_bar(
             "Predicting", first.origin.rows, False if destination.is_screen else None
         )
-        with summed_notices(), destination.open() as write, bar as advance:
+        as_text = chosen.typed_as_text(task)
+        with summed_notices(), destination.open(as_text) as write, bar as advance:
             for chunk in chain([first], chunks):
                 texts = model_inputs(chunk, chosen.text, chosen.pair)
                 answers = answer(model, texts)
@@ -57,21 +59,20 @@ def run(
                         tally["doubtful"] += 1
                         each.label = None
                 if fill:
-                    chunk = filled(chunk, chosen, texts, answers, tally)
+                    chunk = filler.filled(chunk, texts, answers)
                 write(chunk.with_columns(added.cells(answers)))
                 advance(len(chunk))
-    _summarise(tally, destination, fill, task)
-
-
-def _summarise(tally: Counter[str], destination: Destination, fill: bool, task: str) -> None:
     say(f"Wrote {count(tally['rows'], 'row')} to {destination.name}.")
+    if fill:
+        filler.summarise(first)
+    _summarise(tally, task)
+
+
+def _summarise(tally: Counter[str], task: str) -> None:
     if tally["empty"]:
         say(f"{count(tally['empty'], 'row')} had no text, and got no prediction.")
     if tally["doubtful"]:
         say(f"Left {count(tally['doubtful'], 'prediction')} blank, for too low a confidence.")
-    if fill:
-        carried = f", copied {tally['carried']:,} from your later files" if tally["carried"] else ""
-        say(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
     if task != "generate" and (scored := tally["rows"] - tally["empty"]):
         say(
             f"{tally['unfamiliar'] / scored:.0%} of the rows ({tally['unfamiliar']:,}) look unlike "

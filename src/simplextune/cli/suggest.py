@@ -19,16 +19,17 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     table = read_table(path, sheet=reading.sheet, encoding=reading.encoding)
 
     # Only now is torch imported, so that a fault in the file is reported at once.
-    from simplextune.cli.answers import AddedColumns, answer, task_of
+    from simplextune.cli.answers import AddedColumns, answer, classes_of, task_of
     from simplextune.estimators.suggesting import suggest
 
     model = simplextune.load(model_path)
     if (task := task_of(model._fitted)) == "generate":
         raise InputError("suggest needs a model of classes or numbers, and this one writes text.")
-    chosen = columns.to_label(table, columns.for_model(table, reading, model), task)
+    chosen = columns.for_model(table, reading, model)
+    chosen = columns.to_label(table, reading, chosen, task, classes_of(model._fitted))
     table = table.with_blank_columns(chosen.label)
     texts = model_inputs(table, chosen.text, chosen.pair)
-    open_texts = _open_texts(table, chosen, texts)
+    open_texts = _open_texts(table, chosen, texts, task)
     open_rows = list(open_texts)
     places = suggest(model, list(open_texts.values()), most) if open_rows else []
     if not places:
@@ -41,10 +42,11 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
         answers = answer(model, [open_texts[row] for row in rows])
 
     # A label that still said "model" beside it would be ignored in training.
-    cleared = [*chosen.label, *table.matching(sources.COLUMN)]
+    beside = sources.column_in(table), sources.record_in(table, chosen.label)
+    cleared = [*chosen.label, *(name for name in beside if name in table.columns)]
     picks = table.take(rows).with_columns({name: [None] * len(rows) for name in cleared})
     added = AddedColumns(picks, model._fitted, chosen.typed_classes, probabilities=False)
-    with destination.open() as write:
+    with destination.open(chosen.typed_as_text(task)) as write:
         write(picks.with_columns(added.cells(answers)))
     say(
         f"Wrote {count(len(rows), 'row')} to {destination.name}. Fill in "
@@ -53,8 +55,8 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     say("These rows are harder than the rest, so with them the validation score will read low.")
 
 
-def _open_texts(table: Table, chosen: Columns, texts: list[Any]) -> dict[int, Any]:
+def _open_texts(table: Table, chosen: Columns, texts: list[Any], task: str) -> dict[int, Any]:
     """By row, the texts that no person has labelled, in that row or in another."""
-    by_person = sources.labelled_by_person(table, chosen.label)
-    settled = {None, *(text for text, done in zip(texts, by_person, strict=True) if done)}
+    rows = zip(texts, sources.givers(table, chosen.label, task), strict=True)
+    settled = {None, *(text for text, giver in rows if giver is sources.Giver.PERSON)}
     return {row: text for row, text in enumerate(texts) if text not in settled}

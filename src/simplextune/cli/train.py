@@ -50,6 +50,7 @@ def run(
         check_report(report, output, filter(None, inputs))
     tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
     chosen = columns.for_training(tables[0], reading, task)
+    tables[1:] = [columns.like_first(table, tables[0], chosen) for table in tables[1:]]
     task = task or _guessed_task(tables, chosen)
     _check_arguments(task, arguments, report)
     examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)
@@ -57,7 +58,8 @@ def run(
     extras: dict[str, Any] = {} if task == "generate" else {"unlabeled": examples.unlabelled}
     held, scored = None, tables
     if validation is not None:
-        scored = [read_table(validation, sheet=reading.sheet, encoding=reading.encoding)]
+        table = read_table(validation, sheet=reading.sheet, encoding=reading.encoding)
+        scored = [columns.like_first(table, tables[0], chosen)]
         held = labelled_examples(
             scored, chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
         )

@@ -30,6 +30,11 @@ def is_error(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_ERROR.fullmatch(cell.strip()))
 
 
+def is_void(cell: Cell) -> bool:
+    """Whether a label cell says nothing: it is blank, or its formula failed."""
+    return not clean(cell) or is_error(cell)
+
+
 def spell(cell: Cell) -> str:
     """The cell as a text file would hold it."""
     if isinstance(cell, str):

@@ -1,12 +1,20 @@
 """Choosing the text and label columns, and taking the texts from them."""
 
+import shlex
 from collections.abc import Sequence
 from statistics import fmean
 
 from simplextune.errors import InputError
-from simplextune.tables.cells import clean, fold, quote
+from simplextune.tables.cells import clean, fold, is_void, quote
 from simplextune.tables.labels import holds_marks
-from simplextune.tables.names import ADDED_NAME, ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
+from simplextune.tables.names import (
+    ADDED_NAME,
+    HEADING_NAMES,
+    ID_NAME,
+    LABEL_NAMES,
+    TEXT_NAMES,
+    name_key,
+)
 from simplextune.tables.table import Table
 
 Text = str | tuple[str, str]
@@ -66,7 +74,10 @@ def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> l
     samples = _samples(table, exclude)
     for names in LABEL_NAMES:
         if found := [name for name in samples if name_key(name) in names]:
-            return [_only(table, [name for name in found if samples[name]] or found, "label")]
+            found = [name for name in found if samples[name]] or found
+            if names is LABEL_NAMES[-1]:  # A rating often comes with the text, and is not the aim.
+                found += _being_labelled(table, samples, found)
+            return [_only(table, found, "label")]
     others = [name for name in samples if samples[name] and not ID_NAME.search(fold(name))]
     codes = [name for name in others if holds_marks(samples[name])]
     if len(others) > 1:
@@ -75,7 +86,36 @@ def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> l
     if are_codes and multilabel:
         return codes
     advice = ", or use --task multilabel to learn all of its 0/1 columns" if are_codes else ""
-    return [_only(table, others, "label", advice)]
+    return [_only(table, others + _being_labelled(table, samples, others), "label", advice)]
+
+
+def _being_labelled(table: Table, samples: dict[str, list[str]], found: list[str]) -> list[str]:
+    """If the one column found is full, the partly filled ones that could hold classes."""
+
+    def is_full(name: str) -> bool:
+        return sum(map(is_void, table.column(name))) <= len(table) / 10
+
+    if len(found) != 1 or not is_full(found[0]):
+        return []
+    return [
+        name
+        for name, cells in samples.items()
+        if 1 < len(set(cells)) <= 0.8 * len(cells)
+        and not ID_NAME.search(fold(name))
+        and not is_full(name)
+    ]
+
+
+def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) -> str:
+    """A sentence on how to join another column that holds text, or "" if none does."""
+    usual = HEADING_NAMES.union(*TEXT_NAMES)
+    used = [column for name in (*text, *exclude) for column in table.matching(name)]
+    for name, cells in _samples(table, used).items():
+        if cells and (name_key(name) in usual or _mean_length(cells) >= 20):
+            joined = [column for column in table.columns if column in (name, *text)]
+            flags = " ".join(f"--text {shlex.quote(column)}" for column in joined)
+            return f"The column {quote(name)} also holds text. To join it, use {flags}."
+    return ""
 
 
 def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:

@@ -1,16 +1,25 @@
 """The labelled rows of one or more tables, ready to train or to evaluate on."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from simplextune.errors import InputError, notify
 from simplextune.tables import sources
-from simplextune.tables.cells import count, listing, quote
-from simplextune.tables.columns import Text, model_inputs, texts
-from simplextune.tables.labels import check_class_count, check_classes, class_labels, label_sets
+from simplextune.tables.cells import clean, count, listing, quote
+from simplextune.tables.columns import Text, joining_advice, model_inputs
+from simplextune.tables.labels import (
+    check_class_count,
+    check_classes,
+    class_labels,
+    label_cells,
+    label_sets,
+)
 from simplextune.tables.numeric import looks_numeric, numbers
+from simplextune.tables.sources import Giver
 from simplextune.tables.table import Table
 
 
@@ -29,7 +38,8 @@ def guess_task(tables: Sequence[Table], label: Sequence[str]) -> str:
     """Several columns are "multilabel", fractions are "regress" and the rest is "classify"."""
     cells: list[Any] = []
     for table in tables:
-        own = table.take(_persons_rows(table, label))
+        givers = sources.givers(table, label, "classify")
+        own = table.take(row for row, giver in enumerate(givers) if giver is Giver.PERSON)
         cells += own.column(own.find(label[0], "--label"))
     if len(label) > 1 or any(isinstance(cell, list) for cell in cells):
         return "multilabel"
@@ -69,13 +79,20 @@ def labelled_examples(
         check_class_count(table, label[0], len(known))
 
         if empty := [index for index, x in enumerate(inputs) if x is None]:
-            notify(f"Skipped {count(len(empty), 'row')} with no text: {table.where(*empty)}.")
-        new = []
+            skipped = f"Skipped {count(len(empty), 'row')} with no text: {table.where(*empty)}."
+            advice = "" if pair else joining_advice(table.take(empty), text, label)
+            notify(f"{skipped} {advice}".strip())
+        new, counted = [], set(unlabelled)
         for index, (x, y) in enumerate(zip(inputs, labels, strict=True)):
-            if x is not None and y is None:
-                unlabelled.append(x)
-            elif x is not None:
+            if x is not None and y is not None:
                 new.append((x, y, table.where(index)))
+            elif x is not None and x not in counted:
+                unlabelled.append(x)
+        if not new and len(tables) > 1:
+            notify(
+                f"{table.name} adds no labelled row. If you labelled it, check that it is saved "
+                f"and that the labels are in the column {quote(label[0])}."
+            )
         again = {x for x, _, _ in new}
         from_first -= sum(x in again for x, _, _ in rows[:from_first])
         from_first += len(new) if table is tables[0] else 0
@@ -88,6 +105,7 @@ def labelled_examples(
         )
     if task in ("classify", "multilabel"):
         _report_conflicts(rows)
+        _report_equal_numbers(known)
     if task == "classify" and classes is None:
         _report_lone_classes(rows)
     labelled = {x for x, _, _ in rows}
@@ -95,18 +113,21 @@ def labelled_examples(
     return Examples(xs, ys, places, [x for x in unlabelled if x not in labelled], from_first)
 
 
-def _persons_rows(table: Table, label: Sequence[str]) -> list[int]:
-    return [row for row, filled in enumerate(sources.filled_by_model(table, label)) if not filled]
-
-
 def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[str]) -> list[Any]:
     """Each row's label, or None where it has none or a model filled it in."""
-    kept = _persons_rows(table, label)
-    if filled := len(table) - len(kept):
+    givers = sources.givers(table, label, task)
+    if unknown := givers.count(Giver.UNKNOWN):
+        notify(
+            f'Ignored the labels of {count(unknown, "row")} of {table.name} marked "model". With '
+            f"nothing in {quote(sources.record_in(table, label))}, corrections among them cannot "
+            f'be told: set {sources.COLUMN} to "user" where a label is yours.'
+        )
+    if filled := givers.count(Giver.MODEL):
         notify(
             f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
             f"To use one, correct it or clear its {sources.COLUMN} cell."
         )
+    kept = [row for row, giver in enumerate(givers) if giver in (Giver.PERSON, Giver.NOBODY)]
     own = table.take(kept)
     labels: Sequence[Any]
     if task == "classify":
@@ -116,7 +137,7 @@ def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[s
     elif task == "regress":
         labels = numbers(own, label[0])
     else:
-        labels = [target or None for target in texts(own, [own.find(label[0], "--label")])]
+        labels = [clean(cell) or None for cell in label_cells(own, label[0])]
     by_row = dict(zip(kept, labels, strict=True))
     return [by_row.get(index) for index in range(len(table))]
 
@@ -151,6 +172,18 @@ def _report_conflicts(rows: list[tuple[Text, Any, str]]) -> None:
         notify(
             f"Found {count(len(conflicts), 'text')} under different labels, and kept every row: "
             f"{listing(conflicts.values(), 3)}."
+        )
+
+
+def _report_equal_numbers(classes: Iterable[str]) -> None:
+    by_value = defaultdict(list)
+    for name in classes:
+        if re.fullmatch(r"[+-]?\d+(\.\d+)?", name):
+            by_value[Decimal(name)].append(quote(name))
+    if equal := [" and ".join(names) for names in by_value.values() if len(names) > 1]:
+        notify(
+            f"Kept {listing(equal)} as different labels. If a spreadsheet dropped the zeros, "
+            "format the column as text and type them again."
         )
 
 

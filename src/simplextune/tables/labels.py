@@ -11,8 +11,8 @@ from simplextune.tables.cells import (
     clean,
     count,
     fold,
-    is_blank,
     is_error,
+    is_void,
     listing,
     quote,
     spell,
@@ -22,9 +22,18 @@ from simplextune.tables.table import Table
 
 NO_LABEL = "none"
 
+_BARS, _COMMAS = r"[|;\n]", r"[,\n]"
 _NONE = {NO_LABEL, "(none)"}
 _YES = {"1", "true", "yes", "y", "x", "✓"}
 _NO = {"0", "false", "no", "n"}
+
+
+def label_cells(table: Table, column: str) -> list[Cell]:
+    """The column's cells, with None for each that says nothing."""
+    cells = table.column(table.find(column, "--label"))
+    if errors := [index for index, cell in enumerate(cells) if is_error(cell)]:
+        notify(f"{table.where(*errors)}: {quote(cells[errors[0]])} is taken as not labelled.")
+    return [None if is_void(cell) else cell for cell in cells]
 
 
 def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[str | None]:
@@ -32,7 +41,7 @@ def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[s
 
     Spellings that differ in case or spacing become one: that in `known`, else the commonest.
     """
-    typed = _typed(table, column)
+    typed = [None if cell is None else _as_label(cell) for cell in label_cells(table, column)]
     spelling = _one_spelling(table, [label for label in typed if label is not None], known)
     return [None if label is None else spelling[label] for label in typed]
 
@@ -47,9 +56,9 @@ def label_sets(
     if len(columns) > 1:
         typed = _marked(table, columns)
     else:
-        cells = table.column(table.find(columns[0], "--label"))
+        cells = label_cells(table, columns[0])
         # A comma may be part of a label, so it separates only where nothing else does.
-        separator = r"[|;\n]" if any(re.search(r"[|;]", spell(c)) for c in cells) else r"[,\n]"
+        separator = _BARS if any(re.search(r"[|;]", spell(c)) for c in cells) else _COMMAS
         typed = _settle_commas([_split(cell, separator) for cell in cells], cells, known)
     spelling = _one_spelling(table, [label for row in typed for label in row or ()], known)
     return [
@@ -75,6 +84,17 @@ def is_marked(cell: Cell) -> bool:
 def holds_marks(cells: Iterable[Cell]) -> bool:
     """Whether these filled cells could be those of a 0/1 column."""
     return set(map(label_key, cells)) <= _YES | _NO
+
+
+def lists_labels(cell: Cell, labels: Sequence[str]) -> bool:
+    """Whether the cell can be read as just these labels."""
+    readings = (_split(cell, separator) or () for separator in (_BARS, _COMMAS, r"[|;,\n]"))
+    return any(set(map(label_key, each)) == set(map(label_key, labels)) for each in readings)
+
+
+def names_class(cell: Cell, keys: set[str]) -> bool:
+    """Whether the cell is, or lists, one of the classes that have these `label_key`s."""
+    return not keys.isdisjoint(map(label_key, [cell, *(_split(cell, r"[|;,\n]") or ())]))
 
 
 def join_labels(labels: Sequence[str]) -> str:
@@ -121,16 +141,6 @@ def _holds_several(label: str, labels: Counter[str]) -> bool:
     parts = [part.strip() for part in label.split(",")]
     listed = len(parts) > 1 and any(part in labels for part in parts)
     return listed or bool(re.search(r"\w\s*[|;]\s*\w|^\[['\"].*\]$", label))
-
-
-def _typed(table: Table, column: str) -> list[str | None]:
-    cells = table.column(table.find(column, "--label"))
-    typed = [_as_label(cell) if clean(cell) else None for cell in cells]
-    if errors := [i for i, label in enumerate(typed) if is_error(label)]:
-        notify(f"{table.where(*errors)}: {quote(typed[errors[0]])} is taken as not labelled.")
-        for index in errors:
-            typed[index] = None
-    return typed
 
 
 def _as_label(cell: Cell) -> str:
@@ -200,8 +210,8 @@ def _marked(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
     """A row of blanks is not labelled. Beside any mark, a blank is a 0."""
     rows: list[list[str] | None] = [None] * len(table)
     for name in columns:
-        for index, cell in enumerate(table.column(table.find(name, "--label"))):
-            if is_blank(cell):
+        for index, cell in enumerate(label_cells(table, name)):
+            if cell is None:
                 continue
             mark = label_key(cell)
             if mark not in _YES and mark not in _NO:

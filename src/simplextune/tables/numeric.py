@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.cells import Cell, clean, is_blank, is_error, quote
+from simplextune.tables.cells import Cell, clean, is_blank, is_void, quote
 from simplextune.tables.table import Table
 
 _MISSING = {"na", "n/a", "nan", "null", "none", "-"}
@@ -27,7 +27,7 @@ class _Readings:
 
 def looks_numeric(column: list[Cell]) -> bool:
     """Whether the column holds quantities rather than classes. Whole numbers are classes."""
-    cells = [cell for cell in column if not _is_missing(cell)]
+    cells = [cell for cell in column if not is_missing(cell)]
     readings = [values for cell in cells if (values := _read(cell).values)]
     fractional = any(not value.is_integer() for values in readings for value in values.values())
     # A few cells that are not numbers are slips, for `numbers` to point at.
@@ -38,7 +38,7 @@ def numbers(table: Table, column: str) -> list[float | None]:
     """Each row's number, or None if it has none. The whole column settles the decimal mark."""
     column = table.find(column, "--label")
     cells = table.column(column)
-    readings = {i: _read(cell) for i, cell in enumerate(cells) if not _is_missing(cell)}
+    readings = {i: _read(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
 
     def cite(index: int) -> str:
         return f"{quote(cells[index])} ({table.where(index)})"
@@ -78,8 +78,14 @@ def numbers(table: Table, column: str) -> list[float | None]:
     return [readings[i].values[mark] if i in readings else None for i in range(len(cells))]
 
 
-def _is_missing(cell: Cell) -> bool:
-    return is_blank(cell) or is_error(cell) or clean(cell).casefold() in _MISSING
+def is_missing(cell: Cell) -> bool:
+    """Whether a cell of a column of numbers says that its row has none."""
+    return is_void(cell) or clean(cell).casefold() in _MISSING
+
+
+def could_be(cell: Cell, number: float) -> bool:
+    """Whether the cell is this number, under either decimal mark."""
+    return number in _read(cell).values.values()
 
 
 def _read(cell: Cell) -> _Readings:

@@ -1,15 +1,24 @@
 """Whose label a row holds: a person's, or one that a model filled in."""
 
-import re
 from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any
 
-from simplextune.tables.cells import Cell, fold, is_blank
-from simplextune.tables.labels import is_marked, label_key
+from simplextune.tables.cells import Cell, fold, is_blank, is_void
+from simplextune.tables.labels import is_marked, label_key, lists_labels
 from simplextune.tables.names import name_key
+from simplextune.tables.numeric import could_be, is_missing
 from simplextune.tables.table import Table
 
 COLUMN = "label_source"
 MODEL, USER = "model", "user"
+
+
+class Giver(Enum):
+    NOBODY = auto()
+    PERSON = auto()
+    MODEL = auto()
+    UNKNOWN = auto()  # The source says "model", and there is no record to show a correction.
 
 
 def column_in(table: Table) -> str:
@@ -17,49 +26,53 @@ def column_in(table: Table) -> str:
     return next(iter(table.matching(COLUMN)), COLUMN)
 
 
+def record_in(table: Table, label: Sequence[str]) -> str:
+    """The name of the column in which `--fill` records the labels that it wrote."""
+    name = f"{label[0] if len(label) == 1 else 'labels'}_as_filled"
+    return next(iter(table.matching(name)), name)
+
+
 def says_model(source: Cell) -> bool:
     return fold(source) == MODEL
 
 
-def labelled_by_person(table: Table, label: Sequence[str]) -> list[bool]:
-    rows = zip(_label_cells(table, label), filled_by_model(table, label), strict=True)
-    return [not by_model and not all(map(is_blank, cells)) for cells, by_model in rows]
+def givers(table: Table, label: Sequence[str], task: str) -> list[Giver]:
+    """Who gave each row its label.
 
-
-def filled_by_model(table: Table, label: Sequence[str]) -> list[bool]:
-    """Whether each row holds a model's label that nobody has changed.
-
-    People correct a label and leave its source alone. Such a label differs from the prediction
-    beside it. Of several columns of predictions, the one that filled the labels agrees with most.
+    People correct a label and leave its source alone. Such a label differs from its record.
     """
-    if not table.matching(COLUMN):
-        return [False] * len(table)
-    claimed = list(map(says_model, table.column(column_in(table))))
-    cells = _label_cells(table, label)
-    unchanged = [
-        [
-            by_model and _unchanged(row, prediction, label)
-            for by_model, row, prediction in zip(claimed, cells, table.column(name), strict=True)
-        ]
-        for name in reversed(table.columns)
-        if re.fullmatch(r"prediction\d*", name_key(name)) and name not in label
+    is_empty = is_missing if task == "regress" else is_void
+
+    def giver(source: Cell, record: Cell, *cells: Cell) -> Giver:
+        if all(map(is_empty, cells)):
+            return Giver.NOBODY
+        if not says_model(source):
+            return Giver.PERSON
+        if is_blank(record):
+            return Giver.UNKNOWN
+        written = str(record).split("|") if len(label) > 1 else record
+        return Giver.MODEL if holds(cells, written, label) else Giver.PERSON
+
+    beside = [
+        table.column(name) if name in table.columns else [None] * len(table)
+        for name in (column_in(table), record_in(table, label))
     ]
-    return max(unchanged, key=sum, default=claimed)
+    labels = [table.column(table.find(name, "--label")) for name in label]
+    return list(map(giver, *beside, *labels))
+
+
+def holds(cells: Sequence[Cell], value: Any, label: Sequence[str]) -> bool:
+    """Whether a row's label cells say this class, list of labels, number or text."""
+    if len(label) > 1:
+        return list(map(is_marked, cells)) == marks(value, label)
+    if isinstance(value, list):
+        return lists_labels(cells[0], value)
+    if isinstance(value, float) and could_be(cells[0], value):
+        return True
+    return label_key(cells[0]) == label_key(value)
 
 
 def marks(labels: Sequence[str], columns: Sequence[str]) -> list[int]:
     """The 0/1 cell of each column for a row with these labels."""
     keys = set(map(name_key, labels))
     return [int(name_key(column) in keys) for column in columns]
-
-
-def _label_cells(table: Table, label: Sequence[str]) -> list[tuple[Cell, ...]]:
-    return list(zip(*(table.column(table.find(name, "--label")) for name in label), strict=True))
-
-
-def _unchanged(cells: Sequence[Cell], prediction: Cell, label: Sequence[str]) -> bool:
-    if is_blank(prediction):
-        return True  # There is nothing to compare with, so the source has the last word.
-    if len(label) == 1:
-        return label_key(cells[0]) == label_key(prediction)
-    return list(map(is_marked, cells)) == marks(str(prediction).split("|"), label)

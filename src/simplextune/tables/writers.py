@@ -8,7 +8,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -102,7 +102,7 @@ def to_json(path: Path, lines: bool) -> Iterator[Add]:
 
 
 @contextmanager
-def to_workbook(path: Path) -> Iterator[Add]:
+def to_workbook(path: Path, as_text: Collection[str]) -> Iterator[Add]:
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Sheet1")
     written = 0
@@ -113,17 +113,23 @@ def to_workbook(path: Path) -> Iterator[Add]:
             sheet.title = table.origin.sheet or sheet.title
             sheet.freeze_panes = "A2"
             # A date in too narrow a column shows as ####.
-            for number, cells in enumerate(zip(table.header, *table.rows[:100], strict=True), 1):
-                width = min(max(len(spell(cell)) for cell in cells) + 3, 60)
+            for number, top in enumerate(zip(table.header, *table.rows[:100], strict=True), 1):
+                width = min(max(len(spell(cell)) for cell in top) + 3, 60)
                 sheet.column_dimensions[get_column_letter(number)].width = max(width, 12)
             sheet.append([_sheet_cell(sheet, name, table.name) for name in table.header])
             written = 1
         written += len(table)
         if written > SHEET_ROWS:
             raise OutputError(f"An xlsx sheet holds {SHEET_ROWS:,} rows. Write to a .csv file.")
+        positions = [position for position, name in enumerate(table.columns) if name in as_text]
         for index, row in enumerate(table.rows):
             where = table.where(index)
-            sheet.append([_sheet_cell(sheet, cell, where) for cell in row])
+            cells = [_sheet_cell(sheet, cell, where) for cell in row]
+            for position in positions:
+                if row[position] is None or isinstance(row[position], str):
+                    cells[position] = cells[position] or WriteOnlyCell(sheet)
+                    cells[position].number_format = "@"
+            sheet.append(cells)
 
     try:
         yield add

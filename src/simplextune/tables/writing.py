@@ -1,7 +1,7 @@
 """From tables to a file or a stream, whole or in chunks."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -34,16 +34,19 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool =
 
 
 @contextmanager
-def table_writer(target: StrPath | TextIO, *, verbatim: bool = False) -> Iterator[writers.Add]:
+def table_writer(
+    target: StrPath | TextIO, *, verbatim: bool = False, as_text: Collection[str] = ()
+) -> Iterator[writers.Add]:
     """Yield a function that appends a table's rows. Every table has the same columns.
 
     A path gets the format of its extension, and appears only if the block succeeds. A stream gets
-    CSV. With `verbatim`, no apostrophe guards the CSV cells that look like formulas.
+    CSV. With `verbatim`, no apostrophe guards the CSV cells that look like formulas. In xlsx
+    the columns `as_text` are formatted as text, so that a 01 typed there does not become 1.
     """
     if isinstance(target, str | os.PathLike):
         check_output(target, force=True)
         suffix = Path(target).suffix.lower()
-        with atomic_file(target) as draft, _writer(draft, suffix, verbatim) as add:
+        with atomic_file(target) as draft, _writer(draft, suffix, verbatim, as_text) as add:
             yield add
     else:
         with writers.to_stream(target, verbatim) as add:
@@ -56,11 +59,13 @@ def write_table(table: Table, target: StrPath | TextIO, *, verbatim: bool = Fals
         add(table)
 
 
-def _writer(path: Path, suffix: str, verbatim: bool) -> AbstractContextManager[writers.Add]:
+def _writer(
+    path: Path, suffix: str, verbatim: bool, as_text: Collection[str]
+) -> AbstractContextManager[writers.Add]:
     if suffix in (".csv", ".tsv"):
         return writers.to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
     if suffix == ".xlsx":
-        return writers.to_workbook(path)
+        return writers.to_workbook(path, as_text)
     if suffix == ".parquet":
         return writers.to_parquet(path)
     return writers.to_json(path, lines=suffix != ".json")
