@@ -11,6 +11,7 @@ from simplextune.adapters.also_trained import AlsoTrained, moved_like, parameter
 from simplextune.adapters.base import Part, Update, delivered_state
 from simplextune.adapters.full import Full
 from simplextune.adapters.saved import Description
+from simplextune.adapters.watching import BypassWatch
 from simplextune.backbones.scope import Scope
 from simplextune.errors import InputError
 from simplextune.simplex import centroid
@@ -51,6 +52,7 @@ class Fitting:
             self._move(part)  # memory runs out now, if at all, and not halfway through `install`
         self.also_trained = AlsoTrained(model, names, description.untied)
         self.unmerged: list[tuple[Update, nn.Parameter]] = []  # each host's former parameter
+        self._watch = BypassWatch()
         if tensors is not None:
             saved = self.also_trained
             if more:
@@ -65,13 +67,20 @@ class Fitting:
     def install(self) -> None:
         self.also_trained.swap()
         for part in self.parts:
-            self._move(part).connect(self.model)
+            self._connect(part)
+        self._report = self.model.register_forward_hook(self._watch.report)
 
     def uninstall(self) -> None:
+        self._report.remove()
         self.unmerge()
         for part in reversed(self.parts):
             part.disconnect(self.model)
         self.also_trained.swap()
+
+    def _connect(self, part: Part) -> None:
+        self._move(part).connect(self.model)
+        if isinstance(part, Update):
+            self._watch.follow(self.model, part)
 
     def _move(self, part: Part) -> Part:
         return part.to(next(self.model.get_submodule(part.path).parameters()).device)
@@ -93,7 +102,7 @@ class Fitting:
             host = self.model.get_submodule(part.path)
             setattr(host, part.parameter, moved_like(old, host.get_parameter(part.parameter)))
         for part, _ in self.unmerged:
-            self._move(part).connect(self.model)
+            self._connect(part)
         self.unmerged = []
 
     def _vertices(self) -> dict[str, Tensor]:

@@ -1,13 +1,16 @@
 """What an adapter must learn from the calls to a model whose training loop is not ours."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from simplextune.adapters.base import Part
 from simplextune.backbones.families import FAMILIES, type_of
 from simplextune.backbones.scope import Scope
+from simplextune.errors import notify
 
 
 class WatchingScope(Scope):
@@ -44,6 +47,49 @@ class WatchingScope(Scope):
         else:
             self.batch_size = self._batch_size_at.get(states.shape[:1])
         return super().weights_like(states, *args, **kwargs)
+
+
+class BypassWatch:
+    """Tells of adapted layers that a training pass leaves uncalled while it calls their parents.
+
+    Such a parent most likely reads the layer's weights itself, which only running it shows. An idle
+    expert or a dropped block is skipped along with the parents of its layers, and gets no notice.
+    """
+
+    def __init__(self) -> None:
+        self._due: dict[str, None] = {}  # hosts whose parents have run, in order
+        self._settled: set[str] = set()  # hosts that have run, or have had their notice
+
+    def follow(self, model: nn.Module, part: Part) -> None:
+        """Watch a part's host for as long as the part is connected."""
+        host, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
+        if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # these choose among children
+            part.hooks.append(host.register_forward_pre_hook(partial(self._host_runs, part.path)))
+            part.hooks.append(parent.register_forward_pre_hook(partial(self._expect, part.path)))
+
+    # A compiled pass is not watched, since each change of this state would compile it again.
+
+    def _host_runs(self, path: str, *_: Any) -> None:
+        if not torch.compiler.is_compiling():
+            self._settled.add(path)
+
+    def _expect(self, path: str, parent: nn.Module, _: tuple) -> None:
+        if parent.training and not torch.compiler.is_compiling():
+            self._due[path] = None
+
+    def report(self, *_: Any) -> None:
+        """The model's forward hook. Each layer is told of once."""
+        if torch.compiler.is_compiling():
+            return
+        if idle := [path for path in self._due if path not in self._settled]:
+            self._settled.update(idle)
+            more = f" and {len(idle) - 3} more" if len(idle) > 3 else ""
+            notify(
+                f"A training pass ran the parent of {', '.join(idle[:3])}{more}, but never called "
+                "the layer, so the adapter there did nothing. If the parent reads the layer's "
+                "weights itself, the adapter will not learn there, and merge() may change the "
+                "outputs. Name other layers as targets, or put these in also_train."
+            )
 
 
 def _reach_checkpoints(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict]:
