@@ -86,3 +86,30 @@ def tiny_vit():
     )
     torch.manual_seed(0)
     return transformers.ViTForImageClassification(config).eval()
+
+
+def trainer_in(folder, seed=0, compute_metrics=None, **arguments):
+    torch.manual_seed(seed)
+    model, tokenizer = tiny.model("bert", CLASSIFIER, num_labels=3), tiny.tokenizer("bert")
+    attach(model, KINDS["both"], 3, ["classifier"])
+    rows = [
+        {**tokenizer(text), "labels": list(tiny.TOPICS).index(label)}
+        for text, label in zip(*tiny.task(24), strict=True)
+    ]
+    arguments = transformers.TrainingArguments(
+        folder,
+        num_train_epochs=3,
+        learning_rate=0.02,
+        save_strategy="epoch",
+        use_cpu=True,
+        disable_tqdm=True,
+        **arguments,
+    )
+    return transformers.Trainer(
+        model,
+        arguments,
+        train_dataset=rows,
+        eval_dataset=rows,
+        processing_class=tokenizer,
+        compute_metrics=compute_metrics,
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import tiny
 import torch
-from adapters.common import CLASSIFIER, KINDS, batch, gradients, loss_of, run, trained
+from adapters.common import CLASSIFIER, KINDS, batch, gradients, loss_of, run, trained, trainer_in
 from safetensors.torch import save_file
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
@@ -46,6 +46,9 @@ def main(folder):
         gradient()
         optimizer.step()
     results["output"] = run(model.eval(), batch("bert")).detach()
+    trainer = trainer_in(folder / "trainer", seed=rank, ddp_backend="gloo")
+    trainer.train()
+    results["trainer_output"] = run(trainer.model.eval(), batch("bert")).detach()
     save_file(results, folder / f"rank-{rank}.safetensors")
     if rank == 0:
         adapter.save(folder / "adapter")

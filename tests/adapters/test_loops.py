@@ -18,39 +18,13 @@ from adapters.common import (
     run,
     tiny_vit,
     trained,
+    trainer_in,
 )
 from adapters.ddp_worker import torchrun
 from safetensors.torch import load_file
 from torch.utils.checkpoint import checkpoint
 
-from simplextune import LoRA, SimplextuneError, attach
-
-
-def trainer_in(folder, seed=0, compute_metrics=None, **arguments):
-    torch.manual_seed(seed)
-    model, tokenizer = tiny.model("bert", CLASSIFIER, num_labels=3), tiny.tokenizer("bert")
-    attach(model, KINDS["both"], 3, ["classifier"])
-    rows = [
-        {**tokenizer(text), "labels": list(tiny.TOPICS).index(label)}
-        for text, label in zip(*tiny.task(24), strict=True)
-    ]
-    arguments = transformers.TrainingArguments(
-        folder,
-        num_train_epochs=3,
-        learning_rate=0.02,
-        save_strategy="epoch",
-        use_cpu=True,
-        disable_tqdm=True,
-        **arguments,
-    )
-    return transformers.Trainer(
-        model,
-        arguments,
-        train_dataset=rows,
-        eval_dataset=rows,
-        processing_class=tokenizer,
-        compute_metrics=compute_metrics,
-    )
+from simplextune import LoRA, Prefix, SimplextuneError, attach
 
 
 def test_trainer_writes_the_adapter_alone_and_resumes_exactly(tmp_path, caplog, monkeypatch):
@@ -142,6 +116,24 @@ def test_checkpointing_a_vision_model_over_batches_of_two_sizes(reentrant):
     close(gradients_after(model, two_batches), expected, 1e-6)
 
 
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("hidden_size", [8, None])
+def test_a_pass_without_gradients_may_come_before_a_checkpointed_backward(hidden_size, training):
+    model, inputs = tiny.model("bert"), batch("bert")
+    trained(model.train(), Prefix(3, hidden_size=hidden_size), 3)
+
+    def step():
+        loss = loss_of(run(model, inputs))
+        with torch.no_grad():
+            run(model.train(training), batch("bert", lengths=[4, 6]))
+        model.train()
+        return loss
+
+    expected = gradients_after(model, step)
+    model.activation_checkpointing_enable({"use_reentrant": False})
+    close(gradients_after(model, step), expected, 1e-6)
+
+
 def test_a_whole_model_inside_a_checkpoint():
     model, inputs = tiny.model("bert"), batch("bert")
     trained(model.train(), KINDS["both"], 3)
@@ -185,3 +177,9 @@ def test_two_processes_under_torchrun_train_one_adapter(tmp_path):
     close(first["output"], second["output"], 1e-6)
     model = attach(tiny.model("bert", CLASSIFIER), tmp_path / "adapter").model
     close(run(model, batch("bert")), first["output"])
+
+    close(first["trainer_output"], second["trainer_output"], 1e-6)
+    model = tiny.model("bert", CLASSIFIER, num_labels=3)
+    attach(model, tmp_path / "trainer" / "checkpoint-6")  # 24 rows are 2 steps an epoch, not 3
+    close(run(model, batch("bert")), first["trainer_output"])
+    assert model.get_parameter("bert.encoder.layer.0.attention.self.query.lora.up").any()

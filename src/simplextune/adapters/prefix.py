@@ -114,6 +114,7 @@ class PrefixVertices(Part):
             self.mlps = PrefixMLPs(n_vertices, settings.length, sizes, generator)
         self._routing: Routing | None = None
         self._computed: tuple[Tensor, ...] = ()
+        self._with_gradients: tuple[Tensor, ...] = ()  # those of the last pass that had them on
         self._reusable = False
         self._versions: list[int] = []
         self._in_graph = False
@@ -135,9 +136,11 @@ class PrefixVertices(Part):
             raise InputError(
                 "A prefix cannot be trained with reentrant checkpointing. Set use_reentrant=False."
             )
+        # Checkpointing runs a layer again, perhaps after the model has made a pass with no graph.
+        computed = (torch.is_grad_enabled() and self._with_gradients) or self._computed
         keys, values = (
             mix(self.scope.weights(rows, vertices, self.training), vertices)
-            for vertices in self._computed[2 * layer : 2 * layer + 2]
+            for vertices in computed[2 * layer : 2 * layer + 2]
         )
         return keys, values
 
@@ -152,6 +155,8 @@ class PrefixVertices(Part):
         reusable = self.mlps is not None and not (self.training or torch.is_grad_enabled())
         if not (reusable and self._reusable and versions == self._versions):
             self._computed = self.outputs().contiguous().flatten(1, 2).unbind(1)
+        if torch.is_grad_enabled():
+            self._with_gradients = self._computed
         self._reusable, self._versions = reusable, versions
         self._in_graph = torch.is_grad_enabled() and self._computed[0].requires_grad
 
@@ -182,7 +187,8 @@ class PrefixVertices(Part):
                 site_of(module).prefix = None
         if self._routing is not None:
             self._routing.undo()
-        self._routing, self._computed, self._reusable = None, (), False
+        self._routing, self._reusable = None, False
+        self._computed = self._with_gradients = ()
         super().disconnect(model)
 
     # Whatever may change the parameters makes the computed vertices stale.
@@ -200,4 +206,4 @@ class PrefixVertices(Part):
         super()._load_from_state_dict(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_computed": (), "_reusable": False}
+        return {**vars(self), "_computed": (), "_with_gradients": (), "_reusable": False}
