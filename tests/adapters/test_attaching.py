@@ -216,6 +216,8 @@ def test_a_folder_that_does_not_fit_raises_and_changes_nothing(damage, message, 
         (["lora", 2.5], "n_vertices=2.5"),
         (["lora", 1, ["head"]], '"head".*classifier'),
         (["lora", 1, [nn.Identity()]], "takes names"),
+        (["lora", 1, nn.Identity()], "takes names"),
+        (["lora", 1, 0], "takes names"),
     ],
 )
 def test_a_bad_argument_raises_and_changes_nothing(arguments, message):
@@ -224,6 +226,10 @@ def test_a_bad_argument_raises_and_changes_nothing(arguments, message):
     with pytest.raises(ValueError, match=message):
         attach(model, *arguments)
     assert snapshot(model) == before
+
+
+def test_also_train_may_be_none():
+    assert attach(tiny.model("bert"), LoRA(2), also_train=None).n_trained_parameters == 4 * 2 * 64
 
 
 def test_a_name_that_the_model_uses_is_not_taken_over():

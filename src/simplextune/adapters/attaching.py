@@ -1,6 +1,6 @@
 """`attach`: adapters in someone's own model, for their own training loop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -27,7 +27,7 @@ def attach(
     model: nn.Module,
     adapter: AdapterChoice | StrPath,
     n_vertices: int = 1,
-    also_train: str | Sequence[str] = (),
+    also_train: str | Sequence[str] | None = (),
 ) -> "AttachedAdapter":
     """Put an adapter into a model, in place, and freeze the rest of it.
 
@@ -42,7 +42,7 @@ def attach(
         New adapters, a name such as "lora+prefix", or the folder of a saved one, ours or PEFT's.
     n_vertices : int
         1 is ordinary tuning. A saved adapter brings its own number.
-    also_train : str or list of str
+    also_train : str or list of str, optional
         Modules or parameters, by the ends of their paths, that are trained in full and saved with
         the adapter: a new head, or an embedding table with new tokens.
 
@@ -57,7 +57,8 @@ def attach(
         raise InputError("This model has an adapter already. Call its switch or remove method.")
     if not isinstance(n_vertices, Integral) or n_vertices < 1:
         raise InputError(f"n_vertices={n_vertices!r} is not allowed. Give a whole number from 1.")
-    names = [also_train] if isinstance(also_train, str) else list(also_train)
+    given = () if also_train is None else also_train
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     if not all(isinstance(name, str) for name in names):
         raise InputError('also_train takes names, such as ["classifier"].')
 
