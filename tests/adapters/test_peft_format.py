@@ -154,6 +154,25 @@ def test_pefts_prefix_on_t5_is_refused(tmp_path):
         attach(tiny.model("t5"), tmp_path)
 
 
+@pytest.mark.parametrize("full_layers", [0, 1, 2])
+def test_pefts_prefix_is_refused_where_a_window_slides(full_layers, tmp_path):
+    window = {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": full_layers}
+    theirs = saved_by_peft(tiny.model("qwen2", **window), prefix(task_type="CAUSAL_LM"), tmp_path)
+    model, inputs = tiny.model("qwen2", **window), batch("qwen2")
+    if full_layers == 2:
+        close(run(attach(model, tmp_path).model, inputs), run(theirs, inputs))
+    else:
+        with pytest.raises(SimplextuneError, match="sliding_window=6"):
+            attach(model, tmp_path)
+
+
+def test_pefts_prefix_is_refused_on_a_mistral_with_a_window(tmp_path):
+    config = transformers.MistralConfig(**tiny.CONFIGS["llama"], sliding_window=6)
+    saved_by_peft(transformers.MistralForCausalLM(config), prefix(task_type="CAUSAL_LM"), tmp_path)
+    with pytest.raises(SimplextuneError, match="sliding_window=6"):
+        attach(transformers.MistralForCausalLM(config), tmp_path)
+
+
 @pytest.mark.parametrize("lost", ["classifier.weight", "1.attention.self.query", "lora_B"])
 def test_a_missing_tensor_raises(lost, tmp_path):
     saved_by_peft(tiny.model("bert", CLASSIFIER), lora(task_type="SEQ_CLS"), tmp_path)

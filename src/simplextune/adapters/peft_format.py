@@ -56,6 +56,18 @@ def prefix_from_peft(embeddings: Tensor, heads: int, size: int) -> Tensor:
     return embeddings.unflatten(1, (-1, 2, heads, size)).permute(1, 2, 3, 0, 4)
 
 
+def window_conflict(model: Any) -> str | None:
+    """Why PEFT's prefix is not ours on this model, if a layer of it has a sliding window."""
+    window = getattr(model.config, "sliding_window", None)
+    layer_types = getattr(model.config, "layer_types", None) or ["sliding_attention"]
+    if window is None or "sliding_attention" not in layer_types:
+        return None
+    return (
+        f"This model has sliding_window={window}. PEFT's prefix slides out of that window, and "
+        "simplextune's stays in view of every token."
+    )
+
+
 def is_peft_folder(path: StrPath) -> bool:
     return Path(path, CONFIG).expanduser().is_file()
 
@@ -158,6 +170,8 @@ def _take_prefix(
             f"PEFT's prefix on a {type_of(model)} model is not one that simplextune implements. "
             f"It reads those of: {', '.join(PREFIX_MODEL_TYPES)}."
         )
+    if reason := window_conflict(model):
+        raise SavedModelError(f"{reason} Load this adapter with PEFT.")
     embeddings, (heads, size) = saved.pop(PREFIX_KEY), key_shape(model)
     if config["num_attention_heads"] != heads or embeddings.shape[-1] % (2 * heads * size):
         raise SavedModelError(
