@@ -56,7 +56,7 @@ def export(
         if source.checkpoint.is_local:
             check_apart(target, Path(source.checkpoint.id), "the model's backbone")
         with atomic_folder(target) as folder:
-            lines = write(source, folder)
+            lines = [*write(source, folder), *source.notes]
             size = finish(folder, to, source)
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]
 

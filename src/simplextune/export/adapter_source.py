@@ -8,6 +8,7 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from simplextune import storage
+from simplextune.adapters.also_trained import parameters_named
 from simplextune.adapters.attaching import attach
 from simplextune.adapters.fitting import Fitting
 from simplextune.adapters.saved import read_adapter
@@ -29,6 +30,7 @@ class AdapterSource(Source):
         self.path = path
         description, self.whole = read_adapter(path)
         self.kinds = {adapter.kind for adapter in description.adapters}
+        self._untied, self._grew = description.untied, False
         origin, bundled = description.backbone, path / storage.BUNDLED_BACKBONE
         self.origin = (origin.id, origin.revision)
         self.model_class = getattr(transformers, origin.model_class or "_", None)
@@ -49,18 +51,17 @@ class AdapterSource(Source):
             self.tokenizer = _tokenizer(
                 Checkpoint(str(path), "sha256:") if has_tokenizer else self.checkpoint
             )
-            self._options = self._options_from_shapes()
+            self._options, self.resized_to = self._sizes_from_shapes()
             model = self.stock()
+        except InputError:
+            raise
         except (OSError, ValueError) as error:
             raise BackboneError(
                 f'The backbone "{self.checkpoint.id}" cannot be loaded: {error}'
             ) from error
 
         handle = attach(model, path)
-        self.probes = [
-            self.probe(model, self.tokenizer, texts)
-            for texts in probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
-        ]
+        self.probes = self._ask(model)
         self.unit = max(float(probe.expected.abs().max()) for probe in self.probes)
         also_trained = handle.fitting.also_trained
         self.whole = {
@@ -68,29 +69,31 @@ class AdapterSource(Source):
             for first, tensor in also_trained.tensors().items()
             for name in also_trained.aliases[first]
         }
+        self.notes = self._notes_on_tokens(model, has_tokenizer)
         self.description, self.tensors = handle.fitting.delivered()
         handle.remove()
         self.parts = Fitting(model, Scope(), self.description, self.tensors).parts
         self.parts = [part.requires_grad_(False) for part in self.parts]
         self.point = centroid(description.n_vertices)
 
-    def _options_from_shapes(self) -> dict[str, Any]:
-        """The number of labels and of tokens, which the folder shows by its tensors alone."""
+    def _sizes_from_shapes(self) -> tuple[dict[str, Any], int | None]:
+        """The options for loading, and any new number of tokens. Only the tensors show them."""
         config = _pretrained(transformers.AutoConfig, self.checkpoint)
         options: dict[str, Any] = {}
         with torch.device("meta"):
             empty = self.model_class(config)
-        table = empty.get_input_embeddings().weight
-        for name, parameter in empty.named_parameters(remove_duplicate=False):
+        tokens, tables = None, (empty.get_input_embeddings(), empty.get_output_embeddings())
+        by_token = {id(x) for table in tables if table is not None for x in table.parameters()}
+        for name, parameter in parameters_named(empty).items():
             if name in self.whole and (rows := len(self.whole[name])) != len(parameter):
-                if parameter is table:
-                    options["vocab_size"] = rows
+                if id(parameter) in by_token:
+                    tokens = rows
                 elif "Classification" in self.model_class.__name__:
-                    options["num_labels"] = rows
+                    options |= {"num_labels": rows, "ignore_mismatched_sizes": True}
         # A causal classifier finds a text's end by this token.
         if self.classifies and config.pad_token_id is None:
             options["pad_token_id"] = padding_id(self.tokenizer)
-        return options | {"ignore_mismatched_sizes": True} if options else {}
+        return options, tokens
 
     @property
     def classifies(self) -> bool:
@@ -106,11 +109,61 @@ class AdapterSource(Source):
                 "it would be random. Name its module in also_train, and train again."
             )
 
-    def probe(self, model: Any, tokenizer: Any, texts: list[Any]) -> Probe:
-        """Ask a model that has the adapter in it."""
-        rows = [torch.tensor(ids[:LONGEST_FOR_LOGITS]) for ids in tokenizer(texts)["input_ids"]]
+    def resize(self, model: Any) -> None:
+        if self.resized_to is None:
+            return
+        before = {name: each.numel() for name, each in parameters_named(model).items()}
+        tokens = len(model.get_input_embeddings().weight)
+        # The default start costs a covariance of each table, whose new rows are all replaced.
+        model.resize_token_embeddings(self.resized_to, mean_resizing=False)
+        after = parameters_named(model)
+        known = {id(after[name]) for name in (after.keys() & self.whole) - {*self._untied}}
+        head = model.get_output_embeddings()
+        if head is not None and head.weight is model.get_input_embeddings().weight:
+            # A tied layer's bias grows by zeros, whatever the start.
+            known.add(id(getattr(head, "bias", None)))
+        for name, parameter in after.items():
+            grew = parameter.numel() > before.get(name, 0)
+            if grew and name not in self.whole and id(parameter) not in known:
+                raise InputError(
+                    f"The new tokens' rows of {name} are neither in {self.checkpoint.id} nor saved "
+                    "with the adapter, so they would be random. Name its module in also_train, and "
+                    "train again."
+                )
+        self._grew = self.resized_to > tokens
+
+    def _notes_on_tokens(self, model: Any, has_tokenizer: bool) -> list[str]:
+        notes, rows, known = [], len(model.get_input_embeddings().weight), len(self.tokenizer)
+        sizes = f"The embedding table has {rows} rows, and the tokenizer {known} tokens."
+        if self._grew and not has_tokenizer and known < rows:
+            notes.append(
+                f"{sizes} It is the backbone's. If you added tokens, run "
+                f'tokenizer.save_pretrained("{self.path}"), and export again.'
+            )
+        if has_tokenizer and known > rows:
+            notes.append(f"{sizes} New tokens' rows are saved only if also_train names the table.")
+        return notes
+
+    def _ask(self, model: Any) -> list[Probe]:
+        """The answers of a model that has the adapter in it."""
+        batches = probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
+        try:
+            probes = [self._probe(model, texts) for texts in batches]
+        # Each class fails in its own way on inputs that are not of its kind.
+        except Exception as error:
+            raise InputError(
+                f"An export is checked on batches of plain texts, and a {type(model).__name__} "
+                f"does not run on those ({error}). {_BY_HAND}"
+            ) from error
+        self.tokenizer("")  # it keeps the truncation of its last call, and would be saved with that
+        return probes
+
+    def _probe(self, model: Any, texts: list[Any]) -> Probe:
+        # The tokenizer's own cut keeps the end token, at which T5's classifier reads a text.
+        encoded = self.tokenizer(texts, truncation=True, max_length=LONGEST_FOR_LOGITS)
+        rows = [torch.tensor(ids) for ids in encoded["input_ids"]]
         padding = model.config.pad_token_id
-        padding = padding_id(tokenizer) if padding is None else padding
+        padding = padding_id(self.tokenizer) if padding is None else padding
         inputs = {
             "input_ids": pad_sequence(rows, batch_first=True, padding_value=padding),
             "attention_mask": pad_sequence([x.new_ones(len(x)) for x in rows], batch_first=True),

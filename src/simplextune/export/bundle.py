@@ -10,6 +10,8 @@ from simplextune.estimators.loading import load
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import EstimatorSource
 
+_ADVICE = "Copy its folder and its backbone as they are."
+
 
 def write(source: EstimatorSource | AdapterSource, folder: Path) -> list[str]:
     inside = folder / storage.BUNDLED_BACKBONE
@@ -22,7 +24,7 @@ def write(source: EstimatorSource | AdapterSource, folder: Path) -> list[str]:
     copy = load(folder, device="cpu")
     return [
         "It holds its backbone, and loads with no network.",
-        source.check(lambda probe: source.probe(copy, probe.texts).expected),
+        source.check(lambda probe: source.probe(copy, probe.texts).expected, _ADVICE),
     ]
 
 
@@ -34,5 +36,5 @@ def _write_adapter(source: AdapterSource, folder: Path, inside: Path) -> list[st
     model = attach(source.stock(inside), folder).model
     return [
         f"Load {source.model_class.__name__} from its folder {inside.name}, and attach the bundle.",
-        source.check(source.answers(model, folder)),
+        source.check(source.answers(model, folder), _ADVICE),
     ]

@@ -135,6 +135,8 @@ class _Files:
             raise InputError(f"PEFT cannot run LoRA and a prefix together. {_ELSEWHERE}")
         if family not in peft_format.PREFIX_MODEL_TYPES or self.task is None:
             raise InputError(f"PEFT runs no prefix on a {type(self.model).__name__}. {_ELSEWHERE}")
+        if reason := peft_format.window_conflict(self.model):
+            raise InputError(f"{reason} {_ELSEWHERE}")
         if not part.shift:
             raise InputError(
                 "PEFT starts a text's positions after the prefix, and this prefix was trained "
@@ -210,9 +212,11 @@ class _Files:
         """Add the tokenizer and the head, and check all that is in the folder."""
         source = self.source
         source.write_tokenizer(self.folder)
+        resize = f"Call resize_token_embeddings({source.resized_to}) on that model first."
         return [
             f"PEFT loads it onto {source.model_class.__name__}"
             + (f" from {source.origin[0]}." if source.origin[0] else "."),
+            *([resize] if source.resized_to else []),
             *source.write_head(self.folder),
             source.check(source.answers(self.read_back(), self.folder)),
         ]

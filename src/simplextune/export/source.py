@@ -1,6 +1,6 @@
 """What every format needs of a saved model: its parts, its stock backbone, and its answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,8 @@ class Source:
         The stock model's tensors that were trained in full, under each of their names.
     unit
         The size of the outputs, against which an error is measured.
+    notes
+        Lines for the summary, about what the folder does not hold and so no check can see.
     """
 
     path: Path
@@ -48,6 +50,8 @@ class Source:
     whole: dict[str, Tensor]
     probes: list[Probe]
     unit: float
+    notes: Sequence[str] = ()
+    resized_to: int | None = None  # the number of tokens, where that is not the checkpoint's
 
     @property
     def prefixes(self) -> list[PrefixVertices]:
@@ -66,10 +70,12 @@ class Source:
         model, report = _pretrained(
             self.model_class, checkpoint, dtype=torch.float32, output_loading_info=True, **options
         )
-        missing = set(report["missing_keys"])
+        missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
         if "pooler.dense.weight" in missing - self.whole.keys():
             model.pooler = None  # a random one must not pass for a trained one
         self.check_loaded(missing & model.state_dict().keys())
+        if folder is None:
+            self.resize(model)
         return model.requires_grad_(False).eval()
 
     def tuned(self) -> Any:
@@ -113,13 +119,13 @@ class Source:
             return torch.tensor([torch.inf])
         return torch.cat([(found - expected).abs().amax(dim=-1) for found, expected in pairs])
 
-    def check(self, answer: Callable[[Probe], Tensor]) -> str:
+    def check(self, answer: Callable[[Probe], Tensor], advice: str = "Export to bundle.") -> str:
         """Raise unless an export answers as the model does. Return a line of summary."""
         error = float(self.errors(answer).max())
         if not error <= TOLERANCE * self.unit:
             raise OutputError(
                 f"The export's outputs differ from the model's by {error:.2g}, so nothing was "
-                "written. This format cannot hold this model. Export to bundle."
+                f"written. This format cannot hold this model. {advice}"
             )
         count = sum(len(probe.texts) for probe in self.probes)
         return f"Checked on {count} texts: outputs are within {error:.1e} of the model's."
@@ -136,6 +142,9 @@ class Source:
 
     def check_loaded(self, missing: set[str]) -> None:
         """Raise if the checkpoint lacks weights that nothing else supplies."""
+
+    def resize(self, model: Any) -> None:
+        """Give the checkpoint's model the number of tokens that it was trained with."""
 
     def write_head(self, folder: Path) -> list[str]:
         """Save a head that is not part of the stock model. Return lines of summary."""
