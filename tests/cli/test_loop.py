@@ -165,3 +165,17 @@ def test_column_of_something_else_is_not_taken_for_the_labels(run, train, files,
     files.write("o.csv", [{"message": row["message"], "team": "red"} for row in rows])
     assert all(row["topic"] for row in run(f"predict {model} o.csv --fill").rows)
     assert "Give it the column names of t.csv" in train("t.csv o.csv -o m", 2).err
+
+
+def test_two_label_columns_of_one_file_keep_their_own_sources(run, train, files, model):
+    rows = files.tickets("t.csv", 24, labelled=12)
+    moods = [""] * 4 + ["glad", "cross"] * 7 + [""] * 6
+    files.write("t.csv", [row | {"mood": mood} for row, mood in zip(rows, moods, strict=True)])
+    train("t.csv --label mood -o moods")
+    run(f"predict {model} t.csv --fill -o first.csv")
+    run("predict moods first.csv --fill -o second.csv")
+    for name in (model, "moods"):
+        filled = run(f"predict {name} second.csv --fill").rows
+        assert [row["label_source"] for row in filled] == ["user"] * 12 + ["model"] * 12
+        expected = ["user" if mood else "model" for mood in moods]
+        assert [row["mood_label_source"] for row in filled] == expected

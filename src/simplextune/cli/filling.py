@@ -25,7 +25,7 @@ class Filler:
     def filled(self, table: Table, texts: list[Any], answers: list[Answer]) -> Table:
         """The table with its labels, each label's source, and a record of those filled in."""
         label = self.chosen.label
-        names = [*label, sources.column_in(table), sources.record_in(table, label)]
+        names = [*label, sources.column_in(table, label), sources.record_in(table, label)]
         table = table.with_blank_columns(names)
         rows = [list(row) for row in zip(*map(table.column, names), strict=True)]
         for index, giver in enumerate(sources.givers(table, label, self.task)):
@@ -55,10 +55,11 @@ class Filler:
         say(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
         if tally["unknown"]:
             record = quote(sources.record_in(table, self.chosen.label))
+            source = sources.column_in(table, self.chosen.label)
             say(
                 f'Left {count(tally["unknown"], "label")} marked "model" unchanged: with nothing '
                 f"in {record}, a correction cannot be told from a model's label. Set "
-                f'{sources.COLUMN} to "user" where a label is yours, and clear the other labels '
+                f'{source} to "user" where a label is yours, and clear the other labels '
                 "to have them filled again."
             )
         if self._disputed:

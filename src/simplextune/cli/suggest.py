@@ -42,7 +42,7 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
         answers = answer(model, [open_texts[row] for row in rows])
 
     # A label that still said "model" beside it would be ignored in training.
-    beside = sources.column_in(table), sources.record_in(table, chosen.label)
+    beside = sources.column_in(table, chosen.label), sources.record_in(table, chosen.label)
     cleared = [*chosen.label, *(name for name in beside if name in table.columns)]
     picks = table.take(rows).with_columns({name: [None] * len(rows) for name in cleared})
     added = AddedColumns(picks, model._fitted, chosen.typed_classes, probabilities=False)

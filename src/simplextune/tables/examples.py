@@ -115,17 +115,17 @@ def labelled_examples(
 
 def _persons_labels(table: Table, label: Sequence[str], task: str, known: list[str]) -> list[Any]:
     """Each row's label, or None where it has none or a model filled it in."""
-    givers = sources.givers(table, label, task)
+    givers, source = sources.givers(table, label, task), sources.column_in(table, label)
     if unknown := givers.count(Giver.UNKNOWN):
         notify(
             f'Ignored the labels of {count(unknown, "row")} of {table.name} marked "model". With '
             f"nothing in {quote(sources.record_in(table, label))}, corrections among them cannot "
-            f'be told: set {sources.COLUMN} to "user" where a label is yours.'
+            f'be told: set {source} to "user" where a label is yours.'
         )
     if filled := givers.count(Giver.MODEL):
         notify(
             f"Ignored the labels of {count(filled, 'row')} of {table.name}: a model gave them. "
-            f"To use one, correct it or clear its {sources.COLUMN} cell."
+            f"To use one, correct it or clear its {source} cell."
         )
     kept = [row for row, giver in enumerate(givers) if giver in (Giver.PERSON, Giver.NOBODY)]
     own = table.take(kept)

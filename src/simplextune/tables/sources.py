@@ -12,6 +12,7 @@ from simplextune.tables.table import Table
 
 COLUMN = "label_source"
 MODEL, USER = "model", "user"
+_RECORD, _SEVERAL = "_as_filled", "labels"
 
 
 class Giver(Enum):
@@ -21,15 +22,27 @@ class Giver(Enum):
     UNKNOWN = auto()  # The source says "model", and there is no record to show a correction.
 
 
-def column_in(table: Table) -> str:
-    """The name of the column of sources, as the table spells it if it has one."""
-    return next(iter(table.matching(COLUMN)), COLUMN)
+def column_in(table: Table, label: Sequence[str]) -> str:
+    """The name of the column of these labels' sources, as the table spells it if it has one.
+
+    Labels that are filled after another column of the same file get sources of their own.
+    """
+    own = f"{_stem(label)}_{COLUMN}"
+    keys = set(map(name_key, table.columns))
+    filled = any(name_key(stem + _RECORD) in keys for stem in (*table.columns, _SEVERAL))
+    is_second = filled and record_in(table, label) not in table.columns
+    name = own if is_second or table.matching(own) else COLUMN
+    return next(iter(table.matching(name)), name)
 
 
 def record_in(table: Table, label: Sequence[str]) -> str:
     """The name of the column in which `--fill` records the labels that it wrote."""
-    name = f"{label[0] if len(label) == 1 else 'labels'}_as_filled"
+    name = _stem(label) + _RECORD
     return next(iter(table.matching(name)), name)
+
+
+def _stem(label: Sequence[str]) -> str:
+    return label[0] if len(label) == 1 else _SEVERAL
 
 
 def says_model(source: Cell) -> bool:
@@ -55,7 +68,7 @@ def givers(table: Table, label: Sequence[str], task: str) -> list[Giver]:
 
     beside = [
         table.column(name) if name in table.columns else [None] * len(table)
-        for name in (column_in(table), record_in(table, label))
+        for name in (column_in(table, label), record_in(table, label))
     ]
     labels = [table.column(table.find(name, "--label")) for name in label]
     return list(map(giver, *beside, *labels))
