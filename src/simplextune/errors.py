@@ -1,6 +1,7 @@
 """The errors that a user can mend, and the notices that a user should read."""
 
 import warnings
+from collections.abc import Iterable
 
 
 class SimplextuneError(Exception):
@@ -34,3 +35,10 @@ class SimplextuneWarning(UserWarning):
 def notify(message: str) -> None:
     """Give a notice. The command line prints it, and Python shows it as a warning."""
     warnings.warn(message, SimplextuneWarning, stacklevel=3)
+
+
+def listing(items: Iterable[object], most: int = 5) -> str:
+    """The first few items, for a message."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

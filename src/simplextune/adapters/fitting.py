@@ -13,7 +13,7 @@ from simplextune.adapters.full import Full
 from simplextune.adapters.saved import Description
 from simplextune.adapters.watching import BypassWatch
 from simplextune.backbones.scope import Scope
-from simplextune.errors import InputError
+from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid
 
 
@@ -138,8 +138,7 @@ class Fitting:
             if parameter.requires_grad and id(parameter) not in kept
         ]
         if left_out:
-            more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
             raise InputError(
-                f"Saving would leave out trainable parameters: {', '.join(left_out[:3])}{more}. "
+                f"Saving would leave out trainable parameters: {listing(left_out, 3)}. "
                 "Name them in also_train when you attach, or freeze them."
             )

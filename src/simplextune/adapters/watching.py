@@ -10,7 +10,7 @@ from torch.utils.hooks import RemovableHandle
 from simplextune.adapters.base import Part
 from simplextune.backbones.families import FAMILIES, type_of
 from simplextune.backbones.scope import Scope
-from simplextune.errors import notify
+from simplextune.errors import listing, notify
 
 
 class WatchingScope(Scope):
@@ -83,9 +83,8 @@ class BypassWatch:
             return
         if idle := [path for path in self._due if path not in self._settled]:
             self._settled.update(idle)
-            more = f" and {len(idle) - 3} more" if len(idle) > 3 else ""
             notify(
-                f"A training pass ran the parent of {', '.join(idle[:3])}{more}, but never called "
+                f"A training pass ran the parent of {listing(idle, 3)}, but never called "
                 "the layer, so the adapter there did nothing. If the parent reads the layer's "
                 "weights itself, the adapter will not learn there, and merge() may change the "
                 "outputs. Name other layers as targets, or put these in also_train."

@@ -9,9 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say
-from simplextune.errors import InputError, SavedModelError
+from simplextune.errors import InputError, SavedModelError, listing
 from simplextune.tables import Table, choose_columns, choose_text_columns, sources
-from simplextune.tables.cells import is_void, listing, quote
+from simplextune.tables.cells import is_void, quote
 from simplextune.tables.columns import joining_advice
 from simplextune.tables.labels import label_key, names_class
 from simplextune.tables.names import LABEL_NAMES, name_key
@@ -127,7 +127,7 @@ def to_label(
         _announce(table, "label", own, label)
         label = own
     if not label:  # The model came from Python.
-        label = table.matching("label")[:1] or ["label"]
+        label = [table.spelling("label")]
         _announce(table, "label", label)
     if len(label) > 1 and task != "multilabel":
         raise InputError(f"This model's task is {task}, which takes one --label column.")

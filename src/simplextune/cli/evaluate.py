@@ -7,10 +7,10 @@ from simplextune.cli import columns
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, show_json
 from simplextune.cli.wording import NO_REPORT
-from simplextune.errors import InputError
+from simplextune.errors import InputError, listing
 from simplextune.report.saving import check_report, save_report
 from simplextune.tables import Examples, labelled_examples, read_table
-from simplextune.tables.cells import listing, quote
+from simplextune.tables.cells import quote
 
 
 def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str | None) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 from simplextune.cli.answers import Answer, label_cell
 from simplextune.cli.columns import Columns
 from simplextune.cli.terminal import say
+from simplextune.errors import listing
 from simplextune.estimators.manifest import text_hash
 from simplextune.tables import Table, is_blank, sources
-from simplextune.tables.cells import Cell, count, listing, quote
+from simplextune.tables.cells import Cell, count, quote
 from simplextune.tables.sources import Giver
 
 

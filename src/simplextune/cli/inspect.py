@@ -12,8 +12,8 @@ from simplextune.cli.answers import classes_of, task_of
 from simplextune.cli.columns import remembered
 from simplextune.cli.terminal import show, show_json, show_table
 from simplextune.cli.wording import validation_line
+from simplextune.errors import listing
 from simplextune.estimators.loading import read_saved
-from simplextune.tables.cells import listing
 
 
 def run(path: str, as_json: bool) -> None:

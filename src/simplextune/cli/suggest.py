@@ -9,9 +9,9 @@ from simplextune.cli.columns import Columns
 from simplextune.cli.destination import Destination
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say
-from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.errors import InputError, SimplextuneWarning, listing
 from simplextune.tables import Table, model_inputs, read_table, sources
-from simplextune.tables.cells import count, listing, quote
+from simplextune.tables.cells import count, quote
 
 
 def run(model_path: str, path: str, reading: Reading, destination: Destination, most: int) -> None:

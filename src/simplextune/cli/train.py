@@ -10,7 +10,7 @@ from simplextune.cli.columns import Columns
 from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, show_table
 from simplextune.cli.wording import NO_REPORT, validation_line
-from simplextune.errors import InputError
+from simplextune.errors import InputError, listing
 from simplextune.files import check_writable
 from simplextune.report.saving import check_report, save_report
 from simplextune.tables import (
@@ -22,7 +22,7 @@ from simplextune.tables import (
     read_table,
     typed_classes,
 )
-from simplextune.tables.cells import listing, quote
+from simplextune.tables.cells import quote
 
 _ESTIMATORS = {
     "classify": "TextClassifier",

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from datetime import date, datetime, time
 from typing import Any
 
@@ -71,13 +70,6 @@ def quote(cell: Cell) -> str:
     """The cell, short and on one line, for a message."""
     text = " ".join(clean(cell).split())
     return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
-
-
-def listing(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, for a message."""
-    words = [str(item) for item in items]
-    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + rest
 
 
 def count(number: int, noun: str) -> str:

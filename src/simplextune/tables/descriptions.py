@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from simplextune.errors import InputError, notify
+from simplextune.errors import InputError, listing, notify
 from simplextune.files import StrPath
-from simplextune.tables.cells import clean, listing, quote
+from simplextune.tables.cells import clean, quote
 from simplextune.tables.labels import label_key
 from simplextune.tables.reading import read_table
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from simplextune.errors import InputError, notify
+from simplextune.errors import InputError, listing, notify
 from simplextune.tables import sources
-from simplextune.tables.cells import clean, count, listing, quote
+from simplextune.tables.cells import clean, count, quote
 from simplextune.tables.columns import Text, joining_advice, model_inputs
 from simplextune.tables.labels import (
     check_class_count,

@@ -5,24 +5,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from simplextune.errors import InputError, notify
-from simplextune.tables.cells import (
-    Cell,
-    clean,
-    count,
-    fold,
-    is_error,
-    is_void,
-    listing,
-    quote,
-    spell,
-)
+from simplextune.errors import InputError, listing, notify
+from simplextune.tables.cells import Cell, clean, count, fold, is_error, is_void, quote, spell
 from simplextune.tables.limits import MAX_CLASSES
 from simplextune.tables.table import Table
 
 NO_LABEL = "none"
 
-_BARS, _COMMAS = r"[|;\n]", r"[,\n]"
+_BARS, _COMMAS, _EITHER = r"[|;\n]", r"[,\n]", r"[|;,\n]"
 _NONE = {NO_LABEL, "(none)"}
 _YES = {"1", "true", "yes", "y", "x", "✓"}
 _NO = {"0", "false", "no", "n"}
@@ -88,13 +78,13 @@ def holds_marks(cells: Iterable[Cell]) -> bool:
 
 def lists_labels(cell: Cell, labels: Sequence[str]) -> bool:
     """Whether the cell can be read as just these labels."""
-    readings = (_split(cell, separator) or () for separator in (_BARS, _COMMAS, r"[|;,\n]"))
+    readings = (_split(cell, separator) or () for separator in (_BARS, _COMMAS, _EITHER))
     return any(set(map(label_key, each)) == set(map(label_key, labels)) for each in readings)
 
 
 def names_class(cell: Cell, keys: set[str]) -> bool:
     """Whether the cell is, or lists, one of the classes that have these `label_key`s."""
-    return not keys.isdisjoint(map(label_key, [cell, *(_split(cell, r"[|;,\n]") or ())]))
+    return not keys.isdisjoint(map(label_key, [cell, *(_split(cell, _EITHER) or ())]))
 
 
 def join_labels(labels: Sequence[str]) -> str:

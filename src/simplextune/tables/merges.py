@@ -8,8 +8,8 @@ from typing import Any
 
 from openpyxl.utils import column_index_from_string, get_column_letter
 
-from simplextune.errors import InputError, notify
-from simplextune.tables.cells import is_blank, listing
+from simplextune.errors import InputError, listing, notify
+from simplextune.tables.cells import is_blank
 from simplextune.tables.grid import find_header
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY
 from simplextune.tables.table import Record

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from simplextune.errors import InputError, notify
+from simplextune.errors import InputError, listing, notify
 from simplextune.files import StrPath, expand
-from simplextune.tables.cells import listing, quote
+from simplextune.tables.cells import quote
 from simplextune.tables.delimited import read_delimited
 from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_CELLS_IN_MEMORY
 from simplextune.tables.structured import read_json, read_parquet

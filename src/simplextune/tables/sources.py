@@ -31,14 +31,12 @@ def column_in(table: Table, label: Sequence[str]) -> str:
     keys = set(map(name_key, table.columns))
     filled = any(name_key(stem + _RECORD) in keys for stem in (*table.columns, _SEVERAL))
     is_second = filled and record_in(table, label) not in table.columns
-    name = own if is_second or table.matching(own) else COLUMN
-    return next(iter(table.matching(name)), name)
+    return table.spelling(own if is_second or table.matching(own) else COLUMN)
 
 
 def record_in(table: Table, label: Sequence[str]) -> str:
     """The name of the column in which `--fill` records the labels that it wrote."""
-    name = _stem(label) + _RECORD
-    return next(iter(table.matching(name)), name)
+    return table.spelling(_stem(label) + _RECORD)
 
 
 def _stem(label: Sequence[str]) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from simplextune.errors import InputError, notify
-from simplextune.tables.cells import listing, quote
+from simplextune.errors import InputError, listing, notify
+from simplextune.tables.cells import quote
 from simplextune.tables.limits import MAX_JSON_BYTES, MAX_UNPACKED_BYTES
 from simplextune.tables.table import Origin, Record, Source, unique_names
 from simplextune.tables.textfile import TextFile

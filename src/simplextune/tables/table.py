@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from simplextune.errors import InputError
-from simplextune.tables.cells import Cell, clean, listing, quote
+from simplextune.errors import InputError, listing
+from simplextune.tables.cells import Cell, clean, quote
 from simplextune.tables.limits import MAX_COLUMNS
 from simplextune.tables.names import name_key
 
@@ -69,6 +69,10 @@ class Table:
     def where(self, *indices: int) -> str:
         """The place of some rows, for a message."""
         return self.origin.where(*(self.lines[index] for index in indices))
+
+    def spelling(self, name: str) -> str:
+        """The name as the table spells it if it has that column, and else as given."""
+        return next(iter(self.matching(name)), name)
 
     def matching(self, name: str) -> list[str]:
         """The column of exactly this name, else those that differ only in case and spaces."""

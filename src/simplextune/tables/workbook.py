@@ -12,8 +12,8 @@ from typing import Any
 from openpyxl import load_workbook
 from openpyxl.utils.escape import unescape
 
-from simplextune.errors import InputError, notify
-from simplextune.tables.cells import Cell, fold, listing, quote
+from simplextune.errors import InputError, listing, notify
+from simplextune.tables.cells import Cell, fold, quote
 from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_source
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES
 from simplextune.tables.merges import fill_down
