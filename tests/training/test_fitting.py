@@ -76,7 +76,8 @@ def test_early_stopping_delivers_the_model_that_scored_best(backbone_of):
 @pytest.mark.parametrize("single", ["single_head", "single_adapter"])
 @pytest.mark.parametrize("recipe", [Recipe.paper, Recipe.auto])
 def test_the_head_or_the_adapter_can_have_one_vertex(backbone_of, recipe, single):
-    settings = recipe(adapter=SMALL, n_vertices=3, max_epochs=1, **{single: True})
+    # Behind one adapter, refitted biases would make the head's vertices all the same.
+    settings = recipe(adapter=SMALL, n_vertices=3, max_epochs=1, refit_bias=False, **{single: True})
     model = TextClassifier(backbone_of("bert"), recipe=settings).fit(X, Y)
     counts = len(model._tensors["head.weight"]), len(model._tensors["prefix.vertices"])
     assert counts == ((1, 3) if single == "single_head" else (3, 1))

@@ -14,6 +14,8 @@ from simplextune.training.tasks import Classes, LabelSets, Numbers, Task
 # How far the log of the scale, and a shift, are expected to lie from zero. Few rows move them less.
 SCALE_SPREAD = 1.0
 SHIFT_SPREAD = 1.0
+# A head of class directions has a length that was chosen to be about right.
+DIRECTIONS_SPREAD = 0.5
 
 
 class Calibration(Saved):
@@ -28,7 +30,9 @@ class Calibration(Saved):
         return outputs.double() * self.scale + self.shift
 
 
-def calibrate(task: Task, outputs: Tensor, held: Dataset, adjust: bool) -> Calibration:
+def calibrate(
+    task: Task, outputs: Tensor, held: Dataset, adjust: bool, spread: float = SCALE_SPREAD
+) -> Calibration:
     """Fit to held-out rows. Without `adjust`, the outputs stay as they are."""
     found = Calibration()
     if isinstance(task, LabelSets):
@@ -36,7 +40,7 @@ def calibrate(task: Task, outputs: Tensor, held: Dataset, adjust: bool) -> Calib
     if not len(held):
         return found
     if adjust:
-        found.scale, found.shift = _scale_and_shift(task, outputs.double(), held)
+        found.scale, found.shift = _scale_and_shift(task, outputs.double(), held, spread)
     if adjust and isinstance(task, LabelSets):
         probabilities = task.activate(found(outputs)).numpy()
         found.thresholds = [_best_threshold(probabilities, held.targets)] * task.n_outputs
@@ -45,7 +49,9 @@ def calibrate(task: Task, outputs: Tensor, held: Dataset, adjust: bool) -> Calib
     return found
 
 
-def _scale_and_shift(task: Task, outputs: Tensor, held: Dataset) -> tuple[float, float]:
+def _scale_and_shift(
+    task: Task, outputs: Tensor, held: Dataset, spread: float
+) -> tuple[float, float]:
     targets, weights = torch.tensor(held.targets), torch.tensor(held.weights / held.weights.mean())
 
     @torch.enable_grad()
@@ -53,7 +59,7 @@ def _scale_and_shift(task: Task, outputs: Tensor, held: Dataset) -> tuple[float,
         both = torch.tensor(values, requires_grad=True)
         log_scale, shift = both
         total = task.loss(outputs * log_scale.exp() + shift, targets) @ weights
-        total = total + ((log_scale / SCALE_SPREAD) ** 2 + (shift / SHIFT_SPREAD) ** 2) / 2
+        total = total + ((log_scale / spread) ** 2 + (shift / SHIFT_SPREAD) ** 2) / 2
         return total.item(), torch.autograd.grad(total, both)[0].numpy()
 
     log_scale, shift = minimize(cost, np.zeros(2), jac=True, bounds=[(-5, 5), (-20, 20)]).x

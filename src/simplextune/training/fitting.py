@@ -11,7 +11,12 @@ from simplextune.backbones.backbone import Backbone, Text
 from simplextune.heads import HeadSettings
 from simplextune.model import Model, Row
 from simplextune.simplex import Fixed
-from simplextune.training.calibration import Calibration, calibrate
+from simplextune.training.calibration import (
+    DIRECTIONS_SPREAD,
+    SCALE_SPREAD,
+    Calibration,
+    calibrate,
+)
 from simplextune.training.dataset import Dataset, copies_of
 from simplextune.training.familiarity import landmarks_of, usual_distances
 from simplextune.training.loop import Epoch, Trained, train
@@ -19,7 +24,7 @@ from simplextune.training.names import Names
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NEVER, deal_folds, hold_out
-from simplextune.training.start import ridge_map, start_head
+from simplextune.training.start import halfway_biases, ridge_map, start_head
 from simplextune.training.tasks import Classes, Numbers, Task
 
 NAMES_PER_STEP = 8
@@ -84,14 +89,16 @@ class Fit:
         held = everything[places]
 
         if faces:
-            model, trained = self._train(data, embeddings, folds=folds)
+            trained = self._train(data, embeddings, folds=folds)
+            model = self._delivered(trained)
             vertices = torch.eye(recipe.n_vertices, device=model.device)[folds[places]]
             held_embeddings, outputs = model.infer(held.rows, lambda rows: Fixed(vertices[rows]))
         else:
             kept = np.flatnonzero(folds == NEVER)
-            model, trained = self._train(everything[kept], embeddings[kept], held=held)
+            trained = self._train(everything[kept], embeddings[kept], held=held)
             held_embeddings, outputs = self._delivered(trained).infer(held.rows)
-        calibration = calibrate(self.task, outputs, held, recipe.calibrate)
+        spread = DIRECTIONS_SPREAD if self._has_directions else SCALE_SPREAD
+        calibration = calibrate(self.task, outputs, held, recipe.calibrate, spread)
         score = self._score(held, outputs, calibration)
         if faces and recipe.calibrate and isinstance(self.task, Classes):
             calibration.scale *= CENTROID_BOLDNESS
@@ -101,7 +108,7 @@ class Fit:
         elif len(held) and not recipe.validate_on_centroid:
             score = trained.history[trained.epoch - 1]["validation_score"]
         if not faces and recipe.hold_out_faces and validation is None and len(held):
-            trained.state = self._train(data, embeddings, epochs=trained.epoch)[1].state
+            trained.state = self._train(data, embeddings, epochs=trained.epoch).state
 
         if not faces:
             held_embeddings, places_seen = self._delivered(trained).infer(data.rows)[0], own
@@ -140,7 +147,7 @@ class Fit:
         folds: np.ndarray | None = None,
         held: Dataset | None = None,
         epochs: int | None = None,
-    ) -> tuple[Model, Trained]:
+    ) -> Trained:
         """Train a new model. Vertex i never sees the rows of fold i."""
         recipe, random, names = self.recipe, self.random, self.names.rows
         if epochs is not None:
@@ -158,13 +165,13 @@ class Fit:
             start_head(model, recipe, self.task, data, embeddings, seen, self.names)
 
         lessons = data + self.names.lessons(self.task) if names else data
-        seen = np.r_[seen, np.ones((len(lessons) - len(data), seen.shape[1]), bool)]
+        taught = np.r_[seen, np.ones((len(lessons) - len(data), seen.shape[1]), bool)]
         targets, weights, faces = (
             torch.tensor(values, dtype=dtype, device=model.device)
             for values, dtype in (
                 (lessons.targets, torch.float32 if isinstance(self.task, Numbers) else torch.long),
                 (lessons.weights, torch.float32),
-                (seen, torch.float32),
+                (taught, torch.float32),
             )
         )
 
@@ -183,7 +190,20 @@ class Fit:
             return (losses * weights[places]).mean()
 
         validate = (lambda: self._validate(model, held)) if held else None
-        return model, train(model, len(data), loss_of, validate, recipe, random, self.verbose)
+        trained = train(model, len(data), loss_of, validate, recipe, random, self.verbose)
+        if recipe.refit_bias and self._has_directions:
+            self._refit_bias(trained, data, seen)
+        return trained
+
+    @property
+    def _has_directions(self) -> bool:
+        return isinstance(self.task, Classes) and self.head.cosine and not self.head.compare
+
+    def _refit_bias(self, trained: Trained, data: Dataset, seen: np.ndarray) -> None:
+        model, state = self._delivered(trained), trained.state
+        features = model.head.features(model.infer(data.rows)[0].to(model.device)).cpu()
+        biases = halfway_biases(self.task, state["head.weight"].cpu(), features, data, seen)
+        state["head.bias"] = biases.to(model.device)
 
     def _validate(self, model: Model, held: Dataset) -> float:
         """Stochastic validation: the rows repeated, each at its own point, under one metric."""

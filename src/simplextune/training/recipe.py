@@ -53,6 +53,9 @@ class Recipe(Settings):
         How far a cosine head leans toward the labels' names. With 0 they are not read at all.
     related_words : int
         The number of words from the backbone's vocabulary that join each name.
+    refit_bias : bool
+        After training, set a cosine head's bias by where each class has ended up. This
+        applies to one class a row, but not to pairs that a sentence encoder compares.
     head_dropout : float
         Dropout on the head's input.
     single_head, single_adapter : bool
@@ -105,6 +108,7 @@ class Recipe(Settings):
     head_scale: Positive = 4.0
     name_weight: NonNegative = 1.0
     related_words: Annotated[int, Field(ge=0, le=1000)] = 30
+    refit_bias: bool = False
     head_dropout: Share = 0.1
 
     single_head: bool = False
@@ -135,7 +139,7 @@ class Recipe(Settings):
         return cls(
             backbone="fast",
             adapter="lora",
-            presets=(LoRA(alpha=16, targets="all"), Prefix(8, hidden_size=None)),
+            presets=(LoRA(4, alpha=16, targets="all"), Prefix(8, hidden_size=None)),
             max_length=None,
             learning_rate={
                 "lora": 2e-3,
@@ -145,10 +149,11 @@ class Recipe(Settings):
                 "full": 5e-5,
             },
             max_epochs=40,
-            steps_per_root_row=6.0,
+            steps_per_root_row=5.0,
             backbone_dropout=False,
             pooling=None,
             head="cosine",
+            refit_bias=True,
             head_dropout=0.0,
             hold_out_faces=True,
             validation_share=0.2,

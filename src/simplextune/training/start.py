@@ -1,4 +1,4 @@
-"""Linear maps in closed form, on frozen features: where a cosine head starts, and the baseline."""
+"""Linear maps in closed form: where a cosine head starts and ends, and the baseline."""
 
 import math
 
@@ -54,6 +54,22 @@ def start_head(
     head.to(model.device).weight.requires_grad_(False)
 
 
+def halfway_biases(
+    task: Task, weights: Tensor, features: Tensor, data: Dataset, seen: np.ndarray
+) -> Tensor:
+    """Biases (n, classes) that score a text by how far it is past halfway to each class's mean.
+
+    Training draws a class along its direction, and some get less far than others. The directions
+    stay: refitted ones would tell a vertex of its own fold, which has shaped the embeddings.
+    """
+    biases = []
+    for weight, column in zip(weights, seen.T, strict=True):
+        rows = np.flatnonzero(column)
+        means, share = _means(task, features[rows], data[rows])
+        biases.append(share.log() - (weight * (means + means.mean(dim=0))).sum(dim=1) / 2)
+    return torch.stack(biases)
+
+
 def ridge_map(task: Task, features: Tensor, data: Dataset) -> tuple[Tensor, Tensor]:
     """Weight (outputs, features) and bias (outputs,), by penalised least squares."""
     ridge = Ridge(RIDGE_PENALTY).fit(
@@ -70,9 +86,7 @@ def prototype_map(
     recipe: Recipe, task: Task, features: Tensor, data: Dataset, names: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """Each label's direction: from the mean of all to its own mean, and toward its name."""
-    members = task.matrix(data.targets) * torch.tensor(data.weights, dtype=torch.float32)[:, None]
-    mass = members.sum(dim=0)
-    means = members.T @ features / mass.clamp_min(1e-9)[:, None]
+    means, share = _means(task, features, data)
     exclusive = isinstance(task, Classes)
     middle = means.mean(dim=0) if exclusive else features.mean(dim=0)
     directions = means - middle
@@ -83,7 +97,14 @@ def prototype_map(
     # A softmax needs logits that grow with the log of its classes to single one out.
     growth = math.log(task.n_outputs, CLASSES_AT_THE_SCALE) if exclusive else 1
     weight = recipe.head_scale * growth * functional.normalize(directions, dim=-1)
-    share = (mass + 0.5) / (float(data.weights.sum()) + 1)
     if exclusive:
         return weight, share.log() - weight @ middle
     return weight, share.logit() - 1 - weight @ middle
+
+
+def _means(task: Task, features: Tensor, data: Dataset) -> tuple[Tensor, Tensor]:
+    """Each label's mean, and its share of the rows, both by the rows' weights."""
+    members = task.matrix(data.targets) * torch.tensor(data.weights, dtype=torch.float32)[:, None]
+    mass = members.sum(dim=0)
+    means = members.T @ features / mass.clamp_min(1e-9)[:, None]
+    return means, (mass + 0.5) / (float(data.weights.sum()) + 1)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import tiny
+import torch
+from numpy.testing import assert_allclose
+
+from simplextune import Recipe, TextClassifier
+from simplextune.training.dataset import Dataset
+from simplextune.training.start import halfway_biases
+from simplextune.training.tasks import Classes
+
+
+def test_a_class_that_training_drew_less_far_needs_less_to_be_chosen():
+    # Each class has an axis. The third has got half as far along its own, and the last row strays.
+    features = torch.cat([torch.diag(torch.tensor([1, 1, 0.5])), torch.full((1, 3), 9.0)])
+    data = Dataset([()] * 4, np.array([0, 1, 2, 2]), np.ones(4))
+    seen = np.array([[True, True]] * 3 + [[False, True]])
+    blind, misled = halfway_biases(Classes(3), torch.eye(3).repeat(2, 1, 1), features, data, seen)
+    assert_allclose(blind - blind[0], [0, 0, 1 / 3], atol=1e-6)
+    assert not np.allclose(misled - misled[0], blind - blind[0], atol=0.1)
+
+
+@pytest.mark.parametrize("n_vertices", [1, 3])
+def test_a_refit_changes_the_heads_bias_alone(backbone_of, n_vertices):
+    recipes = (
+        Recipe.auto(n_vertices=n_vertices, max_epochs=2, refit_bias=x) for x in (True, False)
+    )
+    refitted, plain = (
+        TextClassifier(backbone_of("bert"), recipe=recipe).fit(*tiny.task(30))._tensors
+        for recipe in recipes
+    )
+    changed = {name for name in plain if not torch.equal(plain[name], refitted[name])}
+    assert changed == {"head.bias"}
+
+
+def test_two_rows_for_each_of_150_classes_are_all_scored_and_learnt(backbone_of):
+    nouns = [word for words in tiny.TOPICS.values() for word in words]
+    pairs = [f"{first} {second}" for first in nouns for second in nouns][:150]
+    texts, labels = [*pairs, *(f"{pair} the" for pair in pairs)], np.tile(np.arange(150), 2)
+    model = TextClassifier(backbone_of("bert"), max_epochs=2).fit(texts, labels)
+    assert model.held_out_.scores.shape == (300, 150)
+    assert model.score(texts, labels) > 0.3  # chance is 0.007
