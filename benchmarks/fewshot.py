@@ -36,6 +36,7 @@ RECIPES = {
     "no-names": Recipe.auto(name_weight=0),
     "no-related-words": Recipe.auto(related_words=0, name_weight=0.5),
     "scale-14": Recipe.auto(head_scale=14),
+    "no-refit": Recipe.auto(refit_bias=False),
     "no-vertex-draws": Recipe.auto(vertex_share=0),
 }
 
@@ -65,7 +66,9 @@ def run(data: Path, key: dict, split: str) -> dict:
     splits = ("development", "test") if method == "setfit" else (split,)  # too slow to run twice
     return {
         **key,
+        "rows": len(draw.train),
         "fit_seconds": seconds,
+        "processor": torch.cpu.get_capabilities()["cpu_name"],
         **{name: score(model, getattr(draw, name)) for name in splits},
         "versions": {each: version(each) for each in ("setfit", "transformers", "torch")},
     }
@@ -81,7 +84,7 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--backbone", default=BACKBONE)
     parser.add_argument("--split", choices=["test", "development"], default="test")
-    parser.add_argument("--again", action="store_true", help="run our own methods again")
+    parser.add_argument("--again", action="store_true", help="repeat runs that have a record")
     parser.add_argument("--records", type=Path, default=RECORDS)
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -97,7 +100,7 @@ def main() -> None:
         key |= {"draw": draw} | ({} if method in PEERS else {"recipe": repr(RECIPES[method])})
         earlier = map(json.loads, options.records.read_text().splitlines())
         done = [each for each in earlier if key.items() <= each.items() and options.split in each]
-        if not done or (options.again and method in RECIPES):
+        if options.again or not done:
             done.append(run(options.data, key, options.split))
             with options.records.open("a") as file:
                 print(json.dumps(done[-1]), file=file)

@@ -22,17 +22,23 @@ FIRST_SHOTS, POOL_ROWS = 4, 1000
 WAYS = ("random", "suggest")
 
 
-def rounds_of(draw: Draw, way: str, seed: int, rounds: int, picks: int) -> Iterator[dict]:
-    train, pool = draw.train, draw.pool[:POOL_ROWS]
-    for done in range(rounds + 1):
-        model = TextClassifier(random_state=seed).fit(train.text, train.label)
-        accuracy = model.score(draw.test.text, draw.test.label)
-        yield {"labels": len(train), "accuracy": accuracy, "estimate": model.validation_score_}
-        if done < rounds:
+def rounds_of(draw: Draw, seed: int, rounds: int, picks: int) -> Iterator[dict]:
+    def fit(rows: pd.DataFrame) -> tuple[TextClassifier, dict]:
+        model = TextClassifier(random_state=seed).fit(rows.text, rows.label)
+        right = model.score(draw.test.text, draw.test.label)
+        return model, {"labels": len(rows), "accuracy": right, "estimate": model.validation_score_}
+
+    start = fit(draw.train)
+    for way in WAYS:
+        train, pool, (model, found) = draw.train, draw.pool[:POOL_ROWS], start
+        yield {"way": way} | found
+        for _ in range(rounds):
             # The pool is shuffled, so its first rows are a random pick.
             places = suggest(model, list(pool.text), picks) if way == "suggest" else range(picks)
             chosen = pool.iloc[places]
             train, pool = pd.concat([train, chosen]), pool.drop(chosen.index)
+            model, found = fit(train)
+            yield {"way": way} | found
 
 
 def labels_saved(curves: pd.DataFrame) -> float:
@@ -56,10 +62,9 @@ def main() -> None:
     for name in options.sets:
         draws = [draw_rows(options.data / name, FIRST_SHOTS, seed) for seed in range(options.draws)]
         runs = pd.DataFrame(
-            {"way": way} | found
+            found
             for seed, draw in enumerate(draws)
-            for way in WAYS
-            for found in rounds_of(draw, way, seed, options.rounds, options.picks)
+            for found in rounds_of(draw, seed, options.rounds, options.picks)
         )
         means = runs.pivot_table(["accuracy", "estimate"], "labels", "way")
         header = ["Labels", *(f"{score}, {way}" for score, way in means.columns)]
