@@ -32,6 +32,7 @@ SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), (8, 32)) | {
 PEERS = {"frozen": Frozen, "setfit": SetFit}
 RECIPES = {
     "auto": Recipe.auto(),
+    "no-onednn": Recipe.auto(),
     "one-vertex": Recipe.auto(n_vertices=1),
     "no-names": Recipe.auto(name_weight=0),
     "no-related-words": Recipe.auto(related_words=0, name_weight=0.5),
@@ -56,6 +57,8 @@ def score(model, rows: pd.DataFrame) -> dict[str, float]:
 
 def run(data: Path, key: dict, split: str) -> dict:
     draw, method = draw_rows(data / key["set"], key["shots"], key["draw"]), key["method"]
+    # On some processors we have faster matrix products than the peers. This method goes without.
+    torch.backends.mkldnn.enabled = method != "no-onednn"
     start = time.process_time()  # loading the backbone counts, for every method
     if method in PEERS:
         model = PEERS[method](key["backbone"], key["draw"])
