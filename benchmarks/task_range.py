@@ -18,7 +18,7 @@ from fewshot_data import DEVELOPMENT_ROWS, draw_rows
 from fewshot_tables import over_draws
 from speed_timing import print_table
 
-from simplextune import TextClassifier, TextRegressor
+from simplextune import Recipe, TextClassifier, TextRegressor
 from simplextune.bench.glue_data import TASKS
 
 GRADES = ("very negative", "negative", "neutral", "positive", "very positive")
@@ -53,12 +53,13 @@ def numbers(data: Path, seed: int) -> Case:
     return relabelled(classes(data, "sst5", 20, seed), GRADES.index, "spearman")
 
 
-def pairs(data: Path, name: str, seed: int) -> Case:
+def pairs(data: Path, name: str, seed: int, align: bool = True) -> Case:
     rows = pd.read_parquet(data / "glue" / name / "train.parquet")
     rows["text"] = list(rows[list(TASKS[name].columns)].itertuples(index=False, name=None))
     scored = rows.sample(DEVELOPMENT_ROWS, random_state=0)
     train = rows.drop(scored.index).sample(100, random_state=seed)
-    return Case(train, scored, "spearman" if TASKS[name].is_regression else "accuracy")
+    metric = "spearman" if TASKS[name].is_regression else "accuracy"
+    return Case(train, scored, metric, {"recipe": Recipe.auto(align_pairs=align)})
 
 
 def rare_class(data: Path, seed: int, weights: str | None) -> Case:
@@ -76,8 +77,12 @@ def among_unlabelled(data: Path, seed: int) -> Case:
 CASES = {
     "label-sets": label_sets,
     "numbers": numbers,
-    "pair-classes": lambda data, seed: pairs(data, "qqp", seed),
-    "pair-numbers": lambda data, seed: pairs(data, "stsb", seed),
+    "qnli": lambda data, seed: pairs(data, "qnli", seed),
+    "qnli-unaligned": lambda data, seed: pairs(data, "qnli", seed, align=False),
+    "qqp": lambda data, seed: pairs(data, "qqp", seed),
+    "qqp-unaligned": lambda data, seed: pairs(data, "qqp", seed, align=False),
+    "stsb": lambda data, seed: pairs(data, "stsb", seed),
+    "stsb-unaligned": lambda data, seed: pairs(data, "stsb", seed, align=False),
     "rare-class": lambda data, seed: rare_class(data, seed, None),
     "rare-class-balanced": lambda data, seed: rare_class(data, seed, "balanced"),
     "two-rows": lambda data, seed: classes(data, "trec", 2, seed),

@@ -69,8 +69,9 @@ def test_so_it_does_under_each_pooling(backbone_of, pooling, lengths):
     assert_batch_matches_loop(build(backbone_of("bert"), pooling=pooling), rows_of(*lengths))
 
 
-def test_so_it_does_where_the_texts_of_a_pair_are_read_apart(backbone_of):
-    model = build(backbone_of("bert"), cosine=True, compare=True)
+@pytest.mark.parametrize("align", [False, True])
+def test_so_it_does_where_the_texts_of_a_pair_are_read_apart(backbone_of, align):
+    model = build(backbone_of("bert"), cosine=True, compare=True, align=align)
     assert_batch_matches_loop(model, rows_of(3, 20, 8, texts=2))
 
 

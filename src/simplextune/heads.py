@@ -6,6 +6,7 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
+from simplextune.alignment import COVERAGES, Aligner
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.conventions import Pooling
 from simplextune.backbones.packing import Pack
@@ -13,7 +14,7 @@ from simplextune.backbones.runner import share_weights
 from simplextune.settings import Count, Settings
 
 INITIAL_STD = 0.02
-# How much more a pair's cosine counts than any other feature of the pair.
+# How much more a pair's cosine, or a coverage, counts than any other feature of the pair.
 COSINE_GAIN = 8.0
 
 
@@ -22,7 +23,8 @@ class HeadSettings(Settings):
     """A head's shape.
 
     With `cosine`, embeddings are centred and scaled to length one. With `compare`, the two texts of
-    a pair are embedded apart, as a sentence encoder expects.
+    a pair are embedded apart, as a sentence encoder expects. With `align`, each embedding of a
+    pair ends in two more numbers: how much of each text the other covers.
     """
 
     outputs: Count
@@ -30,6 +32,12 @@ class HeadSettings(Settings):
     pooling: Pooling
     cosine: bool = False
     compare: bool = False
+    align: bool = False
+
+    @property
+    def relates(self) -> bool:
+        """Whether the features tell how two texts relate, and not what a text is about."""
+        return self.compare or self.align
 
 
 class Head(nn.Module):
@@ -46,6 +54,8 @@ class Head(nn.Module):
         self.pooler = None if pooler is None else share_weights(pooler)
         self.mask_id = backbone.tokenizer.mask_token_id
         features = 4 * backbone.width + 1 if settings.compare else backbone.width
+        features += COVERAGES * settings.align
+        self.aligner = Aligner.of(backbone, settings.compare) if settings.align else None
         shape = (settings.n_vertices, settings.outputs)
         weight = torch.empty(*shape, features).normal_(std=INITIAL_STD, generator=generator)
         self.weight, self.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(shape))
@@ -75,8 +85,29 @@ class Head(nn.Module):
             else sums / (pack.last_tokens - pack.first_tokens + 1)[:, None]
         )
 
+    def with_coverage(
+        self, embeddings: Tensor, states: Tensor, ids: Tensor, real: Tensor
+    ) -> Tensor:
+        """Lengthen each embedding by its pair's coverages. The texts are padded, and in order."""
+        assert self.aligner is not None
+        coverage = self.aligner(states, ids, real)[:, None].expand(-1, embeddings.shape[1], -1)
+        return torch.cat([embeddings, coverage], dim=-1)
+
+    def pooled(self, embeddings: Tensor) -> Tensor:
+        """The embeddings without any coverages."""
+        return embeddings[..., : len(self.centre)]
+
+    def centre_on(self, embeddings: Tensor) -> None:
+        self.centre.copy_(self.pooled(embeddings).mean(dim=(0, 1)))
+
     def features(self, embeddings: Tensor) -> Tensor:
         """(rows, texts of a row, width) to what the linear maps read, (rows, features)."""
+        features = self._of_pooled(self.pooled(embeddings))
+        if not self.settings.align:
+            return features
+        return torch.cat([features, COSINE_GAIN * embeddings[:, 0, -COVERAGES:]], dim=-1)
+
+    def _of_pooled(self, embeddings: Tensor) -> Tensor:
         if self.settings.cosine:
             embeddings = functional.normalize(embeddings - self.centre, dim=-1)
         if not self.settings.compare:

@@ -11,6 +11,7 @@ from torch import Generator, Tensor, nn
 
 from simplextune.adapters import Prefix, UniPELT
 from simplextune.adapters.base import Adapter, Update, delivered_state
+from simplextune.alignment import COVERAGES
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.families import type_of
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
@@ -45,7 +46,7 @@ class Model(nn.Module):
                 f"A {type_of(backbone.model)} model takes no prefix. Use LoRA instead."
             )
         self.device = backbone.device
-        first_only = head is not None and head.pooling in ("pooler", "first")
+        first_only = head is not None and head.pooling in ("pooler", "first") and not head.align
         self.runner = backbone.runner(first_only and not any(x.reads_every_token for x in adapters))
         self.scope = self.runner.scope
         self.parts = [
@@ -120,7 +121,7 @@ class Model(nn.Module):
                 self.scope.point = None
 
     def embed(self, rows: Sequence[Row], point: Point | None = None) -> Tensor:
-        """The pooled embeddings, (rows, texts of a row, width)."""
+        """The pooled embeddings, (rows, texts of a row, width), and any coverages after each."""
         texts = [text for row in rows for text in row]
         order = np.argsort([-len(text) for text in texts], kind="stable")
         pack = Pack([texts[place] for place in order], self.device)
@@ -128,8 +129,14 @@ class Model(nn.Module):
             np.stack([order // len(rows[0]), order.argsort()])
         ).to(self.device, non_blocking=self.device.type == "cuda")
         with self.at(point and Reordered(point, len(rows), row_of_text)):
-            pooled = self.head.pool(self.runner(pack), pack)
-        return pooled[places].unflatten(0, (len(rows), -1))
+            states = self.runner(pack)
+            embeddings = self.head.pool(states, pack)[places].unflatten(0, (len(rows), -1))
+        if not self.head.settings.align:
+            return embeddings
+        states, ids = (pack.whole.pad(each)[places] for each in (states, pack.ids))
+        lengths = (pack.last_tokens - pack.first_tokens + 1)[places]
+        real = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
+        return self.head.with_coverage(embeddings, states, ids, real)
 
     def outputs(self, embeddings: Tensor, point: Point | None = None, dropout: float = 0) -> Tensor:
         """The head's outputs, (rows, outputs)."""
@@ -144,7 +151,8 @@ class Model(nn.Module):
         self, rows: Sequence[Row], point_of: Callable[[np.ndarray], Point | None] = lambda _: None
     ) -> tuple[Tensor, Tensor]:
         """Any number of rows' embeddings and outputs, on the CPU. `point_of` is given a batch."""
-        embeddings = torch.empty(len(rows), len(rows[0]) if rows else 2, len(self.head.centre))
+        width = len(self.head.centre) + COVERAGES * self.head.settings.align
+        embeddings = torch.empty(len(rows), len(rows[0]) if rows else 2, width)
         outputs = torch.empty(len(rows), self.head.settings.outputs)
         for batch in self.batches(lengths_of(rows)):
             point = point_of(batch)

@@ -51,6 +51,13 @@ def test_every_method_runs_and_the_tables_are_rebuilt(bench, small, records, tmp
     assert bench("tables out").out.strip() == done.out.strip()
 
 
+def test_auto_weights_the_positive_class_where_f1_is_the_metric(bench, small, records):
+    bench(f"glue {small} --tasks mrpc,rte --sizes 20 --methods auto,lora --draws 1 --grid 1")
+    settings = [each["settings"] for each in records().values()]
+    weighted = [(x["place"]["task"], x["place"]["method"]) for x in settings if x["arguments"]]
+    assert weighted == [("mrpc", "auto")]
+
+
 def test_a_record_holds_what_the_same_fit_gives_by_hand(bench, small, glue, folder_of, records):
     bench(f"glue {small} --tasks mrpc --sizes 40 --methods lora-simplex --draws 1 --grid 1")
     (record,), pool = records().values(), Pool("mrpc", glue)

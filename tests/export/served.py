@@ -61,17 +61,28 @@ def scores_by_the_side_file(model, folder, rows):
             "pooler": lambda: output.pooler_output[0],
             "mask": lambda: blanks[-1][ids["input_ids"][0] == tokenizer.mask_token_id][0],
         }[side["pooling"]]()
-        return (
-            functional.normalize(embedding - head["centre"], dim=0) if side["cosine"] else embedding
-        )
+        if side["cosine"]:
+            embedding = functional.normalize(embedding - head["centre"], dim=0)
+        return embedding, list(zip(ids["input_ids"][0].tolist(), states, strict=True))
 
     def features(row):
-        if not side["compare"]:
-            return embed(*prepared(side, row))
-        u, v = map(embed, prepared(side, row))
-        return torch.cat(
-            [8 * torch.cosine_similarity(u, v, 0)[None], u * v, abs(u - v), u / 2, v / 2]
-        )
+        if side["compare"]:
+            (u, first), (v, second) = map(embed, prepared(side, row))
+            found = [8 * torch.cosine_similarity(u, v, 0)[None], u * v, abs(u - v), u / 2, v / 2]
+        else:
+            embedding, tokens = embed(*prepared(side, row))
+            ids, found = [each for each, _ in tokens], [embedding]
+            middle = ids.index(tokenizer.sep_token_id) if side["align"] else 0
+            first, second = tokens[:middle], tokens[middle:]
+        if side["align"]:
+            found.append(8 * torch.tensor([coverage(first, second), coverage(second, first)]))
+        return torch.cat(found)
+
+    def coverage(*sides):
+        marks = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        own, other = ([state for token, state in each if token not in marks] for each in sides)
+        best = [max([0, *(torch.cosine_similarity(a, b, 0) for b in other)]) for a in own]
+        return float(sum(best)) / max(len(best), 1)
 
     outputs = torch.stack([features(row) for row in rows]) @ head["weight"].T + head["bias"]
     return {"softmax": outputs.softmax(1), "sigmoid": outputs.sigmoid(), None: outputs}[

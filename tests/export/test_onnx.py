@@ -79,6 +79,12 @@ def test_a_regressor_of_pairs_that_are_embedded_apart(fitted, sentence_encoder, 
     assert_serves(saved, tmp_path, PAIRS)
 
 
+def test_pairs_that_are_read_together_are_aligned_in_the_graph(fitted, folder_of, tmp_path):
+    export(saved := fitted(folder_of("bert"), data=served.PAIR_DATA), "onnx", tmp_path)
+    assert side_of(tmp_path)["align"]
+    assert_serves(saved, tmp_path, PAIRS)
+
+
 def test_a_template_is_in_the_tokenizer_and_is_never_cut(fitted, masked_model, tmp_path):
     saved = fitted(masked_model, data=served.SET_DATA, template="the {text} is a {mask}")
     export(saved, "onnx", tmp_path)

@@ -94,8 +94,8 @@ class Fit:
 def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -> Any:
     """The fitted estimator. It is made from the settings alone, so they cannot miss anything."""
     arguments = dict(settings["arguments"])
-    if "label_descriptions" in arguments:
-        arguments["label_descriptions"] = dict(enumerate(arguments["label_descriptions"]))
+    for name in arguments.keys() & {"label_descriptions", "class_weight"}:
+        arguments[name] = dict(enumerate(arguments[name]))
     model = _ESTIMATORS[settings["estimator"]](
         _backbone(settings, device),
         recipe=_recipe(settings),

@@ -9,7 +9,7 @@ from simplextune.bench import choices, glue_report, published
 from simplextune.bench.experiment import Experiment, estimator_for, score_on_test
 from simplextune.bench.fits import Fit
 from simplextune.bench.glue_data import TASKS, Pool, check_size
-from simplextune.bench.methods import GROUPS, METHODS, TEMPLATES
+from simplextune.bench.methods import F1_WEIGHTS, GROUPS, METHODS, TEMPLATES
 from simplextune.training.recipe import Recipe
 
 
@@ -77,13 +77,15 @@ class Glue(Experiment):
                     # The auto recipe holds rows out by itself.
                     rows=(whole if METHODS[method].is_auto else split) | {"test": pool.test},
                     data=pool.described() | {"cuts": self.cuts},
-                    arguments=_template(pool.name) if method == "auto-template" else {},
+                    arguments=_arguments(method, pool.name),
                     searched=[each for name, each, _ in self.grid if name == method and each],
                 )
 
 
-def _template(task: str) -> dict[str, Any]:
-    if task not in TEMPLATES:
-        return {}
-    template, words = TEMPLATES[task]
-    return {"template": template, "label_descriptions": words}
+def _arguments(method: str, task: str) -> dict[str, Any]:
+    arguments: dict[str, Any] = {}
+    if METHODS[method].is_auto and TASKS[task].metric == "f1":
+        arguments["class_weight"] = F1_WEIGHTS
+    if method == "auto-template" and task in TEMPLATES:
+        arguments["template"], arguments["label_descriptions"] = TEMPLATES[task]
+    return arguments

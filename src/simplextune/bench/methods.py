@@ -64,6 +64,10 @@ PAPER = ("full", "bottleneck", "lora", "unipelt", "prefix", "prefix-simplex")
 ABLATIONS = ("prefix-simplex", "line", "centroid-validation", "single-head", "single-prefix")
 GROUPS = {"paper": PAPER, "ablations": ABLATIONS, "all": tuple(METHODS)}
 
+# F1 is highest where the positive class is chosen from a probability of half that F1, about one
+# third. These weights make auto do so. The paper's methods get their best epoch by F1 instead.
+F1_WEIGHTS = [1, 2]
+
 # For auto-template: a sentence with a blank, and a word for each label in the labels' order.
 # STS-B has numbers, which no word stands for.
 _QUESTION = "{text}? {mask}, {text_pair}"

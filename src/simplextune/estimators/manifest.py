@@ -96,7 +96,7 @@ class Manifest(Saved):
             raise ValueError(f"its targets are not those of a {self.type}")
         if self.readout and self.readout.head.n_vertices != self.recipe.head_vertices:
             raise ValueError("its head and its recipe differ in their vertices")
-        if self.readout and self.readout.head.compare and not self.pairs:
+        if self.readout and self.readout.head.relates and not self.pairs:
             raise ValueError("its head compares pairs, and it reads single texts")
         if self.readout and self.readout.template is not None:
             check_template(self.readout.template, self.pairs)

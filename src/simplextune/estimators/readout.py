@@ -100,12 +100,15 @@ class ReadoutEstimator(Estimator):
         backbone, recipe = self._prepare(recipe, "encode" if template is None else "fill")
         recipe.pooling = "mask" if template else backbone.resolve_pooling(recipe.pooling)
         cosine = recipe.head == "cosine" and template is None
+        compare = cosine and pairs and backbone.conventions.pooling is not None
+        can_align = compare or (cosine and pairs and _separates_pairs(backbone))
         head = HeadSettings(
             outputs=targets.task.n_outputs,
             n_vertices=recipe.head_vertices,
             pooling=recipe.pooling,
             cosine=cosine,
-            compare=cosine and pairs and backbone.conventions.pooling is not None,
+            compare=compare,
+            align=can_align and recipe.align_pairs,
         )
         read = Reader(backbone, recipe.max_length or 0, head.compare, template)
         data = Dataset(read(texts), codes, weights / weights.mean())
@@ -209,7 +212,8 @@ class ReadoutEstimator(Estimator):
                 rows = read(texts[chunk])
                 for weights in points:
                     point = None if weights is None else Fixed(weights)
-                    yield chunk, *model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
+                    embeddings, outputs = model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
+                    yield chunk, model.head.pooled(embeddings), outputs
                 advance(len(rows))
 
     @property
@@ -275,6 +279,11 @@ def _validation_rows(
             "Correct it, or move some of those rows to training."
         )
     return texts, codes
+
+
+def _separates_pairs(backbone: Backbone) -> bool:
+    """Whether a separator token lies between the two texts of a pair that is read as one."""
+    return backbone.tokenizer.sep_token_id in backbone.tokenize([("a", "b")], 16)[0][0].ids[1:-2]
 
 
 def _suggest_multilingual(backbone: Backbone, texts: list[Text]) -> None:

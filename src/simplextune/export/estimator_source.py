@@ -154,6 +154,7 @@ class ReadoutSource(EstimatorSource):
             "pooling": settings.pooling,
             "cosine": settings.cosine,
             "compare": settings.compare,
+            "align": settings.align,
             "activation": _ACTIVATIONS[readout.targets.task.name],
             "labels": getattr(readout.targets, "labels", None),
             "thresholds": readout.calibration.thresholds,

@@ -38,6 +38,8 @@ class Scorer(nn.Module):
             states = self.model(input_ids, attention_mask=real.long(), **types, **self.options)[0]
         pooled = self.pool(states, input_ids, real)
         embeddings = pooled.reshape(-1, 1 + self.head.settings.compare, pooled.shape[1])
+        if self.head.settings.align:
+            embeddings = self.head.with_coverage(embeddings, states, input_ids, real)
         return self.scores_of(self.head.features(embeddings)).float()
 
     def pool(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:

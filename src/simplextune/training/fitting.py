@@ -114,6 +114,7 @@ class Fit:
             held_embeddings, places_seen = self._delivered(trained).infer(data.rows)[0], own
         else:
             places_seen = places
+        held_embeddings = self.frozen.head.pooled(held_embeddings)
         strata = self.task.strata(data.targets)[places_seen]
         baseline, baseline_outputs = self._baseline(everything, embeddings, folds, own)
         baseline_calibration = calibrate(self.task, baseline_outputs, held, adjust=True)
@@ -197,7 +198,7 @@ class Fit:
 
     @property
     def _has_directions(self) -> bool:
-        return isinstance(self.task, Classes) and self.head.cosine and not self.head.compare
+        return isinstance(self.task, Classes) and self.head.cosine and not self.head.relates
 
     def _refit_bias(self, trained: Trained, data: Dataset, seen: np.ndarray) -> None:
         model, state = self._delivered(trained), trained.state
@@ -219,7 +220,7 @@ class Fit:
     ) -> tuple[dict[str, Tensor], Tensor]:
         """A linear map on the frozen embeddings, and its outputs on the same held-out rows."""
         head = self.frozen.head.cpu()
-        head.centre.copy_(embeddings[own].mean(dim=(0, 1)))
+        head.centre_on(embeddings[own])
         features = head.features(embeddings)
         outputs = torch.zeros(len(data), self.task.n_outputs)
         for fold in np.setdiff1d(folds, NEVER):

@@ -55,7 +55,9 @@ class Recipe(Settings):
         The number of words from the backbone's vocabulary that join each name.
     refit_bias : bool
         After training, set a cosine head's bias by where each class has ended up. This
-        applies to one class a row, but not to pairs that a sentence encoder compares.
+        applies to one class a row, but not to pairs that the head compares or aligns.
+    align_pairs : bool
+        Give a cosine head the share of each text of a pair that the other covers, token by token.
     head_dropout : float
         Dropout on the head's input.
     single_head, single_adapter : bool
@@ -109,6 +111,7 @@ class Recipe(Settings):
     name_weight: NonNegative = 1.0
     related_words: Annotated[int, Field(ge=0, le=1000)] = 30
     refit_bias: bool = False
+    align_pairs: bool = True
     head_dropout: Share = 0.1
 
     single_head: bool = False

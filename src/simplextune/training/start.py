@@ -39,14 +39,14 @@ def start_head(
     named = names.meanings(model) if names.rows else None
     head = model.head.cpu()
     if head.settings.cosine:
-        head.centre.copy_(embeddings.mean(dim=(0, 1)))
+        head.centre_on(embeddings)
     features = head.features(embeddings)
     for vertex, column in enumerate(seen.T):
         rows = np.flatnonzero(column)
         if names.words is not None:
             # Some words are likelier than others whatever the text, so centre their logits.
             found = names.words, -names.words @ features.mean(dim=0)
-        elif isinstance(task, Numbers) or head.settings.compare:
+        elif isinstance(task, Numbers) or head.settings.relates:
             found = ridge_map(task, features[rows], data[rows])
         else:
             found = prototype_map(recipe, task, features[rows], data[rows], named)
