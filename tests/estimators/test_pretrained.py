@@ -4,6 +4,7 @@ import pytest
 from simplextune import TextClassifier, TextRegressor, load
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
+from simplextune.errors import SimplextuneWarning
 
 pytestmark = pytest.mark.pretrained
 
@@ -50,4 +51,5 @@ def test_only_foreign_texts_seem_foreign(backbone):
     loaded = load_backbone(locate(backbone))
     german = "Meine Bestellung ist seit Wochen unterwegs und niemand beantwortet unsere Anfragen"
     assert not loaded.seems_foreign(rows(TRAIN)[0])
-    assert loaded.seems_foreign([german] * 3)
+    with pytest.warns(SimplextuneWarning, match='Try the backbone "multilingual"'):
+        TextClassifier(loaded, max_epochs=1).fit([f"{german} {x}" for x in range(4)], [0, 1] * 2)

@@ -118,7 +118,20 @@ def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of
     model.fit(texts, labels)
     assert model.score(texts, labels) > 0.9
     assert model.validation_score_ < 0.76
-    assert model.predict_proba(texts).max(axis=1).mean() < 0.95  # calibrated out of sample
+    # The scale is below one because the held-out rows were guessed. Trained rows would raise it.
+    assert model._readout.calibration.scale < 0.9
+
+
+def test_copies_of_the_rows_do_not_make_new_texts_unfamiliar(backbone_of):
+    model = TextClassifier(backbone_of("bert"), max_epochs=1, learning_rate=1e-9)
+    once = model.fit(X[:9], Y[:9])._readout.usual_distances
+    assert model.fit(X[:9] * 3, Y[:9] * 3)._readout.usual_distances == pytest.approx(once, 1e-3)
+
+
+def test_the_history_ends_with_the_score_of_the_delivered_model(backbone_of):
+    held = tiny.task(60, 1)
+    model = TextClassifier(backbone_of("bert"), max_epochs=3).fit(X, Y, validation=held)
+    assert model.history_[-1]["validation_score"] == model.validation_score_ == model.score(*held)
 
 
 def test_the_work_grows_in_line_with_the_rows(backbone_of, monkeypatch):

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from simplextune import Recipe, TextClassifier
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
+from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.estimators.label_names import phrases_of
 from simplextune.training.names import nearest_words
 
 X, Y = tiny.task(12)
@@ -58,3 +60,32 @@ def test_labels_that_are_codes_are_not_read(backbone_of):
 )
 def test_steps_grow_with_the_root_of_the_rows(rows, changes, epochs):
     assert Recipe.auto(steps_per_root_row=6, **changes).epochs(rows) == epochs
+
+
+@pytest.mark.parametrize(
+    "labels", ["yes no", "up down", "HR IT billing", "bug - refund", "猫 犬", "covid19 flu cold"]
+)
+def test_short_words_are_names(labels):
+    assert phrases_of(labels.split(), None, True) == labels.lower().split()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["AA AB AC", "SKU123A SKU123B", "a3f9c b7e1d ffe02", "class_1 class_2", "0 1", "Yes No"],
+)
+def test_codes_are_not(labels):
+    assert phrases_of(labels.split(), None, False) is None
+
+
+@pytest.mark.parametrize("described", [{0: "plum"}, {0: "plum", 2: "saw"}])
+def test_a_label_with_no_phrase_is_named(described):
+    with pytest.raises(InputError, match="and 1 has none"):
+        phrases_of([0, 1, 2], described, True)
+    with pytest.warns(SimplextuneWarning, match="not used, since 1 has no phrase"):
+        assert phrases_of([0, 1, 2], described, False) is None
+
+
+def test_descriptions_that_pairs_cannot_use_get_a_notice(backbone_of):
+    model = TextClassifier(backbone_of("bert"), max_epochs=1, label_descriptions={"fruit": "plum"})
+    with pytest.warns(SimplextuneWarning, match="label_descriptions is not used"):
+        model.fit(list(zip(X, X, strict=True)), Y)

@@ -4,8 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from simplextune.errors import InputError
+from simplextune.errors import InputError, notify
 from simplextune.estimators.targets import Label
+
+# These can fill a template's blank, but say nothing of what a text is about.
+_ANSWERS = {"yes", "no", "true", "false"}
 
 
 def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str] | None:
@@ -23,21 +26,33 @@ def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str
             f"such as {labels[0]!r}."
         )
     phrases = [descriptions.get(label) or _words(label) for label in labels]
-    # What is left of "class 1" and "class 2" without their digits is the same.
-    stems = [re.sub(r"[\W\d_]+|\b[a-zA-Z]\b", "", phrase) for phrase in phrases]
-    telling = {stem for stem in stems if len(stem) > 2 or not stem.isascii()}
-    if len(telling) > len(labels) / 2 or all(label in descriptions for label in labels):
+    if not (needed or descriptions) and set(phrases) <= _ANSWERS:
+        return None
+    bare = [label for label in labels if label not in descriptions]
+    if all(phrases) and (not bare or _have_meaning(phrases)):
         return phrases
+    lacking = next((label for label in bare if not _words(label)), bare[0])
     if needed:
         raise InputError(
-            "A template needs a word for each label. Give them in label_descriptions, "
-            'such as {1: "great", 0: "terrible"}.'
+            f"A template needs a word for each label, and {lacking!r} has none. Give them in "
+            'label_descriptions, such as {1: "great", 0: "terrible"}.'
         )
+    if descriptions:
+        notify(f"label_descriptions is not used, since {lacking!r} has no phrase. Give each one.")
     return None
+
+
+def _have_meaning(phrases: list[str]) -> bool:
+    """Whether most of the phrases hold words of their own."""
+    # What is left of "class 1" and "class 2" without their digits is the same.
+    stems = {re.sub(r"\b[a-zA-Z]\b|[a-zA-Z]*\d\w*|[\W_]", "", each) for each in phrases} - {""}
+    # Two letters are a word beside a longer one, as in "yes" and "no", and else a code.
+    has_word = any(len(stem) > 2 or not stem.isascii() for stem in stems)
+    return has_word and len(stems) > len(phrases) / 2
 
 
 def _words(label: Label) -> str:
     if not isinstance(label, str):
         return ""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)
-    return " ".join(re.sub(r"[_/|-]", " ", spaced).lower().split())
+    return " ".join(re.sub(r"[_/|-]", " ", spaced).lower().split()) or label

@@ -121,6 +121,11 @@ class ReadoutEstimator(Estimator):
         if others and not cosine:
             notify("Only a cosine head has use for unlabelled texts, so they are left out.")
         named = template is not None or (cosine and not pairs and recipe.name_weight > 0)
+        if phrases and not named and getattr(self, "label_descriptions", None):
+            notify(
+                "label_descriptions is not used. It takes a template, or single texts and a "
+                "cosine head with a name_weight."
+            )
         names = Names.of(backbone, phrases if named else None, head, recipe.related_words)
         fit = Fit(backbone, recipe, targets.task, head, names, self.random_state, self.verbose)
         with memory_advice():

@@ -118,12 +118,14 @@ class Fit:
         strata = self.task.strata(data.targets)[places_seen]
         baseline, baseline_outputs = self._baseline(everything, embeddings, folds, own)
         baseline_calibration = calibrate(self.task, baseline_outputs, held, adjust=True)
+        # A text's copies would make it seem nearer to its class than a new text can be.
+        distinct = np.unique(copies_of(data.rows)[places_seen], return_index=True)[1]
         return Fitted(
             tensors=trained.state | baseline | {"landmarks": landmarks_of(held_embeddings, strata)},
             history=trained.history,
             calibration=calibration,
             baseline_calibration=baseline_calibration,
-            usual_distances=usual_distances(held_embeddings, strata),
+            usual_distances=usual_distances(held_embeddings[distinct], strata[distinct]),
             score=score,
             baseline_score=self._score(held, baseline_outputs, baseline_calibration),
             held_out=places if validation is None else places - len(data),
@@ -194,6 +196,9 @@ class Fit:
         trained = train(model, len(data), loss_of, validate, recipe, random, self.verbose)
         if recipe.refit_bias and self._has_directions:
             self._refit_bias(trained, data, seen)
+            if held:
+                score = self._validate(self._delivered(trained), held)
+                trained.history[trained.epoch - 1]["validation_score"] = score
         return trained
 
     @property
