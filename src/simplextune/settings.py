@@ -47,6 +47,6 @@ class Settings(BaseEstimator):
                 problem = f"{name}={values.get(str(name))!r} is not allowed. {first['msg']}."
             raise InputError(problem) from None
 
-    def checked(self, **changes: Any) -> Self:
+    def checked(self, /, **changes: Any) -> Self:
         """Return a checked copy, with some values changed."""
         return self.parse({**self.get_params(deep=False), **changes})

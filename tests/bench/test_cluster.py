@@ -5,6 +5,7 @@ import signal
 import socket
 from pathlib import Path
 
+import distributed
 from distributed import Client, LocalCluster
 
 from simplextune.bench import runner
@@ -39,6 +40,22 @@ def test_a_cluster_gives_the_serial_records_though_a_worker_is_killed(
         for part in ("settings", "result", "versions"):
             assert records("spread")[name][part] == record[part]
     assert spread.out.partition("\n\n")[0] == serial.out.partition("\n\n")[0]
+
+
+def test_a_scheduler_without_workers_that_is_then_lost_is_named(bench, small, monkeypatch):
+    monkeypatch.setattr(runner, "CONNECTION_SECONDS", 2)
+    wait = distributed.as_completed
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+
+        def close_and_wait(*arguments, **options):
+            waiting = wait(*arguments, **options)
+            cluster.close()
+            return waiting
+
+        monkeypatch.setattr(distributed, "as_completed", close_and_wait)
+        done = bench(f"glue {small} {GRID} --scheduler {cluster.scheduler_address}", 2)
+    for words in ("has no worker yet", "was lost", "The same command tries them again"):
+        assert words in done.err
 
 
 def test_a_scheduler_that_does_not_answer_is_one_message(bench, small, monkeypatch):

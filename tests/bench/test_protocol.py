@@ -41,6 +41,10 @@ def test_a_dry_run_counts_and_writes_nothing(line, printed, bench, tmp_path):
         ("glue --set pooling", "NAME=VALUE"),
         ("glue --set pooling=best", "pooling='best' is not allowed"),
         ("glue --set learning_rate=1", "decides learning_rate"),
+        ("glue --set cls=1", "no setting 'cls'"),
+        ("glue --set self=1", "no setting 'self'"),
+        ("glue --tasks rte --sizes 20 --device meta", 'no device "meta"'),
+        ("ranks --ranks 99999999999999999999", "from 1 to 999999"),
         ("ranks --matrices qx", "letters q, k, v and o"),
         ("ranks --task rte,cola", "takes one task"),
         ("ranks --learning-rate -1", "learning_rate=-1.0"),
@@ -52,6 +56,20 @@ def test_a_dry_run_counts_and_writes_nothing(line, printed, bench, tmp_path):
 def test_bad_options_are_one_message(line, message, bench, small):
     command, _, options = line.partition(" ")
     assert message in bench(f"{command} {small} {options}", 2).err
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [1, 2], [0, 0.5]])
+def test_labels_that_are_not_glues_are_refused(labels, tmp_path):
+    (tmp_path / "sst2").mkdir()
+    pd.DataFrame({"sentence": "a", "label": labels}).to_parquet(tmp_path / "sst2/train.parquet")
+    with pytest.raises(SimplextuneError, match=f"SST-2 has not: {labels[-1]}. .* 0, 1"):
+        Pool("sst2", tmp_path)
+
+
+def test_a_limit_on_epochs_that_cuts_nothing_changes_no_record(glue, folder_of):
+    options = {"tasks": "rte", "sizes": "20", "draws": 1, "backbone": str(folder_of("bert"))}
+    keys = [next(Glue(glue, max_epochs=x, **options).fits()).key for x in (None, 100, 49)]
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_a_method_that_cannot_run_stops_the_grid_before_any_fit(bench, small, folder_of, records):

@@ -118,6 +118,16 @@ def test_a_record_of_other_settings_is_never_reused(bench, small, glue, records,
     assert rebuilt.count("Table 1") == 5 and "left out for their older settings" in rebuilt
 
 
+def test_methods_that_ran_on_other_data_share_no_table(bench, small, glue, tmp_path):
+    (tmp_path / "sst2").mkdir()
+    pd.read_parquet(glue / "sst2/train.parquet").to_parquet(tmp_path / "sst2/train.parquet")
+    line = f"glue {small} {ONE_CELL} --draws 1 --grid 1"
+    bench(line)
+    bench(f"{line} --methods lora-simplex --data .")
+    rebuilt = bench("tables out").out
+    assert "gain of the simplex" not in rebuilt and "older settings: 1." in rebuilt
+
+
 def test_a_damaged_record_is_made_again(bench, small, records):
     bench(line := f"glue {small} {ONE_CELL} --grid 1")
     before = records()
@@ -146,6 +156,7 @@ def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, fol
     options = f"--size 20 --ranks 1,2,4 --matrices vq,o --backbone {folder_of(family)}"
     printed = bench(f"ranks {small} {options}").out
     assert len(records()) == 12 and "(partial)" in printed
+    assert "Partial: not run: r=8, r=64, q, qkvo." in printed
     assert re.search(r"\nqv .*±.*\n  paper +91.3 +91.4 +91.3\n", printed)
     assert_plotted(printed)
     top = {}

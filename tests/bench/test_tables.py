@@ -41,6 +41,41 @@ def test_validation_picks_the_setting_and_an_unfinished_search_does_not_count():
     assert Scores(found, {"lora": ["a", "b"]}).of(["sst2"], 50, "lora") == {0: 0.1, 1: 0.2}
 
 
+def test_a_wider_search_counts_once_it_has_as_many_draws_as_the_narrow_one():
+    narrow = [record("lora", "a", draw, 0.1) for draw in range(2)]
+    wide = [record("lora", "b", draw, 0.9, validation=1) for draw in range(2)]
+    for found, searched in ((narrow, ["a"]), (wide, ["a", "b"])):
+        for each in found:
+            each.searched = searched
+    begun, done = (Scores(narrow + x, {"lora": ["a", "b"]}) for x in (wide[:1], wide))
+    assert (begun.of(["sst2"], 50, "lora"), begun.uncounted) == ({0: 0.1, 1: 0.1}, 1)
+    assert (done.of(["sst2"], 50, "lora"), done.uncounted) == ({0: 0.9, 1: 0.9}, 0)
+
+
+def test_ablations_take_their_own_tasks_and_uneven_cells_show_their_draws(report):
+    made = report(
+        [
+            record("auto", "", 0, 0.5, task="rte"),
+            record("prefix-simplex", "lr:0.0005", 0, 0.6),
+            record("prefix-simplex", "lr:0.0005", 1, 0.8),
+            record("line", "lr:0.0005", 0, 0.5),
+        ]
+    )
+    ablations = made.tables[1]
+    assert ablations.title == "Ablations: the average of SST-2 (partial)"
+    assert ablations.rows[1] == ["prefix-simplex", "70.0 ±14.1 (2)"]
+    assert ablations.rows[3:5] == [["line", "50.0 (1)"], ["  less prefix-simplex", "-10.0"]]
+
+
+def test_the_fits_notices_are_said_beside_the_table(report):
+    found = [record("lora", "lr:0.0005", draw, 0.5) for draw in range(4)]
+    for draw, each in enumerate(found):
+        each.result["notices"] = ["Texts were cut.", f"Notice {draw}."]
+    notes = report(found).notes
+    assert "Notice in 4 fits: Texts were cut." in notes
+    assert "The records hold 2 other notices." in notes
+
+
 def test_the_interval_is_that_of_a_plain_bootstrap():
     random = np.random.default_rng(1)
     gaps = random.normal(size=10)
@@ -76,6 +111,8 @@ def test_the_whole_grid_is_printed_beside_the_paper_and_is_not_partial(report):
     assert ablations.rows[place + 1][1:] == ["-2.0*"] * 4
     assert ablations.rows[place + 2][1:] == ["49.5", "56.0", "61.4", "67.8"]
     assert "cells have 9 to 10 of the paper's 10 draws" in str(report(found[1:]).notes)
+    found[0].settings["data"]["cuts"]["max_epochs"] = 1
+    assert report(found).tables[0].title.endswith("(partial)")
 
 
 def test_a_partial_grid_says_what_it_lacks(report):
@@ -83,5 +120,5 @@ def test_a_partial_grid_says_what_it_lacks(report):
     assert made.tables[0].title.endswith("(partial)")
     assert made.tables[0].rows[2] == ["", "  paper", "74.9", "52.6", f"{(74.9 + 52.6) / 2:.1f}"]
     notes = "\n".join(made.notes)
-    assert "not run are MNLI, QNLI, QQP, CoLA, STS-B, MRPC, K=100, K=200, K=500, full," in notes
+    assert "not run: MNLI, QNLI, QQP, CoLA, STS-B, MRPC, K=100, K=200, K=500, full," in notes
     assert "prefix was searched over lr:0.0005 alone" in notes

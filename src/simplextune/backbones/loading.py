@@ -24,7 +24,9 @@ def resolve_device(device: str | torch.device | None) -> torch.device:
     if device is None:
         device = accelerator if accelerator and accelerator.type in ("cuda", "mps") else "cpu"
     try:
-        return torch.empty(0, device=device).device
+        probe = torch.empty(1, device=device)
+        probe.cpu()  # "meta" makes tensors, but holds no numbers
+        return probe.device
     except (RuntimeError, AssertionError, TypeError, ImportError):
         here = "cpu" if accelerator is None else f"cpu or {accelerator.type}"
         raise InputError(f'This machine has no device "{device}". Use {here}.') from None

@@ -44,12 +44,19 @@ def name(text: str, known: Collection[str], what: str) -> str:
 def counts(text: str, what: str) -> list[int]:
     """The whole numbers in "1,2", each once and rising."""
     words = [each.strip() for each in text.split(",")]
-    if not all(word.isdecimal() and int(word) > 0 for word in words):
-        raise InputError(f'The {what} are whole numbers from 1 with commas between, not "{text}".')
+    if not all(word.isdecimal() and len(word) <= 6 and int(word) > 0 for word in words):
+        raise InputError(
+            f'The {what} are whole numbers from 1 to 999999 with commas between, not "{text}".'
+        )
     return sorted(set(map(int, words)))
 
 
-def cuts(test_rows: int | None, max_epochs: int | None, changes: Sequence[str]) -> dict[str, Any]:
+def cuts(
+    test_rows: int | None,
+    max_epochs: int | None,
+    changes: Sequence[str],
+    papers_epochs: int = Recipe.max_epochs,
+) -> dict[str, Any]:
     """How a run departs from the paper. Each change is "name=value", with JSON or a word."""
     changed = {}
     for change in changes:
@@ -63,6 +70,8 @@ def cuts(test_rows: int | None, max_epochs: int | None, changes: Sequence[str]) 
         except ValueError:
             changed[setting] = value
     Recipe.paper(**changed)
+    if max_epochs is not None and max_epochs >= papers_epochs:
+        max_epochs = None
     return {"test_rows": test_rows, "max_epochs": max_epochs, "changes": changed}
 
 

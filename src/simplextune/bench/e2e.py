@@ -10,13 +10,22 @@ import pandas as pd
 from simplextune.adapters import Prefix
 from simplextune.backbones.checkpoints import locate
 from simplextune.bench import choices, published
-from simplextune.bench.experiment import Experiment, Report, Table, common_notes, spread
+from simplextune.bench.experiment import (
+    Experiment,
+    Report,
+    Table,
+    common_notes,
+    marked,
+    not_run,
+    spread,
+)
 from simplextune.bench.fits import Fit
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError
 from simplextune.estimators.generator import _PAPER_DECODING, TextGenerator
 from simplextune.files import expand
+from simplextune.tables.cells import count
 from simplextune.training.recipe import Recipe
 
 FILES = ("trainset.csv", "devset.csv", "testset_w_refs.csv")
@@ -54,7 +63,7 @@ class E2E(Experiment):
             raise InputError(f"A share of {share:g} is not allowed. Give one above 0, up to 1.")
         self.data, self.seeds = data, seeds
         self.methods = choices.names(methods, METHODS, "method")
-        self.cuts = choices.cuts(test_rows, max_epochs, changes)
+        self.cuts = choices.cuts(test_rows, max_epochs, changes, _paper_recipe().max_epochs)
         self.cuts.update(share=share, beams=beams)
         self.recipe = choices.with_cuts(_paper_recipe(), self.cuts)
         self.backbone = backbone or self.recipe.backbone
@@ -109,17 +118,16 @@ class E2E(Experiment):
                 rows.append([method, bleu, paper, str(len(results)), f"{loss:.3f}"])
         settings, paper_backbone = found[0].settings, _paper_recipe().backbone
         used, beams = settings["rows"]["train"][0], settings["arguments"]["num_beams"]
-        notes = common_notes(found)
+        run = {each.place["method"] for each in found}
+        notes = not_run([x for x in published.E2E_BLEU if x not in run]) + common_notes(found)
         if used != TRAINING_ROWS:
             notes.append(f"Cut: trained on {used:,} rows, and E2E has {TRAINING_ROWS:,}.")
-        if beams != _PAPER_DECODING.num_beams:
-            notes.append(f"Cut: {beams} beams, and the paper has {_PAPER_DECODING.num_beams}.")
-        is_whole = published.E2E_BLEU.keys() <= {row[0] for row in rows}
-        mark = "" if is_whole and not any(x.startswith("Cut") for x in notes) else " (partial)"
+        if beams != (theirs := _PAPER_DECODING.num_beams):
+            notes.append(f"Cut: {count(beams, 'beam')}, and the paper has {theirs}.")
         if settings["backbone"]["id"] != paper_backbone:
             notes.append(f"The paper's figures are for another backbone, {paper_backbone}.")
         notes.append(f"BLEU is sacreBLEU's: {found[0].result['signature']}.")
-        return Report([Table(f"E2E: BLEU against all references{mark}", rows)], notes)
+        return Report([Table(marked("E2E: BLEU against all references", notes), rows)], notes)
 
 
 def measure(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:

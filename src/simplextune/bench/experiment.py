@@ -1,6 +1,7 @@
 """What every experiment gives: its fits, and from their records a report."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,6 +13,9 @@ from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows, digest_of
 from simplextune.metrics import CLASS_METRICS, NUMBER_METRICS
+from simplextune.tables.cells import count
+
+MOST_NOTICES = 3
 
 
 @dataclass
@@ -57,15 +61,15 @@ class Experiment:
     def studies(cls, found: list[Record]) -> Iterator[tuple[list[Record], int]]:
         """Sort records, oldest first, into sets that may share a table.
 
-        Where a set has one place under several settings, the newest settings win. Each set comes
-        with the number of records that lost so.
+        A set has each task's newest data, for all methods alike, and each place's newest settings.
+        It comes with the number of records that lost so.
         """
         by_study: dict[str, list[Record]] = {}
         for record in found:
             by_study.setdefault(cls.stem(record), []).append(record)
         for study in by_study.values():
-            newest = {cls._setting_place(each): _recipe_and_data(each) for each in study}
-            current = [x for x in study if newest[cls._setting_place(x)] == _recipe_and_data(x)]
+            current = _newest(study, _data, within=lambda each: each.place.get("task"))
+            current = _newest(current, _recipe, within=cls._setting_place)
             kept = list({digest_of(each.place): each for each in current}.values())
             yield kept, len(study) - len(kept)
 
@@ -81,9 +85,20 @@ class Experiment:
         return digest_of({k: x for k, x in record.place.items() if k not in cls.repeated_over})
 
 
-def _recipe_and_data(record: Record) -> list[Any]:
-    settings = record.settings
-    return [settings["recipe"], settings["arguments"], settings["data"], settings["rows"]["test"]]
+def _newest(
+    found: list[Record], value: Callable[[Record], Any], within: Callable[[Record], Any]
+) -> list[Record]:
+    """The records that have the same value as the last of their group."""
+    last = {within(each): value(each) for each in found}
+    return [each for each in found if value(each) == last[within(each)]]
+
+
+def _data(record: Record) -> list[Any]:
+    return [record.settings["data"], record.settings["rows"]["test"]]
+
+
+def _recipe(record: Record) -> list[Any]:
+    return [record.settings["recipe"], record.settings["arguments"]]
 
 
 def score_on_test(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:
@@ -108,8 +123,23 @@ def spread(scores: Sequence[float] | np.ndarray) -> str:
     return f"{100 * np.mean(scores):.1f}{deviation}"
 
 
+def not_run(lacking: Sequence[str]) -> list[str]:
+    """The note that names what a table lacks, if it lacks anything."""
+    return [f"Partial: not run: {', '.join(lacking)}."] if lacking else []
+
+
+def marked(title: str, notes: Sequence[str]) -> str:
+    """A title, which says so where the notes tell of a lack or a cut."""
+    return title + " (partial)" * any(each.startswith(("Partial:", "Cut:")) for each in notes)
+
+
+def plot_title(title: str, found: list[Record]) -> str:
+    """A picture is seen without the notes, so its title names the backbone."""
+    return f"{title}\n{Path(found[0].settings['backbone']['id']).name}"
+
+
 def common_notes(found: list[Record]) -> list[str]:
-    """The backbone, the cuts and the versions of some records."""
+    """The backbone, the cuts, the notices and the versions of some records."""
     backbone, cuts = found[0].settings["backbone"], found[0].settings["data"]["cuts"]
     notes = [f"Backbone: {backbone['id']} at {backbone['revision'][:19]}."]
     data = {each.settings["data"].get("task"): each.settings["data"] for each in found}
@@ -126,10 +156,15 @@ def common_notes(found: list[Record]) -> list[str]:
                 f"{TASKS[name].rows:,}."
             )
     if cuts["max_epochs"]:
-        notes.append(f"Cut: no fit had more than {cuts['max_epochs']} epochs.")
+        notes.append(f"Cut: no fit had more than {count(cuts['max_epochs'], 'epoch')}.")
     if changed := [f"{name}={value}" for name, value in cuts["changes"].items()]:
         notes.append(f"Changed in the paper's recipe: {', '.join(changed)}.")
+    notices = Counter(sorted(x for each in found for x in each.result.get("notices", [])))
+    for notice, fits in notices.most_common(MOST_NOTICES):
+        notes.append(f"Notice in {count(fits, 'fit')}: {notice}")
+    if len(notices) > MOST_NOTICES:
+        notes.append(f"The records hold {count(len(notices) - MOST_NOTICES, 'other notice')}.")
     versions = {name: sorted({x.versions[name] for x in found}) for name in found[0].versions}
     listed = ", ".join(f"{name} {' and '.join(each)}" for name, each in versions.items())
     seconds = sum(each.seconds for each in found)
-    return [*notes, f"{len(found):,} fits in {seconds / 60:,.1f} minutes, with {listed}."]
+    return [*notes, f"{count(len(found), 'fit')} in {seconds / 60:,.1f} minutes, with {listed}."]

@@ -100,7 +100,6 @@ def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -
         _backbone(settings, device),
         recipe=_recipe(settings),
         random_state=settings["seed"],
-        verbose=False,
         **arguments,
     )
     held = rows.get("validation")

@@ -10,7 +10,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from simplextune.bench.rows import Rows
-from simplextune.errors import InputError
+from simplextune.errors import InputError, listing
 from simplextune.files import expand
 
 HUB_ID = "nyu-mll/glue"
@@ -29,6 +29,7 @@ class Task:
     metric: str
     rows: int
     validation: str = "validation"
+    classes: int = 2
 
     @property
     def is_regression(self) -> bool:
@@ -37,7 +38,7 @@ class Task:
 
 _PAIR = ("sentence1", "sentence2")
 TASKS = {
-    "mnli": Task("MNLI", ("premise", "hypothesis"), "accuracy", 402_517, "validation_matched"),
+    "mnli": Task("MNLI", ("premise", "hypothesis"), "accuracy", 402_517, "validation_matched", 3),
     "qnli": Task("QNLI", ("question", "sentence"), "accuracy", 110_206),
     "sst2": Task("SST-2", ("sentence",), "accuracy", 68_221),
     "qqp": Task("QQP", ("question1", "question2"), "f1", 404_276),
@@ -123,6 +124,13 @@ class Pool:
             raise InputError(
                 f"{path} needs the columns {', '.join(wanted)}, with numbers as labels. "
                 f"Its columns are: {', '.join(map(str, frame))}."
+            )
+        labels = frame["label"][frame["label"] >= 0]
+        odd = sorted(set(labels.tolist()) - set(range(self.task.classes)))
+        if odd and not self.task.is_regression:
+            raise InputError(
+                f"{path} has labels that {self.task.title} has not: {listing(odd)}. "
+                f"Number them as GLUE does: {listing(range(self.task.classes))}."
             )
         return frame[wanted]
 

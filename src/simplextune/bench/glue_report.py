@@ -3,7 +3,15 @@
 from itertools import product
 
 from simplextune.bench import plots, published
-from simplextune.bench.experiment import Report, Table, common_notes, spread
+from simplextune.bench.experiment import (
+    Report,
+    Table,
+    common_notes,
+    marked,
+    not_run,
+    plot_title,
+    spread,
+)
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.glue_scores import (
     FEWEST_DRAWS,
@@ -23,17 +31,17 @@ _PAPER = "  paper"
 
 def report(found: list[Record], records: Records, stem: str) -> Report:
     grid = _Grid(found)
-    partial = grid.shortfalls()
-    mark = " (partial)" if partial else ""
-    tables = [Table(f"Table 1: test scores by K{mark}", grid.table_1())]
-    if any(method in _VARIANTS for method in grid.methods):
-        tables.append(Table(f"Ablations: the average of {grid.averaged}{mark}", grid.ablations()))
     notes = [
         "A cell is the mean ± the standard deviation over draws. * is a difference at 5% by paired "
         f"bootstrap, which takes {FEWEST_DRAWS} draws: in a method's row, above all others.",
-        *partial,
+        *grid.shortfalls(),
         *common_notes(found),
     ]
+    tables = [Table(marked("Table 1: test scores by K", notes), grid.table_1())]
+    if grid.ablated:
+        averaged = ", ".join(TASKS[task].title for task in grid.ablated)
+        title = marked(f"Ablations: the average of {averaged}", notes)
+        tables.append(Table(title, grid.ablations()))
     if found[0].settings["backbone"]["id"] != Recipe.backbone:
         notes.append(f"The paper's figures are for another backbone, {Recipe.backbone}.")
     if "auto-template" in grid.methods:
@@ -41,10 +49,12 @@ def report(found: list[Record], records: Records, stem: str) -> Report:
             "† With a template and label words written for the task, which no other method has. "
             "STS-B has none, and runs as auto."
         )
-    if grid.ablated_on_some:
+    if 0 < len(grid.ablated) < len(TASKS):
         notes.append("The paper's ablations are averages of all eight tasks, and ours are not.")
     plot = records.out / f"{stem}.png"
-    plots.score_against_size(plot, f"Test score against K{mark}", grid.panels())
+    plots.score_against_size(
+        plot, plot_title(marked("Test score against K", notes), found), grid.panels()
+    )
     return Report(tables, notes, [plot])
 
 
@@ -60,8 +70,11 @@ class _Grid:
         self.columns = {TASKS[task].title: [task] for task in self.tasks}
         if len(self.tasks) > 1:
             self.columns["Average"] = self.tasks
-        self.averaged = ", ".join(TASKS[task].title for task in self.tasks)
-        self.ablated_on_some = self.tasks != list(TASKS) and set(_VARIANTS) & set(self.methods)
+        # The ablations are averaged over the tasks that all of them have.
+        run = {(task, method) for task, _, method in self.scores.cells}
+        variants = [method for method in self.methods if method in _VARIANTS]
+        self.ablated = [t for t in self.tasks if variants and all((t, x) in run for x in variants)]
+        self.is_uneven = len({len(each) for each in self.scores.cells.values()} - {0}) > 1
 
     def table_1(self) -> list[list[str]]:
         rows = [["K", "Method", *self.columns]]
@@ -73,7 +86,7 @@ class _Grid:
             winners = list(map(clear_winner, columns))
             for method in self.methods:
                 cells = [
-                    _cell(column[method]) + "*" * (winner == method)
+                    self._cell(column[method], winner == method)
                     for column, winner in zip(columns, winners, strict=True)
                 ]
                 rows.append([str(size), method + "†" * (method == "auto-template"), *cells])
@@ -88,10 +101,10 @@ class _Grid:
 
     def ablations(self) -> list[list[str]]:
         rows = [["Method", *(f"K={size}" for size in self.sizes)]]
-        whole = [self.scores.of(self.tasks, size, ABLATIONS[0]) for size in self.sizes]
+        whole = [self.scores.of(self.ablated, size, ABLATIONS[0]) for size in self.sizes]
         for method in (each for each in (ABLATIONS[0], *_VARIANTS) if each in self.methods):
-            ours = [self.scores.of(self.tasks, size, method) for size in self.sizes]
-            rows.append([method, *map(_cell, ours)])
+            ours = [self.scores.of(self.ablated, size, method) for size in self.sizes]
+            rows.append([method, *map(self._cell, ours)])
             if method in _VARIANTS and any(whole):
                 rows.append([f"  less {ABLATIONS[0]}", *map(_gap, ours, whole)])
             if method in published.ABLATIONS:
@@ -104,12 +117,16 @@ class _Grid:
         lacking = [TASKS[task].title for task in TASKS if task not in self.tasks]
         lacking += [f"K={size}" for size in published.SIZES if size not in self.sizes]
         lacking += [method for method in PAPER if method not in self.methods]
-        notes = [f"Partial: not run are {', '.join(lacking)}."] if lacking else []
+        notes = not_run(lacking)
         cells = list(product(self.tasks, self.sizes, self.methods))
         draws = [len(self.scores.cells.get(cell, {})) for cell in cells]
         if min(draws) < published.DRAWS:
             span = " to ".join(map(str, sorted({min(draws), max(draws)})))
             notes.append(f"Partial: cells have {span} of the paper's {published.DRAWS} draws.")
+        if self.is_uneven:
+            notes.append("In brackets are a cell's draws. A difference takes those that both have.")
+        if self.scores.uncounted:
+            notes.append(f"Fits left out for their unfinished search: {self.scores.uncounted:,}.")
         for method, grid in self.grids.items():
             searched = {tuple(x) for cell, x in self.scores.searched.items() if cell[2] == method}
             notes += [
@@ -135,9 +152,9 @@ class _Grid:
             for title, tasks in self.columns.items()
         }
 
-
-def _cell(scores: ByDraw) -> str:
-    return spread(list(scores.values()))
+    def _cell(self, scores: ByDraw, wins: bool = False) -> str:
+        draws = f" ({len(scores)})" if self.is_uneven and scores else ""
+        return spread(list(scores.values())) + "*" * wins + draws
 
 
 def _gap(first: ByDraw, second: ByDraw) -> str:

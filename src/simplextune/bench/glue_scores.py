@@ -18,30 +18,42 @@ ByDraw = dict[int, float]
 class Scores:
     """For each task, size, method and draw, the test score of the fit that validated best.
 
-    A draw counts only once it has every setting that any draw of its cell has.
+    A cell has one grid, and a draw counts once it has all of that grid's settings. Of the grids
+    that were searched, it is the one with the most draws, and then the widest.
     """
 
     def __init__(self, found: list[Record], grids: dict[str, list[str]]) -> None:
         cells: dict[tuple, dict[int, dict[str, dict]]] = defaultdict(lambda: defaultdict(dict))
+        begun: dict[tuple, set[tuple[str, ...]]] = defaultdict(set)
         for record in found:
             at = record.place
-            cells[at["task"], at["size"], at["method"]][at["draw"]][at["choice"]] = record.result
+            cell = (at["task"], at["size"], at["method"])
+            cells[cell][at["draw"]][at["choice"]] = record.result
+            if record.searched:
+                begun[cell].add(tuple(record.searched))
         self.searched: dict[tuple[str, int, str], list[str]] = {}
         self.cells: dict[tuple[str, int, str], ByDraw] = {}
-        for (task, size, method), draws in cells.items():
-            grid = [x for x in grids[method] if any(x in results for results in draws.values())]
-            self.searched[task, size, method] = grid
-            self.cells[task, size, method] = {
-                draw: max((results[x] for x in grid), key=lambda x: x["validation"])["test"]
-                for draw, results in sorted(draws.items())
-                if results.keys() == set(grid)
-            }
+        for cell, draws in cells.items():
+            widest = [x for x in grids[cell[2]] if any(x in each for each in draws.values())]
+            options = [(_search(x, draws), list(x)) for x in (widest, *sorted(begun[cell]))]
+            chosen = max(options, key=lambda option: (len(option[0]), len(option[1])))
+            self.cells[cell], self.searched[cell] = chosen
+        counted = sum(len(draws) * len(self.searched[cell]) for cell, draws in self.cells.items())
+        self.uncounted = len(found) - counted
 
     def of(self, tasks: Sequence[str], size: int, method: str) -> ByDraw:
         """The mean over some tasks, for each draw that all of them have."""
         cells = [self.cells.get((task, size, method), {}) for task in tasks]
         draws = sorted(set(cells[0]).intersection(*cells))
         return {draw: float(np.mean([cell[draw] for cell in cells])) for draw in draws}
+
+
+def _search(grid: Sequence[str], draws: dict[int, dict[str, dict]]) -> ByDraw:
+    return {
+        draw: max((results[x] for x in grid), key=lambda x: x["validation"])["test"]
+        for draw, results in sorted(draws.items())
+        if results.keys() >= set(grid)
+    }
 
 
 def differences(first: ByDraw, second: ByDraw) -> np.ndarray:

@@ -18,6 +18,9 @@ from simplextune.bench.experiment import (
     Table,
     common_notes,
     estimator_for,
+    marked,
+    not_run,
+    plot_title,
     score_on_test,
     spread,
 )
@@ -26,6 +29,7 @@ from simplextune.bench.glue_data import TASKS, Pool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError
+from simplextune.tables.cells import count
 from simplextune.training.recipe import Recipe
 
 ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}
@@ -102,20 +106,28 @@ class Ranks(Experiment):
                 theirs = dict(zip(published.RANKS, published.TABLE_6[matrices], strict=True))
                 rows.append(["  paper", *(str(theirs.get(rank, "-")) for rank in ranks)])
         at, counts = found[0].place, sorted({len(each) for each in scores.values()})
-        is_whole = set(product(published.TABLE_6, published.RANKS)) <= scores.keys()
-        task, mark = TASKS[at["task"]], "" if is_whole and len(counts) == 1 else " (partial)"
-        title = f"Rank by adapted matrices: {task.metric} on {task.title}, K={at['size']}{mark}"
+        lacking = [f"r={rank}" for rank in published.RANKS if rank not in ranks]
+        lacking += [matrices for matrices in published.TABLE_6 if matrices not in sets]
+        lacking += [f"{x} at r={r}" for x, r in product(sets, ranks) if (x, r) not in scores]
+        seeds = " or ".join([*map(str, counts[:-1]), count(counts[-1], "seed")])
         notes = [
-            f"A cell is the mean ± the standard deviation over {' or '.join(map(str, counts))} "
-            f"seeds, at a learning rate of {at['learning_rate']:g}.",
+            f"A cell is the mean ± the standard deviation over {seeds}, "
+            f"at a learning rate of {at['learning_rate']:g}.",
             "The paper's figures are for GPT-3 175B on all of MultiNLI. Compare trends alone.",
+            *not_run(lacking),
+            *["Partial: some cells have fewer seeds than others."] * (len(counts) > 1),
             *common_notes(found),
         ]
+        task = TASKS[at["task"]]
+        title = f"Rank by adapted matrices: {task.metric} on {task.title}, K={at['size']}"
+        title = marked(title, notes)
         if not (maps := similarities(found, records)):
             notes.append(f"Heat maps need the matrices {COMPARED} at two ranks, or two seeds.")
             return Report([Table(title, rows)], notes)
         plot = records.out / f"{stem}.png"
-        plots.heat_maps(plot, "Subspace similarity of A in the middle layer", maps)
+        plots.heat_maps(
+            plot, plot_title("Subspace similarity of A in the middle layer", found), maps
+        )
         tops = [[name, f"{each[0, 0]:.3f}", f"{each.max():.3f}"] for name, each in maps.items()]
         overlap = Table("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
         return Report([Table(title, rows), overlap], notes, [plot])

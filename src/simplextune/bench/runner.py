@@ -4,6 +4,7 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ import torch
 from simplextune.bench.fits import Fit, check, train
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
-from simplextune.errors import InputError, SimplextuneWarning, TrainingError
+from simplextune.errors import InputError, SimplextuneWarning, TrainingError, notify
 
 _PACKAGES = ("simplextune", "torch", "transformers", "numpy", "scikit-learn")
 CONNECTION_SECONDS = 30
@@ -89,6 +90,8 @@ def _on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"There is no Dask scheduler at {address}: {error}") from None
     with client:
+        if not client.nthreads():
+            notify(f"The scheduler at {address} has no worker yet. The fits will wait for one.")
         # Rows are sent once, as a task: what is scattered would be lost with its worker.
         distinct = {rows.digest: rows for fit in fits for rows in fit.rows.values()}
         sent = {key: client.submit(_same, x, key=f"rows-{key}") for key, x in distinct.items()}
@@ -102,6 +105,9 @@ def _on_cluster(
                 yield fit_of[future], future.result()
             except (TrainingError, KilledWorker) as error:
                 yield fit_of[future], error
+            except CancelledError:
+                yield fit_of[future], TrainingError(f"the scheduler at {address} was lost")
+                return
             future.release()  # or a worker's death would have it computed again
 
 

@@ -14,6 +14,7 @@ from simplextune.bench.experiment import (
     Table,
     common_notes,
     estimator_for,
+    plot_title,
     score_on_test,
 )
 from simplextune.bench.fits import Fit
@@ -82,7 +83,8 @@ class Triangle(Experiment):
             f"Loss over three {at['adapter']} vertices: {TASKS[at['task']].title}, K={at['size']}"
         )
         points = lattice(at["steps"])
-        plots.triangles(plot, title, points, {x: result["losses"][k] for k, x in _SHOWN.items()})
+        panels = {shown: result["losses"][name] for name, shown in _SHOWN.items()}
+        plots.triangles(plot, plot_title(title, found), points, panels)
         rows = [["Loss", "Centroid", "Vertex 1", "Vertex 2", "Vertex 3", "Lowest"]]
         for name, shown in _SHOWN.items():
             losses = np.array(result["losses"][name])

@@ -24,7 +24,7 @@ class Recipe(Settings):
     ----------
     backbone, adapter, n_vertices, max_epochs, batch_size, max_length
         As in the estimators, whose own arguments win. Without `max_length`, a sentence encoder's
-        own length holds, and 256 for any other backbone.
+        own length holds, and 256 for any other backbone. "full" has one vertex in any recipe.
     presets : list of adapters
         The settings that an adapter's name, such as "lora", stands for.
     learning_rate : float or dict
@@ -130,14 +130,14 @@ class Recipe(Settings):
     calibrate: bool = False
 
     @classmethod
-    def paper(cls, **changes: Any) -> Self:
+    def paper(cls, /, **changes: Any) -> Self:
         """One fit as Falissard et al. (2023) make it, with some settings changed."""
         # The highest rate of each method's grid.
         rates = {"lora": 5e-4, "prefix": 5e-4, "bottleneck": 1e-4, "unipelt": 5e-4, "full": 2e-5}
         return cls(learning_rate=rates).checked(**changes)
 
     @classmethod
-    def auto(cls, **changes: Any) -> Self:
+    def auto(cls, /, **changes: Any) -> Self:
         """Our best settings for few rows, with some of them changed."""
         return cls(
             backbone="fast",
