@@ -108,7 +108,10 @@ def delivered_state(parts: Iterable[Part]) -> dict[str, Tensor]:
 
 def normal(shape: tuple[int, ...], std: float, generator: Generator | None) -> nn.Parameter:
     """A parameter drawn from N(0, std^2)."""
-    return nn.Parameter(torch.empty(shape).normal_(std=std, generator=generator))
+    tensor = torch.empty(shape)
+    if not tensor.is_meta:  # there a draw gives no numbers, and is slow
+        tensor.normal_(std=std, generator=generator)
+    return nn.Parameter(tensor)
 
 
 def zeros(*shape: int) -> nn.Parameter:
