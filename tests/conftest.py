@@ -1,3 +1,4 @@
+import gc
 from functools import cache
 
 import pytest
@@ -11,6 +12,10 @@ from simplextune.backbones.loading import load_backbone
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # tiny models gain nothing from threads, and the workers share the cores
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that torch and transformers have imported
 
 
 def pytest_runtest_setup(item):
