@@ -67,13 +67,14 @@ def run(data: Path, key: dict, split: str) -> dict:
     model.fit(list(draw.train.text), list(draw.train.label))
     seconds = time.process_time() - start
     splits = ("development", "test") if method == "setfit" else (split,)  # too slow to run twice
+    packages = ["setfit"] * (method == "setfit") + ["transformers", "torch"]
     return {
         **key,
         "rows": len(draw.train),
         "fit_seconds": seconds,
         "processor": torch.cpu.get_capabilities()["cpu_name"],
         **{name: score(model, getattr(draw, name)) for name in splits},
-        "versions": {each: version(each) for each in ("setfit", "transformers", "torch")},
+        "versions": {each: version(each) for each in packages},
     }
 
 
@@ -90,6 +91,9 @@ def main() -> None:
     parser.add_argument("--again", action="store_true", help="repeat runs that have a record")
     parser.add_argument("--records", type=Path, default=RECORDS)
     options = parser.parse_args()
+    sizes = {shots for name in options.sets for shots in SHOTS[name]}
+    if sizes.isdisjoint(options.shots):
+        parser.error(f"--shots for these sets is one of {sorted(sizes)}")
     torch.set_num_threads(1)
     options.records.parent.mkdir(exist_ok=True)
     options.records.touch()
