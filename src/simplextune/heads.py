@@ -6,6 +6,7 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
+from simplextune.adapters.base import normal, zeros
 from simplextune.alignment import COVERAGES, Aligner
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.conventions import Pooling
@@ -57,8 +58,7 @@ class Head(nn.Module):
         features += COVERAGES * settings.align
         self.aligner = Aligner.of(backbone, settings.compare) if settings.align else None
         shape = (settings.n_vertices, settings.outputs)
-        weight = torch.empty(*shape, features).normal_(std=INITIAL_STD, generator=generator)
-        self.weight, self.bias = nn.Parameter(weight), nn.Parameter(torch.zeros(shape))
+        self.weight, self.bias = normal((*shape, features), INITIAL_STD, generator), zeros(*shape)
         self.register_buffer("centre", torch.zeros(backbone.width))
 
     def own_state(self) -> dict[str, Tensor]:
