@@ -9,19 +9,11 @@ import transformers
 
 from simplextune import LoRA, Recipe, TextClassifier, storage
 
-# Tracing a graph takes seconds for each block, so most tests of ONNX have only one.
-ONE_BLOCK = {"num_hidden_layers": 1}
-
-
-@pytest.fixture(scope="session")
-def shallow_model(tmp_path_factory):
-    return tiny.save("bert", tmp_path_factory.mktemp("shallow"), **ONE_BLOCK)
-
 
 @pytest.fixture(scope="session")
 def sentence_encoder(tmp_path_factory):
     """A tiny checkpoint that declares its pooling, a length, a prompt and lower case."""
-    folder = Path(tiny.save("bert", tmp_path_factory.mktemp("encoder"), **ONE_BLOCK))
+    folder = Path(tiny.save("bert", tmp_path_factory.mktemp("encoder")))
     (folder / "pool").mkdir()
     for name, content in {
         "modules.json": [{"path": "pool", "type": "Pooling"}],
@@ -39,7 +31,7 @@ def sentence_encoder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def masked_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("masked")
-    return tiny.save("bert", folder, auto=transformers.AutoModelForMaskedLM, **ONE_BLOCK)
+    return tiny.save("bert", folder, auto=transformers.AutoModelForMaskedLM)
 
 
 @pytest.fixture(scope="session")

@@ -18,11 +18,11 @@ UNIPELT = UniPELT(length=3, hidden_size=4, rank=2)
 
 
 @pytest.fixture(scope="module")
-def saved(shallow_model, tmp_path_factory):
+def saved(folder_of, tmp_path_factory):
     """Classifiers trained at a rate so high that an export without their adapters would show."""
     root = tmp_path_factory.mktemp("baselines")
     for name, adapter in {"bottleneck": Bottleneck(4), "unipelt": UNIPELT, "full": "full"}.items():
-        model = TextClassifier(shallow_model, adapter=adapter, learning_rate=0.05, max_epochs=2)
+        model = TextClassifier(folder_of("bert"), adapter=adapter, learning_rate=0.05, max_epochs=2)
         model.fit(*tiny.task(18)).save(root / name)
     return root
 
@@ -34,7 +34,7 @@ def test_a_bundle_holds_every_kind(name, saved, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["unipelt", "full"])  # UniPELT has bottlenecks in it
-def test_a_graph_runs_on_any_batch(name, saved, tmp_path):
+def test_a_graph_runs_on_any_batch(name, saved, folder_of, tmp_path):
     export(saved / name, "onnx", tmp_path)
     session, tokenizer = (
         onnxruntime.InferenceSession(tmp_path / "model.onnx"),

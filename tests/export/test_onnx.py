@@ -79,8 +79,8 @@ def test_a_regressor_of_pairs_that_are_embedded_apart(fitted, sentence_encoder, 
     assert_serves(saved, tmp_path, PAIRS)
 
 
-def test_pairs_that_are_read_together_are_aligned_in_the_graph(fitted, shallow_model, tmp_path):
-    export(saved := fitted(shallow_model, data=served.PAIR_DATA), "onnx", tmp_path)
+def test_pairs_that_are_read_together_are_aligned_in_the_graph(fitted, folder_of, tmp_path):
+    export(saved := fitted(folder_of("bert"), data=served.PAIR_DATA), "onnx", tmp_path)
     assert side_of(tmp_path)["align"]
     assert_serves(saved, tmp_path, PAIRS)
 
@@ -123,13 +123,10 @@ def test_an_attached_classifier_gives_its_logits(folder_of, tmp_path):
     close(found, model(**inputs).logits)
 
 
-def test_a_graph_that_is_right_only_without_padding_is_caught(
-    fitted, shallow_model, tmp_path, monkeypatch
-):
-    saved = fitted(shallow_model)
+def test_a_graph_that_is_right_only_without_padding_is_caught(plain, tmp_path, monkeypatch):
     monkeypatch.setattr(Scorer, "pool", lambda _, states, ids, real: states.mean(dim=1))
     with pytest.raises(SimplextuneError, match="differ from the model's"):
-        export(saved, "onnx", tmp_path / "out")
+        export(plain, "onnx", tmp_path / "out")
     assert not list(tmp_path.iterdir())
 
 
