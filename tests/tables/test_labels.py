@@ -16,7 +16,7 @@ from simplextune.tables import (
     read_descriptions,
     sources,
 )
-from simplextune.tables.table import Origin
+from simplextune.tables.table import FileInfo
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
 
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWa
 def labelled(*cells, delimiter=","):
     rows = [[f"text {i}", cell] for i, cell in enumerate(cells)]
     names, lines = ["text", "label"], list(range(2, len(rows) + 2))
-    return Table(Origin("t.csv", delimiter=delimiter), names, names, rows, lines)
+    return Table(FileInfo("t.csv", delimiter=delimiter), names, names, rows, lines)
 
 
 def examples(*tables, task="classify", **options):

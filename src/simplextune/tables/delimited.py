@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from simplextune.errors import InputError, notify
-from simplextune.tables.grid import HEADER_SEARCH_ROWS, find_header, grid_source, known_names
+from simplextune.tables.grid import HEADER_SEARCH_ROWS, find_header, grid_rows, known_names
 from simplextune.tables.limits import MAX_CELL_CHARACTERS
-from simplextune.tables.table import Origin, Record, Source
+from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
 from simplextune.tables.textfile import TextFile
 
 _SAMPLE_LINES = 300
@@ -60,11 +60,11 @@ class Dialect:
         return ["".join(groups) for groups in re.findall(pattern, line + self.delimiter)]
 
 
-def read_delimited(file: TextFile, tabs_first: bool) -> Source:
+def read_delimited(file: TextFile, tabs_first: bool, hint: HeaderHint) -> RowStream:
     # The limit is the whole process's, so it is raised and never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
     dialect, width, header_line = _sniff(_sample(file), tabs_first)
-    origin = Origin(file.name, delimiter=dialect.delimiter if width > 1 else None)
+    origin = FileInfo(file.name, delimiter=dialect.delimiter if width > 1 else None)
     origin.check_width(width)
     oddities: dict[str, set[int]] = defaultdict(set)
 
@@ -79,7 +79,7 @@ def read_delimited(file: TextFile, tabs_first: bool) -> Source:
                     oddities[oddity].add(line)
             yield line, cells
 
-    source = grid_source(origin, records)
+    source = grid_rows(origin, records, hint)
     for oddity, lines in oddities.items():
         notify(f"{origin.where(*sorted(lines))}: {oddity}.")
     return source

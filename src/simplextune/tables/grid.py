@@ -8,7 +8,7 @@ from itertools import islice
 from simplextune.errors import InputError, notify
 from simplextune.tables.cells import Cell, count, is_blank, quote, spell
 from simplextune.tables.names import KNOWN_NAMES, name_key
-from simplextune.tables.table import Origin, Record, Source
+from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
 
 HEADER_SEARCH_ROWS = 30
 _BREAK = re.compile(r"\r\n?|\n")
@@ -83,7 +83,9 @@ def _is_figure(cell: Cell) -> bool:
     return not any(character.isalpha() for character in spell(cell)) and cell != "#"
 
 
-def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Source:
+def grid_rows(
+    origin: FileInfo, records: Callable[[], Iterator[Record]], hint: HeaderHint
+) -> RowStream:
     """The table in a grid, less its blank rows and its blank unnamed columns.
 
     `records` gives the rows that are not blank. It is run to its end here, so that any fault in
@@ -93,6 +95,8 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
     if not top:
         raise InputError(f"{origin.name} is empty. It needs a header and a row for each text.")
     start = find_header(top)
+    if hint.row is not None:
+        start = next((i for i, (line, _) in enumerate(top) if line == hint.row), start)
     names = top[start][1]
     used = set(filled(names))
     repeats: list[int] = []
@@ -127,5 +131,5 @@ def grid_source(origin: Origin, records: Callable[[], Iterator[Record]]) -> Sour
             if line not in skipped:
                 yield line, pick(cells)
 
-    origin = replace(origin, rows=rows - len(repeats))
-    return Source(origin, [spell(name) for name in pick(names)], body)
+    origin = replace(origin, rows=rows - len(repeats), header_rows=(top[start][0],))
+    return RowStream(origin, [spell(name) for name in pick(names)], body, [p + 1 for p in kept])

@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 from simplextune.errors import InputError, listing, notify
 from simplextune.tables.cells import quote
 from simplextune.tables.limits import MAX_JSON_BYTES, MAX_UNPACKED_BYTES
-from simplextune.tables.table import Origin, Record, Source, unique_names
+from simplextune.tables.table import FileInfo, Record, RowStream, unique_names
 from simplextune.tables.textfile import TextFile
 
 
-def read_json(file: TextFile, lines_expected: bool) -> Source:
+def read_json(file: TextFile, lines_expected: bool) -> RowStream:
     """Read either form of JSON, since each is often saved under the other's extension."""
     first = list(islice(filter(str.strip, _lines(file)), 2))
     if not first:
@@ -26,14 +26,16 @@ def read_json(file: TextFile, lines_expected: bool) -> Source:
     starts = [line.lstrip()[0] for line in first]
     one_a_line = starts[0] == "{" and first[0].rstrip().endswith("}")
     if (one_a_line and len(first) > 1) or (lines_expected and starts[0] != "["):
-        return _objects(Origin(file.name), lambda: _json_lines(file))
+        return _objects(FileInfo(file.name, format="jsonl"), lambda: _json_lines(file))
     if file.path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(
             f"{file.name} is larger than {MAX_JSON_BYTES // 10**6:,} MB, which is the limit for "
             "JSON. Save it as JSON Lines, which has none."
         )
     objects = _unwrap(_parse("".join(_lines(file)), file.name, first_line=1), file.name)
-    return _objects(Origin(file.name, unit="record"), lambda: enumerate(objects, start=1))
+    return _objects(
+        FileInfo(file.name, unit="record", format="json"), lambda: enumerate(objects, start=1)
+    )
 
 
 def _lines(file: TextFile) -> Iterator[str]:
@@ -83,7 +85,7 @@ def _unwrap(document: Any, name: str) -> list[Any]:
     return [document]
 
 
-def _objects(origin: Origin, objects: Callable[[], Iterator[tuple[int, Any]]]) -> Source:
+def _objects(origin: FileInfo, objects: Callable[[], Iterator[tuple[int, Any]]]) -> RowStream:
     keys: dict[str, None] = {}
     rows = 0
     for number, record in objects():
@@ -101,10 +103,10 @@ def _objects(origin: Origin, objects: Callable[[], Iterator[tuple[int, Any]]]) -
     def records() -> Iterator[Record]:
         return ((number, [record.get(key) for key in keys]) for number, record in objects())
 
-    return Source(replace(origin, rows=rows), list(keys), records)
+    return RowStream(replace(origin, rows=rows), list(keys), records)
 
 
-def read_parquet(path: Path, name: str) -> Source:
+def read_parquet(path: Path, name: str) -> RowStream:
     with _parquet(path, name) as file:
         schema, n_rows = file.schema_arrow, file.metadata.num_rows
         sizes = [file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)]
@@ -113,16 +115,16 @@ def read_parquet(path: Path, name: str) -> Source:
             f"A row group of {name} unpacks to more than {MAX_UNPACKED_BYTES // 10**6:,} MB, "
             "which is the limit. Write the file again with a smaller row_group_size."
         )
-    Origin(name).check_width(len(schema))
+    FileInfo(name).check_width(len(schema))
     types = dict(zip(unique_names(schema.names), schema.types, strict=True))
-    origin = Origin(name, unit="row", rows=n_rows, arrow_types=types)
+    origin = FileInfo(name, unit="row", rows=n_rows, arrow_types=types, format="parquet")
 
     def rows() -> Iterator[list[Any]]:
         with _parquet(path, name) as file:
             for batch in file.iter_batches(batch_size=256, use_threads=False):
                 yield from map(list, zip(*(c.to_pylist() for c in batch.columns), strict=True))
 
-    return Source(origin, schema.names, lambda: enumerate(rows(), start=1))
+    return RowStream(origin, schema.names, lambda: enumerate(rows(), start=1))
 
 
 @contextmanager

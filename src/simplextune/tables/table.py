@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Self
 
 from simplextune.errors import InputError, listing
@@ -14,8 +15,8 @@ Record = tuple[int, list[Cell]]  # A row's line number and its cells.
 
 
 @dataclass(frozen=True)
-class Origin:
-    """The file that a table came from."""
+class FileInfo:
+    """The file that a table came from, and where in it the table is."""
 
     name: str
     unit: str = "line"  # What the file's rows are counted in: "line", "row" or "record".
@@ -23,6 +24,9 @@ class Origin:
     sheet: str | None = None
     rows: int = 0  # In the whole file, of which a table may be one chunk.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
+    format: str = "csv"  # Or "xlsx", "xls", "xlsb", "ods", "json", "jsonl", "parquet".
+    path: Path | None = None  # None for standard input and pipes, which cannot be read again.
+    header_rows: tuple[int, ...] = ()  # Their numbers in the file. JSON and Parquet have none.
 
     def where(self, *lines: int) -> str:
         """A place for a message, such as "tickets.csv, line 12"."""
@@ -37,27 +41,52 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Source:
-    """What the reader of each format returns. Each record has one cell a name of the header."""
+class HeaderHint:
+    """What the caller knows about the header: its row, or some of the names in it."""
 
-    origin: Origin
+    row: int | None = None
+    names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class RowStream:
+    """What the reader of each format returns. Each record has one cell for each header name."""
+
+    origin: FileInfo
     header: list[str]
     records: Callable[[], Iterator[Record]]
+    column_numbers: Sequence[int] = ()
+    headings: Mapping[int, str] = field(default_factory=dict)  # By index into `header`.
 
 
 @dataclass(frozen=True)
 class Table:
     """Rows of cells, with their values as the file had them.
 
-    `header` is as typed. `columns` names the same columns, trimmed, and with blank and repeated
-    names made unique. `lines` has the line of the file on which each row starts.
+    Attributes
+    ----------
+    origin : FileInfo
+    header : list of str
+        The column names as typed.
+    columns : list of str
+        The same names, trimmed, with blank and repeated ones made unique.
+    rows : list of list
+    lines : list of int
+        Each row's number in its sheet, or the line of the file on which it starts, from 1.
+    column_numbers : dict
+        Each column's number in its sheet or line, from 1. Columns added later have none.
+    headings : dict
+        For a header of several rows, the other name that it gives to a column: a heading that
+        spans several columns, or the wording of a survey's question.
     """
 
-    origin: Origin
+    origin: FileInfo
     header: list[str]
     columns: list[str]
     rows: list[list[Cell]]
     lines: list[int]
+    column_numbers: Mapping[str, int] = field(default_factory=dict)
+    headings: Mapping[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -80,9 +109,20 @@ class Table:
             return [name]
         return [column for column in self.columns if name_key(column) == name_key(name)]
 
+    def repeats(self, column: str) -> list[str]:
+        """The columns whose typed name is the same as this one's, itself included."""
+        typed = name_key(self.header[self.columns.index(column)])
+        same = zip(self.columns, map(name_key, self.header), strict=True)
+        return [other for other, key in same if key == typed] if typed else [column]
+
+    def under(self, heading: str) -> list[str]:
+        """The columns that a header of several rows puts under this heading."""
+        key = name_key(heading)
+        return [column for column, above in self.headings.items() if name_key(above) == key]
+
     def find(self, name: str, flag: str | None = None) -> str:
         """The one column that `name` means. The error suggests the command-line `flag`."""
-        found = self.matching(name)
+        found = self.matching(name) or self.under(name)
         if len(found) == 1:
             return found[0]
         fault = "more than one column like" if found else "no column"

@@ -14,10 +14,10 @@ from openpyxl.utils.escape import unescape
 
 from simplextune.errors import InputError, listing, notify
 from simplextune.tables.cells import Cell, fold, quote
-from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_source
+from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_rows
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES
 from simplextune.tables.merges import fill_down
-from simplextune.tables.table import Origin, Record, Source
+from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
 
 SHEET_ROWS = 1_048_576
 
@@ -26,7 +26,7 @@ class _Formula(str):
     """A formula's own text, which stands in until its result is read."""
 
 
-def read_workbook(path: Path, name: str, sheet: str | None) -> Source:
+def read_workbook(path: Path, name: str, sheet: str | None, hint: HeaderHint) -> RowStream:
     try:
         _check_unpacked_size(path, name)
         with path.open("rb") as file, warnings.catch_warnings():
@@ -46,7 +46,9 @@ def read_workbook(path: Path, name: str, sheet: str | None) -> Source:
             f"{name} is damaged, or is not an xlsx workbook ({error}). "
             "Open it in a spreadsheet and save it again as xlsx or CSV."
         ) from error
-    return grid_source(Origin(name, unit="row", sheet=chosen.title), lambda: iter(records))
+    return grid_rows(
+        FileInfo(name, unit="row", sheet=chosen.title, format="xlsx"), lambda: iter(records), hint
+    )
 
 
 def _check_unpacked_size(path: Path, name: str) -> None:
