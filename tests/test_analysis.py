@@ -40,7 +40,7 @@ def factor(update, frozen, rank):
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_updates_are_described_as_their_whole_matrices_are(family, tmp_path):
     lora = LoRA(2, alpha=5, targets=["query", "value", "embedding"], bias="adapted")
-    parts = saved(tmp_path, family, lora).fitting.parts
+    parts = saved(tmp_path, family, lora).installed.parts
     rows = {row["layer"]: row for row in describe_updates(tmp_path)}
     assert len(rows) == len(parts)
     for part in parts:
@@ -59,7 +59,7 @@ def test_updates_are_described_as_their_whole_matrices_are(family, tmp_path):
 
 def test_a_prefix_is_described_by_layer_and_in_a_checkpoint_as_a_whole(tmp_path):
     handle = saved(tmp_path / "saved", adapter=Prefix(3, hidden_size=8))
-    vertices = handle.fitting.parts[0].outputs().numpy()
+    vertices = handle.installed.parts[0].outputs().numpy()
     handle.model.save_pretrained(tmp_path / "checkpoint")
     rows = describe_updates(tmp_path / "saved") + describe_updates(tmp_path / "checkpoint")
     assert [row["layer"] for row in rows] == ["prefix.0", "prefix.1", "prefix"]

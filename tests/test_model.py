@@ -106,7 +106,7 @@ def test_every_vertex_gets_a_gradient_in_every_layers_keys_and_values(backbone_o
     model = build(backbone_of(family), [LORA, Prefix(3, hidden_size=None)])
     run(model, rows_of(4, 7), draws()).square().sum().backward()
     trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
-    assert len(trained) == len(model.delivered_state()) - 1  # the head's centre is not trained
+    assert len(trained) == len(model.inference_state()) - 1  # the head's centre is not trained
     for name, parameter in trained.items():
         assert parameter.grad.flatten(3 if "prefix" in name else 1).any(dim=-1).all(), name
 
@@ -124,7 +124,7 @@ def test_a_one_hot_point_is_that_vertex_as_a_model_of_its_own(backbone_of, famil
     model, rows = build(backbone_of(family)), rows_of(4, 7)
     state = {
         name: tensor if name == "head.centre" else tensor[1:2]
-        for name, tensor in model.delivered_state().items()
+        for name, tensor in model.inference_state().items()
     }
     vertex = Model.restore(backbone_of(family), [LORA, PREFIX], 1, head(1), state)
     assert_close(run(model, rows, Fixed(torch.eye(N)[1])), run(vertex, rows), atol=2e-5, rtol=1e-4)

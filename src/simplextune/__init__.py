@@ -7,7 +7,7 @@ from simplextune.errors import SimplextuneError
 
 if TYPE_CHECKING:
     from simplextune.adapters import Bottleneck, LoRA, Prefix, UniPELT
-    from simplextune.adapters.attaching import attach
+    from simplextune.attaching.handle import attach
     from simplextune.estimators.classifier import TextClassifier
     from simplextune.estimators.generator import TextGenerator
     from simplextune.estimators.loading import load
@@ -38,7 +38,7 @@ _HOMES = {
     "TextGenerator": "estimators.generator",
     "TextRegressor": "estimators.regressor",
     "UniPELT": "adapters",
-    "attach": "adapters.attaching",
+    "attach": "attaching.handle",
     "load": "estimators.loading",
 }
 

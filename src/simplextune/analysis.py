@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from simplextune import storage
 from simplextune.adapters import LoRA
 from simplextune.adapters.prefix import PrefixMLPs
-from simplextune.adapters.saved import TYPE, read_adapter
+from simplextune.attaching.saved import TYPE, read_adapter
 from simplextune.backbones.families import QKV
 from simplextune.errors import InputError
 from simplextune.estimators.loading import load, read_saved

@@ -10,7 +10,7 @@ import torch
 from torch import Generator, Tensor, nn
 
 from simplextune.adapters import Prefix, UniPELT
-from simplextune.adapters.base import Adapter, Update, delivered_state
+from simplextune.adapters.base import Adapter, Update, inference_state
 from simplextune.alignment import COVERAGES
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.families import type_of
@@ -74,27 +74,27 @@ class Model(nn.Module):
         head: HeadSettings | None,
         state: Mapping[str, Tensor],
     ) -> Self:
-        """The frozen model whose `delivered_state` is `state`. It shares the given tensors."""
+        """The frozen model whose `inference_state` is `state`. It shares the given tensors."""
         # Nothing is allocated before the settings are known to agree with the tensors.
         with torch.device("meta"):
-            delivered = [each.delivered() for each in adapters]
+            delivered = [each.for_inference() for each in adapters]
             model = cls(backbone, delivered, n_vertices, head, connected=False)
-        check_tensors(model.delivered_state(), state)
+        check_tensors(model.inference_state(), state)
         tensors = {name: each.to(model.device, torch.float32) for name, each in state.items()}
         for part in model.parts:
-            for name in part.delivered():
-                part.adopt(name, tensors[f"{part.key}.{name}"])
+            for name in part.inference_state():
+                part.load_frozen(name, tensors[f"{part.key}.{name}"])
         for name, empty in (model.head.own_state() if head else {}).items():
             tensor, is_parameter = tensors[f"head.{name}"], isinstance(empty, nn.Parameter)
             setattr(model.head, name, nn.Parameter(tensor, False) if is_parameter else tensor)
         model._connect()
         return model
 
-    def delivered_state(self) -> dict[str, Tensor]:
+    def inference_state(self) -> dict[str, Tensor]:
         """Copies of all that training has changed, and that prediction needs."""
         own = self.head.own_state() if hasattr(self, "head") else {}
         head = {f"head.{name}": tensor.detach().clone() for name, tensor in own.items()}
-        return delivered_state(self.parts) | head
+        return inference_state(self.parts) | head
 
     def set_training(self, backbone_dropout: bool) -> None:
         """Enter training mode, with the backbone's own dropout or without."""

@@ -32,7 +32,7 @@ from simplextune import (
     attach,
     load,
 )
-from simplextune.adapters.base import delivered_state
+from simplextune.adapters.base import inference_state
 from simplextune.analysis import describe_updates
 from simplextune.backbones.packing import Pack, Tokens
 from simplextune.heads import HeadSettings
@@ -60,8 +60,8 @@ TEXTS = [row[:length] for row, length in zip(batch("bert")["input_ids"], LENGTHS
 @pytest.mark.parametrize("pooling", ["first", "mean"])
 def test_a_pack_matches_plain_bert_in_outputs_and_gradients(adapter, pooling, backbone_of):
     backbone, head = backbone_of("bert"), HeadSettings(outputs=2, n_vertices=3, pooling=pooling)
-    model = tiny.randomise(Model(backbone, [adapter.delivered()], 3, head))
-    state = {name: each.requires_grad_() for name, each in delivered_state(model.parts).items()}
+    model = tiny.randomise(Model(backbone, [adapter.for_inference()], 3, head))
+    state = {name: each.requires_grad_() for name, each in inference_state(model.parts).items()}
     each = [plain.bert(backbone.model, state, *pair) for pair in zip(POINTS, TEXTS, strict=True)]
     expected = torch.stack([x[0] if pooling == "first" else x.mean(dim=0) for x in each])
     found = model.embed([(Tokens(ids.numpy()),) for ids in TEXTS], Fixed(POINTS))[:, 0]
@@ -75,14 +75,14 @@ def test_a_pack_matches_plain_bert_in_outputs_and_gradients(adapter, pooling, ba
 @BOTH
 def test_a_padded_batch_matches_plain_bert(adapter):
     stock, model = tiny.model("bert"), tiny.model("bert")
-    state = trained(model, adapter, 3).fitting.delivered()[1]
+    state = trained(model, adapter, 3).installed.for_inference()[1]
     expected = torch.cat([plain.bert(stock, state, [1 / 3] * 3, ids) for ids in TEXTS])
     close(run(model, batch("bert")), expected)
 
 
 def test_where_layers_normalise_first_a_bottleneck_reads_the_blocks_output():
     stock, model = tiny.model("llama"), tiny.model("llama")
-    state = trained(model, BOTTLENECK, 2).fitting.delivered()[1]
+    state = trained(model, BOTTLENECK, 2).installed.for_inference()[1]
     for number, layer in enumerate(stock.model.layers):
 
         def forward(states, mlp=layer.mlp.forward, key=f"model.layers.{number}.mlp"):

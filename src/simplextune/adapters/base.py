@@ -7,18 +7,18 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 from simplextune.settings import Settings
 
 
-class Part(nn.Module):
+class AdapterModule(nn.Module):
     """An adapter's vertices at one place in a model. Each parameter's first axis is the vertex.
 
     While connected, a part is the child `name` of the module at `path`, its host, and acts through
     hooks. So the model's own modules and weights keep their names and their types.
     """
 
-    def __init__(self, path: str, name: str, scope: Scope) -> None:
+    def __init__(self, path: str, name: str, scope: ForwardContext) -> None:
         super().__init__()
         self.path, self.name, self.scope = path, name, scope
         self.hooks: list[RemovableHandle] = []
@@ -37,17 +37,17 @@ class Part(nn.Module):
             self.hooks.pop().remove()
         delattr(model.get_submodule(self.path), self.name)
 
-    def delivered(self) -> dict[str, Tensor]:
+    def inference_state(self) -> dict[str, Tensor]:
         """What is kept of the vertices once training is over."""
         return dict(self.named_parameters())
 
-    def adopt(self, name: str, tensor: Tensor) -> None:
+    def load_frozen(self, name: str, tensor: Tensor) -> None:
         """Take one of the `delivered` tensors back, frozen, before the part is connected."""
         path, _, leaf = name.rpartition(".")
         setattr(self.get_submodule(path), leaf, nn.Parameter(tensor, requires_grad=False))
 
 
-class Update(Part):
+class Update(AdapterModule):
     """A part that adds to its host's output, and so can be merged into one of its parameters."""
 
     parameter: ClassVar[str]
@@ -86,24 +86,29 @@ class Adapter(Settings):
     reads_every_token: ClassVar[bool] = False  # also those that the last layer could skip
 
     def build(
-        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         """New parts for a model, in float32 on PyTorch's default device, not yet connected."""
         raise NotImplementedError
 
-    def delivered(self) -> Self:
-        """The settings whose parts have the parameters that `Part.delivered` returns."""
+    def for_inference(self) -> Self:
+        """The settings whose modules hold the tensors that `inference_state` returns."""
         return self
 
 
-def delivered_state(parts: Iterable[Part]) -> dict[str, Tensor]:
+def inference_state(parts: Iterable[AdapterModule]) -> dict[str, Tensor]:
     """Copies of the parts' delivered tensors, by their names in the model."""
     with torch.no_grad():
         return {
             f"{part.key}.{name}": tensor.clone(memory_format=torch.contiguous_format)
             for part in parts
-            for name, tensor in part.delivered().items()
+            for name, tensor in part.inference_state().items()
         }
+
+
+def parameters_named(model: nn.Module) -> dict[str, nn.Parameter]:
+    """The parameters by name. A tied one appears under each of its names."""
+    return dict(model.named_parameters(remove_duplicate=False))
 
 
 def normal(shape: tuple[int, ...], std: float, generator: Generator | None) -> nn.Parameter:

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from simplextune.adapters.base import Adapter, Part, normal, zeros
+from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.backbones.families import family_of, find, matches, type_of
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 from simplextune.settings import Count
 from simplextune.simplex import mix
@@ -32,8 +32,8 @@ class Bottleneck(Adapter):
     reduction: Count = 16
 
     def build(
-        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         return [
             BottleneckVertices(model, path, self.reduction, scope, n_vertices, generator)
             for path in feed_forward_ends(model)
@@ -51,7 +51,7 @@ def feed_forward_ends(model: nn.Module) -> list[str]:
     return paths
 
 
-class BottleneckVertices(Part):
+class BottleneckVertices(AdapterModule):
     """One layer's vertices. `down` is D, and `up` is U^T, both (n, hidden units, width).
 
     With x the feed-forward block's input and h its output, a layer that normalises last gives
@@ -63,7 +63,7 @@ class BottleneckVertices(Part):
         model: Any,
         path: str,
         reduction: int,
-        scope: Scope,
+        scope: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:

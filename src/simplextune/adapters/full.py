@@ -5,9 +5,8 @@ from typing import ClassVar
 
 from torch import Generator, Tensor, nn
 
-from simplextune.adapters.also_trained import parameters_named
-from simplextune.adapters.base import Adapter, Part
-from simplextune.backbones.scope import Scope
+from simplextune.adapters.base import Adapter, AdapterModule, parameters_named
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 
 ONE_VERTEX = (
@@ -24,21 +23,21 @@ class Full(Adapter):
     alone: ClassVar[bool] = True
 
     def build(
-        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         if n_vertices > 1:
             raise InputError(ONE_VERTEX)
         return [Weights(model, scope)]
 
 
-class Weights(Part):
+class Weights(AdapterModule):
     """The copies, which have no axis for the vertex.
 
     While connected they stand in the originals' places, so they cost no time, and the originals,
     which other models may share, are never written to. Tied weights stay tied.
     """
 
-    def __init__(self, model: nn.Module, scope: Scope) -> None:
+    def __init__(self, model: nn.Module, scope: ForwardContext) -> None:
         super().__init__("", "full", scope)
         first = {id(tensor): name for name, tensor in model.named_parameters()}
         self.first_name = {name: first[id(x)] for name, x in parameters_named(model).items()}
@@ -51,10 +50,10 @@ class Weights(Part):
         """The copies, a tied one under each of its names."""
         return {name: self.copies[first] for name, first in self.first_name.items()}
 
-    def delivered(self) -> dict[str, Tensor]:
+    def inference_state(self) -> dict[str, Tensor]:
         return dict(self.copies)
 
-    def adopt(self, name: str, tensor: Tensor) -> None:
+    def load_frozen(self, name: str, tensor: Tensor) -> None:
         self.copies[name] = nn.Parameter(tensor.to(self.copies[name].dtype), requires_grad=False)
 
     def connect(self, model: nn.Module) -> None:

@@ -8,8 +8,7 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from simplextune.adapters.base import Adapter, Part, Update, normal, zeros
-from simplextune.adapters.targets import Target, find_targets, is_bypassed
+from simplextune.adapters.base import Adapter, AdapterModule, Update, normal, zeros
 from simplextune.backbones.families import (
     FAMILIES,
     LINEAR_LAYERS,
@@ -19,7 +18,8 @@ from simplextune.backbones.families import (
     type_of,
 )
 from simplextune.backbones.products import GatedLowRank, suits_onednn
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
+from simplextune.backbones.targets import Target, find_targets, is_bypassed
 from simplextune.settings import Count, Positive, Share
 from simplextune.simplex import mix
 
@@ -59,10 +59,10 @@ class LoRA(Adapter):
         return (self.alpha or self.rank) / self.rank
 
     def build(
-        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         targets = find_targets(model, self.targets)
-        parts: list[Part] = [
+        parts: list[AdapterModule] = [
             LowRank(model, target, self, scope, n_vertices, generator) for target in targets
         ]
         adapted = {target.path for target in targets}
@@ -94,7 +94,7 @@ class LowRank(Update):
         model: nn.Module,
         target: Target,
         settings: LoRA,
-        scope: Scope,
+        scope: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
@@ -151,7 +151,7 @@ class BiasShift(Update):
 
     parameter = "bias"
 
-    def __init__(self, model: nn.Module, path: str, scope: Scope, n_vertices: int) -> None:
+    def __init__(self, model: nn.Module, path: str, scope: ForwardContext, n_vertices: int) -> None:
         super().__init__(path, "lora_bias", scope)
         host = model.get_submodule(path)
         self.pack = _pack_of(model, path)

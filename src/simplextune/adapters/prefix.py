@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Generator, Tensor, nn
 
-from simplextune.adapters.base import Adapter, Part, normal, zeros
+from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.backbones.attention import NAME, Routing, site_of
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
 from simplextune.backbones.products import batched_product
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 from simplextune.settings import Count
 from simplextune.simplex import mix
@@ -42,8 +42,8 @@ class Prefix(Adapter):
     hidden_size: Count | None = 512
 
     def build(
-        self, model: nn.Module, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         family = family_of(model)
         if family is None or family.attention is None:
             raise InputError(f"A {type_of(model)} model takes no prefix. Use LoRA instead.")
@@ -63,7 +63,7 @@ class Prefix(Adapter):
             for path in stacks
         ]
 
-    def delivered(self) -> Self:
+    def for_inference(self) -> Self:
         return self.checked(hidden_size=None)
 
 
@@ -87,7 +87,7 @@ class PrefixMLPs(nn.Module):
         return batched_product(hidden, self.second) + self.second_bias
 
 
-class PrefixVertices(Part):
+class PrefixVertices(AdapterModule):
     """The prefixes of one stack of layers."""
 
     def __init__(
@@ -96,7 +96,7 @@ class PrefixVertices(Part):
         path: str,
         family: Family,
         settings: Prefix,
-        scope: Scope,
+        scope: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
@@ -126,7 +126,7 @@ class PrefixVertices(Part):
         _, layers, _, heads, _, size = self.shape
         return self.mlps().unflatten(-1, (layers, heads, size)).permute(0, 3, 1, 4, 2, 5)
 
-    def delivered(self) -> dict[str, Tensor]:
+    def inference_state(self) -> dict[str, Tensor]:
         return {"vertices": self.outputs()}
 
     def forward(self, layer: int, rows: int) -> tuple[Tensor, Tensor]:

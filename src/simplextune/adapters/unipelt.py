@@ -12,13 +12,13 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
-from simplextune.adapters.base import Adapter, Part, normal, zeros
+from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.adapters.bottleneck import INITIAL_STD, BottleneckVertices, feed_forward_ends
 from simplextune.adapters.lora import LoRA, LowRank
 from simplextune.adapters.prefix import Prefix, PrefixVertices
-from simplextune.adapters.targets import Target, find_targets
 from simplextune.backbones.families import family_of, find, matches, type_of
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
+from simplextune.backbones.targets import Target, find_targets
 from simplextune.errors import InputError
 from simplextune.settings import Count
 
@@ -50,8 +50,8 @@ class UniPELT(Adapter):
     reduction: Count = 16
 
     def build(
-        self, model: Any, scope: Scope, n_vertices: int, generator: Generator | None
-    ) -> list[Part]:
+        self, model: Any, scope: ForwardContext, n_vertices: int, generator: Generator | None
+    ) -> list[AdapterModule]:
         family = family_of(model)
         if family is None or family.attention is None:
             raise InputError(
@@ -70,9 +70,11 @@ class UniPELT(Adapter):
         gates = [Gates(path, model.config.hidden_size, *vertices) for path in layers]
         prefix = Prefix(self.length, hidden_size=self.hidden_size)
         with torch.device("meta"):
-            (plain,) = prefix.build(model, scope, 1, None)  # it knows its place in the model
+            (plain,) = prefix.build(model, scope, 1, None)  # only for its path
         # The prefix goes in first, since it may put new attention modules in place.
-        parts: list[Part] = [GatedPrefix(gates, model, plain.path, family, prefix, *vertices)]
+        parts: list[AdapterModule] = [
+            GatedPrefix(gates, model, plain.path, family, prefix, *vertices)
+        ]
         parts += gates
         for role in ("query", "value"):
             for layer, target in zip(gates, find_targets(model, role), strict=True):
@@ -81,7 +83,7 @@ class UniPELT(Adapter):
             parts.append(GatedBottleneck(layer, model, path, self.reduction, *vertices))
         return parts
 
-    def delivered(self) -> Self:
+    def for_inference(self) -> Self:
         return self.checked(hidden_size=None)
 
 
@@ -95,14 +97,19 @@ class _Pass(threading.local):
         return type(self), ()
 
 
-class Gates(Part):
+class Gates(AdapterModule):
     """One layer's gates, in the order of `GATED`. Their host is its attention module.
 
     They take the mask from that module's arguments, which gradient checkpointing replays.
     """
 
     def __init__(
-        self, path: str, width: int, scope: Scope, n_vertices: int, generator: Generator | None
+        self,
+        path: str,
+        width: int,
+        scope: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> None:
         super().__init__(path, "gates", scope)
         self.weight = normal((n_vertices, len(GATED), width), INITIAL_STD, generator)
@@ -162,7 +169,7 @@ class GatedPrefix(PrefixVertices):
         return keys * gate, values * gate
 
 
-class GatedLoRA(Part):
+class GatedLoRA(AdapterModule):
     """h = W0 x + gate * B A x. The gate differs by text, so this is no `Update` of a weight."""
 
     def __init__(
@@ -172,7 +179,7 @@ class GatedLoRA(Part):
         model: nn.Module,
         target: Target,
         rank: int,
-        scope: Scope,
+        scope: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:

@@ -13,7 +13,7 @@ from transformers.masking_utils import sdpa_mask
 
 from simplextune.backbones.families import Family, find, matches
 from simplextune.backbones.packing import Group
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 
 NAME = "simplextune"
 
@@ -22,7 +22,7 @@ NAME = "simplextune"
 class Site:
     """What the attention function needs to know of the module that calls it."""
 
-    scope: Scope
+    scope: ForwardContext
     query_pack: int
     key_pack: int
     causal: bool
@@ -45,7 +45,7 @@ def attention(
 ) -> tuple[Tensor, None]:
     """Attend. In: (batch, heads, length, head size). Out: (batch, length, heads, head size)."""
     # The name is set on a config, which cross-attention or another model may read too.
-    site = vars(module).get("simplex_site") or Site(Scope(), 0, 0, causal=False)
+    site = vars(module).get("simplex_site") or Site(ForwardContext(), 0, 0, causal=False)
     attend = partial(_attend, site.scope, scaling or query.shape[-1] ** -0.5, dropout)
     if not site.scope.packs:
         prefix = site.prefix(len(query)) if site.prefix else None
@@ -94,7 +94,7 @@ def _visible(keys: Group, causal: bool, window: int | None, device: torch.device
 
 
 def _attend(
-    scope: Scope,
+    scope: ForwardContext,
     scale: float,
     dropout: float,
     query: Tensor,
@@ -172,7 +172,7 @@ def site_of(module: nn.Module) -> Site:
 class Routing:
     """Sends a model's attention through `attention`, until `undo` is called."""
 
-    def __init__(self, model: nn.Module, family: Family, scope: Scope) -> None:
+    def __init__(self, model: nn.Module, family: Family, scope: ForwardContext) -> None:
         self.model = model
         self.originals = find(model, family.attention)
         # T5 gives each of its stacks a config of its own.

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from simplextune.backbones.products import linear
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 
 
 def frozen_linear(layer: Any, states: Tensor) -> Tensor:
@@ -18,7 +18,7 @@ def frozen_linear(layer: Any, states: Tensor) -> Tensor:
 class Dropout(nn.Dropout):
     """Dropout that draws from a scope."""
 
-    def __init__(self, rate: float, scope: Scope) -> None:
+    def __init__(self, rate: float, scope: ForwardContext) -> None:
         super().__init__(rate)
         self.scope = scope
 
@@ -32,7 +32,7 @@ class FirstTokensOnly:
     Keys and values still need every token. The query, and all that follows attention, do not.
     """
 
-    def __init__(self, query: nn.Module, after_attention: nn.Module, scope: Scope) -> None:
+    def __init__(self, query: nn.Module, after_attention: nn.Module, scope: ForwardContext) -> None:
         self.scope = scope
         query.register_forward_pre_hook(self.select)
         query.register_forward_hook(self.put_back)
@@ -50,7 +50,7 @@ class FirstTokensOnly:
 class ShortBias:
     """Builds a relative position bias for the longest text, not for the square of a whole pack."""
 
-    def __init__(self, build: Any, scope: Scope) -> None:
+    def __init__(self, build: Any, scope: ForwardContext) -> None:
         self.build, self.scope = build, scope
 
     def __call__(self, *inputs: Any, **options: Any) -> Tensor:

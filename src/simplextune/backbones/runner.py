@@ -13,7 +13,7 @@ from simplextune.backbones.attention import Routing
 from simplextune.backbones.families import Family, block_layers, find
 from simplextune.backbones.layers import Dropout, FirstTokensOnly, ShortBias, frozen_linear
 from simplextune.backbones.packing import Pack
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 
 
 def share_weights(model: nn.Module) -> Any:
@@ -54,7 +54,7 @@ class Runner(nn.Module):
         super().__init__()
         self.model = share_weights(stock)
         self.family = family
-        self.scope = Scope()
+        self.scope = ForwardContext()
         for path, module in list(self.model.named_modules()):
             if type(module) is nn.Dropout:
                 self.model.set_submodule(path, Dropout(module.p, self.scope))

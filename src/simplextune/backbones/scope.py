@@ -9,7 +9,7 @@ from simplextune.backbones.packing import Pack
 from simplextune.simplex import Point, centroid, sample_points
 
 
-class Scope:
+class ForwardContext:
     """The point, the batch's layout and the source of dropout.
 
     Keyword arguments never reach a linear layer, so layers keep a reference to this instead.

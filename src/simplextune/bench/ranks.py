@@ -8,9 +8,9 @@ import numpy as np
 
 from simplextune.adapters import LoRA
 from simplextune.adapters.lora import LowRank
-from simplextune.adapters.targets import find_targets
 from simplextune.analysis import subspace_similarity
 from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.targets import find_targets
 from simplextune.bench import choices, plots, published
 from simplextune.bench.experiment import (
     Experiment,

@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from simplextune import storage
-from simplextune.adapters import saved
 from simplextune.analysis import describe_updates
+from simplextune.attaching import saved
 from simplextune.cli.answers import classes_of, task_of
 from simplextune.cli.columns import remembered
 from simplextune.cli.terminal import show, show_json, show_table

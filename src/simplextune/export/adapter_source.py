@@ -8,13 +8,13 @@ import transformers
 from torch.nn.utils.rnn import pad_sequence
 
 from simplextune import storage
-from simplextune.adapters.also_trained import parameters_named
-from simplextune.adapters.attaching import attach
-from simplextune.adapters.fitting import Fitting
-from simplextune.adapters.saved import read_adapter
+from simplextune.adapters.base import parameters_named
+from simplextune.attaching.handle import attach
+from simplextune.attaching.installed import InstalledAdapter
+from simplextune.attaching.saved import read_adapter
 from simplextune.backbones.checkpoints import Checkpoint, locate
 from simplextune.backbones.loading import _pretrained, _tokenizer
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import BackboneError, InputError
 from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
 from simplextune.export.source import Source, first_output
@@ -63,16 +63,16 @@ class AdapterSource(Source):
         handle = attach(model, path)
         self.probes = self._ask(model)
         self.unit = max(float(probe.expected.abs().max()) for probe in self.probes)
-        also_trained = handle.fitting.also_trained
+        also_trained = handle.installed.also_trained
         self.whole = {
             name: tensor.requires_grad_(False)
             for first, tensor in also_trained.tensors().items()
             for name in also_trained.aliases[first]
         }
         self.notes = self._notes_on_tokens(model, has_tokenizer)
-        self.description, self.tensors = handle.fitting.delivered()
+        self.description, self.tensors = handle.installed.for_inference()
         handle.remove()
-        self.parts = Fitting(model, Scope(), self.description, self.tensors).parts
+        self.parts = InstalledAdapter(model, ForwardContext(), self.description, self.tensors).parts
         self.parts = [part.requires_grad_(False) for part in self.parts]
         self.point = centroid(description.n_vertices)
 

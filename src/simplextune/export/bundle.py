@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from simplextune import storage
-from simplextune.adapters.attaching import attach
+from simplextune.attaching.handle import attach
 from simplextune.backbones.checkpoints import folder_digest
 from simplextune.estimators.loading import load
 from simplextune.export.adapter_source import AdapterSource

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-from simplextune.adapters import peft_format
-from simplextune.adapters.attaching import attach
 from simplextune.adapters.base import Update
 from simplextune.adapters.lora import BiasShift, LowRank
 from simplextune.analysis import product_svd
+from simplextune.attaching import peft_format
+from simplextune.attaching.handle import attach
 from simplextune.backbones.families import type_of
 from simplextune.errors import InputError
 from simplextune.export.source import Source

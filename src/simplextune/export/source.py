@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from simplextune.adapters.also_trained import parameters_named
-from simplextune.adapters.base import Part, Update
+from simplextune.adapters.base import AdapterModule, Update, parameters_named
 from simplextune.adapters.prefix import PrefixVertices
 from simplextune.backbones.checkpoints import Checkpoint, locate
 from simplextune.backbones.loading import _pretrained, _tokenizer
@@ -45,7 +44,7 @@ class Source:
     model_class: Any
     tokenizer: Any
     kinds: set[str]
-    parts: list[Part]
+    parts: list[AdapterModule]
     point: Tensor
     whole: dict[str, Tensor]
     probes: list[Probe]

@@ -98,10 +98,10 @@ def train(
             if score is None or recipe.patience is None:
                 continue
             if best is None or score > best_score:  # only a strict rise counts
-                best, best_score = Trained(model.delivered_state(), history, epoch), score
+                best, best_score = Trained(model.inference_state(), history, epoch), score
             elif epoch - best.epoch >= recipe.patience:
                 break
-    trained = best or Trained(model.delivered_state(), history, epochs)
+    trained = best or Trained(model.inference_state(), history, epochs)
     _finite(sum(tensor.sum().item() for tensor in trained.state.values()), recipe)
     return trained
 

@@ -65,7 +65,7 @@ class Skipping(nn.Module):
 
 def test_an_idle_expert_and_a_dropped_block_get_no_notice():
     model = Skipping()
-    assert len(attach(model, LoRA(2, targets="all")).fitting.parts) == 4
+    assert len(attach(model, LoRA(2, targets="all")).installed.parts) == 4
     model(torch.randn(3, 4))
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from simplextune import LoRA, SimplextuneError, attach, storage
-from simplextune.adapters.saved import read_adapter
+from simplextune.attaching.saved import read_adapter
 from simplextune.errors import SimplextuneWarning
 
 SAVED = Path(__file__).parents[1] / "saved" / "adapter-1"

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor, nn
 
 from simplextune import storage
-from simplextune.adapters.also_trained import AlsoTrained, moved_like, parameters_named
-from simplextune.adapters.base import Part, Update, delivered_state
+from simplextune.adapters.base import AdapterModule, Update, inference_state, parameters_named
 from simplextune.adapters.full import Full
-from simplextune.adapters.saved import Description
-from simplextune.adapters.watching import BypassWatch
-from simplextune.backbones.scope import Scope
+from simplextune.attaching.also_trained import AlsoTrained, moved_like
+from simplextune.attaching.hooks import UncalledLayerCheck
+from simplextune.attaching.saved import AdapterConfig
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid
 
 
-class Fitting:
+class InstalledAdapter:
     """The parts and the copies of one adapter. Building them leaves the model alone.
 
     With `tensors` they are loaded. `more` names what is trained beyond the description's own.
@@ -26,8 +26,8 @@ class Fitting:
     def __init__(
         self,
         model: nn.Module,
-        scope: Scope,
-        description: Description,
+        scope: ForwardContext,
+        description: AdapterConfig,
         tensors: Mapping[str, Tensor] | None = None,
         more: Sequence[str] = (),
     ) -> None:
@@ -52,7 +52,7 @@ class Fitting:
             self._move(part)  # memory runs out now, if at all, and not halfway through `install`
         self.also_trained = AlsoTrained(model, names, description.untied)
         self.unmerged: list[tuple[Update, nn.Parameter]] = []  # each host's former parameter
-        self._watch = BypassWatch()
+        self._watch = UncalledLayerCheck()
         if tensors is not None:
             saved = self.also_trained
             if more:
@@ -77,12 +77,12 @@ class Fitting:
             part.disconnect(self.model)
         self.also_trained.swap()
 
-    def _connect(self, part: Part) -> None:
+    def _connect(self, part: AdapterModule) -> None:
         self._move(part).connect(self.model)
         if isinstance(part, Update):
             self._watch.follow(self.model, part)
 
-    def _move(self, part: Part) -> Part:
+    def _move(self, part: AdapterModule) -> AdapterModule:
         return part.to(next(self.model.get_submodule(part.path).parameters()).device)
 
     @property
@@ -123,10 +123,10 @@ class Fitting:
         """The very tensors that training changes, by their names in the unmerged model."""
         return self._vertices() | self._also_trained()
 
-    def delivered(self) -> tuple[Description, dict[str, Tensor]]:
+    def for_inference(self) -> tuple[AdapterConfig, dict[str, Tensor]]:
         """What is kept once training is over."""
-        adapters = [adapter.delivered() for adapter in self.description.adapters]
-        tensors = delivered_state(self.parts) | self._also_trained()
+        adapters = [adapter.for_inference() for adapter in self.description.adapters]
+        tensors = inference_state(self.parts) | self._also_trained()
         return replace(self.description, adapters=adapters), tensors
 
     def check_complete(self) -> None:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from simplextune.adapters.base import Part
+from simplextune.adapters.base import AdapterModule
 from simplextune.backbones.families import FAMILIES, type_of
-from simplextune.backbones.scope import Scope
+from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import listing, notify
 
 
-class WatchingScope(Scope):
+class AttachedContext(ForwardContext):
     """A scope that reads the batch size off the model's input.
 
     In the families that we know, every layer's first axis is the batch. Elsewhere a layer may be
@@ -49,7 +49,7 @@ class WatchingScope(Scope):
         return super().weights_like(states, *args, **kwargs)
 
 
-class BypassWatch:
+class UncalledLayerCheck:
     """Tells of adapted layers that a training pass leaves uncalled while it calls their parents.
 
     Such a parent most likely reads the layer's weights itself, which only running it shows. An idle
@@ -60,7 +60,7 @@ class BypassWatch:
         self._due: dict[str, None] = {}  # hosts whose parents have run, in order
         self._settled: set[str] = set()  # hosts that have run, or have had their notice
 
-    def follow(self, model: nn.Module, part: Part) -> None:
+    def follow(self, model: nn.Module, part: AdapterModule) -> None:
         """Watch a part's host for as long as the part is connected."""
         host, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
         if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # these choose among children

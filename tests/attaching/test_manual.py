@@ -2,11 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
-from adapters.ddp_worker import torchrun
+from attaching.ddp_worker import torchrun
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from simplextune import attach
-from simplextune.adapters.saved import read_adapter
+from simplextune.attaching.saved import read_adapter
 
 MANUAL = Path(__file__).parents[2] / "docs" / "attach.md"
 

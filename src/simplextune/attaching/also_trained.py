@@ -4,12 +4,8 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from simplextune.adapters.base import parameters_named
 from simplextune.errors import InputError
-
-
-def parameters_named(model: nn.Module) -> dict[str, nn.Parameter]:
-    """The parameters by name. A tied one appears under each of its names."""
-    return dict(model.named_parameters(remove_duplicate=False))
 
 
 def is_within(name: str, owner: str) -> bool:

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 
 from simplextune import storage
 from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
-from simplextune.adapters.also_trained import parameters_named
-from simplextune.adapters.base import Part
-from simplextune.adapters.fitting import Fitting
-from simplextune.adapters.peft_format import is_peft_folder, read_peft
-from simplextune.adapters.saved import Description, Origin, read_adapter
-from simplextune.adapters.watching import WatchingScope
+from simplextune.adapters.base import AdapterModule, parameters_named
+from simplextune.attaching.hooks import AttachedContext
+from simplextune.attaching.installed import InstalledAdapter
+from simplextune.attaching.peft_format import is_peft_folder, read_peft
+from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapter
 from simplextune.errors import InputError, OutputError, SavedModelError
 from simplextune.files import StrPath
 
@@ -53,7 +52,7 @@ def attach(
     """
     if not isinstance(model, nn.Module):
         raise InputError(f"attach takes a torch.nn.Module first, not {type(model).__name__}.")
-    if any(isinstance(each, Part) or HANDLE in vars(each) for each in model.modules()):
+    if any(isinstance(each, AdapterModule) or HANDLE in vars(each) for each in model.modules()):
         raise InputError("This model has an adapter already. Call its switch or remove method.")
     if not isinstance(n_vertices, Integral) or n_vertices < 1:
         raise InputError(f"n_vertices={n_vertices!r} is not allowed. Give a whole number from 1.")
@@ -62,16 +61,18 @@ def attach(
     if not all(isinstance(name, str) for name in names):
         raise InputError('also_train takes names, such as ["classifier"].')
 
-    scope = WatchingScope()
+    scope = AttachedContext()
     if isinstance(adapter, PathLike) or (isinstance(adapter, str) and _is_folder(adapter)):
-        fitting = _load(model, scope, adapter, names)
-        if n_vertices not in (1, saved := fitting.description.n_vertices):
+        installed = _load(model, scope, adapter, names)
+        if n_vertices not in (1, saved := installed.description.n_vertices):
             raise InputError(f"{adapter} was saved with n_vertices={saved}. Leave n_vertices out.")
     else:
         adapters = resolve_adapters(adapter)
-        description = Description(adapters, int(n_vertices), names, backbone=Origin.of(model))
-        fitting = Fitting(model, scope, description)
-    return AttachedAdapter(model, scope, fitting)
+        description = AdapterConfig(
+            adapters, int(n_vertices), names, backbone=BackboneInfo.of(model)
+        )
+        installed = InstalledAdapter(model, scope, description)
+    return AttachedAdapter(model, scope, installed)
 
 
 def _is_folder(text: str) -> bool:
@@ -91,13 +92,13 @@ def _is_folder(text: str) -> bool:
 
 
 def _load(
-    model: nn.Module, scope: WatchingScope, path: StrPath, more: Sequence[str] = ()
-) -> Fitting:
+    model: nn.Module, scope: AttachedContext, path: StrPath, more: Sequence[str] = ()
+) -> InstalledAdapter:
     description, tensors = read_peft(path, model) if is_peft_folder(path) else read_adapter(path)
-    then, now = description.backbone, Origin.of(model)
+    then, now = description.backbone, BackboneInfo.of(model)
     then.check(now)
     try:
-        return Fitting(model, scope, replace(description, backbone=now), tensors, more)
+        return InstalledAdapter(model, scope, replace(description, backbone=now), tensors, more)
     except (InputError, SavedModelError) as error:
         source = f", which was saved from a {then.model_class}" if then.model_class else ""
         raise SavedModelError(f"Cannot attach {path}{source}. {error}") from None
@@ -112,12 +113,14 @@ class AttachedAdapter:
         The model that was given. A deep copy of it has a handle of its own.
     """
 
-    def __init__(self, model: nn.Module, scope: WatchingScope, fitting: Fitting) -> None:
+    def __init__(
+        self, model: nn.Module, scope: AttachedContext, installed: InstalledAdapter
+    ) -> None:
         self.model, self.scope = model, scope
-        self._current: Fitting | None = fitting
+        self._current: InstalledAdapter | None = installed
         self._trainable = {name for name, each in model.named_parameters() if each.requires_grad}
         model.requires_grad_(False)
-        fitting.install()
+        installed.install()
         self._hooks = scope.watch(model)
         self._hooks.append(model.register_load_state_dict_post_hook(self._accept_checkpoint))
         # Trainer writes its checkpoints through this method.
@@ -127,7 +130,7 @@ class AttachedAdapter:
         vars(model)[HANDLE] = self
 
     @property
-    def fitting(self) -> Fitting:
+    def installed(self) -> InstalledAdapter:
         if self._current is None:
             raise InputError("This adapter has been removed. Call attach again.")
         return self._current
@@ -135,33 +138,33 @@ class AttachedAdapter:
     @property
     def n_trained_parameters(self) -> int:
         """The number of values that training changes, those of `also_train` included."""
-        return sum(each.numel() for each in self.fitting.state().values() if each.requires_grad)
+        return sum(each.numel() for each in self.installed.state().values() if each.requires_grad)
 
     @property
     def merged(self) -> bool:
         """Whether LoRA is in the model's own weights."""
-        return bool(self.fitting.unmerged)
+        return bool(self.installed.unmerged)
 
     def merge(self) -> None:
         """Add LoRA's centroid to the weights, so that it costs no time. Other kinds stay.
 
         A merged LoRA is not trained. The former weights are kept, for `unmerge` and `remove`.
         """
-        if not self.fitting.updates:
+        if not self.installed.updates:
             raise InputError(
                 "Only LoRA can be merged. A prefix, a bottleneck or a gate is not a change of the "
                 "model's weights."
             )
-        self.fitting.merge()
+        self.installed.merge()
 
     def unmerge(self) -> None:
         """Undo `merge`, bit for bit."""
-        self.fitting.unmerge()
+        self.installed.unmerge()
 
     def save(self, path: StrPath) -> None:
         """Write the vertices and `also_train` to a folder, atomically. Prefix MLPs are left out."""
-        self.fitting.check_complete()
-        description, tensors = self.fitting.delivered()
+        self.installed.check_complete()
+        description, tensors = self.installed.for_inference()
         storage.write(path, description.manifest(), tensors)
 
     def switch(self, path: StrPath) -> None:
@@ -169,18 +172,18 @@ class AttachedAdapter:
 
         What has not been saved is lost. If the other one does not load, this one stays.
         """
-        current, merged = self.fitting, self.merged
+        current, merged = self.installed, self.merged
         current.uninstall()
         try:
             self._current = _load(self.model, self.scope, path)
         finally:
-            self.fitting.install()
+            self.installed.install()
             if merged:
-                self.fitting.merge()
+                self.installed.merge()
 
     def remove(self) -> None:
         """Make the model what it was before `attach`, bit for bit, also after a merge."""
-        self.fitting.uninstall()
+        self.installed.uninstall()
         self._current = None
         while self._hooks:
             self._hooks.pop().remove()
@@ -199,8 +202,8 @@ class AttachedAdapter:
         **options: Any,
     ) -> None:
         """Write a checkpoint of the adapter alone or, once all of it is merged, a plain model."""
-        fitting, folder = self.fitting, Path(save_directory)
-        if self.merged and len(fitting.updates) == len(fitting.parts):
+        installed, folder = self.installed, Path(save_directory)
+        if self.merged and len(installed.updates) == len(installed.parts):
             options |= {"is_main_process": is_main_process, "state_dict": state_dict}
             getattr(type(self.model), "save_pretrained")(self.model, folder, **options)  # noqa: B009
             if is_main_process:
@@ -210,22 +213,22 @@ class AttachedAdapter:
             raise InputError("Save the adapter to a folder, and upload that folder.")
         if not is_main_process:
             return
-        fitting.check_complete()
+        installed.check_complete()
         if (folder / storage.WEIGHTS).exists() and not (folder / storage.MANIFEST).exists():
             raise OutputError(
                 f"{folder} holds a whole model, which the adapter's file would replace. "
                 "Choose another folder."
             )
-        tensors = fitting.state()
+        tensors = installed.state()
         if state_dict is not None and not self.merged:
             tensors = {name: state_dict[name] for name in tensors}  # gathered by the caller
         # Trainer keeps files of its own in the folder, so the folder cannot be replaced whole.
         folder.mkdir(parents=True, exist_ok=True)
-        storage.write_files(folder, fitting.description.manifest(), tensors)
+        storage.write_files(folder, installed.description.manifest(), tensors)
 
     def _accept_checkpoint(self, model: nn.Module, keys: Any) -> None:
         """A state without any of the frozen weights is a checkpoint, and does not miss them."""
-        trained = self.fitting.state()
+        trained = self.installed.state()
         frozen = parameters_named(model).keys() - trained.keys()
         if frozen <= set(keys.missing_keys):
             keys.missing_keys[:] = [name for name in keys.missing_keys if name in trained]
@@ -233,7 +236,7 @@ class AttachedAdapter:
     def __repr__(self) -> str:
         if self._current is None:
             return "AttachedAdapter(removed)"
-        description = self.fitting.description
+        description = self.installed.description
         return (
             f"AttachedAdapter({description.adapters}, n_vertices={description.n_vertices}, "
             f"n_trained_parameters={self.n_trained_parameters:_}, merged={self.merged})"

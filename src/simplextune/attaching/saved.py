@@ -19,7 +19,7 @@ from simplextune.settings import Count
 TYPE = "adapter"
 
 
-class Origin(BaseModel):
+class BackboneInfo(BaseModel):
     """The model that an adapter was trained on, as far as it is known."""
 
     model_config = ConfigDict(extra="forbid", protected_namespaces=())
@@ -41,7 +41,7 @@ class Origin(BaseModel):
             model_class=type(model).__name__,
         )
 
-    def check(self, other: "Origin") -> None:
+    def check(self, other: "BackboneInfo") -> None:
         """Hold the model at hand against this one: tensors of the right shapes prove little."""
         if self.model_type and other.model_type and self.model_type != other.model_type:
             raise SavedModelError(
@@ -66,7 +66,7 @@ def _only_cached_revision(name: str) -> str | None:
 
 
 @dataclass
-class Description:
+class AdapterConfig:
     """Everything about an attached adapter but its tensors.
 
     `untied` names the parameters among `also_train` that are trained apart from the weights that
@@ -77,7 +77,7 @@ class Description:
     n_vertices: int = 1
     also_train: list[str] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
-    backbone: Origin = field(default_factory=Origin)
+    backbone: BackboneInfo = field(default_factory=BackboneInfo)
 
     def manifest(self) -> dict[str, Any]:
         return {
@@ -93,14 +93,14 @@ class Description:
 class _Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    backbone: Origin
+    backbone: BackboneInfo
     adapters: list[dict[str, Any]]
     n_vertices: Count
     also_train: list[str]
     untied: list[str]
 
 
-def read_adapter(path: str | PathLike[str]) -> tuple[Description, dict[str, Tensor]]:
+def read_adapter(path: str | PathLike[str]) -> tuple[AdapterConfig, dict[str, Tensor]]:
     """What `save` or `save_pretrained` wrote, with the tensors by their names in the model."""
     manifest, tensors = storage.read(path)
     if (kind := manifest.pop("type", None)) != TYPE:
@@ -114,4 +114,4 @@ def read_adapter(path: str | PathLike[str]) -> tuple[Description, dict[str, Tens
     except (ValueError, TypeError) as error:
         reason = " ".join(str(error).splitlines()[:3])
         raise storage.damaged(path, f"{storage.MANIFEST} cannot be read ({reason})") from None
-    return Description(**fields), tensors
+    return AdapterConfig(**fields), tensors

@@ -20,7 +20,7 @@ from adapters.common import (
     trained,
     trainer_in,
 )
-from adapters.ddp_worker import torchrun
+from attaching.ddp_worker import torchrun
 from safetensors.torch import load_file
 from torch.utils.checkpoint import checkpoint
 
@@ -168,7 +168,7 @@ def test_bfloat16_stays_near_float32_and_trains_float32_vertices(family, autocas
 
 
 def test_two_processes_under_torchrun_train_one_adapter(tmp_path):
-    arguments = ["--nproc-per-node=2", "-m", "adapters.ddp_worker", tmp_path]
+    arguments = ["--nproc-per-node=2", "-m", "attaching.ddp_worker", tmp_path]
     torchrun(arguments, Path(__file__).parents[1])
 
     first, second = (load_file(tmp_path / f"rank-{rank}.safetensors") for rank in range(2))

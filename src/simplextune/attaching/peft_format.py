@@ -12,11 +12,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from simplextune import storage
-from simplextune.adapters.also_trained import is_within
 from simplextune.adapters.base import Adapter
 from simplextune.adapters.lora import LoRA
 from simplextune.adapters.prefix import Prefix
-from simplextune.adapters.saved import Description, Origin
+from simplextune.attaching.also_trained import is_within
+from simplextune.attaching.saved import AdapterConfig, BackboneInfo
 from simplextune.backbones.families import find, key_shape, type_of
 from simplextune.errors import SavedModelError
 from simplextune.files import StrPath
@@ -72,7 +72,7 @@ def is_peft_folder(path: StrPath) -> bool:
     return Path(path, CONFIG).expanduser().is_file()
 
 
-def read_peft(path: StrPath, model: nn.Module) -> tuple[Description, dict[str, Tensor]]:
+def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str, Tensor]]:
     """PEFT's adapter as one vertex of ours, with its tensors by their names in `model`."""
     folder = Path(path).expanduser()
     if not (folder / WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
@@ -92,7 +92,7 @@ def read_peft(path: StrPath, model: nn.Module) -> tuple[Description, dict[str, T
         }
         take = _take_lora if config["peft_type"] == "LORA" else _take_prefix
         adapter, tensors = take(model, config, saved)
-        origin = Origin(id=config.get("base_model_name_or_path") or None)
+        origin = BackboneInfo(id=config.get("base_model_name_or_path") or None)
     except KeyError as error:
         raise storage.damaged(folder, f"{error} is missing") from None
     except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
@@ -102,7 +102,7 @@ def read_peft(path: StrPath, model: nn.Module) -> tuple[Description, dict[str, T
     heads = [each for each in config.get("modules_to_save") or [] if _any_within(known, [each])]
     whole, untied = _whole_tensors(model, heads, saved)
     others = [name for name in whole if name in known and not _any_within([name], heads)]
-    return Description([adapter], 1, heads + others, untied, origin), tensors | whole
+    return AdapterConfig([adapter], 1, heads + others, untied, origin), tensors | whole
 
 
 def _any_within(names: Iterable[str], owners: list[str]) -> bool:

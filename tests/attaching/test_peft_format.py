@@ -11,7 +11,7 @@ from adapters.common import CLASSIFIER, batch, close, differ, loss_of, run, snap
 from safetensors.torch import load_file, save_file
 
 from simplextune import SimplextuneError, attach
-from simplextune.adapters.peft_format import CONFIG, WEIGHTS
+from simplextune.attaching.peft_format import CONFIG, WEIGHTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
@@ -36,7 +36,7 @@ def test_lora_has_pefts_outputs_and_gradients(family, tmp_path):
     found, expected = run(ours, inputs), run(theirs, inputs)
     close(found, expected)
     (loss_of(found) + loss_of(expected)).backward()
-    parts = [part for part in ours.simplex_adapter.fitting.parts if "pooler" not in part.path]
+    parts = [part for part in ours.simplex_adapter.installed.parts if "pooler" not in part.path]
     assert len(parts) >= 8
     for part in parts:
         layer = theirs.base_model.model.get_submodule(part.path)
@@ -104,7 +104,7 @@ def test_a_saved_table_is_loaded_only_where_it_differs(tmp_path):
     theirs = saved_by_peft(model, lora(target_modules=["embed_tokens", "lm_head"]), tmp_path)
     adapter = attach(tiny.model("llama"), tmp_path)
     close(run(adapter.model, inputs), run(theirs, inputs))
-    assert adapter.fitting.description.also_train == ["model.embed_tokens.weight"]
+    assert adapter.installed.description.also_train == ["model.embed_tokens.weight"]
 
 
 def test_an_adapter_of_the_bare_model_fits_one_with_a_head(tmp_path):

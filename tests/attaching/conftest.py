@@ -1,0 +1,1 @@
+from adapters.conftest import seeded  # noqa: F401
