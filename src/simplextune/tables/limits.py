@@ -7,3 +7,4 @@ MAX_CLASSES = 1_000
 MAX_UNPACKED_BYTES = 500_000_000  # An xlsx workbook, or one row group of a Parquet file.
 MAX_JSON_BYTES = 500_000_000
 MAX_CELLS_IN_MEMORY = 50_000_000
+SHEET_ROWS = 1_048_576  # Excel's own limit.

@@ -105,8 +105,7 @@ def _opened(
     try:
         with _on_disk(path) as local:
             source = _source(local, name, sheet, encoding, hint)
-            if local == expand(path):
-                source = replace(source, origin=replace(source.origin, path=local))
+            source = replace(source, origin=replace(source.origin, records=source.records))
             names = zip(source.header, unique_names(source.header), strict=True)
             if again := [quote(new) for old, new in names if new.startswith(f"{old.strip()} (")]:
                 notify(f"{name} repeats a column's name. The repeat is called {listing(again)}.")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
 from simplextune.errors import InputError, listing
@@ -25,8 +24,12 @@ class FileInfo:
     rows: int = 0  # In the whole file, of which a table may be one chunk.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
     format: str = "csv"  # Or "xlsx", "xls", "xlsb", "ods", "json", "jsonl", "parquet".
-    path: Path | None = None  # None for standard input and pipes, which cannot be read again.
     header_rows: tuple[int, ...] = ()  # Their numbers in the file. JSON and Parquet have none.
+    workbook: bytes | None = field(default=None, repr=False)  # An xlsx file, as it was read.
+    # Every row of the file again. For a text file or Parquet, only while the file is open.
+    records: Callable[[], Iterator[Record]] = field(
+        default=lambda: iter(()), compare=False, repr=False
+    )
 
     def where(self, *lines: int) -> str:
         """A place for a message, such as "tickets.csv, line 12"."""

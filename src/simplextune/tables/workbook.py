@@ -15,11 +15,9 @@ from openpyxl.utils.escape import unescape
 from simplextune.errors import InputError, listing, notify
 from simplextune.tables.cells import Cell, fold, quote
 from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_rows
-from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES
+from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES, SHEET_ROWS
 from simplextune.tables.merges import fill_down
 from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
-
-SHEET_ROWS = 1_048_576
 
 
 class _Formula(str):
@@ -47,7 +45,9 @@ def read_workbook(path: Path, name: str, sheet: str | None, hint: HeaderHint) ->
             "Open it in a spreadsheet and save it again as xlsx or CSV."
         ) from error
     return grid_rows(
-        FileInfo(name, unit="row", sheet=chosen.title, format="xlsx"), lambda: iter(records), hint
+        FileInfo(name, unit="row", sheet=chosen.title, format="xlsx", workbook=path.read_bytes()),
+        lambda: iter(records),
+        hint,
     )
 
 
