@@ -13,15 +13,9 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from simplextune.errors import InputError
-from simplextune.tables import (
-    join_labels,
-    label_sets,
-    read_chunks,
-    read_table,
-    table_writer,
-    texts,
-    write_table,
-)
+from simplextune.labelling.columns import texts
+from simplextune.labelling.labels import join_labels, label_sets
+from simplextune.tables import read_chunks, read_table, table_writer, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 

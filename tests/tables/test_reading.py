@@ -10,7 +10,9 @@ import pytest
 from openpyxl import Workbook
 
 from simplextune.errors import InputError, SimplextuneWarning
-from simplextune.tables import class_labels, read_table, texts
+from simplextune.labelling.columns import texts
+from simplextune.labelling.labels import class_labels
+from simplextune.tables import read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 

@@ -9,14 +9,8 @@ import pytest
 from openpyxl import load_workbook
 
 from simplextune.errors import OutputError
-from simplextune.tables import (
-    check_output,
-    read_chunks,
-    read_table,
-    table_writer,
-    texts,
-    write_table,
-)
+from simplextune.labelling.columns import texts
+from simplextune.tables import check_output, read_chunks, read_table, table_writer, write_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 

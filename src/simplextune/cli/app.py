@@ -6,8 +6,8 @@ from typer import Argument, Option, Typer
 
 from simplextune.cli import options
 from simplextune.cli.bench import bench
-from simplextune.cli.options import Reading
 from simplextune.cli.terminal import show
+from simplextune.labelling.selection import Reading
 
 app = Typer(
     help="Train a text model on a few labelled rows, and label the rest.",

@@ -3,13 +3,14 @@
 from typing import Any
 
 import simplextune
-from simplextune.cli import columns
-from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, show_json
 from simplextune.cli.wording import NO_REPORT
 from simplextune.errors import InputError, listing
+from simplextune.labelling import selection
+from simplextune.labelling.examples import Examples, labelled_examples
+from simplextune.labelling.selection import Reading
 from simplextune.report.saving import check_report, save_report
-from simplextune.tables import Examples, labelled_examples, read_table
+from simplextune.tables import read_table
 from simplextune.tables.cells import quote
 
 
@@ -21,7 +22,7 @@ def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str
 
     # Only now is torch imported, so that a fault in the file is reported at once.
     from simplextune.cli import findings
-    from simplextune.cli.answers import classes_of, task_of
+    from simplextune.labelling.answers import classes_of, task_of
     from simplextune.report.evidence import from_evaluation
     from simplextune.report.page import render
 
@@ -29,7 +30,7 @@ def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str
     task = task_of(model._fitted)
     if task == "generate" and report is not None:
         raise InputError(NO_REPORT)
-    chosen = columns.for_model(table, reading, model, labelled=True)
+    chosen = selection.for_model(table, reading, model, labelled=True)
     classes = [str(label) for label in classes_of(model._fitted)]
     examples = labelled_examples(
         [table], chosen.text, chosen.label, task, pair=chosen.pair, classes=classes

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from simplextune.cli.terminal import say, show, show_table
+from simplextune.labelling.examples import Examples
 from simplextune.report import breakdown
 from simplextune.report.evidence import Evidence
 from simplextune.report.headline import headline
 from simplextune.report.wording import BASELINE, metric_name, score
-from simplextune.tables import Examples
 from simplextune.tables.cells import count, quote
 
 _SHOWN = 5

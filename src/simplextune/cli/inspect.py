@@ -8,12 +8,12 @@ from torch import Tensor
 from simplextune import storage
 from simplextune.analysis import describe_updates
 from simplextune.attaching import saved
-from simplextune.cli.answers import classes_of, task_of
-from simplextune.cli.columns import remembered
 from simplextune.cli.terminal import show, show_json, show_table
 from simplextune.cli.wording import validation_line
 from simplextune.errors import listing
 from simplextune.estimators.loading import read_saved
+from simplextune.labelling.answers import classes_of, task_of
+from simplextune.labelling.selection import remembered
 
 
 def run(path: str, as_json: bool) -> None:

@@ -1,6 +1,5 @@
 """The arguments that several commands share. Each is None, or off, unless the user typed it."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated
 
@@ -28,17 +27,6 @@ class ExportFormat(StrEnum):
     merged = "merged"
     onnx = "onnx"
     bundle = "bundle"
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user said about how to read DATA."""
-
-    text: list[str] | None
-    pair: str | None
-    label: list[str] | None
-    sheet: str | None
-    encoding: str | None
 
 
 FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"

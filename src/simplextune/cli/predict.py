@@ -5,12 +5,13 @@ from contextlib import closing
 from itertools import chain
 
 import simplextune
-from simplextune.cli import columns
 from simplextune.cli.destination import Destination
-from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, summed_notices
 from simplextune.errors import InputError
-from simplextune.tables import model_inputs, read_chunks
+from simplextune.labelling import selection
+from simplextune.labelling.columns import model_inputs
+from simplextune.labelling.selection import Reading
+from simplextune.tables import read_chunks
 from simplextune.tables.cells import count
 
 
@@ -28,8 +29,8 @@ def run(
         first = next(chunks)
 
         # Only now is torch imported, so that a fault in the file is reported at once.
-        from simplextune.cli.answers import AddedColumns, answer, classes_of, task_of
-        from simplextune.cli.filling import Filler
+        from simplextune.labelling.answers import AddedColumns, answer, classes_of, task_of
+        from simplextune.labelling.filling import Filler
         from simplextune.training.progress import progress_bar
 
         model = simplextune.load(model_path).set_params(verbose=False)
@@ -37,9 +38,9 @@ def run(
         if task in ("regress", "generate") and (probabilities or min_confidence is not None):
             flag = "--probabilities" if probabilities else "--min-confidence"
             raise InputError(f"{flag} is for classes, and this model's task is {task}.")
-        chosen = columns.for_model(first, reading, model)
+        chosen = selection.for_model(first, reading, model)
         if fill:
-            chosen = columns.to_label(first, reading, chosen, task, classes_of(model._fitted))
+            chosen = selection.to_label(first, reading, chosen, task, classes_of(model._fitted))
         filler = Filler(chosen, task)
         added = AddedColumns(first, model._fitted, chosen.typed_classes, probabilities)
 

@@ -4,13 +4,13 @@ import warnings
 from typing import Any
 
 import simplextune
-from simplextune.cli import columns
-from simplextune.cli.columns import Columns
 from simplextune.cli.destination import Destination
-from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say
 from simplextune.errors import InputError, SimplextuneWarning, listing
-from simplextune.tables import Table, model_inputs, read_table, sources
+from simplextune.labelling import selection, sources
+from simplextune.labelling.columns import model_inputs
+from simplextune.labelling.selection import Columns, Reading
+from simplextune.tables import Table, read_table
 from simplextune.tables.cells import count, quote
 
 
@@ -19,14 +19,14 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     table = read_table(path, sheet=reading.sheet, encoding=reading.encoding)
 
     # Only now is torch imported, so that a fault in the file is reported at once.
-    from simplextune.cli.answers import AddedColumns, answer, classes_of, task_of
     from simplextune.estimators.suggesting import suggest
+    from simplextune.labelling.answers import AddedColumns, answer, classes_of, task_of
 
     model = simplextune.load(model_path)
     if (task := task_of(model._fitted)) == "generate":
         raise InputError("suggest needs a model of classes or numbers, and this one writes text.")
-    chosen = columns.for_model(table, reading, model)
-    chosen = columns.to_label(table, reading, chosen, task, classes_of(model._fitted))
+    chosen = selection.for_model(table, reading, model)
+    chosen = selection.to_label(table, reading, chosen, task, classes_of(model._fitted))
     table = table.with_blank_columns(chosen.label)
     texts = model_inputs(table, chosen.text, chosen.pair)
     open_texts = _open_texts(table, chosen, texts, task)

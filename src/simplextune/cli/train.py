@@ -5,23 +5,17 @@ from collections import Counter
 from typing import Any
 
 import simplextune
-from simplextune.cli import columns
-from simplextune.cli.columns import Columns
-from simplextune.cli.options import Reading
 from simplextune.cli.terminal import say, show_table
 from simplextune.cli.wording import NO_REPORT, validation_line
 from simplextune.errors import InputError, listing
 from simplextune.files import check_writable
+from simplextune.labelling import selection
+from simplextune.labelling.descriptions import read_descriptions
+from simplextune.labelling.examples import Examples, guess_task, labelled_examples
+from simplextune.labelling.labels import typed_classes
+from simplextune.labelling.selection import Columns, Reading
 from simplextune.report.saving import check_report, save_report
-from simplextune.tables import (
-    Examples,
-    Table,
-    guess_task,
-    labelled_examples,
-    read_descriptions,
-    read_table,
-    typed_classes,
-)
+from simplextune.tables import Table, read_table
 from simplextune.tables.cells import quote
 
 _ESTIMATORS = {
@@ -49,8 +43,8 @@ def run(
         inputs = [*paths, validation, arguments.get("label_descriptions")]
         check_report(report, output, filter(None, inputs))
     tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
-    chosen = columns.for_training(tables[0], reading, task)
-    tables[1:] = [columns.like_first(table, tables[0], chosen) for table in tables[1:]]
+    chosen = selection.for_training(tables[0], reading, task)
+    tables[1:] = [selection.like_first(table, tables[0], chosen) for table in tables[1:]]
     task = task or _guessed_task(tables, chosen)
     _check_arguments(task, arguments, report)
     examples = labelled_examples(tables, chosen.text, chosen.label, task, pair=chosen.pair)
@@ -59,7 +53,7 @@ def run(
     held, scored = None, tables
     if validation is not None:
         table = read_table(validation, sheet=reading.sheet, encoding=reading.encoding)
-        scored = [columns.like_first(table, tables[0], chosen)]
+        scored = [selection.like_first(table, tables[0], chosen)]
         held = labelled_examples(
             scored, chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
         )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from simplextune.backbones.backbone import Text
+from simplextune.labelling.labels import join_labels
 from simplextune.report.evidence import Evidence
 from simplextune.report.wording import number
-from simplextune.tables import join_labels
 
 
 @dataclass

@@ -11,7 +11,7 @@ from simplextune.backbones.backbone import Text
 from simplextune.errors import notify
 from simplextune.estimators.manifest import text_hash
 from simplextune.estimators.targets import UNKNOWN, Labels, Scale
-from simplextune.tables import Examples
+from simplextune.labelling.examples import Examples
 
 
 @dataclass

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
+from simplextune.labelling.labels import is_marked, label_key, lists_labels
+from simplextune.labelling.numeric import could_be, is_missing
 from simplextune.tables.cells import Cell, fold, is_blank, is_void
-from simplextune.tables.labels import is_marked, label_key, lists_labels
 from simplextune.tables.names import name_key
-from simplextune.tables.numeric import could_be, is_missing
 from simplextune.tables.table import Table
 
 COLUMN = "label_source"

@@ -2,19 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from simplextune.cli.options import Reading
-from simplextune.cli.terminal import say
-from simplextune.errors import InputError, SavedModelError, listing
-from simplextune.tables import Table, choose_columns, choose_text_columns, sources
+from simplextune.errors import InputError, SavedModelError, listing, notify
+from simplextune.labelling import sources
+from simplextune.labelling.columns import choose_columns, choose_text_columns, joining_advice
+from simplextune.labelling.labels import label_key, names_class
+from simplextune.tables import Table
 from simplextune.tables.cells import is_void, quote
-from simplextune.tables.columns import joining_advice
-from simplextune.tables.labels import label_key, names_class
 from simplextune.tables.names import LABEL_NAMES, name_key
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user said about how to read DATA."""
+
+    text: list[str] | None
+    pair: str | None
+    label: list[str] | None
+    sheet: str | None
+    encoding: str | None
 
 
 class Columns(BaseModel):
@@ -49,7 +59,7 @@ def for_training(table: Table, reading: Reading, task: str | None) -> Columns:
     if not reading.text:
         _announce(table, "text", text)
         if not pair and (advice := joining_advice(table, text, label)):
-            say(advice)
+            notify(advice)
     if not reading.label:
         _announce(table, "label", label)
     return Columns(text=text, pair=pair, label=label)
@@ -73,7 +83,7 @@ def like_first(table: Table, first: Table, chosen: Columns) -> Table:
             f"Give it the column names of {first.name}."
         )
     for old, new in renamed.items():
-        say(f"{table.name} has no column {quote(new)}, so its {quote(old)} is taken.")
+        notify(f"{table.name} has no column {quote(new)}, so its {quote(old)} is taken.")
     renamed[sources.record_in(table, label)] = sources.record_in(table, chosen.label)
     return replace(table, columns=[renamed.get(name, name) for name in table.columns])
 
@@ -111,7 +121,7 @@ def _usable(table: Table, names: list[str]) -> list[str]:
 def _announce(table: Table, role: str, names: list[str], missing: Sequence[str] = ()) -> None:
     lack = f"{table.name} has no column {quote(missing[0])}. " if missing else ""
     verb, other = ("column is", "another") if len(names) == 1 else ("columns are", "others")
-    say(f"{lack}The {role} {verb} {listing(map(quote, names))}. Choose {other} with --{role}.")
+    notify(f"{lack}The {role} {verb} {listing(map(quote, names))}. Choose {other} with --{role}.")
 
 
 def to_label(
@@ -134,7 +144,7 @@ def to_label(
     if both := [name for name in label if name in (*chosen.text, chosen.pair)]:
         raise InputError(f"{quote(both[0])} cannot be both the text and the label.")
     if absent := [name for name in label if name not in table.columns]:
-        say(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
+        notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
     return chosen.model_copy(update={"label": label})
 
 

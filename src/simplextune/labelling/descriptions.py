@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from simplextune.errors import InputError, listing, notify
 from simplextune.files import StrPath
+from simplextune.labelling.labels import label_key
 from simplextune.tables.cells import clean, quote
-from simplextune.tables.labels import label_key
 from simplextune.tables.reading import read_table
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from simplextune.cli.terminal import say
+from simplextune.errors import notify
 from simplextune.estimators.manifest import Manifest
-from simplextune.tables import Table, join_labels
+from simplextune.labelling.labels import join_labels
+from simplextune.tables import Table
 from simplextune.tables.cells import Cell, quote
 
 _DECIMALS = 6
@@ -90,7 +91,9 @@ class AddedColumns:
         self.names = [table.free_name(name) for name in wanted]
         if renamed := [pair for pair in zip(wanted, self.names, strict=True) if len(set(pair)) > 1]:
             new = ", ".join(quote(name) for _, name in renamed[:3])
-            say(f"{table.name} has a column {quote(renamed[0][0])}, which is kept. Added: {new}.")
+            notify(
+                f"{table.name} has a column {quote(renamed[0][0])}, which is kept. Added: {new}."
+            )
 
     def cells(self, answers: list[Answer]) -> dict[str, list[Cell]]:
         columns = [[label_cell(each.label, self._typed_classes) for each in answers]]

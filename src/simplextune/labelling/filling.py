@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from simplextune.cli.answers import Answer, label_cell
-from simplextune.cli.columns import Columns
-from simplextune.cli.terminal import say
-from simplextune.errors import listing
+from simplextune.errors import listing, notify
 from simplextune.estimators.manifest import text_hash
-from simplextune.tables import Table, is_blank, sources
+from simplextune.labelling import sources
+from simplextune.labelling.answers import Answer, label_cell
+from simplextune.labelling.selection import Columns
+from simplextune.labelling.sources import Giver
+from simplextune.tables import Table, is_blank
 from simplextune.tables.cells import Cell, count, quote
-from simplextune.tables.sources import Giver
 
 
 @dataclass
@@ -53,18 +53,18 @@ class Filler:
     def summarise(self, table: Table) -> None:
         tally = self._tally
         carried = f", copied {tally['carried']:,} from your later files" if tally["carried"] else ""
-        say(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
+        notify(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
         if tally["unknown"]:
             record = quote(sources.record_in(table, self.chosen.label))
             source = sources.column_in(table, self.chosen.label)
-            say(
+            notify(
                 f'Left {count(tally["unknown"], "label")} marked "model" unchanged: with nothing '
                 f"in {record}, a correction cannot be told from a model's label. Set "
                 f'{source} to "user" where a label is yours, and clear the other labels '
                 "to have them filled again."
             )
         if self._disputed:
-            say(
+            notify(
                 f"Kept the label of {count(len(self._disputed), 'row')} of {table.name} that a "
                 f"later training file labels differently: {listing(self._disputed, 20)}. Where "
                 "that file is right, correct the output before you use it or train on it."

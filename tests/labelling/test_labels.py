@@ -5,17 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simplextune.errors import InputError, SimplextuneWarning
-from simplextune.tables import (
-    Table,
-    class_labels,
-    guess_task,
-    join_labels,
-    label_sets,
-    labelled_examples,
-    numbers,
-    read_descriptions,
-    sources,
-)
+from simplextune.labelling import sources
+from simplextune.labelling.descriptions import read_descriptions
+from simplextune.labelling.examples import guess_task, labelled_examples
+from simplextune.labelling.labels import class_labels, join_labels, label_sets
+from simplextune.labelling.numeric import numbers
+from simplextune.tables import Table
 from simplextune.tables.table import FileInfo
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from simplextune.errors import InputError
-from simplextune.tables import choose_columns, choose_text_columns, read_table, text_pairs, texts
+from simplextune.labelling.columns import choose_columns, choose_text_columns, text_pairs, texts
+from simplextune.tables import read_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

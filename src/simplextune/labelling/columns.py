@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from simplextune.errors import InputError
+from simplextune.labelling.labels import holds_marks
 from simplextune.tables.cells import clean, fold, is_void, quote
-from simplextune.tables.labels import holds_marks
 from simplextune.tables.names import (
     ADDED_NAME,
     HEADING_NAMES,

@@ -8,18 +8,18 @@ from decimal import Decimal
 from typing import Any
 
 from simplextune.errors import InputError, listing, notify
-from simplextune.tables import sources
-from simplextune.tables.cells import clean, count, quote
-from simplextune.tables.columns import Text, joining_advice, model_inputs
-from simplextune.tables.labels import (
+from simplextune.labelling import sources
+from simplextune.labelling.columns import Text, joining_advice, model_inputs
+from simplextune.labelling.labels import (
     check_class_count,
     check_classes,
     class_labels,
     label_cells,
     label_sets,
 )
-from simplextune.tables.numeric import looks_numeric, numbers
-from simplextune.tables.sources import Giver
+from simplextune.labelling.numeric import looks_numeric, numbers
+from simplextune.labelling.sources import Giver
+from simplextune.tables.cells import clean, count, quote
 from simplextune.tables.table import Table
 
 
