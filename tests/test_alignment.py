@@ -68,4 +68,4 @@ def test_without_alignment_it_is_not(wordy):
 
 def test_a_backbone_with_no_separator_reads_a_pair_as_one_text(folder_of):
     model = TextClassifier(folder_of("gpt2"), max_epochs=1).fit(*held_pairs(12, 0))
-    assert not model._readout.head.align
+    assert not model.manifest_.readout.head.align

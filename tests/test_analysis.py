@@ -129,7 +129,7 @@ def test_an_estimator_brings_its_backbone_and_is_described_without_it(tmp_path):
     model.fit(*tiny.task()).save(folder)
     layer = "encoder.layer.0.attention.self.query"
     frozen = tiny.model("bert").get_submodule(layer).weight.detach().numpy()
-    update = model._centroid.runner.model.get_submodule(layer).weight.numpy() - frozen
+    update = model.centroid_model().runner.model.get_submodule(layer).weight.numpy() - frozen
     assert amplification(folder)[layer] == pytest.approx(factor(update, frozen, 4), rel=1e-2)
     shutil.rmtree(backbone)
     assert describe_updates(folder)[0]["size"] == pytest.approx(np.linalg.norm(update), rel=1e-3)

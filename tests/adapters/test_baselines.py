@@ -219,7 +219,7 @@ def test_full_fine_tuning_takes_the_steps_of_a_plain_loop(backbone_of, folder_of
     stock = transformers.AutoModelForCausalLM.from_pretrained(folder_of("gpt2")).eval()
     optimizer = torch.optim.AdamW(stock.parameters(), 1e-3, weight_decay=0)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, 3)
-    rows = ours._frame.rows(texts, targets, 8)
+    rows = ours.layout_.rows(texts, targets, 8)
     for _ in range(3):
         for source, target in rows:
             ids = torch.tensor([[*source.ids, *target.ids]]).long()
@@ -227,7 +227,7 @@ def test_full_fine_tuning_takes_the_steps_of_a_plain_loop(backbone_of, folder_of
             (stock(ids, labels=labels).loss / len(rows)).backward()
         torch.nn.utils.clip_grad_norm_(stock.parameters(), 1.0)
         optimizer.step(), schedule.step(), optimizer.zero_grad()
-    found = ours._centroid.runner.model
+    found = ours.centroid_model().runner.model
     assert found.lm_head.weight is found.transformer.wte.weight
     close(found(ids).logits, stock(ids).logits, 1e-3)
     assert differ(found(ids).logits, ours.backbone_.model(ids).logits)

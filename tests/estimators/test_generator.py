@@ -104,10 +104,10 @@ def test_a_text_is_the_same_alone_in_a_batch_and_after_a_reload(
 def test_decoding_with_the_cache_picks_what_the_packed_loss_ranks_first(generator, family):
     adapter = [BOTH[0], Prefix(3, hidden_size=8, shift_positions=family != "t5")]
     model = generator(family, adapter=adapter, n_vertices=2, max_new_tokens=5).fit(X, Y)
-    (source,), written = model._frame.sources(X[:1]), []
+    (source,), written = model.layout_.sources(X[:1]), []
     while len(written) < 5 and END not in written:
         rows = [(source, Tokens(np.array([*written, word]))) for word in range(len(tiny.WORDS))]
-        losses = writing.target_losses(model._simplex, rows, Fixed(torch.tensor([0.9, 0.1])))
+        losses = writing.target_losses(model.simplex_model(), rows, Fixed(torch.tensor([0.9, 0.1])))
         written.append(int(losses.argmin()))
     expected = model.backbone_.tokenizer.decode(written, skip_special_tokens=True)
     assert model.predict(X[:1], point=[0.9, 0.1]) == [expected]
@@ -199,7 +199,7 @@ def test_the_paper_recipe_is_the_lora_papers(generator):
     (lora,), recipe = model.recipe_.adapters, model.recipe_
     assert (lora.rank, lora.alpha, lora.dropout, recipe.n_vertices) == (4, 32, 0.1, 1)
     assert (recipe.rate, recipe.batch_size, recipe.label_smoothing) == (2e-4, 8, 0.1)
-    assert (model._decoding.num_beams, model._decoding.no_repeat_ngram_size) == (10, 4)
+    assert (model.decoding_.num_beams, model.decoding_.no_repeat_ngram_size) == (10, 4)
 
 
 def test_what_cannot_be_honoured_is_refused_or_noticed(generator, folder_of):

@@ -160,7 +160,7 @@ def test_several_labels_are_answered_in_the_form_of_y(quick, tmp_path):
     assert metrics.roc_auc_score(frame, model.predict_proba(texts)) > 0.95
     model.save(tmp_path)
     loaded = load(tmp_path, backbone=model.backbone_)
-    chosen = loaded.predict_proba(NEW) >= loaded._readout.calibration.thresholds
+    chosen = loaded.predict_proba(NEW) >= loaded.manifest_.readout.calibration.thresholds
     assert loaded.predict(NEW) == model.predict(NEW) == [list(frame.columns[row]) for row in chosen]
 
     by_frame = quick().fit(texts, frame)

@@ -95,7 +95,7 @@ def test_a_template_of_pairs_may_put_the_second_text_first(fitted, masked_model)
     template = "{text_pair} is {mask} and {text}"
     model = load(fitted(masked_model, data=served.PAIR_DATA, template=template))
     tokenizer = serving_tokenizer(model.backbone_, model.recipe_.max_length, template)
-    for pair, (tokens,) in zip(PAIRS, model._reader()(PAIRS), strict=True):
+    for pair, (tokens,) in zip(PAIRS, model.row_tokenizer()(PAIRS), strict=True):
         assert tokenizer.encode(*pair).ids == tokens.ids.tolist()
 
 

@@ -8,7 +8,7 @@ from simplextune.report.evidence import Answers, Evidence
 
 @pytest.fixture(scope="session")
 def manifest(backbone_of):
-    return TextClassifier(backbone_of("bert"), max_epochs=3).fit(*tiny.task(18))._fitted
+    return TextClassifier(backbone_of("bert"), max_epochs=3).fit(*tiny.task(18)).manifest_
 
 
 @pytest.fixture(scope="session")

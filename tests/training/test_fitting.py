@@ -119,7 +119,7 @@ def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of
     assert model.score(texts, labels) > 0.9
     assert model.validation_score_ < 0.76
     # The scale is below one because the held-out rows were guessed. Trained rows would raise it.
-    assert model._readout.calibration.scale < 0.9
+    assert model.manifest_.readout.calibration.scale < 0.9
 
 
 def test_copies_of_the_rows_do_not_make_new_texts_unfamiliar(backbone_of):

@@ -23,7 +23,7 @@ from simplextune.bench.fits import Fit
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError
-from simplextune.estimators.generator import _PAPER_DECODING, TextGenerator
+from simplextune.estimators.generator import PAPER_DECODING, TextGenerator
 from simplextune.files import expand
 from simplextune.tables.cells import count
 from simplextune.training.recipe import Recipe
@@ -84,7 +84,7 @@ class E2E(Experiment):
             "test": _some(test, self.cuts["test_rows"]),
         }
         data = {"whole_test": len(test), "test_rows": len(rows["test"]), "cuts": self.cuts}
-        decoding = _PAPER_DECODING.get_params()
+        decoding = PAPER_DECODING.get_params()
         del decoding["max_new_tokens"]  # the fit takes it from the targets
         decoding["num_beams"] = self.cuts["beams"] or decoding["num_beams"]
         for seed, method in product(range(self.seeds), self.methods):
@@ -122,7 +122,7 @@ class E2E(Experiment):
         notes = not_run([x for x in published.E2E_BLEU if x not in run]) + common_notes(found)
         if used != TRAINING_ROWS:
             notes.append(f"Cut: trained on {used:,} rows, and E2E has {TRAINING_ROWS:,}.")
-        if beams != (theirs := _PAPER_DECODING.num_beams):
+        if beams != (theirs := PAPER_DECODING.num_beams):
             notes.append(f"Cut: {count(beams, 'beam')}, and the paper has {theirs}.")
         if settings["backbone"]["id"] != paper_backbone:
             notes.append(f"The paper's figures are for another backbone, {paper_backbone}.")
@@ -146,7 +146,7 @@ def bleu(outputs: list[str], references: list[list[str]]) -> tuple[float, str]:
 
 
 def _paper_recipe() -> Recipe:
-    return TextGenerator(recipe="paper")._recipe()
+    return TextGenerator(recipe="paper").resolve_recipe()
 
 
 def _some(rows: Rows, count: int | None) -> Rows:

@@ -137,7 +137,7 @@ def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[st
     """The scores and, for the heat maps, the middle layer's A of the query and of the value."""
     result = score_on_test(model, rows, place)
     if place["matrices"] == COMPARED:
-        parts = {(x.path, x.name): x for x in model._simplex.parts if isinstance(x, LowRank)}
+        parts = {(x.path, x.name): x for x in model.simplex_model().parts if isinstance(x, LowRank)}
         result["arrays"] = {}
         for role in ("query", "value"):
             targets = find_targets(model.backbone_.model, role)

@@ -27,11 +27,11 @@ def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str
     from simplextune.report.page import render
 
     model = simplextune.load(model_path)
-    task = task_of(model._fitted)
+    task = task_of(model.manifest_)
     if task == "generate" and report is not None:
         raise InputError(NO_REPORT)
     chosen = selection.for_model(table, reading, model, labelled=True)
-    classes = [str(label) for label in classes_of(model._fitted)]
+    classes = [str(label) for label in classes_of(model.manifest_)]
     examples = labelled_examples(
         [table], chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
     )
@@ -47,7 +47,7 @@ def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str
     evidence = from_evaluation(model, examples)
     trained_on = findings.warn_of_training_rows(evidence.trained_on)
     if report is not None:  # First, since the reader of stdout may go away.
-        save_report(report, render(evidence, model._fitted, model_path, [table.name]))
+        save_report(report, render(evidence, model.manifest_, model_path, [table.name]))
         say(f"Wrote the report to {report}.")
     if as_json:
         _show_json(evidence.scores, len(evidence), trained_on, evidence.frozen_scores)

@@ -34,15 +34,15 @@ def run(
         from simplextune.training.progress import progress_bar
 
         model = simplextune.load(model_path).set_params(verbose=False)
-        task = task_of(model._fitted)
+        task = task_of(model.manifest_)
         if task in ("regress", "generate") and (probabilities or min_confidence is not None):
             flag = "--probabilities" if probabilities else "--min-confidence"
             raise InputError(f"{flag} is for classes, and this model's task is {task}.")
         chosen = selection.for_model(first, reading, model)
         if fill:
-            chosen = selection.to_label(first, reading, chosen, task, classes_of(model._fitted))
+            chosen = selection.to_label(first, reading, chosen, task, classes_of(model.manifest_))
         filler = Filler(chosen, task)
-        added = AddedColumns(first, model._fitted, chosen.typed_classes, probabilities)
+        added = AddedColumns(first, model.manifest_, chosen.typed_classes, probabilities)
 
         tally: Counter[str] = Counter()
         bar = progress_bar(

@@ -23,10 +23,10 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     from simplextune.labelling.answers import AddedColumns, answer, classes_of, task_of
 
     model = simplextune.load(model_path)
-    if (task := task_of(model._fitted)) == "generate":
+    if (task := task_of(model.manifest_)) == "generate":
         raise InputError("suggest needs a model of classes or numbers, and this one writes text.")
     chosen = selection.for_model(table, reading, model)
-    chosen = selection.to_label(table, reading, chosen, task, classes_of(model._fitted))
+    chosen = selection.to_label(table, reading, chosen, task, classes_of(model.manifest_))
     table = table.with_blank_columns(chosen.label)
     texts = model_inputs(table, chosen.text, chosen.pair)
     open_texts = _open_texts(table, chosen, texts, task)
@@ -45,7 +45,7 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
     beside = sources.column_in(table, chosen.label), sources.record_in(table, chosen.label)
     cleared = [*chosen.label, *(name for name in beside if name in table.columns)]
     picks = table.take(rows).with_columns({name: [None] * len(rows) for name in cleared})
-    added = AddedColumns(picks, model._fitted, chosen.typed_classes, probabilities=False)
+    added = AddedColumns(picks, model.manifest_, chosen.typed_classes, probabilities=False)
     with destination.open(chosen.typed_as_text(task)) as write:
         write(picks.with_columns(added.cells(answers)))
     say(

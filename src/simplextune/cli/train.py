@@ -74,7 +74,7 @@ def run(
         from simplextune.report.page import render
 
         names = [table.name for table in scored]
-        save_report(report, render(from_fit(model, examples, held), model._fitted, output, names))
+        save_report(report, render(from_fit(model, examples, held), model.manifest_, output, names))
     _summarise(model, examples, classes, time.monotonic() - start, output, report)
 
 
@@ -135,7 +135,7 @@ def _summarise(
     if classes:
         sizes = (f"{name} ({size:,})" for name, size in classes.most_common())
         summary["Classes"] = f"{len(classes):,}: {listing(sizes, 8)}"
-    summary["Validation"] = validation_line(model._fitted.validation.model_dump())
+    summary["Validation"] = validation_line(model.manifest_.validation.model_dump())
     summary["Time"] = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
     summary["Model"] = output
     if report is not None:

@@ -72,7 +72,7 @@ class Estimator(BaseEstimator):
     def _named_recipe(self, name: str) -> Recipe:
         return Recipe.auto() if name == "auto" else Recipe.paper()
 
-    def _recipe(self) -> Recipe:
+    def resolve_recipe(self) -> Recipe:
         """The recipe, checked, with the constructor's arguments in it."""
         recipe = self.recipe
         if isinstance(recipe, str) and recipe in ("auto", "paper"):
@@ -148,14 +148,14 @@ class Estimator(BaseEstimator):
 
     def _to_save(self) -> Manifest:
         """The manifest, with what may have been set since the fit."""
-        return self._fitted.model_copy(update={"columns": self.columns_})
+        return self.manifest_.model_copy(update={"columns": self.columns_})
 
     def _check(self) -> None:
         """Raise unless the tensors are exactly those that the manifest describes."""
-        self._centroid  # noqa: B018
+        self.centroid_model()
 
     @property
-    def _fitted(self) -> Manifest:
+    def manifest_(self) -> Manifest:
         if "_manifest" not in vars(self):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._manifest
@@ -163,7 +163,7 @@ class Estimator(BaseEstimator):
     @property
     def backbone_(self) -> Backbone:
         """The loaded backbone. Pass it as another model's `backbone`, and the two share it."""
-        manifest = self._fitted
+        manifest = self.manifest_
         if "_backbone" not in vars(self):  # a pickle leaves it out
             checkpoint = locate(self._checkpoint.id, self._checkpoint.revision)
             self._backbone = load_backbone(
@@ -171,9 +171,9 @@ class Estimator(BaseEstimator):
             )
         return self._backbone
 
-    def _restore(self) -> Model:
+    def build_model(self) -> Model:
         """A new model with every vertex in it."""
-        recipe, readout = self._fitted.recipe, self._fitted.readout
+        recipe, readout = self.manifest_.recipe, self.manifest_.readout
         extras = _EXTRAS if readout else ()
         state = {name: each for name, each in self._tensors.items() if name not in extras}
         head = readout.head if readout else None
@@ -181,15 +181,23 @@ class Estimator(BaseEstimator):
 
     @cached_property
     def _simplex(self) -> Model:
-        return self._restore()
+        return self.build_model()
 
     @cached_property
     def _centroid(self) -> Model:
-        return self._restore().merge(centroid(self._fitted.recipe.adapter_vertices))
+        return self.build_model().merge(centroid(self.manifest_.recipe.adapter_vertices))
+
+    def simplex_model(self) -> Model:
+        """The model with every vertex, built once."""
+        return self._simplex
+
+    def centroid_model(self) -> Model:
+        """The model at the centroid, with LoRA merged, built once."""
+        return self._centroid
 
     def _points(self, point: Any) -> list[Tensor | None]:
         """The weights whose answers are averaged. None is the centroid, with LoRA merged."""
-        n_vertices = self._fitted.recipe.n_vertices
+        n_vertices = self.manifest_.recipe.n_vertices
         if isinstance(point, str):
             if point not in ("centroid", "ensemble"):
                 raise InputError(

@@ -92,7 +92,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         return float(np.average(right, weights=inputs.as_weights(sample_weight, right)))
 
     def _against(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, ...]:
-        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
         truth, unknown = self._labels.encode(y, "y")
         inputs.check_lengths(texts, truth, "y")
         if not texts:
@@ -108,8 +108,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
 
     @property
     def _labels(self) -> Labels:
-        assert isinstance(self._readout.targets, Labels)
-        return self._readout.targets
+        assert isinstance(self.task_, Labels)
+        return self.task_
 
     def _read_targets(self, y: Any, used: np.ndarray) -> Labels:
         return Labels.of(y, used)

@@ -19,7 +19,7 @@ from simplextune.training.progress import progress_bar
 from simplextune.training.recipe import Recipe
 from simplextune.training.writing import WritingFit, loss_per_token
 
-_PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size=4)
+PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size=4)
 
 
 @dataclass(eq=False, repr=False)
@@ -70,8 +70,8 @@ class TextGenerator(Estimator):
 
         `validation` and `sample_weight` are as in `TextClassifier.fit`. `unlabeled` has no use.
         """
-        recipe = self._recipe()
-        decoding = self._changed(_PAPER_DECODING if self.recipe == "paper" else Decoding())
+        recipe = self.resolve_recipe()
+        decoding = self._changed(PAPER_DECODING if self.recipe == "paper" else Decoding())
         sources = inputs.as_texts(X, empty=False)
         if not sources:
             raise InputError("X has no rows, so there is nothing to learn from.")
@@ -125,9 +125,13 @@ class TextGenerator(Estimator):
         weights, *others = self._points(point)
         if others:
             raise InputError('Texts have no mean, so "ensemble" is not allowed. Give weights.')
-        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
-        frame, decoding, tokenizer = self._frame, self._decoding, self.backbone_.tokenizer
-        model, at = (self._centroid, None) if weights is None else (self._simplex, Fixed(weights))
+        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
+        frame, decoding, tokenizer = self.layout_, self.decoding_, self.backbone_.tokenizer
+        model, at = (
+            (self.centroid_model(), None)
+            if weights is None
+            else (self.simplex_model(), Fixed(weights))
+        )
         outputs, unfinished = [""] * len(texts), 0
         with progress_bar("Writing", len(texts), self.verbose) as advance, memory_advice():
             for place, tokens in write(model, frame.sources(texts), at, decoding, frame.end):
@@ -161,13 +165,13 @@ class TextGenerator(Estimator):
 
     def score(self, X: Any, y: Any) -> float:
         """Minus the loss per token of the targets, so that higher is better. Nothing is decoded."""
-        sources = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        sources = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
         targets = _as_targets(y, sources, "y")
         if not sources:
             raise InputError("X has no rows to score.")
-        rows = self._frame.rows(sources, targets, self._decoding.max_new_tokens)
+        rows = self.layout_.rows(sources, targets, self.decoding_.max_new_tokens)
         with memory_advice():
-            return -loss_per_token(self._centroid, rows)
+            return -loss_per_token(self.centroid_model(), rows)
 
     def _named_recipe(self, name: str) -> Recipe:
         if name == "paper":
@@ -207,13 +211,13 @@ class TextGenerator(Estimator):
         return decoding.checked(**{name: x for name, x in given.items() if x is not None})
 
     @property
-    def _frame(self) -> Frame:
-        return Frame(self.backbone_, self._fitted.recipe)
+    def layout_(self) -> Frame:
+        return Frame(self.backbone_, self.manifest_.recipe)
 
     @property
-    def _decoding(self) -> Decoding:
+    def decoding_(self) -> Decoding:
         """The settings of the fit, and any that were set since."""
-        frame, saved = self._frame, self._fitted.arguments
+        frame, saved = self.layout_, self.manifest_.arguments
         decoding = self._changed(
             Decoding(**{name: saved[name] for name in Decoding().get_params()})
         )
@@ -226,12 +230,12 @@ class TextGenerator(Estimator):
         return decoding
 
     def _to_save(self) -> Manifest:
-        arguments = self._fitted.arguments | self._decoding.get_params()
+        arguments = self.manifest_.arguments | self.decoding_.get_params()
         return super()._to_save().model_copy(update={"arguments": arguments})
 
     def _check(self) -> None:
         super()._check()
-        self._decoding  # noqa: B018
+        self.decoding_  # noqa: B018
 
 
 def _as_targets(y: Any, sources: list[Text], name: str) -> list[Text]:

@@ -49,6 +49,7 @@ class HeldOut:
     rows: np.ndarray
     scores: np.ndarray
     predictions: Any
+    confidence: np.ndarray | None = None
 
 
 class ReadoutEstimator(Estimator):
@@ -76,7 +77,7 @@ class ReadoutEstimator(Estimator):
         sample_weight : numbers, optional
             Each row's weight in the loss. A row of weight zero is left out.
         """
-        recipe = self._recipe()
+        recipe = self.resolve_recipe()
         texts = inputs.as_texts(X, empty=False)
         if not texts:
             raise InputError("X has no rows, so there is nothing to learn from.")
@@ -160,7 +161,8 @@ class ReadoutEstimator(Estimator):
         self._adopt(manifest, fitted.tensors, backbone)
         scores = targets.task.activate(fitted.calibration(fitted.held_out_outputs)).numpy()
         rows = fitted.held_out if held else used[fitted.held_out]
-        self.held_out_ = HeldOut(rows, self._in_units(scores), self._decide(scores))
+        confidence = self._doubt(scores, np.ones(len(scores)))[0]
+        self.held_out_ = HeldOut(rows, self._in_units(scores), self._decide(scores), confidence)
         return self
 
     def predict(self, X: Any, *, point: Any = "centroid") -> Any:
@@ -176,10 +178,10 @@ class ReadoutEstimator(Estimator):
 
     def assess(self, X: Any, *, point: Any = "centroid", baseline: bool = False) -> Assessment:
         """Predictions, scores and uncertainty from one pass. `baseline` leaves the adapters out."""
-        readout, read = self._readout, self._reader()
+        readout, read = self._readout, self.row_tokenizer()
         task, points = readout.targets.task, self._points(point)
         calibration = readout.baseline_calibration if baseline else readout.calibration
-        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
         scores, distances = np.zeros((len(texts), task.n_outputs)), np.zeros(len(texts))
         for chunk, embeddings, outputs in self._passes(texts, read, points, baseline):
             scores[chunk] += task.activate(calibration(outputs)).numpy() / len(points)
@@ -195,11 +197,11 @@ class ReadoutEstimator(Estimator):
 
     def embed(self, X: Any) -> np.ndarray:
         """The adapted backbone's embeddings, (rows, features)."""
-        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
-        head = self._centroid.head
+        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
+        head = self.centroid_model().head
         width = len(head.centre) * (1 + head.settings.compare)
         embedded = np.zeros((len(texts), width), np.float32)
-        for chunk, embeddings, _ in self._passes(texts, self._reader(), [None], False):
+        for chunk, embeddings, _ in self._passes(texts, self.row_tokenizer(), [None], False):
             embedded[chunk] = embeddings.flatten(1).numpy()
         return embedded
 
@@ -208,7 +210,11 @@ class ReadoutEstimator(Estimator):
     ) -> Iterator[tuple[slice, Tensor, Tensor]]:
         """Embeddings and outputs for each chunk and point. A chunk bounds the memory."""
         model = (
-            self._baseline if baseline else self._centroid if points[0] is None else self._simplex
+            self._baseline
+            if baseline
+            else self.centroid_model()
+            if points[0] is None
+            else self.simplex_model()
         )
         verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
         with progress_bar("Predicting", len(texts), verbose) as advance, memory_advice():
@@ -222,12 +228,17 @@ class ReadoutEstimator(Estimator):
                 advance(len(rows))
 
     @property
-    def _readout(self) -> Readout:
-        assert self._fitted.readout is not None
-        return self._fitted.readout
+    def task_(self) -> Labels | Scale:
+        """The targets that the model was trained on."""
+        return self._readout.targets
 
-    def _reader(self) -> Reader:
-        readout, length = self._readout, self._fitted.recipe.max_length or 0
+    @property
+    def _readout(self) -> Readout:
+        assert self.manifest_.readout is not None
+        return self.manifest_.readout
+
+    def row_tokenizer(self) -> Reader:
+        readout, length = self._readout, self.manifest_.recipe.max_length or 0
         return Reader(self.backbone_, length, readout.head.compare, readout.template)
 
     @cached_property
@@ -240,7 +251,7 @@ class ReadoutEstimator(Estimator):
         return Model.restore(self.backbone_, [], 1, baseline_head(self._readout.head), state)
 
     def _check(self) -> None:
-        width, landmarks = len(self._centroid.head.centre), self._tensors.get("landmarks")
+        width, landmarks = len(self.centroid_model().head.centre), self._tensors.get("landmarks")
         if landmarks is None or landmarks.shape[1:] != (width,) or not len(landmarks):
             raise SavedModelError("landmarks is missing or misshapen")
         self._baseline  # noqa: B018

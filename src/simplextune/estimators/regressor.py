@@ -40,7 +40,7 @@ class TextRegressor(RegressorMixin, ReadoutEstimator):
         return float(r2_score(truth, predicted, sample_weight=weights))
 
     def _against(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, np.ndarray]:
-        texts = inputs.as_texts(X, empty=True, pairs=self._fitted.pairs)
+        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
         truth = inputs.as_numbers(y, "y")
         inputs.check_lengths(texts, truth, "y")
         if not texts:
@@ -49,8 +49,8 @@ class TextRegressor(RegressorMixin, ReadoutEstimator):
 
     @property
     def _scale(self) -> Scale:
-        assert isinstance(self._readout.targets, Scale)
-        return self._readout.targets
+        assert isinstance(self.task_, Scale)
+        return self.task_
 
     def _read_targets(self, y: Any, used: np.ndarray) -> Scale:
         return Scale.of(y, used)

@@ -18,7 +18,7 @@ def suggest(model: ReadoutEstimator, texts: list[Text], count: int) -> list[int]
 
     Texts that the model was trained on, and copies, are passed over.
     """
-    trained_on, first_places = set(model._fitted.text_hashes), dict[str, int]()
+    trained_on, first_places = set(model.manifest_.text_hashes), dict[str, int]()
     for place, text in enumerate(texts):
         first_places.setdefault(text_hash(text), place)
     places = np.array([place for key, place in first_places.items() if key not in trained_on], int)
@@ -26,7 +26,7 @@ def suggest(model: ReadoutEstimator, texts: list[Text], count: int) -> list[int]
 
     assessed = model.assess([texts[place] for place in places])
     doubt = assessed.uncertainty
-    if model._readout.targets.form == "classes":
+    if model.task_.form == "classes":
         # A text between two classes teaches more than one that is like no class at all.
         top = np.sort(assessed.scores, axis=1)[:, -2:]
         doubt = 1 - (top[:, 1] - top[:, 0])

@@ -32,13 +32,13 @@ class EstimatorSource(Source):
 
     def __init__(self, path: Path) -> None:
         self.path, self.estimator = path, load(path, device="cpu")
-        self.manifest, self.backbone = self.estimator._fitted, self.estimator.backbone_
+        self.manifest, self.backbone = self.estimator.manifest_, self.estimator.backbone_
         self.checkpoint, self.tokenizer = self.backbone.checkpoint, self.backbone.tokenizer
         saved = self.manifest.backbone
         self.origin = (saved.id, None if saved.is_local else saved.revision)
         self.model_class = type(self.backbone.model)
         self.max_length: int = self.manifest.recipe.max_length
-        restored = self.estimator._restore()
+        restored = self.estimator.build_model()
         self.kinds = {adapter.kind for adapter in self.manifest.recipe.adapters}
         self.parts, self.whole = [], {}
         for part in restored.parts:
@@ -82,10 +82,12 @@ class GeneratorSource(EstimatorSource):
         pack, target = Pack(tokens, backbone.device), None
         if backbone.model.config.is_encoder_decoder:
             target = Pack([Tokens(text.ids[:4]) for text in tokens], backbone.device, like=pack)
-        return Probe(texts, padded_inputs(pack, target), estimator._centroid.runner(pack, target))
+        return Probe(
+            texts, padded_inputs(pack, target), estimator.centroid_model().runner(pack, target)
+        )
 
     def described(self) -> dict[str, Any]:
-        frame, decoding = self.estimator._frame, self.estimator._decoding.get_params()
+        frame, decoding = self.estimator.layout_, self.estimator.decoding_.get_params()
         return super().described() | {
             "separator_ids": frame.separator.tolist(),
             "generate": decoding | {"eos_token_id": frame.end},
@@ -101,7 +103,7 @@ class ReadoutSource(EstimatorSource):
 
     @property
     def head(self) -> Head:
-        return self.estimator._centroid.head
+        return self.estimator.centroid_model().head
 
     def _texts(self) -> list[list[Text]]:
         return probe_texts(self.tokenizer, self.max_length, self.manifest.pairs)
@@ -112,7 +114,7 @@ class ReadoutSource(EstimatorSource):
         return max(scale.spread, abs(scale.mean) / 100) if isinstance(scale, Scale) else 1.0
 
     def probe(self, estimator: Any, texts: list[Text]) -> Probe:
-        tokens = [text for row in estimator._reader()(texts) for text in row]
+        tokens = [text for row in estimator.row_tokenizer()(texts) for text in row]
         inputs = padded_inputs(Pack(tokens, estimator.backbone_.device))
         return Probe(texts, inputs, torch.from_numpy(estimator.assess(texts).scores))
 

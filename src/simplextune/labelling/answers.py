@@ -45,7 +45,7 @@ def answer(model: Any, texts: list[Any]) -> list[Answer]:
 
 
 def _answers(model: Any, texts: list[Any]) -> list[Answer]:
-    task = task_of(model._fitted)
+    task = task_of(model.manifest_)
     if task == "generate":
         return [Answer(text) for text in model.predict(texts)]
     found = model.assess(texts)
@@ -54,7 +54,7 @@ def _answers(model: Any, texts: list[Any]) -> list[Answer]:
         return [Answer(_short(y), None, _short(error), None, far) for y, error, far in rows]
     figures = (found.confidence, found.uncertainty, found.scores)
     columns = [each.round(_DECIMALS).tolist() for each in figures]
-    labels = _labels(found.predictions, model._fitted)
+    labels = _labels(found.predictions, model.manifest_)
     return list(map(Answer, labels, *columns, found.unfamiliar.tolist()))
 
 

@@ -92,9 +92,9 @@ def for_model(table: Table, reading: Reading, model: Any, *, labelled: bool = Fa
     """The model's columns as this table names them. Unless `labelled`, it may lack the labels'."""
     saved = remembered(model.columns_)
     pair = reading.pair or saved.pair
-    if model._fitted.pairs and not pair:
+    if model.manifest_.pairs and not pair:
         raise InputError("This model reads pairs of texts. Name the second with --text-pair.")
-    if pair and not model._fitted.pairs:
+    if pair and not model.manifest_.pairs:
         raise InputError("This model reads one text a row. Leave out --text-pair.")
     pair = pair and table.find(pair, "--text-pair")
     label = [

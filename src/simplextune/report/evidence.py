@@ -65,7 +65,7 @@ class Evidence:
 
 def from_evaluation(model: Any, examples: Examples) -> Evidence:
     """Run a classifier or a regressor, and its frozen embeddings, on the examples."""
-    targets, answers = model._readout.targets, []
+    targets, answers = model.task_, []
     for baseline in (False, True):
         found = model.assess(examples.texts, baseline=baseline)
         answers.append(Answers(_coded(targets, found.predictions), found.scores, found.confidence))
@@ -85,18 +85,17 @@ def from_evaluation(model: Any, examples: Examples) -> Evidence:
 
 def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evidence:
     """The out-of-sample answers of a model that has just been fitted to these."""
-    targets, held, saved = model._readout.targets, model.held_out_, model._fitted.validation
+    targets, held, saved = model.task_, model.held_out_, model.manifest_.validation
     source = validation or examples
     texts = [source.texts[row] for row in held.rows]
     labels, truth = _truth(targets, source.labels)
-    confidence = model._doubt(held.scores, np.ones(len(texts)))[0]
     return Evidence(
         task=targets.task.name,
         labels=labels,
         texts=texts,
         places=[source.places[row] for row in held.rows],
         truth=truth[held.rows],
-        answers=Answers(_coded(targets, held.predictions), held.scores, confidence),
+        answers=Answers(_coded(targets, held.predictions), held.scores, held.confidence),
         frozen={} if saved.baseline_score is None else {saved.metric: saved.baseline_score},
         trained_on=trained_on(model, texts) if validation else np.zeros(len(texts), bool),
         held_out=True,
@@ -105,7 +104,7 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
 
 def trained_on(model: Any, texts: list[Text]) -> np.ndarray:
     """Whether each text is one of the model's training texts."""
-    hashes = set(model._fitted.text_hashes)
+    hashes = set(model.manifest_.text_hashes)
     return np.array([text_hash(text) in hashes for text in texts], bool)
 
 
