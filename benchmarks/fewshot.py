@@ -24,7 +24,7 @@ from fewshot_tables import print_tables
 from sklearn.metrics import roc_auc_score
 
 from simplextune import Recipe, TextClassifier
-from simplextune.metrics import class_scores
+from simplextune.tasks.metrics import class_scores
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 RECORDS = Path(__file__).parent / "records" / "fewshot.jsonl"

@@ -12,8 +12,8 @@ from simplextune.bench.fits import Fit
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows, digest_of
-from simplextune.metrics import CLASS_METRICS, NUMBER_METRICS
 from simplextune.tables.cells import count
+from simplextune.tasks.metrics import CLASS_METRICS, NUMBER_METRICS
 
 MOST_NOTICES = 3
 

@@ -21,7 +21,7 @@ from simplextune.bench.fits import Fit
 from simplextune.bench.glue_data import TASKS, Pool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
-from simplextune.metrics import log_loss
+from simplextune.tasks.metrics import log_loss
 from simplextune.training.recipe import Recipe
 
 _SHOWN = {"train": "Training rows", "test": "Test rows"}

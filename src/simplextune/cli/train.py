@@ -110,7 +110,7 @@ def _count_classes(examples: Examples, task: str, chosen: Columns) -> Counter[st
 
 
 def _to_remember(chosen: Columns, tables: list[Table], examples: Examples, task: str) -> Columns:
-    from simplextune.estimators.manifest import text_hash
+    from simplextune.tasks.texts import text_hash
 
     if task == "classify":
         chosen.typed_classes = typed_classes(tables[0], chosen.label[0])

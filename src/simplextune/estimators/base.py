@@ -20,11 +20,11 @@ from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import Checkpoint, locate
 from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import InputError, SimplextuneError, notify
-from simplextune.estimators.inputs import as_numbers
-from simplextune.estimators.manifest import Manifest
 from simplextune.files import StrPath, atomic_folder
 from simplextune.model import Model
 from simplextune.simplex import centroid
+from simplextune.tasks.inputs import as_numbers
+from simplextune.tasks.manifest import Manifest
 from simplextune.training.recipe import Recipe
 
 DEFAULT_MAX_LENGTH = 256

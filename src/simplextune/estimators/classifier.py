@@ -8,12 +8,11 @@ import numpy as np
 from scipy.stats import entropy
 from sklearn.base import ClassifierMixin
 
-from simplextune import metrics
 from simplextune.errors import InputError, notify
-from simplextune.estimators import inputs
 from simplextune.estimators.label_names import phrases_of
 from simplextune.estimators.readout import ReadoutEstimator
 from simplextune.estimators.targets import Label, Labels
+from simplextune.tasks import inputs, metrics
 from simplextune.training.recipe import Recipe
 
 # A text this many times as far from the training texts as a typical one is half as sure.

@@ -8,12 +8,13 @@ import numpy as np
 from simplextune.adapters import LoRA, Prefix
 from simplextune.backbones.backbone import Text
 from simplextune.errors import InputError, notify
-from simplextune.estimators import inputs
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.decoding import Decoding, write
 from simplextune.estimators.framing import Frame
-from simplextune.estimators.manifest import Manifest, Validation, text_hash
 from simplextune.simplex import Fixed
+from simplextune.tasks import inputs
+from simplextune.tasks.manifest import Manifest, Validation
+from simplextune.tasks.texts import text_hash
 from simplextune.training.loop import memory_advice
 from simplextune.training.progress import progress_bar
 from simplextune.training.recipe import Recipe

@@ -15,9 +15,9 @@ from simplextune.errors import BackboneError, InputError, SavedModelError
 from simplextune.estimators.base import Estimator, positions_for_text, purpose_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
-from simplextune.estimators.manifest import Manifest
 from simplextune.estimators.regressor import TextRegressor
 from simplextune.files import StrPath
+from simplextune.tasks.manifest import Manifest
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     each.type: each for each in (TextClassifier, TextRegressor, TextGenerator)

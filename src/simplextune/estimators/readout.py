@@ -12,14 +12,15 @@ from torch import Tensor
 from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.templates import check_template
 from simplextune.errors import InputError, SavedModelError, notify
-from simplextune.estimators import inputs
 from simplextune.estimators.base import Estimator, report_cut
-from simplextune.estimators.manifest import Manifest, Readout, Validation, text_hash
 from simplextune.estimators.reading import Reader
 from simplextune.estimators.targets import Labels, Scale
 from simplextune.heads import HeadSettings
 from simplextune.model import Model
 from simplextune.simplex import Fixed
+from simplextune.tasks import inputs
+from simplextune.tasks.manifest import Manifest, Readout, Validation
+from simplextune.tasks.texts import text_hash
 from simplextune.training.dataset import Dataset
 from simplextune.training.familiarity import distance
 from simplextune.training.fitting import Fit, baseline_head

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from simplextune import metrics
 from simplextune.errors import InputError
-from simplextune.estimators import inputs
 from simplextune.estimators.readout import ReadoutEstimator
 from simplextune.estimators.targets import Scale
+from simplextune.tasks import inputs, metrics
 
 
 class TextRegressor(RegressorMixin, ReadoutEstimator):

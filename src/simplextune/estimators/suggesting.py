@@ -5,8 +5,8 @@ from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from simplextune.backbones.backbone import Text
-from simplextune.estimators.manifest import text_hash
 from simplextune.estimators.readout import ReadoutEstimator
+from simplextune.tasks.texts import text_hash
 
 # More texts than this take longer to score, and give no better picks.
 MOST_TEXTS = 5000

@@ -8,8 +8,8 @@ import pandas as pd
 from pydantic import Field, field_validator
 
 from simplextune.errors import InputError
-from simplextune.estimators.inputs import as_list, as_numbers, is_missing, plain
 from simplextune.settings import Saved
+from simplextune.tasks.inputs import as_list, as_numbers, is_missing, plain
 from simplextune.training.tasks import Classes, LabelSets, Numbers, Task
 
 Label = bool | int | float | str

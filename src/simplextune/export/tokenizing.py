@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, processors
 
 from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.templates import _SLOT, _ids
-from simplextune.estimators.manifest import Manifest
+from simplextune.tasks.manifest import Manifest
 
 
 def leads(backbone: Backbone, manifest: Manifest) -> list[str]:

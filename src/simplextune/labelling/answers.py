@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from simplextune.errors import notify
-from simplextune.estimators.manifest import Manifest
 from simplextune.labelling.labels import join_labels
 from simplextune.tables import Table
 from simplextune.tables.cells import Cell, quote
+from simplextune.tasks.manifest import Manifest
 
 _DECIMALS = 6
 _DIGITS = 7

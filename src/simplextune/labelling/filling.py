@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simplextune.errors import listing, notify
-from simplextune.estimators.manifest import text_hash
 from simplextune.labelling import sources
 from simplextune.labelling.answers import Answer, label_cell
 from simplextune.labelling.selection import Columns
 from simplextune.labelling.sources import Giver
 from simplextune.tables import Table, is_blank
 from simplextune.tables.cells import Cell, count, quote
+from simplextune.tasks.texts import text_hash
 
 
 @dataclass

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from simplextune import metrics
 from simplextune.backbones.backbone import Text
 from simplextune.errors import notify
-from simplextune.estimators.manifest import text_hash
 from simplextune.estimators.targets import UNKNOWN, Labels, Scale
 from simplextune.labelling.examples import Examples
+from simplextune.tasks import metrics
+from simplextune.tasks.texts import text_hash
 
 
 @dataclass

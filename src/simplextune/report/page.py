@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
-from simplextune.estimators.manifest import Manifest
 from simplextune.files import expand
 from simplextune.report import breakdown, charts, trust, wording
 from simplextune.report.charts import Axis, Plot
@@ -16,6 +15,7 @@ from simplextune.report.evidence import Evidence
 from simplextune.report.headline import headline
 from simplextune.report.saving import OPENING
 from simplextune.tables.cells import count
+from simplextune.tasks.manifest import Manifest
 
 MOST_MISTAKES = 20
 MOST_MIX_UPS = 10

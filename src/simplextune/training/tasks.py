@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from simplextune import metrics
 from simplextune.errors import InputError
+from simplextune.tasks import metrics
 
 
 @dataclass

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as reference
 
-from simplextune import metrics
+from simplextune.tasks import metrics
 
 
 def test_class_scores_of_a_worked_example():

@@ -1,20 +1,17 @@
 """What a saved estimator's JSON holds. Loading checks all of it before any tensor is made."""
 
-import hashlib
-import json
 import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from simplextune.adapters import adapter_from_json, adapter_to_json
-from simplextune.backbones.backbone import Text
 from simplextune.backbones.checkpoints import COMMIT, DIGEST, Checkpoint
 from simplextune.backbones.conventions import Conventions
-from simplextune.backbones.templates import check_template
 from simplextune.estimators.targets import Labels, Scale
 from simplextune.heads import HeadSettings
 from simplextune.settings import Saved
+from simplextune.tasks.texts import check_template
 from simplextune.training.calibration import Calibration
 from simplextune.training.recipe import Recipe
 from simplextune.training.tasks import LabelSets
@@ -109,11 +106,3 @@ class Manifest(Saved):
         settings = recipe.get_params(deep=False)
         del settings["presets"]
         return {**settings, "adapter": [adapter_to_json(each) for each in recipe.adapters]}
-
-
-def text_hash(text: Text) -> str:
-    """A short digest by which a training text is recognised, whatever its case and spacing."""
-    sides = [
-        " ".join(side.casefold().split()) for side in ([text] if isinstance(text, str) else text)
-    ]
-    return hashlib.sha256(json.dumps(sides).encode()).hexdigest()[:12]
