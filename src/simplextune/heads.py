@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from simplextune.adapters.base import normal, zeros
 from simplextune.alignment import COVERAGES, Aligner
+from simplextune.backbone_spec import Pooling
 from simplextune.backbones.backbone import Backbone
-from simplextune.backbones.conventions import Pooling
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.runner import share_weights
 from simplextune.settings import Count, Settings

@@ -12,9 +12,9 @@ from huggingface_hub.utils import _http
 from numpy.testing import assert_allclose, assert_array_equal
 
 from simplextune import TextClassifier, load
+from simplextune.backbone_spec import Conventions
 from simplextune.backbones import families
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.conventions import Conventions
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
 

@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
 from simplextune.backbones.checks import checked_family
-from simplextune.backbones.conventions import Conventions, Pooling
 from simplextune.backbones.families import family_of
 from simplextune.backbones.packing import Tokens
 from simplextune.backbones.runner import Runner, first_position

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from huggingface_hub.errors import (
     HFValidationError,
 )
 
+from simplextune.backbone_spec import Checkpoint
 from simplextune.errors import BackboneError
 
 NAMED_BACKBONES = {
@@ -21,8 +21,6 @@ NAMED_BACKBONES = {
     "accurate": "sentence-transformers/all-mpnet-base-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
-# The two forms of a revision.
-COMMIT, DIGEST = "[0-9a-f]{40}", "sha256:[0-9a-f]{64}"
 _MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -34,37 +32,26 @@ _MODEL_FILES = (
 )
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    """A Hub id with a commit, or a folder's absolute path with a digest of its files."""
+def read_json(checkpoint: Checkpoint, name: str) -> Any:
+    """The content of one of the checkpoint's JSON files, or None if it has no such file.
 
-    id: str
-    revision: str
-
-    @property
-    def is_local(self) -> bool:
-        return self.revision.startswith("sha256:")
-
-    def read_json(self, name: str) -> Any:
-        """The content of one of the checkpoint's JSON files, or None if it has no such file.
-
-        Raises `ConnectionError` where only the Hub could tell, and it cannot be reached.
-        """
-        path: Any = Path(self.id, name)
-        if not self.is_local:
-            # The cache also remembers which files do not exist.
-            path = try_to_load_from_cache(self.id, name, revision=self.revision)
-            try:
-                path = path or hf_hub_download(self.id, name, revision=self.revision)
-            except (EntryNotFoundError, HfHubHTTPError) as error:
-                if _refused(error):
-                    return None
-                raise ConnectionError(
-                    f"its {name} is not on this machine, and the Hub cannot be reached."
-                ) from error
-        if isinstance(path, str | Path) and Path(path).is_file():
-            return json.loads(Path(path).read_bytes())
-        return None
+    Raises `ConnectionError` where only the Hub could tell, and it cannot be reached.
+    """
+    path: Any = Path(checkpoint.id, name)
+    if not checkpoint.is_local:
+        # The cache also remembers which files do not exist.
+        path = try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision)
+        try:
+            path = path or hf_hub_download(checkpoint.id, name, revision=checkpoint.revision)
+        except (EntryNotFoundError, HfHubHTTPError) as error:
+            if _refused(error):
+                return None
+            raise ConnectionError(
+                f"its {name} is not on this machine, and the Hub cannot be reached."
+            ) from error
+    if isinstance(path, str | Path) and Path(path).is_file():
+        return json.loads(Path(path).read_bytes())
+    return None
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:

@@ -1,15 +1,13 @@
 """How a checkpoint's makers mean it to be used: its pooling, its length and its prompt."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, TypeAdapter
 
-from simplextune.backbones.checkpoints import Checkpoint
+from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
+from simplextune.backbones.checkpoints import read_json
 from simplextune.errors import notify
-
-Pooling = Literal["pooler", "first", "mean", "max", "last", "mask"]
 
 # The names in sentence-transformers' configs, in both of their spellings.
 _POOLINGS: dict[str, Pooling] = {
@@ -22,16 +20,6 @@ _POOLINGS: dict[str, Pooling] = {
     "lasttoken": "last",
 }
 _NO_LIMIT = 1e9  # a tokenizer without a maximum length declares 1e30
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """What a sentence encoder declares. Any other checkpoint declares nothing."""
-
-    pooling: Pooling | None = None
-    max_length: int | None = None
-    prompt: str = ""
-    lower_case: bool = False
 
 
 # The parts of sentence-transformers' files that we read.
@@ -114,6 +102,6 @@ def _prompt(checkpoint: Checkpoint) -> str:
 
 def _read(checkpoint: Checkpoint, name: str, form: Any, absent: Any) -> Any:
     try:
-        return TypeAdapter(form).validate_python(checkpoint.read_json(name) or absent)
+        return TypeAdapter(form).validate_python(read_json(checkpoint, name) or absent)
     except ValueError as error:
         raise ValueError(f"its {name} is not as sentence-transformers writes it.") from error

@@ -9,9 +9,9 @@ import torch
 import transformers
 from transformers.utils import logging
 
+from simplextune.backbone_spec import Checkpoint, Conventions
 from simplextune.backbones.backbone import Backbone, Purpose
-from simplextune.backbones.checkpoints import Checkpoint
-from simplextune.backbones.conventions import Conventions, read_conventions
+from simplextune.backbones.conventions import read_conventions
 from simplextune.errors import BackboneError, InputError
 
 _FOR_TEMPLATES = "A template needs a masked language model, such as FacebookAI/roberta-base."

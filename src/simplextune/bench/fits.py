@@ -8,8 +8,9 @@ from typing import Any
 import torch
 
 from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
-from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.bench.rows import Rows, digest_of
 from simplextune.estimators.classifier import TextClassifier

@@ -16,8 +16,9 @@ from torch import Tensor
 from simplextune import storage
 from simplextune.adapters import AdapterChoice, Prefix
 from simplextune.adapters.full import ONE_VERTEX, Full
+from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
-from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import InputError, SimplextuneError, notify
 from simplextune.files import StrPath, atomic_folder

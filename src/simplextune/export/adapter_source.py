@@ -12,7 +12,8 @@ from simplextune.adapters.base import parameters_named
 from simplextune.attaching.handle import attach
 from simplextune.attaching.installed import InstalledAdapter
 from simplextune.attaching.saved import read_adapter
-from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbone_spec import Checkpoint
+from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import _pretrained, _tokenizer
 from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import BackboneError, InputError

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from simplextune.adapters.base import AdapterModule, Update, parameters_named
 from simplextune.adapters.prefix import PrefixVertices
-from simplextune.backbones.checkpoints import Checkpoint, locate
+from simplextune.backbone_spec import Checkpoint
+from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import _pretrained, _tokenizer
 from simplextune.errors import InputError, OutputError
 from simplextune.export.probes import Probe

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from simplextune.adapters import adapter_from_json, adapter_to_json
-from simplextune.backbones.checkpoints import COMMIT, DIGEST, Checkpoint
-from simplextune.backbones.conventions import Conventions
+from simplextune.backbone_spec import COMMIT, DIGEST, Checkpoint, Conventions
 from simplextune.estimators.targets import Labels, Scale
 from simplextune.heads import HeadSettings
 from simplextune.settings import Saved

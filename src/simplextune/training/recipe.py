@@ -9,7 +9,7 @@ from pydantic import Field
 
 from simplextune.adapters import LoRA, Prefix, resolve_adapters
 from simplextune.adapters.base import Adapter
-from simplextune.backbones.conventions import Pooling
+from simplextune.backbone_spec import Pooling
 from simplextune.errors import InputError
 from simplextune.settings import Count, NonNegative, Positive, Settings, Share
 
