@@ -1,0 +1,186 @@
+"""Programs written for release 0.1 still run, and what it stored still opens and answers alike.
+
+That release wrote the files in `saved/release-0.1`. Never write them again with later code.
+"""
+
+import csv
+import hashlib
+import io
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import interface
+import numpy as np
+import pandas as pd
+import pytest
+import tiny
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+import simplextune
+from simplextune import Bottleneck, LoRA, Prefix, Recipe, UniPELT, attach, errors, load
+from simplextune.cli import main
+
+SAVED = Path(__file__).parent / "saved"
+RELEASE = SAVED / "release-0.1"
+RELEASED = json.loads((RELEASE / "interface.json").read_bytes())
+ANSWERS = json.loads((RELEASE / "pickles" / "replay.json").read_bytes())
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """A working directory with the backbones, which the stored files name by relative paths."""
+    for name in ("bert", "gpt2", "classes"):
+        shutil.copytree(SAVED / "estimators-1" / name, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+
+
+def unpickle(name):
+    return pickle.loads((RELEASE / "pickles" / f"{name}.pickle").read_bytes())
+
+
+def assert_accepts_the_same_calls(function, then):
+    now = interface.arguments(function)
+    assert now["positional"][: len(then["positional"])] == then["positional"]
+    for name, default in then["defaults"].items():
+        assert name in now["defaults"]
+        assert default in ("required", now["defaults"][name]), name
+    added = now["defaults"].keys() - then["defaults"].keys()
+    assert not [name for name in added if now["defaults"][name] == "required"]
+
+
+def test_public_names_are_still_exported():
+    names = {path.split(":")[1] for path in RELEASED["calls"] if path.startswith("simplextune:")}
+    assert {name.split(".")[0] for name in names} | {"SimplextuneError"} <= {*simplextune.__all__}
+
+
+@pytest.mark.parametrize("path", RELEASED["calls"])
+def test_arguments_keep_their_names_order_and_defaults(path):
+    assert_accepts_the_same_calls(interface.find(path), RELEASED["calls"][path])
+
+
+def test_the_handle_of_attach_keeps_its_methods_and_attributes():
+    model = tiny.model("bert")
+    handle = attach(model, LoRA(rank=2))
+    for name, then in RELEASED["handle"].items():
+        assert_accepts_the_same_calls(getattr(handle, name), then)
+    assert handle is model.simplex_adapter and handle.model is model
+    assert handle.merged is False
+    assert handle.n_trained_parameters == 2 * 2 * 2 * (32 + 32)
+
+
+@pytest.mark.parametrize("name", RELEASED["errors"])
+def test_errors_are_caught_by_the_same_classes(name):
+    bases = {base.__name__ for base in getattr(errors, name).__mro__}
+    assert set(RELEASED["errors"][name]) <= bases
+
+
+def test_commands_keep_their_flags():
+    today = interface.commands()
+    for command, flags in RELEASED["commands"].items():
+        for flag, then in flags.items():
+            now, where = today[command][flag], f"{command} {flag}"
+            assert now["switch"] == then["switch"], where
+            assert now["required"] <= then["required"] and now["repeats"] >= then["repeats"], where
+            assert not now["choices"] or {*now["choices"]} >= {*(then["choices"] or [None])}, where
+        added = today[command].keys() - flags.keys()
+        assert not [flag for flag in added if today[command][flag]["required"]], command
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_pickled_estimator_answers_as_it_did(workspace, name):
+    then, old = ANSWERS[name], unpickle(name)
+    old.save("again")
+    for model in (old, pickle.loads(pickle.dumps(old)), load("again")):
+        assert_allclose(model.validation_score_, then["validation_score"])
+        assert model.history_ == then["history"]
+        assert model.recipe_.n_vertices == then["n_vertices"]
+        assert model.backbone_ is not None
+        predicted = model.predict(then["texts"])
+        if name == "regressor":
+            assert_allclose(predicted, then["predict"], rtol=1e-4)
+        else:
+            as_list = predicted if isinstance(predicted, list) else np.asarray(predicted).tolist()
+            assert as_list == then["predict"]
+        for method in then.keys() & {"predict_proba", "predict_uncertainty"}:
+            assert_allclose(getattr(model, method)(then["texts"]), then[method], 1e-4, 1e-4)
+        if "classes" in then:
+            assert model.classes_.tolist() == then["classes"]
+        if "score" in then:
+            score = model.score(then["texts"], then["targets"])
+            assert score == pytest.approx(then["score"], abs=1e-4)
+    assert clone(old).get_params(deep=False).keys() == type(old)().get_params(deep=False).keys()
+
+
+def test_a_pickled_unfitted_estimator_trains_like_a_new_one(workspace):
+    recipe = Recipe.auto(max_epochs=2, max_steps=None, n_vertices=2)
+    adapters = [LoRA(rank=2), Prefix(length=3)]
+    new = simplextune.TextClassifier("./bert", recipe=recipe, adapter=adapters, random_state=5)
+    old = unpickle("unfitted")
+    assert (old.backbone, old.adapter, old.random_state) == ("./bert", adapters, 5)
+    assert (old.recipe.max_epochs, old.recipe.n_vertices) == (2, 2)
+    new.set_params(recipe=old.recipe)  # `Recipe.auto` may have been improved since
+    texts, labels = tiny.task(12)
+    probabilities = [each.fit(texts, labels).predict_proba(texts) for each in (clone(old), new)]
+    assert_allclose(*probabilities)
+
+
+def test_pickled_recipes_and_adapters_equal_new_ones():
+    expected = [Recipe.paper(n_vertices=3), LoRA(rank=2), Prefix(length=3), Bottleneck(), UniPELT()]
+    assert unpickle("settings") == expected
+
+
+@pytest.mark.parametrize("name", ["filled.csv", "filled.xlsx"])
+def test_a_filled_sheet_still_tells_the_users_labels_from_the_models(workspace, capsys, name):
+    sheet = RELEASE / "sheets" / name
+    options = ["--text", "message", "--label", "topic", "--fill"]
+    assert main(["predict", "classes", str(sheet), *options]) == 0
+    printed = capsys.readouterr()
+    assert "Kept 12 labels and filled in 6." in printed.err
+    now = list(csv.DictReader(io.StringIO(printed.out)))
+    then = list(
+        csv.DictReader((RELEASE / "sheets" / "filled.csv").read_text("utf-8-sig").split("\n"))
+    )
+    for column in ("id", "message", "topic", "label_source", "topic_as_filled", "prediction"):
+        assert [row[column] for row in now] == [row[column] for row in then]
+    assert_allclose(
+        [float(row["confidence_2"]) for row in now],
+        [float(row["confidence"]) for row in then],
+        atol=1e-4,
+    )
+
+
+@pytest.mark.slow
+def test_bench_records_give_the_same_table(workspace, capsys):
+    shutil.copytree(RELEASE / "bench", "bench")
+    assert main(["bench", "tables", "bench"]) == 0
+    printed = capsys.readouterr()
+    assert (
+        printed.out.splitlines()[:4] == Path("bench/tables.txt").read_text("utf-8").split("\n")[:4]
+    )
+    assert "damaged" not in printed.err
+
+
+@pytest.mark.slow
+def test_a_bench_run_resumes_from_its_records(workspace, capsys):
+    Path("bench/records/glue").mkdir(parents=True)
+    for path in (RELEASE / "bench" / "records" / "glue").iterdir():
+        # A record is named by a digest of its settings, which hold the backbone's absolute path.
+        record = json.loads(path.read_bytes())
+        settings = record["settings"]
+        settings["backbone"]["id"] = settings["recipe"]["backbone"] = str(Path("bert").resolve())
+        key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
+        Path(f"bench/records/glue/{key}.json").write_text(json.dumps(record), "utf-8")
+    texts, topics = tiny.task(60)
+    rows = pd.DataFrame({"sentence": texts, "label": [int(each == "fruit") for each in topics]})
+    Path("glue/sst2").mkdir(parents=True)
+    rows[:48].to_parquet("glue/sst2/train.parquet")
+    rows[48:].to_parquet("glue/sst2/validation.parquet")
+    command = (
+        "bench glue --data glue --out bench --backbone ./bert --max-epochs 1 --tasks sst2 "
+        "--sizes 20 --methods lora,prefix-simplex --draws 1 --grid 1"
+    )
+    assert main(command.split()) == 0
+    assert "Runs: 2, of which 2 have a record" in capsys.readouterr().err
