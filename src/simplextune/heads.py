@@ -25,7 +25,8 @@ class HeadSettings(Settings):
 
     With `cosine`, embeddings are centred and scaled to length one. With `compare`, the two texts of
     a pair are embedded apart, as a sentence encoder expects. With `align`, each embedding of a
-    pair ends in two more numbers: how much of each text the other covers.
+    pair ends in two more numbers: how much of each text the other covers. With `hidden`, a tanh
+    layer as wide as the features comes before the output layer.
     """
 
     outputs: Count
@@ -34,6 +35,7 @@ class HeadSettings(Settings):
     cosine: bool = False
     compare: bool = False
     align: bool = False
+    hidden: bool = False
 
     @property
     def relates(self) -> bool:
@@ -42,7 +44,10 @@ class HeadSettings(Settings):
 
 
 class Head(nn.Module):
-    """outputs = sum_i a_i (W_i features + b_i)."""
+    """outputs = sum_i a_i (W_i x + b_i), where x is the features or the hidden layer's output.
+
+    The hidden layer is x = tanh(sum_i a'_i (U_i features + c_i)), at a point a' of its own.
+    """
 
     centre: Tensor
 
@@ -59,11 +64,15 @@ class Head(nn.Module):
         self.aligner = Aligner.of(backbone, settings.compare) if settings.align else None
         shape = (settings.n_vertices, settings.outputs)
         self.weight, self.bias = normal((*shape, features), INITIAL_STD, generator), zeros(*shape)
+        if settings.hidden:
+            shape = (settings.n_vertices, features)
+            self.hidden_weight = normal((*shape, features), INITIAL_STD, generator)
+            self.hidden_bias = zeros(*shape)
         self.register_buffer("centre", torch.zeros(backbone.width))
 
     def own_state(self) -> dict[str, Tensor]:
         """The head's tensors, without the backbone's pooler."""
-        return {"weight": self.weight, "bias": self.bias, "centre": self.centre}
+        return dict(self.named_parameters(recurse=False)) | {"centre": self.centre}
 
     def pool(self, states: Tensor, pack: Pack) -> Tensor:
         """(tokens, width) to one embedding a text, (texts, width), in float32."""
@@ -116,7 +125,15 @@ class Head(nn.Module):
         cosine = functional.cosine_similarity(u, v)[:, None]
         return torch.cat([COSINE_GAIN * cosine, u * v, (u - v).abs(), u / 2, v / 2], dim=-1)
 
+    def hidden_layer(self, features: Tensor, weights: Tensor) -> Tensor:
+        """The hidden layer's output at a point (rows or 1, n), as (rows, features)."""
+        return _mixed_linear(features, self.hidden_weight, self.hidden_bias, weights).tanh()
+
     def forward(self, features: Tensor, weights: Tensor) -> Tensor:
-        """Features (rows, features) and a point (rows or 1, n) to outputs (rows, outputs)."""
-        each = functional.linear(features, self.weight.flatten(0, 1), self.bias.flatten())
-        return (each.unflatten(-1, self.bias.shape) * weights[..., None]).sum(dim=1)
+        """The output layer at a point (rows or 1, n), from (rows, features) to (rows, outputs)."""
+        return _mixed_linear(features, self.weight, self.bias, weights)
+
+
+def _mixed_linear(inputs: Tensor, weight: Tensor, bias: Tensor, weights: Tensor) -> Tensor:
+    each = functional.linear(inputs, weight.flatten(0, 1), bias.flatten())
+    return (each.unflatten(-1, bias.shape) * weights[..., None]).sum(dim=1)

@@ -17,7 +17,7 @@ from simplextune.backbones.families import type_of
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.errors import InputError
 from simplextune.heads import Head, HeadSettings
-from simplextune.simplex import Point, Reordered, centroid
+from simplextune.simplex import Fixed, Point, Reordered, centroid
 from simplextune.storage import check_tensors
 
 # One example: a text, a pair read as one text, or the two texts of a pair that is read apart.
@@ -140,11 +140,13 @@ class Model(nn.Module):
 
     def outputs(self, embeddings: Tensor, point: Point | None = None, dropout: float = 0) -> Tensor:
         """The head's outputs, (rows, outputs)."""
-        features = self.scope.dropout(self.head.features(embeddings), dropout)
-        n_vertices = len(self.head.weight)
+        head, n_vertices = self.head, len(self.head.weight)
         if point is None or n_vertices == 1:
-            return self.head(features, centroid(n_vertices, self.device)[None])
-        return self.head(features, point.weights(len(features)))
+            point = Fixed(centroid(n_vertices, self.device))
+        states = head.features(embeddings)
+        for layer in (head.hidden_layer, head) if head.settings.hidden else (head,):
+            states = layer(self.scope.dropout(states, dropout), point.weights(len(states)))
+        return states
 
     @torch.no_grad()
     def infer(

@@ -84,7 +84,10 @@ def scores_by_the_side_file(model, folder, rows):
         best = [max([0, *(torch.cosine_similarity(a, b, 0) for b in other)]) for a in own]
         return float(sum(best)) / max(len(best), 1)
 
-    outputs = torch.stack([features(row) for row in rows]) @ head["weight"].T + head["bias"]
+    states = torch.stack([features(row) for row in rows])
+    if side["hidden"]:
+        states = (states @ head["hidden_weight"].T + head["hidden_bias"]).tanh()
+    outputs = states @ head["weight"].T + head["bias"]
     return {"softmax": outputs.softmax(1), "sigmoid": outputs.sigmoid(), None: outputs}[
         side["activation"]
     ]

@@ -23,13 +23,14 @@ def plain_logits(stock, weights, batch):
         keys, values = (x[:, layer].transpose(0, 1).expand(rows, -1, -1, -1) for x in prefix)
         cache.update(keys, values, layer)
     visible = functional.pad(batch["attention_mask"], (prefix.shape[1], 0), value=1)
-    pooled = stock(
+    first = stock(
         batch["input_ids"],
         attention_mask=(1.0 - visible[:, None, None]) * -1e9,
         position_ids=torch.arange(width)[None],
         cache=cache,
-    ).pooler_output
-    return functional.linear(pooled, weights["weight"][0], weights["bias"][0])
+    ).last_hidden_state[:, 0]
+    states = functional.linear(first, weights["hidden_weight"][0], weights["hidden_bias"][0]).tanh()
+    return functional.linear(states, weights["weight"][0], weights["bias"][0])
 
 
 def test_prefix_tuning_takes_the_steps_of_a_plain_loop(folder_of, monkeypatch):

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Generator, Tensor, nn
@@ -32,7 +32,10 @@ class Prefix(Adapter):
         paper. Only a shifted prefix can be exported to PEFT. It shortens the longest text.
     hidden_size : int, optional
         The width of the MLPs that produce the prefix during training. With None the keys and
-        values are trained directly.
+        values are trained directly, from N(0, 0.02^2).
+    init : {"pytorch", "normal"}
+        How the MLPs and their embedding are initialised: as `nn.Linear` and `nn.Embedding` are, or
+        from N(0, 0.02^2), which gives a much smaller prefix.
     """
 
     kind: ClassVar[str] = "prefix"
@@ -40,6 +43,7 @@ class Prefix(Adapter):
     _: KW_ONLY
     shift_positions: bool = False
     hidden_size: Count | None = 512
+    init: Literal["pytorch", "normal"] = "pytorch"
 
     def build(
         self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
@@ -71,20 +75,32 @@ class PrefixMLPs(nn.Module):
     """Each vertex's embedding and two MLPs, with all 2n MLPs in one batched tensor."""
 
     def __init__(
-        self, n: int, length: int, sizes: tuple[int, int, int], generator: Generator | None
+        self, n: int, settings: Prefix, sizes: tuple[int, int, int], generator: Generator | None
     ) -> None:
         super().__init__()
         inputs, hidden, outputs = sizes
-        self.embedding = normal((n, 1, length, inputs), INITIAL_STD, generator)
-        self.first = normal((n, 2, inputs, hidden), INITIAL_STD, generator)
-        self.first_bias = zeros(n, 2, 1, hidden)
-        self.second = normal((n, 2, hidden, outputs), INITIAL_STD, generator)
-        self.second_bias = zeros(n, 2, 1, outputs)
+
+        def linear(inputs: int, outputs: int) -> tuple[nn.Parameter, nn.Parameter]:
+            weight, bias = (n, 2, inputs, outputs), (n, 2, 1, outputs)
+            if settings.init == "normal":
+                return normal(weight, INITIAL_STD, generator), zeros(*bias)
+            return _uniform(weight, inputs**-0.5, generator), _uniform(
+                bias, inputs**-0.5, generator
+            )
+
+        std = INITIAL_STD if settings.init == "normal" else 1.0
+        self.embedding = normal((n, 1, settings.length, inputs), std, generator)
+        self.first, self.first_bias = linear(inputs, hidden)
+        self.second, self.second_bias = linear(hidden, outputs)
 
     def forward(self) -> Tensor:
         """(n, keys and values, length, outputs)."""
         hidden = torch.tanh(batched_product(self.embedding, self.first) + self.first_bias)
         return batched_product(hidden, self.second) + self.second_bias
+
+
+def _uniform(shape: tuple[int, ...], bound: float, generator: Generator | None) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
 
 
 class PrefixVertices(AdapterModule):
@@ -111,7 +127,7 @@ class PrefixVertices(AdapterModule):
             self.vertices = normal(self.shape, INITIAL_STD, generator)
         else:
             sizes = (model.config.hidden_size, settings.hidden_size, layers * heads * size)
-            self.mlps = PrefixMLPs(n_vertices, settings.length, sizes, generator)
+            self.mlps = PrefixMLPs(n_vertices, settings, sizes, generator)
         self._routing: Routing | None = None
         self._computed: tuple[Tensor, ...] = ()
         self._with_gradients: tuple[Tensor, ...] = ()  # those of the last pass that had them on

@@ -56,6 +56,7 @@ METHODS = {
     "single-head": _prefix(single_head=True),
     "single-prefix": _prefix(single_adapter=True),
     "draw-per-batch": _prefix(draw_per_example=False, draw_per_layer=False),
+    "prefix-normal": Method((Prefix(init="normal"),), (5e-4, 2e-4, 1e-4), _ONE),
     "lora-simplex": Method((LoRA(8, alpha=8),), (5e-4, 1e-4)),
     "auto": Method(),
     "auto-template": Method(),

@@ -111,6 +111,7 @@ class ReadoutEstimator(Estimator):
             cosine=cosine,
             compare=compare,
             align=can_align and recipe.align_pairs,
+            hidden=recipe.head == "mlp" and template is None,
         )
         read = Reader(backbone, recipe.max_length or 0, head.compare, template)
         data = Dataset(read(texts), codes, weights / weights.mean())

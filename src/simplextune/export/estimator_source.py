@@ -126,25 +126,37 @@ class ReadoutSource(EstimatorSource):
     def scorer(self) -> Scorer:
         """The whole model, from token ids to scores."""
         head, task = self.head, self.readout.targets.task
-        return Scorer(self.tuned(), head, lambda x: task.activate(self.outputs(head, x).float()))
+
+        def scores_of(features: Tensor) -> Tensor:
+            if head.settings.hidden:
+                features = head.hidden_layer(features, centroid(len(head.weight))[None])
+            return task.activate(self.outputs(head, features).float())
+
+        return Scorer(self.tuned(), head, scores_of)
 
     def write_head(self, folder: Path) -> list[str]:
-        # The outputs are affine in the features, so their values at 0 and at I give the one map.
+        # The output layer is affine, so its values at 0 and at I give the one map.
         head, width = copy.deepcopy(self.head).double(), self.head.weight.shape[-1]
         outputs = self.outputs(head, torch.eye(width + 1, width, dtype=torch.float64))
         tensors = {"weight": (outputs[:-1] - outputs[-1]).T, "bias": outputs[-1]}
         tensors["centre"] = head.centre
+        if head.settings.hidden:
+            tensors["hidden_weight"] = head.hidden_weight.mean(dim=0)
+            tensors["hidden_bias"] = head.hidden_bias.mean(dim=0)
         save_file({name: x.float().contiguous() for name, x in tensors.items()}, folder / HEAD_FILE)
         return [f"The head is in {HEAD_FILE}, and its pooling and labels are in export.json."]
 
     def answers(self, model: Any, folder: Path) -> Callable[[Probe], Tensor]:
         saved, head = load_file(folder / HEAD_FILE), copy.deepcopy(self.head)
         head.centre, task = saved["centre"], self.readout.targets.task
-        scorer = Scorer(
-            model,
-            head,
-            lambda x: task.activate(functional.linear(x, saved["weight"], saved["bias"])),
-        )
+
+        def scores_of(states: Tensor) -> Tensor:
+            if head.settings.hidden:
+                states = functional.linear(states, saved["hidden_weight"], saved["hidden_bias"])
+                states = states.tanh()
+            return task.activate(functional.linear(states, saved["weight"], saved["bias"]))
+
+        scorer = Scorer(model, head, scores_of)
         return lambda probe: scorer(**probe.inputs)
 
     def described(self) -> dict[str, Any]:
@@ -157,6 +169,7 @@ class ReadoutSource(EstimatorSource):
             "cosine": settings.cosine,
             "compare": settings.compare,
             "align": settings.align,
+            "hidden": settings.hidden,
             "activation": _ACTIVATIONS[readout.targets.task.name],
             "labels": getattr(readout.targets, "labels", None),
             "thresholds": readout.calibration.thresholds,

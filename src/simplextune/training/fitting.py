@@ -54,7 +54,7 @@ class Fitted:
 
 def baseline_head(head: HeadSettings) -> HeadSettings:
     """The head that reads the frozen backbone, to show what the adapters have added."""
-    return replace(head, n_vertices=1, cosine=True)
+    return replace(head, n_vertices=1, cosine=True, hidden=False)
 
 
 @dataclass

@@ -18,7 +18,7 @@ from simplextune.settings import Count, NonNegative, Positive, Settings, Share
 class Recipe(Settings):
     """The settings of a fit. Start from `Recipe.auto()` or `Recipe.paper()`.
 
-    The defaults of the constructor are the prefix paper's.
+    The defaults of the constructor are the prefix paper's, but for a linear head on the pooler.
 
     Parameters
     ----------
@@ -43,9 +43,10 @@ class Recipe(Settings):
         Whether the backbone's own dropout is on while training.
     pooling : {"pooler", "first", "mean", "max", "last"}, optional
         How token states become one embedding. By default as a sentence encoder declares, else mean.
-    head : {"linear", "cosine"}
-        A linear head starts at random, and is trained. A cosine head reads embeddings of length
-        one, and starts from the frozen embeddings of the rows and of the labels' names.
+    head : {"linear", "mlp", "cosine"}
+        A linear head starts at random, and is trained. So does "mlp", which has a tanh layer
+        before that one. A cosine head reads embeddings of length one, and starts from the frozen
+        embeddings of the rows and of the labels' names.
     head_scale : float
         The length of a cosine head's weights. The lower, the closer each class is drawn together.
         This is for six classes, and goes with the log of their number.
@@ -59,7 +60,7 @@ class Recipe(Settings):
     align_pairs : bool
         Give a cosine head the share of each text of a pair that the other covers, token by token.
     head_dropout : float
-        Dropout on the head's input.
+        Dropout on the input of each of the head's layers.
     single_head, single_adapter : bool
         Give the head, or the adapters, one vertex only.
     draw_per_example, draw_per_layer : bool
@@ -106,7 +107,7 @@ class Recipe(Settings):
     backbone_dropout: bool = True
 
     pooling: Pooling | None = "pooler"
-    head: Literal["linear", "cosine"] = "linear"
+    head: Literal["linear", "mlp", "cosine"] = "linear"
     head_scale: Positive = 4.0
     name_weight: NonNegative = 1.0
     related_words: Annotated[int, Field(ge=0, le=1000)] = 30
@@ -134,7 +135,7 @@ class Recipe(Settings):
         """One fit as Falissard et al. (2023) make it, with some settings changed."""
         # The highest rate of each method's grid.
         rates = {"lora": 5e-4, "prefix": 5e-4, "bottleneck": 1e-4, "unipelt": 5e-4, "full": 2e-5}
-        return cls(learning_rate=rates).checked(**changes)
+        return cls(learning_rate=rates, pooling="first", head="mlp").checked(**changes)
 
     @classmethod
     def auto(cls, /, **changes: Any) -> Self:
