@@ -10,7 +10,7 @@ from simplextune.backbones.packing import Tokens
 from simplextune.errors import InputError
 from simplextune.heads import HeadSettings
 from simplextune.model import Model
-from simplextune.simplex import Draws, Fixed, centroid, sample_points
+from simplextune.simplex import Draws, Fixed, centroid, mix, sample_points
 
 N = 3
 LORA, PREFIX = LoRA(2, targets="all"), Prefix(3, hidden_size=8)
@@ -148,3 +148,16 @@ def test_inference_keeps_the_order_of_rows_across_batches(backbone_of):
 def test_a_family_that_is_not_packed_refuses_a_prefix_by_name(backbone_of, family):
     with pytest.raises(InputError, match=f"{family} model takes no prefix"):
         build(backbone_of(family), [PREFIX])
+
+
+def test_each_layer_of_a_two_layer_head_mixes_its_vertices_at_its_own_point(backbone_of):
+    settings = HeadSettings(outputs=3, n_vertices=4, pooling="first", hidden=True)
+    model = Model(backbone_of("bert"), [], 1, settings, torch.Generator().manual_seed(0))
+    head, embeddings = model.head, torch.randn(5, 1, 32, generator=torch.Generator().manual_seed(1))
+    found = model.outputs(embeddings, Draws(4, torch.Generator().manual_seed(2)))
+
+    draws = Draws(4, torch.Generator().manual_seed(2))
+    for row, (first, second) in enumerate(zip(draws.weights(5), draws.weights(5), strict=True)):
+        hidden = mix(first, head.hidden_weight) @ embeddings[row, 0] + mix(first, head.hidden_bias)
+        expected = mix(second, head.weight) @ hidden.tanh() + mix(second, head.bias)
+        torch.testing.assert_close(found[row], expected)

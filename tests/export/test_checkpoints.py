@@ -60,6 +60,7 @@ def test_peft_runs_a_shifted_prefix(family, fitted, folder_of, tmp_path):
     ("recipe", "arguments"),
     [
         ({"pooling": "pooler", "head": "linear"}, {}),
+        ({"pooling": "first", "head": "mlp"}, {}),
         ({"pooling": "first", "single_head": True}, {}),
         ({"pooling": "max", "single_adapter": True}, {"data": served.SET_DATA}),
         ({"pooling": "last"}, {"data": served.NUMBER_DATA, "kind": TextRegressor}),

@@ -133,3 +133,9 @@ def test_a_graph_that_is_right_only_without_padding_is_caught(plain, tmp_path, m
 def test_a_generator_is_refused(fitted, folder_of, tmp_path):
     with pytest.raises(SimplextuneError, match="an output for each token"):
         export(fitted(folder_of("gpt2"), kind=TextGenerator), "onnx", tmp_path)
+
+
+def test_a_head_of_two_layers_is_in_the_graph(fitted, sentence_encoder, tmp_path):
+    saved = fitted(sentence_encoder, recipe={"head": "mlp", "pooling": "first"})
+    export(saved, "onnx", tmp_path)
+    assert_serves(saved, tmp_path, TEXTS)

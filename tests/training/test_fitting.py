@@ -22,7 +22,8 @@ def paper(backbone, estimator=TextClassifier, **settings):
 def test_the_paper_recipe_has_the_papers_settings():
     recipe = Recipe.paper()
     (prefix,) = recipe.adapters
-    assert (recipe.backbone, recipe.pooling) == ("google-bert/bert-base-cased", "pooler")
+    assert (recipe.backbone, recipe.pooling) == ("google-bert/bert-base-cased", "first")
+    assert recipe.head == "mlp"
     assert (prefix.length, prefix.hidden_size, prefix.shift_positions) == (50, 512, False)
     assert (recipe.n_vertices, recipe.max_length, recipe.batch_size) == (6, 128, 16)
     assert (recipe.max_epochs, recipe.patience, recipe.weight_decay) == (50, 10, 0)
