@@ -204,7 +204,7 @@ def test_a_baseline_learns_the_toy_task(name, backbone_of):
     recipe = Recipe(
         adapter=name, presets=wider, n_vertices=2, patience=None, backbone_dropout=False
     )
-    rate = 3e-3 if name == "full" else 2e-2
+    rate = {"bottleneck": 2e-2, "unipelt": 1e-2, "full": 3e-3}[name]
     model = TextClassifier(backbone_of("bert"), recipe=recipe, learning_rate=rate, max_epochs=25)
     model.fit(*tiny.task(60))
     assert model.history_[-1]["loss"] < model.history_[0]["loss"] / 3
