@@ -21,8 +21,8 @@ from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError
-from simplextune.heads import HeadSettings
-from simplextune.model import Model
+from simplextune.training.heads import HeadSettings
+from simplextune.training.model import Model
 
 CHECKPOINTS = [
     "sentence-transformers/all-MiniLM-L6-v2",

@@ -36,8 +36,8 @@ def our_backbone(device: str):
 
 
 def our_model(adapters: list, recipe, random, device: str):
-    from simplextune.heads import HeadSettings
-    from simplextune.model import Model
+    from simplextune.training.heads import HeadSettings
+    from simplextune.training.model import Model
 
     head = HeadSettings(outputs=2, n_vertices=recipe.n_vertices, pooling="pooler")
     return Model(our_backbone(device), adapters, recipe.n_vertices, head, random.start).to(device)

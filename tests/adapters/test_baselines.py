@@ -35,9 +35,9 @@ from simplextune import (
 from simplextune.adapters.base import inference_state
 from simplextune.analysis import describe_updates
 from simplextune.backbones.packing import Pack, Tokens
-from simplextune.heads import HeadSettings
-from simplextune.model import Model
 from simplextune.simplex import Fixed
+from simplextune.training.heads import HeadSettings
+from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 

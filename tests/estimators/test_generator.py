@@ -12,9 +12,9 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
-from simplextune.model import Model
 from simplextune.simplex import Fixed
-from simplextune.training import writing
+from simplextune.training import language_model as writing
+from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*had not ended")
 

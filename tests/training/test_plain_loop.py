@@ -7,7 +7,7 @@ import transformers
 from torch.nn import functional
 
 from simplextune import Prefix, Recipe, TextClassifier
-from simplextune.training import fitting
+from simplextune.training import fit as fitting
 
 STEPS, RATE = 6, 0.01
 

@@ -16,7 +16,7 @@ from simplextune.bench.rows import Rows, digest_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.regressor import TextRegressor
-from simplextune.model import Model
+from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
 
 _ESTIMATORS: dict[str, Any] = {x.type: x for x in (TextClassifier, TextRegressor, TextGenerator)}

@@ -22,10 +22,10 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import InputError, SimplextuneError, notify
 from simplextune.files import StrPath, atomic_folder
-from simplextune.model import Model
 from simplextune.simplex import centroid
 from simplextune.tasks.inputs import as_numbers
 from simplextune.tasks.manifest import Manifest
+from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
 
 DEFAULT_MAX_LENGTH = 256

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from sklearn.base import ClassifierMixin
 
 from simplextune.errors import InputError, notify
-from simplextune.estimators.label_names import phrases_of
+from simplextune.estimators.phrases import phrases_of
 from simplextune.estimators.readout import ReadoutEstimator
 from simplextune.estimators.targets import Label, Labels
 from simplextune.tasks import inputs, metrics

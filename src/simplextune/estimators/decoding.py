@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, NoRepeatNGramLogitsProcessor
 
 from simplextune.backbones.packing import Tokens, by_token_budget
-from simplextune.model import Model
 from simplextune.settings import Count, Settings
 from simplextune.simplex import Point
+from simplextune.training.model import Model
 
 # The most tokens in the cache, over all rows and beams of a batch.
 CACHED_TOKENS = 8192

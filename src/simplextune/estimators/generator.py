@@ -10,15 +10,15 @@ from simplextune.backbones.backbone import Text
 from simplextune.errors import InputError, notify
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.decoding import Decoding, write
-from simplextune.estimators.framing import Frame
+from simplextune.estimators.layout import Frame
 from simplextune.simplex import Fixed
 from simplextune.tasks import inputs
 from simplextune.tasks.manifest import Manifest, Validation
 from simplextune.tasks.texts import text_hash
+from simplextune.training.language_model import WritingFit, loss_per_token
 from simplextune.training.loop import memory_advice
 from simplextune.training.progress import progress_bar
 from simplextune.training.recipe import Recipe
-from simplextune.training.writing import WritingFit, loss_per_token
 
 PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size=4)
 

@@ -13,19 +13,19 @@ from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.templates import check_template
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators.base import Estimator, report_cut
-from simplextune.estimators.reading import Reader
 from simplextune.estimators.targets import Labels, Scale
-from simplextune.heads import HeadSettings
-from simplextune.model import Model
+from simplextune.estimators.tokenizing import Reader
 from simplextune.simplex import Fixed
 from simplextune.tasks import inputs
 from simplextune.tasks.manifest import Manifest, Readout, Validation
 from simplextune.tasks.texts import text_hash
 from simplextune.training.dataset import Dataset
 from simplextune.training.familiarity import distance
-from simplextune.training.fitting import Fit, baseline_head
+from simplextune.training.fit import Fit, baseline_head
+from simplextune.training.heads import HeadSettings
+from simplextune.training.label_names import Names
 from simplextune.training.loop import memory_advice
-from simplextune.training.names import Names
+from simplextune.training.model import Model
 from simplextune.training.progress import progress_bar
 
 TEXTS_PER_CHUNK = 4096

@@ -20,8 +20,8 @@ from simplextune.export.padded import Scorer
 from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
 from simplextune.export.source import Source
 from simplextune.export.tokenizing import leads
-from simplextune.heads import Head
 from simplextune.simplex import centroid
+from simplextune.training.heads import Head
 
 HEAD_FILE = "head.safetensors"
 _ACTIVATIONS = {"classify": "softmax", "multilabel": "sigmoid", "regress": None}

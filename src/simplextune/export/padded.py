@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from simplextune.backbones.loading import _take_words
-from simplextune.heads import Head
+from simplextune.training.heads import Head
 
 
 class Scorer(nn.Module):

@@ -8,10 +8,10 @@ from pydantic import Field, field_serializer, field_validator, model_validator
 from simplextune.adapters import adapter_from_json, adapter_to_json
 from simplextune.backbone_spec import COMMIT, DIGEST, Checkpoint, Conventions
 from simplextune.estimators.targets import Labels, Scale
-from simplextune.heads import HeadSettings
 from simplextune.settings import Saved
 from simplextune.tasks.texts import check_template
 from simplextune.training.calibration import Calibration
+from simplextune.training.heads import HeadSettings
 from simplextune.training.recipe import Recipe
 from simplextune.training.tasks import LabelSets
 

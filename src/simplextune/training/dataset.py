@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simplextune.model import Row
+from simplextune.training.model import Row
 
 
 @dataclass

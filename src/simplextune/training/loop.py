@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from simplextune.errors import TrainingError
-from simplextune.model import Model
 from simplextune.simplex import squared_cosine
+from simplextune.training.model import Model
 from simplextune.training.progress import progress_bar
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simplextune.model import Model
 from simplextune.simplex import Draws, narrow_to_vertices
+from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
 
 

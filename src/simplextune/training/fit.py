@@ -8,8 +8,6 @@ from torch import Tensor
 
 from simplextune.adapters.base import Update
 from simplextune.backbones.backbone import Backbone, Text
-from simplextune.heads import HeadSettings
-from simplextune.model import Model, Row
 from simplextune.simplex import Fixed
 from simplextune.training.calibration import (
     DIRECTIONS_SPREAD,
@@ -19,12 +17,14 @@ from simplextune.training.calibration import (
 )
 from simplextune.training.dataset import Dataset, copies_of
 from simplextune.training.familiarity import landmarks_of, usual_distances
+from simplextune.training.head_init import halfway_biases, ridge_map, start_head
+from simplextune.training.heads import HeadSettings
+from simplextune.training.label_names import Names
 from simplextune.training.loop import Epoch, Trained, train
-from simplextune.training.names import Names
+from simplextune.training.model import Model, Row
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NEVER, deal_folds, hold_out
-from simplextune.training.start import halfway_biases, ridge_map, start_head
 from simplextune.training.tasks import Classes, Numbers, Task
 
 NAMES_PER_STEP = 8

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from simplextune import Recipe, TextClassifier
 from simplextune.training.dataset import Dataset
-from simplextune.training.start import halfway_biases
+from simplextune.training.head_init import halfway_biases
 from simplextune.training.tasks import Classes
 
 

@@ -6,8 +6,9 @@ from sklearn.metrics import accuracy_score
 
 from simplextune import LoRA, Prefix, Recipe, TextClassifier, TextRegressor
 from simplextune.errors import InputError
-from simplextune.model import Model
-from simplextune.training import fitting, tasks
+from simplextune.training import fit as fitting
+from simplextune.training import tasks
+from simplextune.training.model import Model
 
 X, Y = tiny.task(30)
 CODES = np.unique(Y, return_inverse=True)[1]

@@ -8,8 +8,8 @@ from simplextune import Recipe, TextClassifier
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import InputError, SimplextuneWarning
-from simplextune.estimators.label_names import phrases_of
-from simplextune.training.names import nearest_words
+from simplextune.estimators.phrases import phrases_of
+from simplextune.training.label_names import nearest_words
 
 X, Y = tiny.task(12)
 

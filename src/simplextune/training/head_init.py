@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 from torch import Tensor
 from torch.nn import functional
 
-from simplextune.model import Model
 from simplextune.training.dataset import Dataset
-from simplextune.training.names import Names
+from simplextune.training.label_names import Names
+from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
 from simplextune.training.tasks import Classes, Numbers, Task
 

@@ -10,9 +10,9 @@ from torch.nn import functional
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import word_map
-from simplextune.heads import HeadSettings
-from simplextune.model import Model, Row
 from simplextune.training.dataset import Dataset
+from simplextune.training.heads import HeadSettings
+from simplextune.training.model import Model, Row
 from simplextune.training.tasks import Classes, Task
 
 LONGEST_NAME = 32

@@ -8,9 +8,9 @@ from simplextune import LoRA, Prefix
 from simplextune.backbones.families import ROLES
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import InputError
-from simplextune.heads import HeadSettings
-from simplextune.model import Model
 from simplextune.simplex import Draws, Fixed, centroid, mix, sample_points
+from simplextune.training.heads import HeadSettings
+from simplextune.training.model import Model
 
 N = 3
 LORA, PREFIX = LoRA(2, targets="all"), Prefix(3, hidden_size=8)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from simplextune import Recipe, TextClassifier, load
-from simplextune.alignment import Aligner
+from simplextune.training.alignment import Aligner
 
 PAD, SEPARATOR = 1, 2
 STATES = torch.eye(9)  # a token matches itself alone

@@ -7,12 +7,12 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from simplextune.adapters.base import normal, zeros
-from simplextune.alignment import COVERAGES, Aligner
 from simplextune.backbone_spec import Pooling
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.runner import share_weights
 from simplextune.settings import Count, Settings
+from simplextune.training.alignment import COVERAGES, Aligner
 
 INITIAL_STD = 0.02
 # How much more a pair's cosine, or a coverage, counts than any other feature of the pair.

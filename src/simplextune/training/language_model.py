@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
-from simplextune.model import Model, Row, lengths_of
 from simplextune.simplex import Point, Reordered
 from simplextune.training.dataset import copies_of
 from simplextune.training.loop import Trained, train
+from simplextune.training.model import Model, Row, lengths_of
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import hold_out

@@ -11,14 +11,14 @@ from torch import Generator, Tensor, nn
 
 from simplextune.adapters import Prefix, UniPELT
 from simplextune.adapters.base import Adapter, Update, inference_state
-from simplextune.alignment import COVERAGES
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.families import type_of
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.errors import InputError
-from simplextune.heads import Head, HeadSettings
 from simplextune.simplex import Fixed, Point, Reordered, centroid
 from simplextune.storage import check_tensors
+from simplextune.training.alignment import COVERAGES
+from simplextune.training.heads import Head, HeadSettings
 
 # One example: a text, a pair read as one text, or the two texts of a pair that is read apart.
 Row = tuple[Tokens, ...]

@@ -10,7 +10,7 @@ from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import BackboneError, InputError, notify
 from simplextune.estimators.base import positions_for_text, report_cut
-from simplextune.model import Row
+from simplextune.training.model import Row
 from simplextune.training.recipe import Recipe
 
 SEPARATOR = "\n"

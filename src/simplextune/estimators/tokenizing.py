@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.templates import fill_template
-from simplextune.model import Row
+from simplextune.training.model import Row
 
 
 @dataclass
