@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Pooling = Literal["pooler", "first", "mean", "max", "last", "mask"]
+# Classes of torch.nn.
+Activation = Literal["Identity", "Tanh", "ReLU", "GELU", "SiLU", "Sigmoid"]
 
 # The two forms of a revision.
 COMMIT, DIGEST = "[0-9a-f]{40}", "sha256:[0-9a-f]{64}"
@@ -22,10 +24,30 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Dense:
+    """A sentence encoder's Dense module: activation(W x + b), plus x if it has a residual."""
+
+    path: str  # the checkpoint's subfolder that holds the weights
+    activation: Activation
+    residual: bool
+    digest: str  # of the weights, which a folder's revision does not cover
+
+
+@dataclass(frozen=True)
 class Conventions:
-    """How a sentence encoder is meant to be used. Other checkpoints have the defaults."""
+    """How a sentence encoder is meant to be used. Other checkpoints have the defaults.
+
+    A saved model that lacks a field gets its default, so a default must change no output.
+    """
 
     pooling: Pooling | None = None
     max_length: int | None = None
     prompt: str = ""
     lower_case: bool = False
+    # Whether the prompt's tokens are pooled.
+    include_prompt: bool = True
+    # The modules that follow the pooling, and how many of their output's features are kept.
+    projection: tuple[Dense | Literal["normalize"], ...] = ()
+    truncate_dim: int | None = None
+    # The checkpoint's own prompt, where the user's has replaced it.
+    default_prompt: str | None = None

@@ -120,8 +120,8 @@ def _attend(
             bias = functional.pad(bias, (prefix[0].shape[2], 0))  # every query sees the prefix
     if (repeats := query.shape[1] // key.shape[1]) > 1:
         key, value = (states.repeat_interleave(repeats, dim=1) for states in (key, value))
-    if dropout and query.is_cpu:
-        # No fused CPU kernel has dropout, so spell attention out and use our faster one.
+    if dropout and (query.is_cpu or query.is_mps):
+        # Neither device has a fused kernel with dropout, and MPS raises an error if it is asked.
         scores = (query @ key.mT).mul_(scale)
         scores = scores if bias is None else scores.add_(bias)
         output = scope.dropout(scores.softmax(dim=-1), dropout) @ value

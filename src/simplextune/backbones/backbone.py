@@ -1,72 +1,115 @@
-"""A frozen pretrained model with its tokenizer. Nothing changes it, so models can share one."""
+"""A frozen pretrained model with its tokenizer. It never changes, so models can share one."""
 
 import re
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from torch import nn
 
 from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
-from simplextune.backbones.checks import checked_family
-from simplextune.backbones.families import family_of
+from simplextune.backbones.checkpoints import one_message
+from simplextune.backbones.families import Family, family_of
 from simplextune.backbones.packing import Tokens
-from simplextune.backbones.runner import Runner, first_position
+from simplextune.backbones.projection import Projection, load_projection
+from simplextune.backbones.runner import Runner, first_position, share_weights
+from simplextune.errors import InputError
 
 Text = str | tuple[str, str]
-# The states of tokens, the states from which a masked word is told, or the next word's logits.
+# What the model outputs: hidden states, the input of its masked-LM head, or next-token logits.
 Purpose = Literal["encode", "fill", "generate"]
 
-# Tokenising the whole of a huge text only to cut it would take time for nothing.
+# A huge text is shortened before it is tokenised, as most of its tokens would be truncated.
 _CHARACTERS_PER_TOKEN = 100
 _TEXTS_PER_CALL = 1024
+_LONGEST_PROMPT = 8192
 _LARGEST_ENGLISH_VOCABULARY = 70_000
 # An English tokenizer breaks up about a tenth of English words, and most of any other language's.
 _BROKEN_WORDS = 0.4
 
 
+@dataclass(eq=False, repr=False)
 class Backbone:
-    """A stock model, frozen, and what we have learnt about it.
+    """A frozen transformers model with its tokenizer. `load_backbone` makes one.
 
     Attributes
     ----------
     model
-        The stock transformers model. Work on `runner()` or on `share_weights(model)`.
+        The stock transformers model. Add adapters to `runner()`, which is a copy.
+    family
+        Its row in the table of families if it runs on packed tokens, and otherwise None.
     pooler
         BERT's pretrained pooler, taken out of the model, where the checkpoint has one.
-    words
-        A masked language model's last layer, from states to words, taken out of the model.
-    family
-        Its row of the table if it runs on packed tokens, else None.
+    lm_head
+        A masked language model's last layer, from states to logits, taken out of the model.
+    conventions
+        The pooling, length, prompt and Dense modules of a sentence encoder.
     """
 
-    def __init__(
-        self,
-        checkpoint: Checkpoint,
-        model: Any,
-        tokenizer: Any,
-        conventions: Conventions,
-        purpose: Purpose,
-        pooler: nn.Module | None = None,
-        words: nn.Linear | None = None,
-    ) -> None:
-        self.checkpoint, self.conventions = checkpoint, conventions
-        self.model, self.pooler, self.tokenizer = model, pooler, tokenizer
-        self.purpose, self.words = purpose, words
-        self.device: torch.device = model.device
-        self.family = checked_family(model, writes=purpose == "generate")
-        self._tokenizing = threading.Lock()  # a tokenizer keeps its truncation between calls
+    checkpoint: Checkpoint
+    purpose: Purpose
+    model: Any
+    tokenizer: Any
+    family: Family | None
+    pooler: nn.Module | None
+    lm_head: nn.Linear | None
+    conventions: Conventions = field(default_factory=Conventions)
+    _projection: Projection | None = None
+    # A tokenizer keeps its truncation between calls, so threads must take turns.
+    _tokenizing: threading.Lock = field(default_factory=threading.Lock)
+
+    def with_conventions(self, conventions: Conventions) -> Self:
+        """The same model in memory, used with other conventions."""
+        if conventions == self.conventions:
+            return self
+        projection = None
+        if conventions.projection or conventions.truncate_dim:
+            with one_message(self.checkpoint):
+                projection = load_projection(self.checkpoint, conventions, self.width)
+            projection.to(self.device)
+        return replace(self, conventions=conventions, _projection=projection)
+
+    def with_prompt(self, prompt: str | None) -> Self:
+        """The same model in memory, with `prompt` before each text. None is the default one."""
+        if not isinstance(prompt, str | None):
+            raise InputError(f'prompt={prompt!r} is not allowed. Give a string, such as "query: ".')
+        if prompt and self.purpose == "fill":
+            raise InputError("A prompt cannot be used with a template. Put it into the template.")
+        old = self.conventions
+        default = old.prompt if old.default_prompt is None else old.default_prompt
+        if prompt is None or prompt == default:
+            return self.with_conventions(replace(old, prompt=default, default_prompt=None))
+        return self.with_conventions(replace(old, prompt=prompt, default_prompt=default))
+
+    def projection(self, pooling: Pooling) -> Projection:
+        """The modules that follow `pooling`. They were trained for the declared pooling alone."""
+        if self._projection is None or pooling != self.conventions.pooling:
+            return Projection([], self.width, None)
+        return share_weights(self._projection)
+
+    def unpooled_tokens(self, pooling: Pooling) -> int:
+        """How many tokens at the start of each text `pooling` skips: the prompt's, or none."""
+        conventions = self.conventions
+        if conventions.include_prompt or not conventions.prompt or pooling != conventions.pooling:
+            return 0
+        ids = self.tokenize([""], _LONGEST_PROMPT)[0][0].ids
+        return len(ids) - int(ids[-1] in self.tokenizer.all_special_ids)
 
     def runner(self, first_tokens_only: bool = False) -> Runner:
-        """A private copy to put adapters in. It costs no memory for weights."""
+        """A copy to put adapters in. It shares the model's weights."""
         return Runner(self.model, self.family, first_tokens_only)
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.device
 
     @property
     def width(self) -> int:
         """The size of a token's last state."""
-        return self.model.config.hidden_size if self.words is None else self.words.in_features
+        return self.model.config.hidden_size if self.lm_head is None else self.lm_head.in_features
 
     @property
     def length_limit(self) -> int | None:
@@ -75,24 +118,28 @@ class Backbone:
         if positions is None or positions < 0:  # XLNet has -1 for no limit
             return None
         limit = positions - first_position(self.model, family_of(self.model))
-        # A family that we do not know may skip positions too, and then its tokenizer says so.
+        # An unlisted family may also reserve positions. Its tokenizer then has the true limit.
         return limit if self.family else min(limit, self.tokenizer.model_max_length)
 
     def resolve_pooling(self, wanted: Pooling | None) -> Pooling:
-        """The pooling to use: the wanted one, or the nearest that this model can give."""
+        """The pooling to use: `wanted` if this model supports it, and otherwise a fallback."""
         if wanted == "mask":
             wanted = None  # without a template there is no blank
         if wanted in ("pooler", "first"):
             if self.tokenizer.cls_token is None or (self.family and self.family.causal):
-                wanted = None  # the first token stands for nothing, or sees nothing
+                wanted = None  # there is no [CLS] token, or it cannot attend to the text
             elif self.pooler is None:
                 return "first"
-        return wanted or self.conventions.pooling or "mean"
+        # As in sentence-transformers. In a causal model only the last token sees the whole text.
+        config = self.model.config
+        is_causal_lm = (config.architectures or [""])[0].endswith("ForCausalLM")
+        default: Pooling = "last" if is_causal_lm and getattr(config, "is_causal", True) else "mean"
+        return wanted or self.conventions.pooling or default
 
     def tokenize(
         self, texts: Sequence[Text], max_length: int, special_tokens: bool = True
     ) -> tuple[list[Tokens], int]:
-        """Tokenise texts or pairs. Also return how many were cut at `max_length`."""
+        """Tokenise texts or pairs. Also return how many were truncated to `max_length`."""
         tokens: list[Tokens] = []
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = texts[start : start + _TEXTS_PER_CALL]
@@ -116,12 +163,6 @@ class Backbone:
 
     def __deepcopy__(self, _: Any) -> "Backbone":
         return self
-
-    def __reduce__(self) -> tuple:
-        from simplextune.backbones.loading import load_backbone
-
-        options = (self.device.type, self.model.dtype, self.purpose, self.conventions)
-        return load_backbone, (self.checkpoint, *options)
 
     def _tokenize(self, texts: Sequence[Text], length: int, special_tokens: bool) -> list[Tokens]:
         def prepare(lead: str, text: str) -> str:

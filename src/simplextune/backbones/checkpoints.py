@@ -1,16 +1,21 @@
-"""Where a backbone's files come from: the Hub at one revision, or a folder with one content."""
+"""Find a backbone's files: on the Hub at one commit, or in a folder with one digest."""
 
 import hashlib
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import (
-    EntryNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
+    LocalEntryNotFoundError,
+    RepositoryNotFoundError,
+    RevisionNotFoundError,
 )
 
 from simplextune.backbone_spec import Checkpoint
@@ -30,50 +35,36 @@ _MODEL_FILES = (
     "merges.txt",
     "*.model",
 )
-
-
-def read_json(checkpoint: Checkpoint, name: str) -> Any:
-    """The content of one of the checkpoint's JSON files, or None if it has no such file.
-
-    Raises `ConnectionError` where only the Hub could tell, and it cannot be reached.
-    """
-    path: Any = Path(checkpoint.id, name)
-    if not checkpoint.is_local:
-        # The cache also remembers which files do not exist.
-        path = try_to_load_from_cache(checkpoint.id, name, revision=checkpoint.revision)
-        try:
-            path = path or hf_hub_download(checkpoint.id, name, revision=checkpoint.revision)
-        except (EntryNotFoundError, HfHubHTTPError) as error:
-            if _refused(error):
-                return None
-            raise ConnectionError(
-                f"its {name} is not on this machine, and the Hub cannot be reached."
-            ) from error
-    if isinstance(path, str | Path) and Path(path).is_file():
-        return json.loads(Path(path).read_bytes())
-    return None
+# A static-embedding model has only the second. It is located, so that it can be refused by name.
+_CONFIGS = ("config.json", "modules.json")
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
-    """Find a backbone by name, id or folder. What is cached is used without asking the Hub."""
+    """Find a backbone by name, id or folder. Cached files are used without asking the Hub."""
     name = NAMED_BACKBONES.get(name, name)
     folder = Path(name).expanduser()
+    has_config = any((folder / config).is_file() for config in _CONFIGS)
     if revision is None:
-        local = (folder / "config.json").is_file() or (folder.is_dir() and "/" not in name)
+        local = has_config or (folder.is_dir() and "/" not in name)
         local = local or folder.is_absolute() or name.startswith(".")
     else:
         local = revision.startswith("sha256:")
     if not local:
         return Checkpoint(name, _commit(name, revision))
-    if not (folder / "config.json").is_file():
+    if not has_config:
         raise BackboneError(f"There is no backbone at {folder}: no folder with a config.json.")
     found = Checkpoint(str(folder.resolve()), folder_digest(folder))
     if revision not in (None, found.revision):
-        raise BackboneError(
-            f"The backbone in {folder} has changed since this model was trained. "
-            "Restore its files, or train again."
-        )
+        raise changed_error(folder)
     return found
+
+
+def changed_error(folder: Path | str) -> BackboneError:
+    """The error for a local backbone whose files differ from those that a model was trained on."""
+    return BackboneError(
+        f"The backbone in {folder} has changed since this model was trained. "
+        "Restore its files, or train again."
+    )
 
 
 def folder_digest(folder: Path) -> str:
@@ -86,32 +77,118 @@ def folder_digest(folder: Path) -> str:
     return f"sha256:{digest.hexdigest()}"
 
 
+def fetch(checkpoint: Checkpoint, name: str) -> Path | None:
+    """The path of one of a checkpoint's files, or None if it has no such file.
+
+    Raises
+    ------
+    PermissionError
+        If the Hub denies access, which does not show that the file is absent.
+    ConnectionError
+        If the file is not cached and the Hub cannot be reached.
+    """
+    if checkpoint.is_local:
+        return path if (path := Path(checkpoint.id, name)).is_file() else None
+    try:
+        return _download(checkpoint.id, name, checkpoint.revision)
+    except Exception as error:  # the HTTP client's own errors pass through huggingface_hub
+        if denial := _access_denied(error):
+            raise PermissionError(denial) from error
+        raise ConnectionError(f"its {name} {_not_downloaded(error)}") from error
+
+
+def read_json(checkpoint: Checkpoint, name: str) -> Any:
+    """The content of one of a checkpoint's JSON files, or None if it has no such file."""
+    path = fetch(checkpoint, name)
+    return path and json.loads(path.read_bytes())
+
+
+@contextmanager
+def one_message(checkpoint: Checkpoint) -> Iterator[None]:
+    """Turn any failure to read a checkpoint into a `BackboneError` of one line."""
+    try:
+        yield
+    except (BackboneError, MemoryError):
+        raise
+    except Exception as error:  # for a broken file the libraries raise any type, even Exception
+        reason = re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0] or repr(error)
+        reason = _access_denied(error) or reason
+        raise BackboneError(f'The backbone "{checkpoint.id}" cannot be loaded: {reason}') from error
+
+
+def _access_denied(error: BaseException) -> str | None:
+    """A hint to log in, if the Hub's refusal of a request caused this error."""
+    refusal = _http_error(error)
+    if refusal is None or not (
+        refusal.response.status_code in (401, 403) or isinstance(refusal, RepositoryNotFoundError)
+    ):
+        return None
+    return (
+        f"the Hub denies access to its {refusal.response.url.path.rpartition('/')[2]} "
+        f"(HTTP {refusal.response.status_code}). Run `hf auth login` with an account that may "
+        "read it."
+    )
+
+
+def _download(repository: str, name: str, revision: str | None) -> Path | None:
+    # The cache also remembers which files do not exist.
+    if cached := try_to_load_from_cache(repository, name, revision=revision):
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(hf_hub_download(repository, name, revision=revision))
+    except OSError as error:
+        # A mirror answers with a bare 404, which huggingface_hub takes for a failed connection.
+        answer = _http_error(error)
+        if answer is None or answer.response.status_code != 404:
+            raise
+        if isinstance(answer, RepositoryNotFoundError | RevisionNotFoundError):
+            raise
+        return None
+
+
 def _commit(name: str, revision: str | None) -> str:
     wanted = f'"{name}"' + (f" at revision {revision}" if revision else "")
     try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-        if not isinstance(config, str):
-            config = hf_hub_download(name, "config.json", revision=revision)
+        for config in _CONFIGS:
+            if path := _download(name, config, revision):
+                return path.parent.name
     except GatedRepoError:
         raise BackboneError(
             f"The backbone {wanted} is gated. Accept its terms on the Hub, and run `hf auth login`."
         ) from None
-    except (HFValidationError, HfHubHTTPError, EntryNotFoundError) as error:
-        if not isinstance(error, HFValidationError) and not _refused(error):
-            raise BackboneError(
-                f"The backbone {wanted} is not on this machine, and the Hugging Face Hub cannot be "
-                "reached. Connect once to download it, or give a local folder."
-            ) from None
-        raise BackboneError(
-            f"There is no backbone {wanted}, as a folder or on the Hugging Face Hub. "
-            f"Check its spelling, or choose one of: {', '.join(NAMED_BACKBONES)}."
-        ) from None
-    return Path(config).parent.name
-
-
-def _refused(error: Exception) -> bool:
-    """Whether the Hub answered that it has no such file. A mirror's answer is the error's cause."""
-    return any(
-        isinstance(each, HfHubHTTPError) and each.response.status_code in (400, 401, 403, 404)
-        for each in (error, error.__cause__)
+    except Exception as error:
+        answer = _http_error(error)
+        rejected = answer is not None and answer.response.status_code in (400, 401, 403, 404)
+        if not rejected and not isinstance(error, HFValidationError):
+            raise BackboneError(f"The backbone {wanted} {_not_downloaded(error)}") from None
+    raise BackboneError(
+        f"There is no backbone {wanted}, as a folder or on the Hugging Face Hub. "
+        f"Check its spelling, or choose one of: {', '.join(NAMED_BACKBONES)}. "
+        "If it is private, run `hf auth login`."
     )
+
+
+def _not_downloaded(error: Exception) -> str:
+    """The end of a sentence that says why a download failed, and what to do."""
+    if isinstance(error, LocalEntryNotFoundError | HfHubHTTPError):
+        return (
+            "is not on this machine, and the Hugging Face Hub cannot be reached. "
+            "Connect once to download it, or give a local folder."
+        )
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    if "proxy" in repr(error).lower():
+        return (
+            f"cannot be downloaded through this machine's proxy ({reason}). "
+            "Check HTTPS_PROXY and ALL_PROXY, or give a local folder."
+        )
+    return f"cannot be downloaded ({reason or repr(error)}). Try again, or give a local folder."
+
+
+def _http_error(error: BaseException) -> HfHubHTTPError | None:
+    return next((each for each in _causes(error) if isinstance(each, HfHubHTTPError)), None)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__

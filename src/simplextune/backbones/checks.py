@@ -1,9 +1,10 @@
-"""What a model is held against at load, since a batch that it mishandles raises no error."""
+"""Checks of a model at load, for faults that would give wrong outputs and raise no error."""
 
 from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor
 
 from simplextune.backbones.families import Family, family_of, type_of
@@ -12,16 +13,42 @@ from simplextune.backbones.runner import Runner, padded_inputs
 from simplextune.errors import BackboneError, notify
 
 _FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
-# The places of each row's source and target among eight tokens.
+# The indices of each row's source and target among eight tokens.
 _ROWS = ((slice(0, 5), slice(0, 2)), (slice(5, 8), slice(2, 6)))
 
 
+def check_architecture(config: Any) -> None:
+    """Raise `ValueError` if a config describes a model other than its `model_type`'s stock one.
+
+    transformers would load the weights into the stock model, and ignore these settings.
+    """
+    for name, value in vars(config).items():
+        is_position = name == "position_embedding_type" and value != "absolute"
+        if value and (is_position or "alibi" in name) and not hasattr(type(config), name):
+            feature = "ALiBi" if "alibi" in f"{name}{value}" else "another position encoding"
+            raise ValueError(
+                f"it uses {feature} ({name}={value!r}), which transformers' {config.model_type} "
+                "model does not implement. Choose another backbone."
+            )
+    auto_map = getattr(config, "auto_map", None) or {}
+    for auto_class, code in auto_map.items():
+        module, _, name = str(code).rpartition("--")[2].rpartition(".")
+        # A model that began as custom code keeps its auto_map after transformers has added it.
+        added = module == f"modeling_{config.model_type}" and "AutoConfig" in auto_map
+        if auto_class.startswith("AutoModel") and not (added and hasattr(transformers, name)):
+            raise ValueError(
+                f"it needs custom code ({code}, in auto_map), which simplextune never runs. "
+                f"Choose another backbone, or, if transformers' {config.model_type} model gives "
+                "the same outputs, remove auto_map from config.json in a copy."
+            )
+
+
 @torch.no_grad()
-def checked_family(model: Any, writes: bool) -> Family | None:
-    """The model's family if its packs are exact, or None if only its padded batches are."""
+def checked_family(model: Any, generates: bool) -> Family | None:
+    """The model's family if it runs correctly on packed tokens, or None if only on padded ones."""
     family = family_of(model)
     if family is not None and family.attention is not None:
-        packs = _packs(model, writes, _ROWS)
+        packs = _packs(model, generates, _ROWS)
         expected = _padded(model, *packs)
         try:
             if _agree(Runner(model, family)(*packs), expected):
@@ -34,8 +61,8 @@ def checked_family(model: Any, writes: bool) -> Family | None:
             "so it runs on padded batches, more slowly, and takes no prefix."
         )
     try:
-        alone = torch.cat([_padded(model, *_packs(model, writes, (row,))) for row in _ROWS])
-        if _agree(_padded(model, *_packs(model, writes, _ROWS)), alone):
+        alone = torch.cat([_padded(model, *_packs(model, generates, (row,))) for row in _ROWS])
+        if _agree(_padded(model, *_packs(model, generates, _ROWS)), alone):
             return None
         reason = "reads its padding, so a text's answer would depend on the rest of its batch"
     except _FAILURES as error:
@@ -43,10 +70,10 @@ def checked_family(model: Any, writes: bool) -> Family | None:
     raise BackboneError(f"This {type_of(model)} model {reason}. Choose another backbone.")
 
 
-def _packs(model: Any, writes: bool, rows: tuple) -> tuple[Pack, Pack | None]:
+def _packs(model: Any, generates: bool, rows: tuple) -> tuple[Pack, Pack | None]:
     ids = np.arange(5, 13) % model.get_input_embeddings().num_embeddings
     pack = Pack([Tokens(ids[source]) for source, _ in rows], model.device)
-    if not (writes and model.config.is_encoder_decoder):
+    if not (generates and model.config.is_encoder_decoder):
         return pack, None
     return pack, Pack([Tokens(ids[target]) for _, target in rows], model.device, like=pack)
 

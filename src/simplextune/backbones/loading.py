@@ -1,17 +1,20 @@
 """Load a checkpoint as a frozen backbone, or say in one message why that cannot be done."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import copyreg
+from dataclasses import replace
 from typing import Any
 
 import torch
 import transformers
-from transformers.utils import logging
 
 from simplextune.backbone_spec import Checkpoint, Conventions
+from simplextune.backbones import pretrained
 from simplextune.backbones.backbone import Backbone, Purpose
-from simplextune.backbones.conventions import read_conventions
+from simplextune.backbones.checkpoints import one_message, read_json
+from simplextune.backbones.checks import check_architecture, checked_family
+from simplextune.backbones.conventions import STATIC_EMBEDDINGS, read_conventions
+from simplextune.backbones.e5 import E5_PROMPT, is_e5
+from simplextune.backbones.products import limit_onednn_caches
 from simplextune.errors import BackboneError, InputError
 
 _FOR_TEMPLATES = "A template needs a masked language model, such as FacebookAI/roberta-base."
@@ -19,13 +22,16 @@ _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 
 
 def resolve_device(device: str | torch.device | None) -> torch.device:
-    """The device asked for. By default CUDA or MPS where present, else the CPU."""
+    """The device asked for. The default is CUDA where it is present, and otherwise the CPU.
+
+    Apple's MPS is used only on request: small batches may run more slowly there than on the CPU.
+    """
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if device is None:
-        device = accelerator if accelerator and accelerator.type in ("cuda", "mps") else "cpu"
+        device = accelerator if accelerator and accelerator.type == "cuda" else "cpu"
     try:
-        probe = torch.empty(1, device=device)
-        probe.cpu()  # "meta" makes tensors, but holds no numbers
+        probe = torch.empty(1, dtype=torch.float32, device=device)
+        probe.cpu()  # the "meta" device makes tensors, but holds no numbers
         return probe.device
     except (RuntimeError, AssertionError, TypeError, ImportError):
         here = "cpu" if accelerator is None else f"cpu or {accelerator.type}"
@@ -55,20 +61,36 @@ def load_backbone(
     purpose: Purpose = "encode",
     conventions: Conventions | None = None,
 ) -> Backbone:
-    """Load and freeze a model. A saved model passes the `conventions` that it was trained with."""
+    """Load and freeze a model.
+
+    A saved model passes the `conventions` that it was trained with. They are used as they are, and
+    the checkpoint's config is not checked again, so that the model keeps its answers.
+    """
     device, dtype = resolve_device(device), resolve_dtype(dtype)
     try:
-        # Weights that a checkpoint lacks are drawn from the global generator.
-        with _quietly(), torch.random.fork_rng(devices=[]):
-            config = _pretrained(transformers.AutoConfig, checkpoint)
-            loader = _model_class(config, purpose)
-            model, report = _pretrained(loader, checkpoint, dtype=dtype, output_loading_info=True)
-            tokenizer = _tokenizer(checkpoint)
+        torch.empty(1, dtype=dtype, device=device)
+    except (TypeError, RuntimeError):  # MPS has no bfloat16 before macOS 14
+        raise InputError(f'The device "{device}" has no {dtype}. Use dtype="float32".') from None
+    limit_onednn_caches()
+    is_new = conventions is None
+    # Weights that a checkpoint lacks are drawn from the global generator.
+    with (
+        one_message(checkpoint),
+        pretrained.quiet_transformers(),
+        torch.random.fork_rng(devices=[]),
+    ):
         if conventions is None:
             conventions = read_conventions(checkpoint) if purpose == "encode" else Conventions()
-    except Exception as error:  # for a broken file the libraries raise any type, even the bare one
-        reason = re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0] or repr(error)
-        raise BackboneError(f'The backbone "{checkpoint.id}" cannot be loaded: {reason}') from error
+        config = _load_config(checkpoint)
+        if is_new:
+            check_architecture(config)
+        # MPS refuses fused attention with dropout unless an input needs a gradient.
+        options = {"attn_implementation": "eager"} if device.type == "mps" else {}
+        loader = _model_class(config, purpose)
+        model, report = pretrained.load_model(loader, checkpoint, dtype=dtype, **options)
+        tokenizer = pretrained.load_tokenizer(checkpoint)
+        if is_new and purpose == "encode" and not conventions.prompt and is_e5(checkpoint, model):
+            conventions = replace(conventions, prompt=E5_PROMPT)
 
     missing = sorted(report["missing_keys"])
     if lacking := [name for name in missing if not name.startswith("pooler.")]:
@@ -81,19 +103,30 @@ def load_backbone(
     pooler = getattr(model, "pooler", None)
     if pooler is not None:
         model.pooler = None
-    usable = hasattr(pooler, "dense") and not missing  # a random pooler differs at each load
-    words = _take_words(model) if purpose == "fill" else None
-    return Backbone(
-        checkpoint, model, tokenizer, conventions, purpose, pooler if usable else None, words
-    )
+    if missing or not hasattr(pooler, "dense"):
+        pooler = None  # a randomly initialised pooler would differ at each load
+    lm_head = pretrained.remove_lm_head(model) if purpose == "fill" else None
+    family = checked_family(model, generates=purpose == "generate")
+    backbone = Backbone(checkpoint, purpose, model, tokenizer, family, pooler, lm_head)
+    return backbone.with_conventions(conventions)
 
 
-def _take_words(model: Any) -> Any:
-    """Take the last layer out of a masked language model, which then gives that layer's input."""
-    words = model.get_output_embeddings()
-    path = next(path for path, module in model.named_modules() if module is words)
-    model.set_submodule(path, torch.nn.Identity())
-    return words
+def _reduce(backbone: Backbone) -> tuple:
+    """A backbone is pickled as the arguments that load it again."""
+    options = (backbone.device.type, backbone.model.dtype, backbone.purpose, backbone.conventions)
+    return load_backbone, (backbone.checkpoint, *options)
+
+
+copyreg.pickle(Backbone, _reduce)
+
+
+def _load_config(checkpoint: Checkpoint) -> Any:
+    values = read_json(checkpoint, "config.json")
+    if values is None:
+        raise ValueError("it has no config.json, so it is not a transformers model.")
+    if isinstance(values, dict) and values.get("model_type") == "model2vec":
+        raise ValueError(STATIC_EMBEDDINGS)
+    return pretrained.from_pretrained(transformers.AutoConfig, checkpoint)
 
 
 def _model_class(config: Any, purpose: Purpose) -> Any:
@@ -110,41 +143,7 @@ def _model_class(config: Any, purpose: Purpose) -> Any:
             return transformers.AutoModelForMaskedLM
         raise ValueError(f"a {config.model_type} model fills no blanks. {_FOR_TEMPLATES}")
     if kind in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING:
-        return transformers.AutoModelForTextEncoding  # of T5, the encoder alone
+        return transformers.AutoModelForTextEncoding  # for T5, the encoder alone
     if config.is_encoder_decoder or not hasattr(config, "vocab_size"):
         raise ValueError(f"a {config.model_type} model is not a text encoder that we can use.")
     return transformers.AutoModel
-
-
-def _pretrained(loader: Any, checkpoint: Checkpoint, cached: bool = True, **options: Any) -> Any:
-    """Load from this machine if the files are here, so that no network is waited for."""
-    options["trust_remote_code"] = False
-    if checkpoint.is_local:
-        return loader.from_pretrained(checkpoint.id, **options)
-    options["revision"] = checkpoint.revision
-    if cached:
-        with suppress(OSError, ValueError):
-            return loader.from_pretrained(checkpoint.id, local_files_only=True, **options)
-    return loader.from_pretrained(checkpoint.id, **options)
-
-
-def _tokenizer(checkpoint: Checkpoint) -> Any:
-    for cached in (True, False):
-        tokenizer = _pretrained(transformers.AutoTokenizer, checkpoint, cached)
-        # Without its files a tokenizer still loads, and reads every word as unknown.
-        if tokenizer.vocab_size > len(tokenizer.all_special_tokens) + 1:
-            return tokenizer
-    raise ValueError("it has no tokenizer files.")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Hide transformers' report on the heads that we leave out, and its bar for loading weights."""
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_tqdm_hook(hook)
-        logging.set_verbosity(level)

@@ -15,20 +15,26 @@ _PROCESSOR: Any = getattr(torch.cpu, "get_capabilities", dict)()
 PREFERS_ONEDNN = bool(
     HAS_ONEDNN and "AMD" in _PROCESSOR.get("cpu_name", "") and _PROCESSOR.get("avx512_f")
 )
-if PREFERS_ONEDNN:
-    # Each pack has a new shape, and at their default sizes oneDNN's two caches of kernels grow by
-    # hundreds of megabytes in a fit. Both are sized from the environment alone, at first use.
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 
 
-def _is_plain(states: Tensor) -> bool:
+def limit_onednn_caches() -> None:
+    """Shrink oneDNN's two kernel caches. Call this before its first use, when it sizes them.
+
+    Each pack has a new shape, so at their default sizes they grow by hundreds of megabytes in a
+    fit. Only environment variables can set the sizes.
+    """
+    if PREFERS_ONEDNN:
+        os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
+        os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+
+
+def _is_cpu_float32(states: Tensor) -> bool:
     return states.is_cpu and states.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def suits_onednn(states: Tensor) -> bool:
     """Whether oneDNN takes this tensor. `torch.backends.mkldnn.enabled = False` switches it off."""
-    return PREFERS_ONEDNN and bool(torch.backends.mkldnn.enabled) and _is_plain(states)
+    return PREFERS_ONEDNN and bool(torch.backends.mkldnn.enabled) and _is_cpu_float32(states)
 
 
 def _product(states: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -82,7 +88,7 @@ class GatedLowRank(torch.autograd.Function):
 
 def _each_product(states: Tensor, weights: Tensor) -> Tensor:
     """states[i] @ weights[i] for every i."""
-    # NumPy asks for huge pages. With small ones, first touching a gradient costs more than its sum.
+    # NumPy asks for huge pages. With small pages, the page faults cost more than the product.
     shape = (*states.shape[:2], weights.shape[2])
     products = torch.from_numpy(np.empty(shape, np.float32))
     if not suits_onednn(weights):
@@ -109,7 +115,7 @@ class _Batched(torch.autograd.Function):
 
 def batched_product(states: Tensor, weights: Tensor) -> Tensor:
     """`states @ weights`, for a few large matrices, (*batch, inputs, outputs)."""
-    if not _is_plain(weights):
+    if not _is_cpu_float32(weights):
         return states @ weights
     batch = weights.shape[:-2]
     states = states.expand(*batch, -1, -1).flatten(0, -3)

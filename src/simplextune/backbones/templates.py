@@ -61,9 +61,9 @@ def fill_template(
 
 def word_map(backbone: Backbone, phrases: Sequence[str]) -> Tensor:
     """The language model's own output vector for each phrase: the mean over its tokens."""
-    assert backbone.words is not None
+    assert backbone.lm_head is not None
     ids = [_ids(backbone, f" {phrase}") or [0] for phrase in phrases]
-    return torch.stack([backbone.words.weight[row].float().mean(dim=0) for row in ids]).cpu()
+    return torch.stack([backbone.lm_head.weight[row].float().mean(dim=0) for row in ids]).cpu()
 
 
 def _ids(backbone: Backbone, text: str) -> list[int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 
 from simplextune import storage
-from simplextune.backbones.loading import _quietly
+from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, SimplextuneWarning
 from simplextune.export import bundle, merged, peft_adapter
 from simplextune.export.adapter_source import AdapterSource
@@ -50,7 +50,12 @@ def export(
     check_apart(target, path, "the model itself")
     check_replaceable(target)
     # Loading a stock model draws random numbers, and the check's own texts are no user's concern.
-    with _quietly(), warnings.catch_warnings(), torch.random.fork_rng(devices=[]), torch.no_grad():
+    with (
+        quiet_transformers(),
+        warnings.catch_warnings(),
+        torch.random.fork_rng(devices=[]),
+        torch.no_grad(),
+    ):
         warnings.simplefilter("ignore", SimplextuneWarning)
         source = _open(path)
         if source.checkpoint.is_local:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from simplextune.backbones.loading import _take_words
+from simplextune.backbones.pretrained import remove_lm_head
 from simplextune.training.heads import Head
 
 
@@ -24,7 +24,7 @@ class Scorer(nn.Module):
         if self.pooler is not None:
             model.pooler = None
         if head.settings.pooling == "mask":
-            _take_words(model)
+            remove_lm_head(model)
         self.options = _without_cache(model)
         self.eval()
 

@@ -11,7 +11,7 @@ from simplextune.adapters.base import AdapterModule, Update, parameters_named
 from simplextune.adapters.prefix import PrefixVertices
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import _pretrained, _tokenizer
+from simplextune.backbones.pretrained import load_model, load_tokenizer
 from simplextune.errors import InputError, OutputError
 from simplextune.export.probes import Probe
 
@@ -67,9 +67,7 @@ class Source:
         """A new copy of the whole checkpoint, or of one that an export has written."""
         checkpoint = self.checkpoint if folder is None else locate(str(folder))
         options = self.loading_options() if folder is None else {}
-        model, report = _pretrained(
-            self.model_class, checkpoint, dtype=torch.float32, output_loading_info=True, **options
-        )
+        model, report = load_model(self.model_class, checkpoint, dtype=torch.float32, **options)
         missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
         if "pooler.dense.weight" in missing - self.whole.keys():
             model.pooler = None  # a random one must not pass for a trained one
@@ -101,7 +99,7 @@ class Source:
     def write_tokenizer(self, folder: Path) -> None:
         """Save the tokenizer with its chat template, and read both back."""
         self.tokenizer.save_pretrained(folder)
-        ours, written = self.tokenizer, _tokenizer(Checkpoint(str(folder), "sha256:"))
+        ours, written = self.tokenizer, load_tokenizer(Checkpoint(str(folder), "sha256:"))
         texts = [text for probe in self.probes for text in probe.texts]
         if written.chat_template != ours.chat_template or (
             written(texts)["input_ids"] != ours(texts)["input_ids"]
