@@ -171,6 +171,10 @@ def test_a_bench_run_resumes_from_its_records(workspace, capsys):
         record = json.loads(path.read_bytes())
         settings = record["settings"]
         settings["backbone"]["id"] = settings["recipe"]["backbone"] = str(Path("bert").resolve())
+        # A record of the linear head is rightly not reused for the paper's present recipe.
+        settings["recipe"] |= {"head": "mlp", "pooling": "first"}
+        for adapter in settings["recipe"]["adapter"]:
+            adapter |= {"init": "pytorch"} if adapter["kind"] == "prefix" else {}
         key = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
         Path(f"bench/records/glue/{key}.json").write_text(json.dumps(record), "utf-8")
     texts, topics = tiny.task(60)

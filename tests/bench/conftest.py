@@ -53,10 +53,11 @@ def small(glue, folder_of):
 
 @pytest.fixture
 def records():
-    """The records in a folder, by file name."""
+    """The records in a folder, by key."""
 
     def read(out="out"):
-        paths = sorted(Path(out).glob("records/*/*.json"))
-        return {path.name: json.loads(path.read_text()) for path in paths}
+        paths = Path(out).glob("records/*.jsonl")
+        found = [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+        return {each["key"]: each for each in found}
 
     return read

@@ -19,7 +19,7 @@ from simplextune.bench.glue_data import Pool
         ("glue", f"{8 * 4 * 10 * (2 + 3 + 2 + 2 + 3 + 3)} runs"),
         ("glue --tasks sst2,rte --sizes 50 --methods lora,prefix,lora --draws 3", "30 runs"),
         ("glue --methods ablations,auto --grid 1", f"{320 * 6} runs"),
-        ("ranks", "30 runs"),
+        ("ranks", "32 runs"),
         ("e2e", "2 runs"),
         ("triangle", "1 run"),
     ],

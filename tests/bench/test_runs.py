@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from sklearn.metrics import f1_score
 
 from simplextune import Recipe, TextClassifier
-from simplextune.bench import e2e, runner, triangle
+from simplextune.bench import e2e, ranks, runner, triangle
 from simplextune.bench.glue_data import Pool
 from simplextune.bench.methods import METHODS
 from simplextune.errors import TrainingError
@@ -37,7 +37,7 @@ def test_every_method_runs_and_the_tables_are_rebuilt(bench, small, records, tmp
     options = "--tasks stsb,rte --sizes 20 --methods all --draws 1 --grid 1 --test-rows 9"
     done = bench(f"glue {small} --backbone {masked} {options}")
     assert len(records()) == 2 * len(METHODS)
-    assert re.search(r"\[1/28\] task=stsb .* \d:\d\d:\d\d left", done.err)
+    assert re.search(r"\[1/30\] task=stsb .* \d:\d\d:\d\d left", done.err)
     for words in (
         "(partial)",
         "Ablations",
@@ -131,10 +131,11 @@ def test_methods_that_ran_on_other_data_share_no_table(bench, small, glue, tmp_p
 def test_a_damaged_record_is_made_again(bench, small, records):
     bench(line := f"glue {small} {ONE_CELL} --grid 1")
     before = records()
-    cut, edited = Path("out/records/glue").iterdir()
-    cut.write_text(cut.read_text()[:99])
-    edited.write_text(edited.read_text().replace('"patience": 10', '"patience": 9'))
+    path = Path("out/records/glue.jsonl")
+    edited, cut = path.read_bytes().splitlines()
+    path.write_bytes(edited.replace(b'"patience": 10', b'"patience": 9') + b"\n" + cut[:99])
     assert bench(line).err.count("damaged or was edited") == 2
+    path.write_bytes(b"\n".join(path.read_bytes().splitlines()[2:]))
     assert [x["result"] for x in records().values()] == [x["result"] for x in before.values()]
 
 
@@ -155,7 +156,8 @@ def test_a_fit_that_diverges_does_not_stop_the_others(bench, small, records, mon
 def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, folder_of, records):
     options = f"--size 20 --ranks 1,2,4 --matrices vq,o --backbone {folder_of(family)}"
     printed = bench(f"ranks {small} {options}").out
-    assert len(records()) == 12 and "(partial)" in printed
+    assert len(records()) == 14 and "(partial)" in printed
+    assert re.search(r"The head alone, with no LoRA, scores [\d.]+ ±", printed)
     assert "Partial: not run: r=8, r=64, q, qkvo." in printed
     assert re.search(r"\nqv .*±.*\n  paper +91.3 +91.4 +91.3\n", printed)
     assert_plotted(printed)
@@ -163,12 +165,27 @@ def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, fol
     for name, each in records().items():
         at = each["settings"]["place"]
         if at["matrices"] == "qv":
-            a = load_file(Path("out/records/ranks", name).with_suffix(".safetensors"))["value"]
+            a = load_file(f"out/records/ranks/{name}.safetensors")["value"]
             assert a.shape == (at["rank"], 32)
             top[at["rank"], at["seed"]] = np.linalg.svd(a)[2][0]
     for name, other in (("r=2 (i) and r=4 (j)", top[2, 0]), ("two seeds, r=4", top[4, 1])):
         found = re.search(rf"value: {re.escape(name)} +(\S+)", printed)[1]
         assert float(found) == pytest.approx((top[4, 0] @ other) ** 2, abs=1e-3)
+
+
+def test_the_rank_control_trains_the_head_and_leaves_the_embeddings_alone(backbone_of):
+    texts, labels = tiny.task(20)
+    short, long = (
+        TextClassifier(
+            backbone_of("bert"),
+            recipe=Recipe.paper(adapter=ranks.NO_UPDATE, n_vertices=1, patience=None),
+            learning_rate=0.01,
+            max_epochs=epochs,
+        ).fit(texts, labels)
+        for epochs in (1, 5)
+    )
+    assert np.array_equal(short.embed(texts), long.embed(texts))
+    assert not np.allclose(short.predict_proba(texts), long.predict_proba(texts))
 
 
 def test_bleu_takes_each_inputs_own_references():

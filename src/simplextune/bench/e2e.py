@@ -13,13 +13,13 @@ from simplextune.bench import choices, published
 from simplextune.bench.experiment import (
     Experiment,
     Report,
-    Table,
+    ResultTable,
     common_notes,
     marked,
     not_run,
     spread,
 )
-from simplextune.bench.fits import Fit
+from simplextune.bench.fits import PlannedFit
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError
@@ -71,7 +71,7 @@ class E2E(Experiment):
     def count(self) -> int:
         return self.seeds * len(self.methods)
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self) -> Iterator[PlannedFit]:
         train, validation, test = map(self._read, FILES)
         references: dict[str, list[str]] = {}
         for source, target in zip(test.X, test.y, strict=True):
@@ -89,7 +89,7 @@ class E2E(Experiment):
         decoding["num_beams"] = self.cuts["beams"] or decoding["num_beams"]
         for seed, method in product(range(self.seeds), self.methods):
             recipe, place = self.recipe.checked(**METHODS[method]), {"method": method, "seed": seed}
-            yield Fit(
+            yield PlannedFit(
                 self.name, place, measure, backbone, recipe, "generator", seed, rows, data, decoding
             )
 
@@ -127,7 +127,7 @@ class E2E(Experiment):
         if settings["backbone"]["id"] != paper_backbone:
             notes.append(f"The paper's figures are for another backbone, {paper_backbone}.")
         notes.append(f"BLEU is sacreBLEU's: {found[0].result['signature']}.")
-        return Report([Table(marked("E2E: BLEU against all references", notes), rows)], notes)
+        return Report([ResultTable(marked("E2E: BLEU against all references", notes), rows)], notes)
 
 
 def measure(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:

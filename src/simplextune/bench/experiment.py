@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simplextune.bench.fits import Fit
+from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows, digest_of
@@ -19,7 +19,7 @@ MOST_NOTICES = 3
 
 
 @dataclass
-class Table:
+class ResultTable:
     """Cells of text. The first row is the heading."""
 
     title: str
@@ -28,9 +28,9 @@ class Table:
 
 @dataclass
 class Report:
-    """Tables, what must be said beside them, and the plots that were written."""
+    """Tables, their notes, and the plots that were written."""
 
-    tables: list[Table]
+    tables: list[ResultTable]
     notes: list[str]
     plots: list[Path] = field(default_factory=list)
 
@@ -49,7 +49,7 @@ class Experiment:
         """The number of fits."""
         raise NotImplementedError
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self) -> Iterator[PlannedFit]:
         raise NotImplementedError
 
     @staticmethod
@@ -62,7 +62,7 @@ class Experiment:
         """Sort records, oldest first, into sets that may share a table.
 
         A set has each task's newest data, for all methods alike, and each place's newest settings.
-        It comes with the number of records that lost so.
+        It comes with the number of older records that were left out.
         """
         by_study: dict[str, list[Record]] = {}
         for record in found:
@@ -124,12 +124,12 @@ def spread(scores: Sequence[float] | np.ndarray) -> str:
 
 
 def not_run(lacking: Sequence[str]) -> list[str]:
-    """The note that names what a table lacks, if it lacks anything."""
+    """A note that lists the runs missing from a table, if there are any."""
     return [f"Partial: not run: {', '.join(lacking)}."] if lacking else []
 
 
 def marked(title: str, notes: Sequence[str]) -> str:
-    """A title, which says so where the notes tell of a lack or a cut."""
+    """A title, which says so if the notes report missing runs or a cut."""
     return title + " (partial)" * any(each.startswith(("Partial:", "Cut:")) for each in notes)
 
 

@@ -23,13 +23,13 @@ _ESTIMATORS: dict[str, Any] = {x.type: x for x in (TextClassifier, TextRegressor
 
 
 @dataclass
-class Fit:
+class PlannedFit:
     """Everything that decides one result.
 
     Attributes
     ----------
     experiment, place
-        Where the result goes in the tables.
+        The experiment's name, and the cell and repetition of its tables that the result is for.
     measure
         From the fitted estimator, the rows and `place`, to the result. Under "arrays" it may hold
         NumPy arrays, and all else is JSON.
@@ -93,7 +93,7 @@ class Fit:
 
 
 def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -> Any:
-    """The fitted estimator. It is made from the settings alone, so they cannot miss anything."""
+    """The fitted estimator. It is built from the settings alone, so the record is complete."""
     arguments = dict(settings["arguments"])
     for name in arguments.keys() & {"label_descriptions", "class_weight"}:
         arguments[name] = dict(enumerate(arguments[name]))
@@ -107,7 +107,7 @@ def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -
     return model.fit(rows["train"].X, rows["train"].y, validation=held and (held.X, held.y))
 
 
-def check(fits: Iterable[Fit]) -> None:
+def check(fits: Iterable[PlannedFit]) -> None:
     """Raise now, and not after hours, if a backbone cannot take one of the adapters."""
     backbones: dict[tuple, Backbone] = {}
     distinct = {(_purpose(x.settings), x.backbone, str(x.recipe.adapters)): x for x in fits}

@@ -7,7 +7,7 @@ from typing import Any
 from simplextune.backbones.checkpoints import locate
 from simplextune.bench import choices, glue_report, published
 from simplextune.bench.experiment import Experiment, estimator_for, score_on_test
-from simplextune.bench.fits import Fit
+from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS, Pool, check_size
 from simplextune.bench.methods import F1_WEIGHTS, GROUPS, METHODS, TEMPLATES
 from simplextune.training.recipe import Recipe
@@ -52,7 +52,7 @@ class Glue(Experiment):
     def count(self) -> int:
         return len(self.tasks) * len(self.sizes) * self.draws * len(self.grid)
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self) -> Iterator[PlannedFit]:
         pools = [Pool(task, self.data, self.cuts["test_rows"]) for task in self.tasks]
         backbone = locate(self.backbone)
         # Draw by draw, so that a grid that is stopped has all of its cells, with fewer draws.
@@ -60,7 +60,7 @@ class Glue(Experiment):
             train, validation = pool.draw(size, draw)
             split, whole = {"train": train, "validation": validation}, {"train": train + validation}
             for method, choice, recipe in self.grid:
-                yield Fit(
+                yield PlannedFit(
                     self.name,
                     {
                         "task": pool.name,

@@ -21,7 +21,7 @@ _ATTEMPTS = 100
 
 
 @dataclass(frozen=True)
-class Task:
+class GlueTask:
     """A task's columns and metric. `rows` counts the official training and validation sets."""
 
     title: str
@@ -38,14 +38,16 @@ class Task:
 
 _PAIR = ("sentence1", "sentence2")
 TASKS = {
-    "mnli": Task("MNLI", ("premise", "hypothesis"), "accuracy", 402_517, "validation_matched", 3),
-    "qnli": Task("QNLI", ("question", "sentence"), "accuracy", 110_206),
-    "sst2": Task("SST-2", ("sentence",), "accuracy", 68_221),
-    "qqp": Task("QQP", ("question1", "question2"), "f1", 404_276),
-    "cola": Task("CoLA", ("sentence",), "matthews", 9_594),
-    "stsb": Task("STS-B", _PAIR, "spearman", 7_249),
-    "mrpc": Task("MRPC", _PAIR, "f1", 4_076),
-    "rte": Task("RTE", _PAIR, "accuracy", 2_767),
+    "mnli": GlueTask(
+        "MNLI", ("premise", "hypothesis"), "accuracy", 402_517, "validation_matched", 3
+    ),
+    "qnli": GlueTask("QNLI", ("question", "sentence"), "accuracy", 110_206),
+    "sst2": GlueTask("SST-2", ("sentence",), "accuracy", 68_221),
+    "qqp": GlueTask("QQP", ("question1", "question2"), "f1", 404_276),
+    "cola": GlueTask("CoLA", ("sentence",), "matthews", 9_594),
+    "stsb": GlueTask("STS-B", _PAIR, "spearman", 7_249),
+    "mrpc": GlueTask("MRPC", _PAIR, "f1", 4_076),
+    "rte": GlueTask("RTE", _PAIR, "accuracy", 2_767),
 }
 
 

@@ -5,7 +5,7 @@ from itertools import product
 from simplextune.bench import plots, published
 from simplextune.bench.experiment import (
     Report,
-    Table,
+    ResultTable,
     common_notes,
     marked,
     not_run,
@@ -37,11 +37,11 @@ def report(found: list[Record], records: Records, stem: str) -> Report:
         *grid.shortfalls(),
         *common_notes(found),
     ]
-    tables = [Table(marked("Table 1: test scores by K", notes), grid.table_1())]
+    tables = [ResultTable(marked("Table 1: test scores by K", notes), grid.table_1())]
     if grid.ablated:
         averaged = ", ".join(TASKS[task].title for task in grid.ablated)
         title = marked(f"Ablations: the average of {averaged}", notes)
-        tables.append(Table(title, grid.ablations()))
+        tables.append(ResultTable(title, grid.ablations()))
     if found[0].settings["backbone"]["id"] != Recipe.backbone:
         notes.append(f"The paper's figures are for another backbone, {Recipe.backbone}.")
     if "auto-template" in grid.methods:

@@ -15,7 +15,7 @@ from simplextune.bench import choices, plots, published
 from simplextune.bench.experiment import (
     Experiment,
     Report,
-    Table,
+    ResultTable,
     common_notes,
     estimator_for,
     marked,
@@ -24,7 +24,7 @@ from simplextune.bench.experiment import (
     score_on_test,
     spread,
 )
-from simplextune.bench.fits import Fit
+from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS, Pool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
@@ -36,10 +36,16 @@ ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}
 ALPHA = 8
 # The set of matrices whose subspaces are compared.
 COMPARED = "qv"
+# The control trains the head alone: its LoRA is scaled to nothing, and all else is the same.
+HEAD_ONLY = "head only"
+NO_UPDATE = LoRA(1, alpha=1e-30, targets="query")
 
 
 class Ranks(Experiment):
-    """One draw of one task of GLUE, trained with each rank, set of matrices and seed."""
+    """One draw of one task of GLUE, trained with each rank, set of matrices and seed.
+
+    Each seed also trains the head alone, which shows how much of a score is LoRA's.
+    """
 
     name = "ranks"
     fixed = ("task", "size", "learning_rate")
@@ -70,15 +76,18 @@ class Ranks(Experiment):
         self.recipe = choices.with_cuts(recipe, self.cuts)
 
     def count(self) -> int:
-        return self.seeds * len(self.matrices) * len(self.ranks)
+        return self.seeds * (len(self.matrices) * len(self.ranks) + 1)
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self) -> Iterator[PlannedFit]:
         pool, backbone = Pool(self.task, self.data, self.cuts["test_rows"]), locate(self.backbone)
         train, validation = pool.draw(self.size, 0)
         same = {"task": self.task, "size": self.size, "learning_rate": self.recipe.rate}
-        for seed, matrices, rank in product(range(self.seeds), self.matrices, self.ranks):
-            lora = LoRA(rank, alpha=ALPHA, targets=[ROLES[letter] for letter in matrices])
-            yield Fit(
+        cells = {
+            (matrices, rank): LoRA(rank, alpha=ALPHA, targets=[ROLES[x] for x in matrices])
+            for matrices, rank in product(self.matrices, self.ranks)
+        } | {(HEAD_ONLY, 0): NO_UPDATE}
+        for seed, ((matrices, rank), lora) in product(range(self.seeds), cells.items()):
+            yield PlannedFit(
                 self.name,
                 same | {"matrices": matrices, "rank": rank, "seed": seed},
                 measure,
@@ -97,6 +106,8 @@ class Ranks(Experiment):
         for each in found:
             cell = (each.place["matrices"], each.place["rank"])
             scores.setdefault(cell, []).append(each.result["test"])
+        counts = sorted({len(each) for each in scores.values()})
+        control = scores.pop((HEAD_ONLY, 0), [])
         sets = sorted({matrices for matrices, _ in scores}, key=lambda x: (len(x), x))
         ranks = sorted({rank for _, rank in scores})
         rows = [["Matrices", *(f"r={rank}" for rank in ranks)]]
@@ -105,7 +116,7 @@ class Ranks(Experiment):
             if matrices in published.TABLE_6:
                 theirs = dict(zip(published.RANKS, published.TABLE_6[matrices], strict=True))
                 rows.append(["  paper", *(str(theirs.get(rank, "-")) for rank in ranks)])
-        at, counts = found[0].place, sorted({len(each) for each in scores.values()})
+        at = found[0].place
         lacking = [f"r={rank}" for rank in published.RANKS if rank not in ranks]
         lacking += [matrices for matrices in published.TABLE_6 if matrices not in sets]
         lacking += [f"{x} at r={r}" for x, r in product(sets, ranks) if (x, r) not in scores]
@@ -113,6 +124,7 @@ class Ranks(Experiment):
         notes = [
             f"A cell is the mean ± the standard deviation over {seeds}, "
             f"at a learning rate of {at['learning_rate']:g}.",
+            *[f"The head alone, with no LoRA, scores {spread(control)}."] * bool(control),
             "The paper's figures are for GPT-3 175B on all of MultiNLI. Compare trends alone.",
             *not_run(lacking),
             *["Partial: some cells have fewer seeds than others."] * (len(counts) > 1),
@@ -123,14 +135,14 @@ class Ranks(Experiment):
         title = marked(title, notes)
         if not (maps := similarities(found, records)):
             notes.append(f"Heat maps need the matrices {COMPARED} at two ranks, or two seeds.")
-            return Report([Table(title, rows)], notes)
+            return Report([ResultTable(title, rows)], notes)
         plot = records.out / f"{stem}.png"
         plots.heat_maps(
             plot, plot_title("Subspace similarity of A in the middle layer", found), maps
         )
         tops = [[name, f"{each[0, 0]:.3f}", f"{each.max():.3f}"] for name, each in maps.items()]
-        overlap = Table("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
-        return Report([Table(title, rows), overlap], notes, [plot])
+        overlap = ResultTable("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
+        return Report([ResultTable(title, rows), overlap], notes, [plot])
 
 
 def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[str, Any]:

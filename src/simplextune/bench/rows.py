@@ -26,9 +26,9 @@ class Rows:
     def __add__(self, other: "Rows") -> "Rows":
         return Rows(self.X + other.X, self.y + other.y)
 
-    def at(self, places: Iterable[int]) -> "Rows":
-        places = list(places)
-        return Rows([self.X[place] for place in places], [self.y[place] for place in places])
+    def at(self, indices: Iterable[int]) -> "Rows":
+        indices = list(indices)
+        return Rows([self.X[index] for index in indices], [self.y[index] for index in indices])
 
     @cached_property
     def digest(self) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from simplextune.bench.fits import Fit, check, train
+from simplextune.bench.fits import PlannedFit, check, train
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError, SimplextuneWarning, TrainingError, notify
@@ -26,7 +26,7 @@ CONNECTION_SECONDS = 30
 class Step:
     """A fit that has just ended, with its record or with what stopped it."""
 
-    fit: Fit
+    fit: PlannedFit
     outcome: Record | Exception
     seconds_left: float
 
@@ -55,7 +55,10 @@ def execute(
 
 
 def run(
-    fits: list[Fit], records: Records, device: str | None = None, scheduler: str | None = None
+    fits: list[PlannedFit],
+    records: Records,
+    device: str | None = None,
+    scheduler: str | None = None,
 ) -> Iterator[Step]:
     """Run fits, and write each record as it comes. A fit that diverges does not stop the rest."""
     if not fits:
@@ -71,7 +74,9 @@ def run(
             yield Step(fit, outcome, (time.monotonic() - start) * left / done)
 
 
-def _here(fits: list[Fit], device: str | None) -> Iterator[tuple[Fit, Record | Exception]]:
+def _here(
+    fits: list[PlannedFit], device: str | None
+) -> Iterator[tuple[PlannedFit, Record | Exception]]:
     for fit in fits:
         try:
             yield fit, execute(fit.measure, fit.settings, device, **fit.rows)
@@ -80,8 +85,8 @@ def _here(fits: list[Fit], device: str | None) -> Iterator[tuple[Fit, Record | E
 
 
 def _on_cluster(
-    fits: list[Fit], device: str | None, address: str
-) -> Iterator[tuple[Fit, Record | Exception]]:
+    fits: list[PlannedFit], device: str | None, address: str
+) -> Iterator[tuple[PlannedFit, Record | Exception]]:
     """One task a fit. Workers need neither the data nor the output folder."""
     from distributed import Client, KilledWorker, as_completed
 

@@ -11,13 +11,13 @@ from simplextune.bench import choices, plots
 from simplextune.bench.experiment import (
     Experiment,
     Report,
-    Table,
+    ResultTable,
     common_notes,
     estimator_for,
     plot_title,
     score_on_test,
 )
-from simplextune.bench.fits import Fit
+from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS, Pool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
@@ -59,11 +59,11 @@ class Triangle(Experiment):
     def count(self) -> int:
         return 1
 
-    def fits(self) -> Iterator[Fit]:
+    def fits(self) -> Iterator[PlannedFit]:
         pool = Pool(self.task, self.data, self.cuts["test_rows"])
         train, validation = pool.draw(self.size, 0)
         values = (self.task, self.size, self.adapter, self.recipe.rate, self.steps)
-        yield Fit(
+        yield PlannedFit(
             self.name,
             dict(zip(self.fixed, values, strict=True)),
             measure,
@@ -92,7 +92,7 @@ class Triangle(Experiment):
             rows.append([shown, *(f"{figure:.3f}" for figure in figures)])
         kind = "mean squared error" if TASKS[at["task"]].is_regression else "cross-entropy"
         notes = [f"The loss is the {kind}, with every layer at one point.", *common_notes(found)]
-        return Report([Table(title, rows)], notes, [plot])
+        return Report([ResultTable(title, rows)], notes, [plot])
 
 
 def lattice(steps: int) -> np.ndarray:
