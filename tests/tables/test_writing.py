@@ -90,11 +90,6 @@ def test_interrupted_writing_keeps_the_old_file(read, suffix):
     assert {entry.name for entry in Path().iterdir()} == {"t.csv", path.name}
 
 
-def test_cell_too_long_for_xlsx_is_refused_not_cut(read):
-    with pytest.raises(OutputError, match="line 2 has a cell of more than 32,767"):
-        write_table(read("text\n" + "a" * 40_000), "out.xlsx")
-
-
 def test_output_is_checked_before_any_work(read):
     read("text\nhi\n")
     Path("link.csv").symlink_to("t.csv")

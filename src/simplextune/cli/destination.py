@@ -1,13 +1,15 @@
-"""Where `predict` and `suggest` write their rows."""
+"""Where a command writes its rows."""
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Self, TextIO, cast
 
 from simplextune.cli.terminal import Results
-from simplextune.tables import Table, check_output, table_writer
+from simplextune.tables import Table, check_fits, check_output, table_writer, write_form
+from simplextune.tables.writing import Write
+from simplextune.tables.xlsx_output.options import Choices
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,31 @@ class Destination:
     def is_screen(self) -> bool:
         return self.path is None and sys.stdout.isatty()
 
+    def check(self, table: Table) -> None:
+        """Refuse a file that this output cannot hold whole, and say what it cannot keep."""
+        check_fits(table, self.path)
+
     def open(
-        self, as_text: Collection[str] = ()
-    ) -> AbstractContextManager[Callable[[Table], None]]:
-        target = self.path or cast(TextIO, Results())
-        return table_writer(target, verbatim=self.verbatim, as_text=as_text)
+        self, as_text: Collection[str] = (), choices: Choices | None = None
+    ) -> AbstractContextManager[Write]:
+        """For every row of the input. A workbook is written into a copy of itself."""
+        return table_writer(
+            self._target, verbatim=self.verbatim, as_text=as_text, choices=choices, copy=True
+        )
+
+    def write_form(
+        self,
+        table: Table,
+        choices: Choices,
+        *,
+        several: bool = False,
+        as_text: Collection[str] = (),
+    ) -> None:
+        """Write some rows for a person to fill in."""
+        write_form(
+            table, self._target, choices, several=several, as_text=as_text, verbatim=self.verbatim
+        )
+
+    @property
+    def _target(self) -> str | TextIO:
+        return self.path or cast(TextIO, Results())

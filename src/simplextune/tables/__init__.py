@@ -14,14 +14,24 @@ and whatever is skipped or merged gets a notice.
 from simplextune.tables.cells import is_blank
 from simplextune.tables.reading import read_chunks, read_table
 from simplextune.tables.table import Table
-from simplextune.tables.writing import check_output, table_writer, write_table
+from simplextune.tables.writing import (
+    check_fits,
+    check_output,
+    table_writer,
+    write_form,
+    write_table,
+)
+from simplextune.tables.xlsx_output.styles import Tint
 
 __all__ = [
     "Table",
+    "Tint",
+    "check_fits",
     "check_output",
     "is_blank",
     "read_chunks",
     "read_table",
     "table_writer",
+    "write_form",
     "write_table",
 ]

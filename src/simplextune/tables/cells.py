@@ -66,6 +66,19 @@ def is_formula(text: str) -> bool:
     return bool(_FORMULA.match(text)) and not _SIGNED_NUMBER.fullmatch(text)
 
 
+def guard(text: str) -> str:
+    """The text for a CSV file, with an apostrophe before what would run as a formula.
+
+    A formula that has apostrophes already gets one more, so that `unguard` is an exact inverse.
+    """
+    return f"'{text}" if is_formula(text.lstrip("'")) else text
+
+
+def unguard(text: str) -> str:
+    """A CSV file's cell without the apostrophe that `guard` adds."""
+    return text[1:] if text.startswith("'") and is_formula(text.lstrip("'")) else text
+
+
 def quote(cell: Cell) -> str:
     """The cell, short and on one line, for a message."""
     text = " ".join(clean(cell).split())

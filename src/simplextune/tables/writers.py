@@ -1,34 +1,25 @@
-"""A writer for each format. Each is a context manager that yields a function to add a chunk."""
+"""Writers of CSV, JSON and Parquet: context managers that yield a function to add a chunk."""
 
 import codecs
 import csv
 import io
 import json
 import math
-import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.utils import get_column_letter
 
 from simplextune.errors import OutputError
-from simplextune.tables.cells import Cell, is_formula, spell
+from simplextune.tables.cells import Cell, guard, spell
 from simplextune.tables.table import Table
-from simplextune.tables.workbook import SHEET_ROWS
 
 Add = Callable[[Table], None]
-
-_SHEET_CELL_CHARACTERS = 32_767
-_XML_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
 def delimited_text(table: Table, delimiter: str, ending: str, header: bool, verbatim: bool) -> str:
@@ -37,7 +28,7 @@ def delimited_text(table: Table, delimiter: str, ending: str, header: bool, verb
         if isinstance(cell, float):
             # A spreadsheet that separates with semicolons reads 0.953 as a date or as 953.
             return text.replace(".", ",") if delimiter == ";" else text
-        return f"'{text}" if not verbatim and is_formula(text) else text
+        return text if verbatim else guard(text)
 
     def line(row: list[Cell]) -> str:
         # The writer quotes both kinds of line break only if its own lines end in both.
@@ -99,70 +90,6 @@ def to_json(path: Path, lines: bool) -> Iterator[Add]:
         yield add
         if not lines:
             file.write("\n]\n" if file.tell() else "[]\n")
-
-
-@contextmanager
-def to_workbook(path: Path, as_text: Collection[str]) -> Iterator[Add]:
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("Sheet1")
-    written = 0
-
-    def add(table: Table) -> None:
-        nonlocal written
-        if not written:
-            sheet.title = table.origin.sheet or sheet.title
-            sheet.freeze_panes = "A2"
-            # A date in too narrow a column shows as ####.
-            for number, top in enumerate(zip(table.header, *table.rows[:100], strict=True), 1):
-                width = min(max(len(spell(cell)) for cell in top) + 3, 60)
-                sheet.column_dimensions[get_column_letter(number)].width = max(width, 12)
-            sheet.append([_sheet_cell(sheet, name, table.name) for name in table.header])
-            written = 1
-        written += len(table)
-        if written > SHEET_ROWS:
-            raise OutputError(f"An xlsx sheet holds {SHEET_ROWS:,} rows. Write to a .csv file.")
-        positions = [position for position, name in enumerate(table.columns) if name in as_text]
-        for index, row in enumerate(table.rows):
-            where = table.where(index)
-            cells = [_sheet_cell(sheet, cell, where) for cell in row]
-            for position in positions:
-                if row[position] is None or isinstance(row[position], str):
-                    cells[position] = cells[position] or WriteOnlyCell(sheet)
-                    cells[position].number_format = "@"
-            sheet.append(cells)
-
-    try:
-        yield add
-    finally:
-        sheet.close()
-    book.save(path)
-
-
-def _sheet_cell(sheet: Any, cell: Cell, where: str) -> Any:
-    if isinstance(cell, datetime) and cell.tzinfo is None and cell.time() == time():
-        return cell.date()
-    if _fits_sheet(cell):
-        return cell
-    if not (text := spell(cell)):
-        return None
-    text = _XML_UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
-    if len(text) > _SHEET_CELL_CHARACTERS:
-        raise OutputError(
-            f"{where} has a cell of more than {_SHEET_CELL_CHARACTERS:,} characters, which xlsx "
-            "cannot hold. Write to a .csv file."
-        )
-    string = WriteOnlyCell(sheet, text)
-    string.data_type = "s"  # Not a formula, even if it starts with "=".
-    return string
-
-
-def _fits_sheet(cell: Cell) -> bool:
-    """Whether a spreadsheet has a type for the value: it keeps 15 digits, and no time zone."""
-    if isinstance(cell, int):
-        return abs(cell) < 10**15
-    if isinstance(cell, float):
-        return math.isfinite(cell)
-    return isinstance(cell, date | time | timedelta) and getattr(cell, "tzinfo", None) is None
 
 
 @contextmanager

@@ -1,17 +1,29 @@
 """From tables to a file or a stream, whole or in chunks."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Protocol, TextIO
 
-from simplextune.errors import OutputError
+from simplextune.errors import OutputError, notify
 from simplextune.files import StrPath, atomic_file, check_writable, expand
 from simplextune.tables import writers
-from simplextune.tables.table import Table
+from simplextune.tables.table import FileInfo, Table
+from simplextune.tables.xlsx_output.copied import CopiedWorkbook, open_copy
+from simplextune.tables.xlsx_output.new import NewWorkbook
+from simplextune.tables.xlsx_output.options import Choices, SheetOptions, Tints
+from simplextune.tables.xlsx_output.values import check_lengths, check_row_count
 
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, ".jsonl", ".ndjson", ".json", ".parquet")
+
+
+class Write(Protocol):
+    """Appends a table's rows. In a workbook, `tints` colours the cells of some columns."""
+
+    def __call__(self, table: Table, tints: Tints | None = None) -> None: ...
 
 
 def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool = False) -> None:
@@ -33,39 +45,140 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool =
         )
 
 
-@contextmanager
-def table_writer(
-    target: StrPath | TextIO, *, verbatim: bool = False, as_text: Collection[str] = ()
-) -> Iterator[writers.Add]:
-    """Yield a function that appends a table's rows. Every table has the same columns.
+def check_fits(table: Table, path: StrPath | None) -> None:
+    """Before slow work: refuse a file that the output cannot hold, and say what it cannot keep.
 
-    A path gets the format of its extension, and appears only if the block succeeds. A stream gets
-    CSV. With `verbatim`, no apostrophe guards the CSV cells that look like formulas. In xlsx
-    the columns `as_text` are formatted as text, so that a 01 typed there does not become 1.
+    Parameters
+    ----------
+    table : Table
+        The file that will be written whole, or any chunk of it while the file is still open.
+    path : path or None
+        The output, or None for a stream.
     """
-    if isinstance(target, str | os.PathLike):
-        check_output(target, force=True)
-        suffix = Path(target).suffix.lower()
-        with atomic_file(target) as draft, _writer(draft, suffix, verbatim, as_text) as add:
-            yield add
-    else:
-        with writers.to_stream(target, verbatim) as add:
-            yield add
+    origin, suffix = table.origin, Path(path or "").suffix.lower()
+    if suffix not in _WORKBOOKS:
+        return
+    if _can_copy(origin):
+        for notice in open_copy(origin, suffix)[1]:
+            notify(notice)
+        return
+    check_row_count(origin.rows)
+    is_whole = len(table) == origin.rows
+    check_lengths(
+        origin, zip(table.lines, table.rows, strict=True) if is_whole else origin.records()
+    )
+    if origin.sheet is not None:
+        notify(
+            f"{path} will hold only the values of this table. To keep the other sheets, formulas "
+            f"and formats of {origin.name}, save it as xlsx first."
+        )
+
+
+def table_writer(
+    target: StrPath | TextIO,
+    *,
+    verbatim: bool = False,
+    as_text: Collection[str] = (),
+    choices: Choices | None = None,
+    copy: bool = False,
+) -> AbstractContextManager[Write]:
+    """Open the output, for a function that appends a table's rows.
+
+    Every table has the same columns, and there is at least one table.
+
+    Parameters
+    ----------
+    target : path or text stream
+        A path gets the format of its extension, and appears only if the block succeeds. A stream
+        gets CSV.
+    verbatim : bool
+        In CSV, put no apostrophe before the cells that look like formulas.
+    as_text : collection of str
+        In xlsx, the columns to format as text, so that a 01 typed there does not become 1.
+    choices : dict, optional
+        In xlsx, a dropdown's values for some columns. In a copy, only added columns get one.
+    copy : bool
+        The tables are the chunks of one file, with cells changed and columns added, and that file
+        is still open. If it and the target are xlsx, write them into a copy of it.
+    """
+    return _opened(target, verbatim, SheetOptions(as_text, choices or {}, copy=copy))
 
 
 def write_table(table: Table, target: StrPath | TextIO, *, verbatim: bool = False) -> None:
     """Write one table, as `table_writer` does."""
-    with table_writer(target, verbatim=verbatim) as add:
-        add(table)
+    with table_writer(target, verbatim=verbatim) as write:
+        write(table)
 
 
-def _writer(
-    path: Path, suffix: str, verbatim: bool, as_text: Collection[str]
-) -> AbstractContextManager[writers.Add]:
+def write_form(
+    table: Table,
+    target: StrPath | TextIO,
+    choices: Choices,
+    *,
+    several: bool = False,
+    as_text: Collection[str] = (),
+    verbatim: bool = False,
+) -> None:
+    """Write rows for a person to fill in. In xlsx they get dropdowns and wrapped text.
+
+    Parameters
+    ----------
+    table, target, as_text, verbatim
+        As for `table_writer`. The sheet is always a new one.
+    choices : dict
+        The columns to fill in, each with the values of its dropdown, or with none.
+    several : bool
+        A cell may list several choices, so a value that is not in the dropdown gets no warning.
+    """
+    with _opened(target, verbatim, SheetOptions(as_text, choices, several, is_form=True)) as write:
+        write(table)
+
+
+def _can_copy(origin: FileInfo) -> bool:
+    return origin.workbook is not None and bool(origin.header_rows)
+
+
+@contextmanager
+def _opened(target: StrPath | TextIO, verbatim: bool, options: SheetOptions) -> Iterator[Write]:
+    if not isinstance(target, str | os.PathLike):
+        with writers.to_stream(target, verbatim) as add:
+            yield _without_tints(add)
+        return
+    check_output(target, force=True)
+    suffix = Path(target).suffix.lower()
+    with atomic_file(target) as draft:
+        if suffix in _WORKBOOKS:
+            with _to_workbook(draft, suffix, options) as write:
+                yield write
+        else:
+            with _to_plain_file(draft, suffix, verbatim) as add:
+                yield _without_tints(add)
+
+
+def _without_tints(add: Callable[[Table], None]) -> Write:
+    return lambda table, tints=None: add(table)
+
+
+def _to_plain_file(path: Path, suffix: str, verbatim: bool) -> AbstractContextManager[writers.Add]:
     if suffix in (".csv", ".tsv"):
         return writers.to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
-    if suffix == ".xlsx":
-        return writers.to_workbook(path, as_text)
     if suffix == ".parquet":
         return writers.to_parquet(path)
     return writers.to_json(path, lines=suffix != ".json")
+
+
+@contextmanager
+def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Write]:
+    book: NewWorkbook | CopiedWorkbook | None = None
+    with tempfile.TemporaryFile(dir=path.parent) as spool:
+
+        def write(table: Table, tints: Tints | None = None) -> None:
+            nonlocal book
+            if book is None and options.copy and _can_copy(table.origin):
+                book = CopiedWorkbook(table, options, spool, suffix)
+            book = book or NewWorkbook(table, options, spool)
+            book.add(table, tints or {})
+
+        yield write
+        book = book or NewWorkbook(Table(FileInfo(""), [], [], [], []), options, spool)
+        book.save(path, with_macros=suffix == ".xlsm")
