@@ -16,6 +16,7 @@ from simplextune.errors import InputError
 from simplextune.labelling.columns import texts
 from simplextune.labelling.labels import join_labels, label_sets
 from simplextune.tables import read_chunks, read_table, table_writer, write_table
+from simplextune.tables.cells import guard
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
@@ -43,8 +44,8 @@ def as_json(folder, rows):
     return folder / "in.json"
 
 
-def copy(source, target, verbatim=True):
-    with table_writer(target, verbatim=verbatim) as add:
+def copy(source, target):
+    with table_writer(target) as add:
         for chunk in read_chunks(source, rows=2):
             add(chunk)
     return target
@@ -52,7 +53,7 @@ def copy(source, target, verbatim=True):
 
 def save_csv(path, rows, encoding="utf-8", **dialect):
     with path.open("w", encoding=encoding, newline="") as file:
-        csv.writer(file, **dialect).writerows(rows)
+        csv.writer(file, **dialect).writerows(map(guard, row) for row in rows)
     return path
 
 
@@ -119,7 +120,7 @@ def test_any_cells_survive_writing_in_chunks(folder, suffix, rows):
 @given(rows=ROWS)
 def test_guarded_csv_holds_no_formula_and_gives_the_same_texts(folder, rows):
     source = as_json(folder, rows)
-    path = copy(source, folder / "out.csv", verbatim=False)
+    path = copy(source, folder / "out.csv")
     with path.open(encoding="utf-8-sig", newline="") as file:
         cells = [cell.strip() for row in csv.reader(file) for cell in row]
     assert not any(cell.startswith(("=", "@", "+a", "-a")) for cell in cells)

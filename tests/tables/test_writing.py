@@ -1,4 +1,6 @@
 import io
+import json
+import random
 from datetime import date, datetime
 from pathlib import Path
 
@@ -6,11 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl import load_workbook
 
 from simplextune.errors import OutputError
 from simplextune.labelling.columns import texts
 from simplextune.tables import check_output, read_chunks, read_table, table_writer, write_table
+from simplextune.tables.cells import guard, is_formula, unguard
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
@@ -99,3 +104,40 @@ def test_output_is_checked_before_any_work(read):
         check_output("t.csv", inputs=["-"])
     with pytest.raises(OutputError, match="Cannot tell the format"):
         check_output("out.docx")
+
+
+@given(text=st.text("'=+-@ \t1a", max_size=6))
+def test_formula_guard_has_an_exact_inverse(text):
+    assert unguard(guard(text)) == text
+    assert not is_formula(guard(text))
+
+
+def test_formula_guard_does_not_become_data(read):
+    record = {"text": "@bob saw it", "=phone": "+44 20 7946 0958", "note": "'=1", "q": "'tis"}
+    write_table(read(json.dumps(record), "t.jsonl"), "a.csv")
+    write_table(read_table("a.csv"), "b.csv")
+    write_table(read_table("b.csv"), "c.jsonl")
+    assert Path("b.csv").read_bytes() == Path("a.csv").read_bytes()
+    assert json.loads(Path("c.jsonl").read_text()) == record
+
+
+@pytest.mark.parametrize(
+    ("source", "suffix"), [*(("t.csv", suffix) for suffix in SUFFIXES), ("t.xlsx", "xlsx")]
+)
+@pytest.mark.parametrize("rows", [1, 300], ids=["while saving", "while adding rows"])
+def test_full_disk_is_one_message_and_keeps_the_old_file(read, source, suffix, rows):
+    resource = pytest.importorskip("resource")
+    noise = random.Random(0).randbytes
+    write_table(read("\n".join(["text", *(noise(300).hex() for _ in range(rows))])), "t.xlsx")
+    table, path = read_table(source), Path(f"out.{suffix}")
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OutputError, match=f"^Cannot write {path}: .*File too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+        try:
+            with table_writer(path, copy=True) as write:
+                write(table)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_text() == "old"
+    assert {entry.name for entry in Path().iterdir()} == {"t.csv", "t.xlsx", path.name}

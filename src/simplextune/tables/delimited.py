@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from simplextune.errors import InputError, notify
+from simplextune.tables.cells import unguard
 from simplextune.tables.grid import HEADER_SEARCH_ROWS, find_header, grid_rows, known_names
 from simplextune.tables.limits import MAX_CELL_CHARACTERS
 from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
@@ -77,7 +78,7 @@ def read_delimited(file: TextFile, tabs_first: bool, hint: HeaderHint) -> RowStr
                     raise _misshapen(origin.where(line), cells, width, dialect, oddity)
                 if oddity:
                     oddities[oddity].add(line)
-            yield line, cells
+            yield line, list(map(unguard, cells))
 
     source = grid_rows(origin, records, hint)
     for oddity, lines in oddities.items():
