@@ -1,7 +1,10 @@
 """The errors that a user can mend, and the notices that a user should read."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 
 
 class SimplextuneError(Exception):
@@ -32,9 +35,77 @@ class SimplextuneWarning(UserWarning):
     """A notice about the data or the settings. The work goes on."""
 
 
-def notify(message: str) -> None:
-    """Give a notice. The command line prints it, and Python shows it as a warning."""
-    warnings.warn(message, SimplextuneWarning, stacklevel=3)
+@dataclass(frozen=True)
+class Notice:
+    """Something that the user should know about the data or the settings.
+
+    Attributes
+    ----------
+    text : str
+        A whole message, or the words that follow the count: "texts were cut.".
+    count, total : int, optional
+        How many items the notice is about, and out of how many.
+    """
+
+    text: str
+    count: int | None = None
+    total: int | None = None
+
+    def __str__(self) -> str:
+        numbers = " of ".join(f"{n:,}" for n in (self.count, self.total) if n is not None)
+        return f"{numbers} {self.text}" if numbers else self.text
+
+
+# Each thread and each asyncio task has its own value, so concurrent calls do not mix notices.
+_handler: ContextVar[Callable[[Notice], None] | None] = ContextVar("handler", default=None)
+
+
+def notify(text: str, *, count: int | None = None, total: int | None = None) -> None:
+    """Give a notice to the current handler. With none, it is a `SimplextuneWarning`."""
+    notice, handler = Notice(text, count, total), _handler.get()
+    if handler is None:
+        warnings.warn(str(notice), SimplextuneWarning, stacklevel=3)
+    else:
+        handler(notice)
+
+
+@contextmanager
+def handle_notices(handler: Callable[[Notice], None]) -> Iterator[None]:
+    """Call `handler` with each notice that this thread gives inside the block."""
+    token = _handler.set(handler)
+    try:
+        yield
+    finally:
+        _handler.reset(token)
+
+
+@contextmanager
+def collect_notices(*, forward: bool = False) -> Iterator[list[Notice]]:
+    """Yield a list that fills with the block's notices. None of them becomes a warning.
+
+    With `forward`, an enclosing handler also gets each notice as it is given.
+    """
+    notices: list[Notice] = []
+    outer = _handler.get() if forward else None
+
+    def keep(notice: Notice) -> None:
+        notices.append(notice)
+        if outer is not None:
+            outer(notice)
+
+    with handle_notices(keep):
+        yield notices
+
+
+def merge_notices(notices: Iterable[Notice]) -> list[Notice]:
+    """One notice for each text, with the counts added up."""
+    merged: dict[str, Notice] = {}
+    for notice in notices:
+        if (earlier := merged.get(notice.text)) and earlier.count and notice.count:
+            # The total is unknown, because a batch with nothing to count gave no notice.
+            notice = Notice(notice.text, earlier.count + notice.count)
+        merged[notice.text] = notice
+    return list(merged.values())
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:

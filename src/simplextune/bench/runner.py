@@ -2,7 +2,6 @@
 
 import platform
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -16,7 +15,7 @@ import torch
 from simplextune.bench.fits import PlannedFit, check, train
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
-from simplextune.errors import InputError, SimplextuneWarning, TrainingError, notify
+from simplextune.errors import InputError, TrainingError, collect_notices, notify
 
 _PACKAGES = ("simplextune", "torch", "transformers", "numpy", "scikit-learn")
 CONNECTION_SECONDS = 30
@@ -36,10 +35,10 @@ def execute(
 ) -> Record:
     """One fit, in this process. Its notices go into the record, as a worker has no terminal."""
     start = time.perf_counter()
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with collect_notices() as caught:
         model = train(settings, rows, device)
         result = measure(model, rows, settings["place"])
-    notices = [str(each.message) for each in caught if each.category is SimplextuneWarning]
+    notices = map(str, caught)
     return Record(
         settings=settings,
         result=result | {"epochs": len(model.history_), "notices": list(dict.fromkeys(notices))},

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from simplextune.cli.terminal import notices, say
+from simplextune.cli.terminal import print_notices, say
 from simplextune.errors import SimplextuneError
 
 __all__ = ["main"]
@@ -13,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from simplextune.cli.app import app
 
-        with notices():
+        with print_notices():
             app(arguments, prog_name="simplextune")
     except SystemExit as end:  # How Typer ends, also after Ctrl-C and on a closed pipe.
         return int(end.code or 0)

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from simplextune.cli import options
 from simplextune.cli.bench import bench
 from simplextune.cli.terminal import show
-from simplextune.labelling.selection import Reading
 
 app = Typer(
     help="Train a text model on a few labelled rows, and label the rest.",
@@ -17,6 +16,24 @@ app = Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        show(f"simplextune {version('simplextune')}")
+        raise Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -79,9 +96,11 @@ def train(
     device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Train a model on the labelled rows of DATA."""
     from simplextune.cli.train import run
+    from simplextune.labelling.options import DataOptions
 
     arguments = {
         "backbone": backbone,
@@ -98,7 +117,7 @@ def train(
         "device": device,
     }
     typed = {name: value for name, value in arguments.items() if value is not None}
-    reading = Reading(text, pair, label, sheet, encoding)
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     run(data, reading, output, task and task.value, validation, report, typed)
 
 
@@ -124,12 +143,14 @@ def predict(
     label: options.Label = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Write every row of DATA with its prediction."""
     from simplextune.cli.destination import Destination
     from simplextune.cli.predict import run
+    from simplextune.labelling.options import DataOptions
 
-    reading = Reading(text, pair, label, sheet, encoding)
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     destination = Destination.checked(output, data, force, verbatim)
     run(model, data, reading, destination, fill, probabilities, min_confidence)
 
@@ -145,11 +166,13 @@ def evaluate(
     label: options.Label = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     from simplextune.cli.evaluate import run
+    from simplextune.labelling.options import DataOptions
 
-    run(model, data, Reading(text, pair, label, sheet, encoding), as_json, report)
+    run(model, data, DataOptions(text, pair, label, sheet, encoding, header_row), as_json, report)
 
 
 @app.command()
@@ -165,12 +188,14 @@ def suggest(
     label: options.Label = None,
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
     """Pick the rows of DATA that are most worth labelling next."""
     from simplextune.cli.destination import Destination
     from simplextune.cli.suggest import run
+    from simplextune.labelling.options import DataOptions
 
-    reading = Reading(text, pair, label, sheet, encoding)
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     run(model, data, reading, Destination.checked(output, data, force, verbatim), count)
 
 

@@ -8,17 +8,18 @@ from simplextune.cli.wording import NO_REPORT
 from simplextune.errors import InputError, listing
 from simplextune.labelling import selection
 from simplextune.labelling.examples import Examples, labelled_examples
-from simplextune.labelling.selection import Reading
+from simplextune.labelling.options import DataOptions
 from simplextune.report.saving import check_report, save_report
-from simplextune.tables import read_table
 from simplextune.tables.cells import quote
 
 
-def run(model_path: str, path: str, reading: Reading, as_json: bool, report: str | None) -> None:
+def run(
+    model_path: str, path: str, reading: DataOptions, as_json: bool, report: str | None
+) -> None:
     """Print the model's scores beside the baseline's, and what it gets wrong."""
     if report is not None:
         check_report(report, model_path, [path])
-    table = read_table(path, sheet=reading.sheet, encoding=reading.encoding)
+    table = reading.read(path)
 
     # Only now is torch imported, so that a fault in the file is reported at once.
     from simplextune.cli import findings

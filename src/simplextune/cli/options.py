@@ -50,6 +50,10 @@ Sheet = Annotated[
 Encoding = Annotated[
     str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251.")
 ]
+HeaderRow = Annotated[
+    int | None,
+    Option("--header-row", metavar="N", min=1, help="The row that holds the column names, from 1."),
+]
 Output = Annotated[
     str | None,
     Option(

@@ -6,26 +6,25 @@ from itertools import chain
 
 import simplextune
 from simplextune.cli.destination import Destination
-from simplextune.cli.terminal import say, summed_notices
-from simplextune.errors import InputError
+from simplextune.cli.terminal import say
+from simplextune.errors import InputError, collect_notices, merge_notices
 from simplextune.labelling import selection
 from simplextune.labelling.columns import model_inputs
-from simplextune.labelling.selection import Reading
-from simplextune.tables import read_chunks
+from simplextune.labelling.options import DataOptions
 from simplextune.tables.cells import count
 
 
 def run(
     model_path: str,
     path: str,
-    reading: Reading,
+    reading: DataOptions,
     destination: Destination,
     fill: bool,
     probabilities: bool,
     min_confidence: float | None,
 ) -> None:
     """Read, predict and write a chunk at a time, so that memory does not grow with the file."""
-    with closing(read_chunks(path, sheet=reading.sheet, encoding=reading.encoding)) as chunks:
+    with closing(reading.read_chunks(path)) as chunks:
         first = next(chunks)
 
         # Only now is torch imported, so that a fault in the file is reported at once.
@@ -49,7 +48,7 @@ def run(
             "Predicting", first.origin.rows, False if destination.is_screen else None
         )
         as_text = chosen.typed_as_text(task)
-        with summed_notices(), destination.open(as_text) as write, bar as advance:
+        with collect_notices() as notices, destination.open(as_text) as write, bar as advance:
             for chunk in chain([first], chunks):
                 texts = model_inputs(chunk, chosen.text, chosen.pair)
                 answers = answer(model, texts)
@@ -63,6 +62,8 @@ def run(
                     chunk = filler.filled(chunk, texts, answers)
                 write(chunk.with_columns(added.cells(answers)))
                 advance(len(chunk))
+    for notice in merge_notices(notices):
+        say(str(notice))
     say(f"Wrote {count(tally['rows'], 'row')} to {destination.name}.")
     if fill:
         filler.summarise(first)

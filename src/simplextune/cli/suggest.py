@@ -1,22 +1,24 @@
 """`simplextune suggest`."""
 
-import warnings
 from typing import Any
 
 import simplextune
 from simplextune.cli.destination import Destination
 from simplextune.cli.terminal import say
-from simplextune.errors import InputError, SimplextuneWarning, listing
+from simplextune.errors import InputError, collect_notices, listing
 from simplextune.labelling import selection, sources
 from simplextune.labelling.columns import model_inputs
-from simplextune.labelling.selection import Columns, Reading
-from simplextune.tables import Table, read_table
+from simplextune.labelling.options import DataOptions
+from simplextune.labelling.selection import Columns
+from simplextune.tables import Table
 from simplextune.tables.cells import count, quote
 
 
-def run(model_path: str, path: str, reading: Reading, destination: Destination, most: int) -> None:
+def run(
+    model_path: str, path: str, reading: DataOptions, destination: Destination, most: int
+) -> None:
     """Write the rows to label next, with their label cells empty."""
-    table = read_table(path, sheet=reading.sheet, encoding=reading.encoding)
+    table = reading.read(path)
 
     # Only now is torch imported, so that a fault in the file is reported at once.
     from simplextune.estimators.suggesting import suggest
@@ -38,7 +40,7 @@ def run(model_path: str, path: str, reading: Reading, destination: Destination, 
             "suggest. Give a file with rows that are not labelled."
         )
     rows = [open_rows[place] for place in places]
-    with warnings.catch_warnings(action="ignore", category=SimplextuneWarning):  # Said above.
+    with collect_notices():  # Said above.
         answers = answer(model, [open_texts[row] for row in rows])
 
     # A label that still said "model" beside it would be ignored in training.

@@ -4,17 +4,14 @@ import io
 import json
 import re
 import sys
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
-from simplextune.errors import OutputError, SimplextuneWarning, notify
+from simplextune.errors import Notice, OutputError, handle_notices
 
 # Control characters but for the tab and the line feed, and the marks that reorder a line.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COUNTED = re.compile(r"([\d,]+) of [\d,]+ (.+)")
 
 
 def harmless(text: str) -> str:
@@ -62,33 +59,13 @@ def show_table(rows: Iterable[Sequence[str]]) -> None:
         show("  ".join(padded).rstrip())
 
 
-@contextmanager
-def notices() -> Iterator[None]:
-    """Print each notice once, as a plain line."""
-    said: set[str] = set()
+def print_notices() -> AbstractContextManager[None]:
+    """Print each distinct notice as it is given."""
+    printed: set[Notice] = set()
 
-    def print_notice(message: Warning | str, category: type[Warning], *place: Any) -> None:
-        if not issubclass(category, SimplextuneWarning):
-            print_warning(message, category, *place)
-        elif str(message) not in said:
-            said.add(str(message))
-            say(str(message))
+    def print_once(notice: Notice) -> None:
+        if notice not in printed:
+            printed.add(notice)
+            say(str(notice))
 
-    with warnings.catch_warnings(action="always", category=SimplextuneWarning):
-        print_warning, warnings.showwarning = warnings.showwarning, print_notice  # type: ignore[assignment]
-        yield
-
-
-@contextmanager
-def summed_notices() -> Iterator[None]:
-    """Hold notices back to the end, and add up those of the form "3 of 1,024 texts ..."."""
-    with warnings.catch_warnings(record=True) as caught:
-        yield
-    sums: Counter[str] = Counter()
-    for each in caught:
-        if counted := _COUNTED.fullmatch(str(each.message)):
-            sums[counted[2]] += int(counted[1].replace(",", ""))
-        else:
-            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
-    for rest, total in sums.items():
-        notify(f"{total:,} {rest}")
+    return handle_notices(print_once)

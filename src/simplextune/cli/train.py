@@ -13,9 +13,10 @@ from simplextune.labelling import selection
 from simplextune.labelling.descriptions import read_descriptions
 from simplextune.labelling.examples import Examples, guess_task, labelled_examples
 from simplextune.labelling.labels import typed_classes
-from simplextune.labelling.selection import Columns, Reading
+from simplextune.labelling.options import DataOptions
+from simplextune.labelling.selection import Columns
 from simplextune.report.saving import check_report, save_report
-from simplextune.tables import Table, read_table
+from simplextune.tables import Table
 from simplextune.tables.cells import quote
 
 _ESTIMATORS = {
@@ -29,7 +30,7 @@ _FOR_CLASSES = ("class_weight", "label_descriptions", "template")
 
 def run(
     paths: list[str],
-    reading: Reading,
+    reading: DataOptions,
     output: str,
     task: str | None,
     validation: str | None,
@@ -42,7 +43,7 @@ def run(
     if report is not None:
         inputs = [*paths, validation, arguments.get("label_descriptions")]
         check_report(report, output, filter(None, inputs))
-    tables = [read_table(path, sheet=reading.sheet, encoding=reading.encoding) for path in paths]
+    tables = [reading.read(path) for path in paths]
     chosen = selection.for_training(tables[0], reading, task)
     tables[1:] = [selection.like_first(table, tables[0], chosen) for table in tables[1:]]
     task = task or _guessed_task(tables, chosen)
@@ -52,7 +53,7 @@ def run(
     extras: dict[str, Any] = {} if task == "generate" else {"unlabeled": examples.unlabelled}
     held, scored = None, tables
     if validation is not None:
-        table = read_table(validation, sheet=reading.sheet, encoding=reading.encoding)
+        table = reading.read(validation)
         scored = [selection.like_first(table, tables[0], chosen)]
         held = labelled_examples(
             scored, chosen.text, chosen.label, task, pair=chosen.pair, classes=classes

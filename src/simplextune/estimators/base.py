@@ -232,8 +232,10 @@ def report_cut(cut: int, total: int, max_length: int | None) -> None:
     """Tell the user how many texts were cut, if any were."""
     if cut:
         notify(
-            f"{cut:,} of {total:,} texts are longer than {max_length} tokens, and were cut. "
-            "Train with a higher maximum length to read more of them."
+            f"texts are longer than {max_length} tokens, and were cut. "
+            "Train with a higher maximum length to read more of them.",
+            count=cut,
+            total=total,
         )
 
 

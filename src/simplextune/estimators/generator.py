@@ -141,8 +141,10 @@ class TextGenerator(Estimator):
                 advance(1)
         if unfinished:
             notify(
-                f"{unfinished:,} of {len(texts):,} outputs had not ended after "
-                f"{decoding.max_new_tokens} tokens. Raise max_new_tokens, or train for longer."
+                f"outputs had not ended after {decoding.max_new_tokens} tokens. "
+                "Raise max_new_tokens, or train for longer.",
+                count=unfinished,
+                total=len(texts),
             )
         return outputs
 

@@ -1,6 +1,5 @@
 """`export`: a saved model in the formats of other tools, checked before it is put in place."""
 
-import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -11,7 +10,7 @@ import torch
 
 from simplextune import storage
 from simplextune.backbones.pretrained import quiet_transformers
-from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.errors import InputError, collect_notices
 from simplextune.export import bundle, merged, peft_adapter
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.destination import check_apart, check_replaceable, finish
@@ -52,11 +51,10 @@ def export(
     # Loading a stock model draws random numbers, and the check's own texts are no user's concern.
     with (
         quiet_transformers(),
-        warnings.catch_warnings(),
+        collect_notices(),
         torch.random.fork_rng(devices=[]),
         torch.no_grad(),
     ):
-        warnings.simplefilter("ignore", SimplextuneWarning)
         source = _open(path)
         if source.checkpoint.is_local:
             check_apart(target, Path(source.checkpoint.id), "the model's backbone")

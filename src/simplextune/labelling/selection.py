@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -11,20 +11,10 @@ from simplextune.errors import InputError, SavedModelError, listing, notify
 from simplextune.labelling import sources
 from simplextune.labelling.columns import choose_columns, choose_text_columns, joining_advice
 from simplextune.labelling.labels import label_key, names_class
+from simplextune.labelling.options import DataOptions
 from simplextune.tables import Table
 from simplextune.tables.cells import is_void, quote
 from simplextune.tables.names import LABEL_NAMES, name_key
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the user said about how to read DATA."""
-
-    text: list[str] | None
-    pair: str | None
-    label: list[str] | None
-    sheet: str | None
-    encoding: str | None
 
 
 class Columns(BaseModel):
@@ -51,7 +41,7 @@ def remembered(saved: dict[str, Any]) -> Columns:
         raise SavedModelError("The model's columns are damaged. Train it again.") from None
 
 
-def for_training(table: Table, reading: Reading, task: str | None) -> Columns:
+def for_training(table: Table, reading: DataOptions, task: str | None) -> Columns:
     text, label = choose_columns(
         table, reading.text or (), reading.label or (), reading.pair, task == "multilabel"
     )
@@ -88,7 +78,7 @@ def like_first(table: Table, first: Table, chosen: Columns) -> Table:
     return replace(table, columns=[renamed.get(name, name) for name in table.columns])
 
 
-def for_model(table: Table, reading: Reading, model: Any, *, labelled: bool = False) -> Columns:
+def for_model(table: Table, reading: DataOptions, model: Any, *, labelled: bool = False) -> Columns:
     """The model's columns as this table names them. Unless `labelled`, it may lack the labels'."""
     saved = remembered(model.columns_)
     pair = reading.pair or saved.pair
@@ -125,7 +115,7 @@ def _announce(table: Table, role: str, names: list[str], missing: Sequence[str] 
 
 
 def to_label(
-    table: Table, reading: Reading, chosen: Columns, task: str, classes: list[Any]
+    table: Table, reading: DataOptions, chosen: Columns, task: str, classes: list[Any]
 ) -> Columns:
     """The columns, with a place for labels that overwrites no text."""
     label = chosen.label

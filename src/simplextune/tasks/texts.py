@@ -17,10 +17,14 @@ SLOT = re.compile(r"( ?)\{(text|text_pair|mask)\}")
 CHARACTERS_PER_TOKEN = 100
 
 
+def text_key(text: Text) -> tuple[str, ...]:
+    """Two texts are the same text if their keys are equal. Case and spacing do not count."""
+    return tuple(" ".join(side.casefold().split()) for side in _sides(text))
+
+
 def text_hash(text: Text) -> str:
-    """A short digest that identifies a text, whatever its case and spacing."""
-    sides = [" ".join(side.casefold().split()) for side in _sides(text)]
-    return hashlib.sha256(json.dumps(sides).encode()).hexdigest()[:12]
+    """A short digest of `text_key`, by which a saved model recognises a text."""
+    return hashlib.sha256(json.dumps(text_key(text)).encode()).hexdigest()[:12]
 
 
 def check_template(template: object, pairs: bool) -> None:

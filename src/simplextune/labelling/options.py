@@ -1,0 +1,49 @@
+"""What the user said about how to read a data file."""
+
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from simplextune.files import StrPath
+from simplextune.tables import Table, read_chunks, read_table
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The user's choices for reading a file. Whatever is None is found from the file.
+
+    Attributes
+    ----------
+    text, label : sequence of str, optional
+        The names of the text and the label columns.
+    pair : str, optional
+        The name of the column that holds the second text of each pair.
+    sheet, encoding, header_row : optional
+        As in `simplextune.tables.read_table`.
+    """
+
+    text: Sequence[str] | None = None
+    pair: str | None = None
+    label: Sequence[str] | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+
+    def read(self, path: StrPath, expected: Iterable[str] = ()) -> Table:
+        """Read a whole file. `expected` are more column names that help to find its header."""
+        return read_table(path, **self._reader_arguments(expected))
+
+    def read_chunks(
+        self, path: StrPath, expected: Iterable[str] = ()
+    ) -> Generator[Table, None, None]:
+        """Read a file a chunk of rows at a time."""
+        return read_chunks(path, **self._reader_arguments(expected))
+
+    def _reader_arguments(self, expected: Iterable[str]) -> dict[str, Any]:
+        named = [*(self.text or ()), *(self.label or ()), *filter(None, [self.pair])]
+        return {
+            "sheet": self.sheet,
+            "encoding": self.encoding,
+            "header_row": self.header_row,
+            "expected_columns": [*named, *expected],
+        }
