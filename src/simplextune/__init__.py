@@ -8,6 +8,7 @@ from simplextune.errors import SimplextuneError
 if TYPE_CHECKING:
     from simplextune.adapters import Bottleneck, LoRA, Prefix, UniPELT
     from simplextune.attaching.handle import attach
+    from simplextune.audit import summarize
     from simplextune.estimators.classifier import TextClassifier
     from simplextune.estimators.generator import TextGenerator
     from simplextune.estimators.loading import load
@@ -26,6 +27,7 @@ __all__ = [
     "UniPELT",
     "attach",
     "load",
+    "summarize",
 ]
 
 # Each name is imported on first use, so that the command line starts without torch.
@@ -40,6 +42,7 @@ _HOMES = {
     "UniPELT": "adapters",
     "attach": "attaching.handle",
     "load": "estimators.loading",
+    "summarize": "audit",
 }
 
 

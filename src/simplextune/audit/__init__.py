@@ -1,0 +1,9 @@
+"""Figures for a whole file from a small random audit of it. Nothing here imports torch.
+
+`intervals` and `threshold` hold the statistics. `estimates` applies them to a file, `groups` to
+each group of its rows, and `summary` is the public function.
+"""
+
+from simplextune.audit.summary import summarize
+
+__all__ = ["summarize"]
