@@ -1,4 +1,4 @@
-"""Our attention function: it keeps packed texts apart, and puts prefixes before keys and values."""
+"""An attention function that keeps packed texts apart, and adds prefixes to keys and values."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
 from simplextune.backbones.families import Family, find, matches
-from simplextune.backbones.packing import Group
+from simplextune.backbones.packing import PaddedGroup
 from simplextune.backbones.scope import ForwardContext
 
 NAME = "simplextune"
@@ -26,7 +26,7 @@ class Site:
     query_pack: int
     key_pack: int
     causal: bool
-    # From the number of rows, to keys and values of shape (rows or 1, heads, length, head size).
+    # Maps a batch size to keys and values of shape (rows or 1, heads, length, head size).
     prefix: Callable[[int], tuple[Tensor, Tensor]] | None = None
 
 
@@ -44,7 +44,7 @@ def attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Attend. In: (batch, heads, length, head size). Out: (batch, length, heads, head size)."""
-    # The name is set on a config, which cross-attention or another model may read too.
+    # The implementation is named in a config, so modules that we have not routed may call it too.
     site = vars(module).get("simplex_site") or Site(ForwardContext(), 0, 0, causal=False)
     attend = partial(_attend, site.scope, scaling or query.shape[-1] ** -0.5, dropout)
     if not site.scope.packs:
@@ -68,25 +68,27 @@ def attention(
         prefixes,
         strict=True,
     ):
-        mask = _visible(keys, site.causal, sliding_window, query.device)
-        # A relative bias depends on distances alone, so its top corner serves every text.
+        mask = _group_mask(keys, site.causal, sliding_window, query.device)
+        # A relative bias depends on distances alone, so its top left corner fits every text.
         bias = None if position_bias is None else position_bias[..., : q.shape[2], : k.shape[2]]
         outputs.append(queries.unpad(attend(q, k, v, prefix, mask, bias)))
     return torch.cat(outputs)[None], None
 
 
-def _by_group(states: Tensor, groups: list[Group]) -> list[Tensor]:
+def _by_group(states: Tensor, groups: list[PaddedGroup]) -> list[Tensor]:
     """(1, heads, tokens, head size) to one (rows, heads, width, head size) a group."""
     pieces = states.squeeze(0).transpose(0, 1).split([group.tokens for group in groups])
     return [group.pad(piece).transpose(1, 2) for group, piece in zip(groups, pieces, strict=True)]
 
 
-def _visible(keys: Group, causal: bool, window: int | None, device: torch.device) -> Tensor | None:
-    """Which keys each query of a group sees, or None where it sees them all."""
+def _group_mask(
+    keys: PaddedGroup, causal: bool, window: int | None, device: torch.device
+) -> Tensor | None:
+    """The attention mask of a group, or None if every query attends to every key."""
     mask = None if keys.real is None else keys.real[:, None, None, :]
     if causal or (window is not None and window < keys.width):
-        places = torch.arange(keys.width, device=device)
-        distance = places[:, None] - places
+        positions = torch.arange(keys.width, device=device)
+        distance = positions[:, None] - positions
         near = distance.abs() < (window or keys.width)
         near = (near & (distance >= 0) if causal else near)[None, None]
         mask = near if mask is None else mask & near
@@ -108,8 +110,8 @@ def _attend(
     if mask is not None:
         if mask.dtype == torch.bool:
             # Not -inf: a padding token may see no key at all, and must not turn into NaN.
-            hidden = torch.finfo(query.dtype).min / 2
-            mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, hidden)
+            masked = torch.finfo(query.dtype).min / 2
+            mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, masked)
         bias = mask if bias is None else bias + mask
     if prefix is not None:
         key, value = (
@@ -134,7 +136,7 @@ def _attend(
 
 
 def _explicit_mask(*args: Any, **kwargs: Any) -> Tensor | None:
-    """A padded batch's mask. Causality is spelt out, as a prefix moves the diagonal."""
+    """A padded batch's mask. It is always explicit, because a prefix shifts the causal diagonal."""
     return sdpa_mask(*args, **{**kwargs, "allow_is_causal_skip": False})
 
 
@@ -143,7 +145,7 @@ AttentionMaskInterface.register(NAME, _explicit_mask)
 
 
 class InterfaceAttention(nn.Module):
-    """Stands in for an attention module that does not use `AttentionInterface` (MPNet's)."""
+    """Replaces an attention module that does not use `AttentionInterface` (MPNet's)."""
 
     def __init__(self, original: Any) -> None:
         super().__init__()
@@ -165,7 +167,7 @@ class InterfaceAttention(nn.Module):
 
 
 def site_of(module: nn.Module) -> Site:
-    """The site of an attention module that has been routed."""
+    """The `Site` that `Routing` gave to an attention module."""
     return vars(module)["simplex_site"]
 
 
@@ -178,7 +180,7 @@ class Routing:
         # T5 gives each of its stacks a config of its own.
         configs = [vars(each)["config"] for each in model.modules() if "config" in vars(each)]
         if family.replace_attention:
-            configs = []  # the stand-ins call us anyway, and the stock modules misread our masks
+            configs = []  # the replacements call `attention` directly, and need the stock masks
         self.before = [(config, config._attn_implementation) for config in configs]
         for path, module in self.originals.items():
             if family.replace_attention:

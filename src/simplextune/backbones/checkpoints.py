@@ -112,6 +112,8 @@ def one_message(checkpoint: Checkpoint) -> Iterator[None]:
         raise
     except Exception as error:  # for a broken file the libraries raise any type, even Exception
         reason = re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0] or repr(error)
+        if type(error).__name__ == "ProxyError":  # the HTTP library varies with huggingface_hub
+            reason = f"its files {_not_downloaded(error)}"
         reason = _access_denied(error) or reason
         raise BackboneError(f'The backbone "{checkpoint.id}" cannot be loaded: {reason}') from error
 

@@ -1,4 +1,4 @@
-"""The one table of what differs between families of transformers."""
+"""The table of what differs between families of transformers."""
 
 import re
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ ROLES = (*QKV, "attention_output", "feed_forward", "embedding")
 
 @dataclass(frozen=True)
 class Family:
-    """Where a family keeps its parts. Each pattern matches the end of a module's path."""
+    """Where a family's layers are. Each pattern matches the end of a module's path."""
 
     query: str
     key: str
@@ -164,15 +164,15 @@ def find(model: nn.Module, pattern: str | None) -> dict[str, nn.Module]:
 
 
 def type_of(model: nn.Module) -> str:
-    """The name by which messages call a model's family."""
+    """A model's `model_type`, or else its class's name, for messages."""
     return getattr(getattr(model, "config", None), "model_type", None) or type(model).__name__
 
 
 def family_of(model: nn.Module) -> Family | None:
     """The model's row of the table.
 
-    A model that is not listed borrows the layer names of a family that it resembles, and nothing
-    else: it runs on padded batches and takes no prefix.
+    A model that is not listed takes only the layer names from a family that has the same ones.
+    It runs on padded batches and takes no prefix.
     """
     if type_of(model) in FAMILIES:
         return FAMILIES[type_of(model)]

@@ -1,4 +1,4 @@
-"""Faster stand-ins for layers of our own copy of a backbone. Their results are the same."""
+"""Faster replacements for layers in a `Runner`'s copy of a backbone, with the same results."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ def frozen_linear(layer: Any, states: Tensor) -> Tensor:
 
 
 class Dropout(nn.Dropout):
-    """Dropout that draws from a scope."""
+    """Dropout that takes its random numbers from a `ForwardContext`."""
 
     def __init__(self, rate: float, scope: ForwardContext) -> None:
         super().__init__(rate)
@@ -27,7 +27,7 @@ class Dropout(nn.Dropout):
 
 
 class FirstTokensOnly:
-    """Spares the last block the work on tokens that pooling will not read.
+    """Runs the last block on each text's first token only, for first-token pooling.
 
     Keys and values still need every token. The query, and all that follows attention, do not.
     """
@@ -43,12 +43,12 @@ class FirstTokensOnly:
 
     def put_back(self, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         pack = self.scope.packs[0]
-        everyone = output.new_zeros(1, pack.tokens, output.shape[-1])
-        return everyone.index_copy(1, pack.first_tokens, output)
+        all_tokens = output.new_zeros(1, pack.tokens, output.shape[-1])
+        return all_tokens.index_copy(1, pack.first_tokens, output)
 
 
-class ShortBias:
-    """Builds a relative position bias for the longest text, not for the square of a whole pack."""
+class PackedPositionBias:
+    """Builds the relative position bias for a pack's longest text, not for its total length."""
 
     def __init__(self, build: Any, scope: ForwardContext) -> None:
         self.build, self.scope = build, scope

@@ -126,7 +126,7 @@ def _load_config(checkpoint: Checkpoint) -> Any:
         raise ValueError("it has no config.json, so it is not a transformers model.")
     if isinstance(values, dict) and values.get("model_type") == "model2vec":
         raise ValueError(STATIC_EMBEDDINGS)
-    return pretrained.from_pretrained(transformers.AutoConfig, checkpoint)
+    return pretrained.load_config(checkpoint)
 
 
 def _model_class(config: Any, purpose: Purpose) -> Any:

@@ -1,4 +1,4 @@
-"""A batch as one row of real tokens, and the groups of like length in which attention runs."""
+"""A batch as one row of tokens with no padding, and its groups of similar length for attention."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ PADDING_PER_GROUP = 24
 
 @dataclass
 class Tokens:
-    """One text, tokenised. `types` tells the two texts of a pair apart, where the model does."""
+    """One text, tokenised. `types` holds a pair's token type ids, if the model uses them."""
 
     ids: np.ndarray
     types: np.ndarray | None = None
@@ -28,7 +28,7 @@ def _to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
 
 
-class Group:
+class PaddedGroup:
     """Neighbouring texts of a pack, padded to one width."""
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
@@ -38,7 +38,7 @@ class Group:
             real = np.arange(self.width) < lengths[:, None]
             self.real = _to_device(real, device)
             self._sources = _to_device(np.maximum(real.cumsum() - 1, 0), device)
-            self._places = _to_device(np.flatnonzero(real), device)
+            self._real_indices = _to_device(np.flatnonzero(real), device)
 
     def pad(self, packed: Tensor) -> Tensor:
         """(tokens, ...) to (rows, width, ...). Padding repeats a text's last token."""
@@ -49,13 +49,13 @@ class Group:
     def unpad(self, padded: Tensor) -> Tensor:
         """(rows, width, ...) to (tokens, ...)."""
         packed = padded.flatten(0, 1)
-        return packed if self.real is None else packed.index_select(0, self._places)
+        return packed if self.real is None else packed.index_select(0, self._real_indices)
 
 
 class Pack:
-    """Texts laid end to end. Any order is right, and an order by length is the fastest.
+    """Texts concatenated into one row. Any order works, and sorted by length is the fastest.
 
-    A decoder's pack names the encoder's as `like`, so that their groups hold the same rows.
+    A decoder's pack takes the encoder's as `like`, so that their groups hold the same rows.
     """
 
     def __init__(
@@ -76,17 +76,17 @@ class Pack:
         self.last_tokens = _to_device(starts + self.lengths - 1, device)
 
     @cached_property
-    def groups(self) -> list[Group]:
-        return [Group(self.lengths[a:b], self.device) for a, b in pairwise(self.bounds)]
+    def groups(self) -> list[PaddedGroup]:
+        return [PaddedGroup(self.lengths[a:b], self.device) for a, b in pairwise(self.bounds)]
 
     @cached_property
-    def whole(self) -> Group:
+    def whole(self) -> PaddedGroup:
         """All texts as one padded batch."""
-        return Group(self.lengths, self.device)
+        return PaddedGroup(self.lengths, self.device)
 
     def _group_bounds(self) -> list[int]:
         if self.device.type != "cpu":
-            return [0, self.rows]  # an accelerator minds launches more than padding
+            return [0, self.rows]  # on a GPU, kernel launches cost more than padding
         bounds, width, tokens = [0], 0, 0
         for row, length in enumerate(self.lengths.tolist()):
             width, tokens = max(width, length), tokens + length
@@ -97,7 +97,7 @@ class Pack:
 
 
 def by_token_budget(lengths: Sequence[int], budget: int) -> Iterator[np.ndarray]:
-    """Split rows into batches of like length, longest first, each within `budget` when padded."""
+    """Split rows into batches of similar length, longest first, of at most `budget` tokens."""
     order = np.argsort(-np.asarray(lengths), kind="stable")
     start = 0
     while start < len(order):

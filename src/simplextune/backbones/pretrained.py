@@ -1,6 +1,6 @@
 """Call transformers' `from_pretrained` on a checkpoint: quietly, and offline where possible."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -12,9 +12,10 @@ from transformers.utils import logging
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import fetch
 
-# transformers takes any failed request for one of these to mean that there is no such file.
-# The vocabulary comes last: once it is cached, the Hub is not asked again.
-_OPTIONAL_TOKENIZER_FILES = (
+# transformers takes any failed request for a file to mean that the file does not exist, so these
+# are downloaded first. The vocabulary comes last: once it is cached, the Hub is not asked again.
+_MODEL_FILES = ("generation_config.json", "model.safetensors")
+_TOKENIZER_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
@@ -23,16 +24,14 @@ _OPTIONAL_TOKENIZER_FILES = (
 )
 
 
-def from_pretrained(loader: Any, checkpoint: Checkpoint, **options: Any) -> Any:
-    """Load a config or a model. Cached files are tried first, so that no network is waited for."""
-    with suppress(*(() if checkpoint.is_local else (OSError, ValueError))):
-        return _load(loader, checkpoint, local_files_only=True, **options)
-    return _load(loader, checkpoint, **options)
+def load_config(checkpoint: Checkpoint) -> Any:
+    return _load(transformers.AutoConfig.from_pretrained, checkpoint, ())
 
 
 def load_model(loader: Any, checkpoint: Checkpoint, **options: Any) -> tuple[Any, dict[str, Any]]:
     """A model, with transformers' report of its missing and mismatched weights."""
-    model, report = from_pretrained(loader, checkpoint, output_loading_info=True, **options)
+    options["output_loading_info"] = True
+    model, report = _load(loader.from_pretrained, checkpoint, _MODEL_FILES, **options)
     if checkpoint.is_local:
         # The weights are memory-mapped, and Windows cannot rename a folder with a mapped file.
         for tensor in chain(model.parameters(), model.buffers()):
@@ -42,11 +41,7 @@ def load_model(loader: Any, checkpoint: Checkpoint, **options: Any) -> tuple[Any
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
     """The checkpoint's tokenizer. Raises `ValueError` if it has none."""
-    with suppress(*(() if checkpoint.is_local else (OSError, ValueError))):
-        return _with_vocabulary(checkpoint, local_files_only=True)
-    for name in _OPTIONAL_TOKENIZER_FILES:
-        fetch(checkpoint, name)
-    return _with_vocabulary(checkpoint)
+    return _load(_tokenizer, checkpoint, _TOKENIZER_FILES)
 
 
 def remove_lm_head(model: Any) -> nn.Linear:
@@ -70,14 +65,20 @@ def quiet_transformers() -> Iterator[None]:
         logging.set_verbosity(level)
 
 
-def _load(loader: Any, checkpoint: Checkpoint, **options: Any) -> Any:
+def _load(load: Callable, checkpoint: Checkpoint, files: tuple[str, ...], **options: Any) -> Any:
+    """Try the cache first, so that a cached backbone never waits for the network."""
+    options["trust_remote_code"] = False
     if not checkpoint.is_local:
         options["revision"] = checkpoint.revision
-    return loader.from_pretrained(checkpoint.id, trust_remote_code=False, **options)
+        with suppress(OSError, ValueError):
+            return load(checkpoint.id, local_files_only=True, **options)
+        for name in files:
+            fetch(checkpoint, name)
+    return load(checkpoint.id, **options)
 
 
-def _with_vocabulary(checkpoint: Checkpoint, **options: Any) -> Any:
-    tokenizer = _load(transformers.AutoTokenizer, checkpoint, **options)
+def _tokenizer(name: str, **options: Any) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
     # Without its files a tokenizer still loads, and reads every word as unknown.
     if tokenizer.vocab_size <= len(tokenizer.all_special_tokens) + 1:
         raise ValueError("it has no tokenizer files.")

@@ -1,4 +1,4 @@
-"""A private copy of a backbone that runs on packed tokens."""
+"""A copy of a backbone that runs on packed tokens."""
 
 import copy
 from collections.abc import Iterator
@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from simplextune.backbones.attention import Routing
 from simplextune.backbones.families import Family, block_layers, find
-from simplextune.backbones.layers import Dropout, FirstTokensOnly, ShortBias, frozen_linear
+from simplextune.backbones.layers import Dropout, FirstTokensOnly, PackedPositionBias, frozen_linear
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.scope import ForwardContext
 
 
 def share_weights(model: nn.Module) -> Any:
-    """A copy with modules of its own, whose weights are the very same tensors."""
+    """A deep copy of a model that shares its parameters."""
     return copy.deepcopy(model, {id(tensor): tensor for tensor in model.parameters()})
 
 
@@ -44,7 +44,7 @@ def padded_inputs(pack: Pack, target: Pack | None = None) -> dict[str, Tensor]:
 class Runner(nn.Module):
     """Runs a stock model's copy on packs. Adapters go into `model`, and read `scope`.
 
-    With `family=None` the texts are padded instead, which is slower and right for any model.
+    With `family=None` the texts are padded instead, which is slower but works for any model.
     With `first_tokens_only`, the output may hold each text's first token and no others.
     """
 
@@ -70,7 +70,7 @@ class Runner(nn.Module):
         if name := family.relative_bias:
             for module in self.model.modules():
                 if hasattr(module, name):
-                    setattr(module, name, ShortBias(getattr(module, name), self.scope))
+                    setattr(module, name, PackedPositionBias(getattr(module, name), self.scope))
         if first_tokens_only and family.after_attention:
             *_, query = find(self.model, family.query).values()
             *_, after_attention = find(self.model, family.after_attention).values()
@@ -88,7 +88,7 @@ class Runner(nn.Module):
             output = self.model(**padded_inputs(pack, target), **options)[0]
             return (target or pack).whole.unpad(output)
 
-        # A mask of four axes is passed on as it is, so none is built for the square of the pack.
+        # transformers passes a 4D mask on unchanged, so it builds no (tokens, tokens) mask.
         no_mask = torch.ones(1, 1, 1, 1, dtype=torch.bool, device=pack.device)
         inputs = {"input_ids": pack.ids[None], "attention_mask": no_mask}
         if self.family.positions:

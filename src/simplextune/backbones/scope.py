@@ -10,17 +10,17 @@ from simplextune.simplex import Point, centroid, sample_points
 
 
 class ForwardContext:
-    """The point, the batch's layout and the source of dropout.
+    """The current point, the batch's layout and the random generator for dropout.
 
     Keyword arguments never reach a linear layer, so layers keep a reference to this instead.
-    Without a point, a layer draws from PyTorch's generator while it trains, just as dropout does.
-    Gradient checkpointing replays that generator, and so replays the draws.
+    While training without a point, a layer samples one from PyTorch's generator, as dropout does.
+    Gradient checkpointing replays that generator, and so samples the same points.
     """
 
     def __init__(self) -> None:
         self.point: Point | None = None
         self.packs: tuple[Pack, ...] = ()  # the source's, then the target's; none when padded
-        self.batch_size: int | None = None  # of a padded batch; None trusts the first axis
+        self.batch_size: int | None = None  # of a padded batch; None means the first axis
         self.noise: np.random.BitGenerator | None = None
 
     def weights(self, rows: int, vertices: Tensor, training: bool) -> Tensor:
@@ -45,13 +45,13 @@ class ForwardContext:
         return weights.view(-1, *[1] * (states.ndim - 2), len(vertices))
 
     def dropout(self, states: Tensor, rate: float) -> Tensor:
-        """Zero a share of the values, and scale the others up."""
+        """`functional.dropout`, but faster on the CPU where `noise` is set."""
         if rate == 0:
             return states
         if self.noise is None or not states.is_cpu:
             return functional.dropout(states, rate)
         # PyTorch's CPU dropout spends a whole random number on each value. 16 bits are enough,
-        # and the mask that the backward pass keeps is then a byte a value.
+        # and the mask kept for the backward pass then takes one byte for each value.
         size, threshold = states.numel(), min(round(rate * 2**16), 2**16 - 1)
         bits = self.noise.random_raw(-(-size // 4)).view(np.uint16)[:size]
         keep = torch.from_numpy((bits >= threshold).view(np.uint8)).view(states.shape)

@@ -14,7 +14,7 @@ from simplextune.attaching.installed import InstalledAdapter
 from simplextune.attaching.saved import read_adapter
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.pretrained import from_pretrained, load_tokenizer
+from simplextune.backbones.pretrained import load_config, load_tokenizer
 from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import BackboneError, InputError
 from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
@@ -79,7 +79,7 @@ class AdapterSource(Source):
 
     def _sizes_from_shapes(self) -> tuple[dict[str, Any], int | None]:
         """The options for loading, and any new number of tokens. Only the tensors show them."""
-        config = from_pretrained(transformers.AutoConfig, self.checkpoint)
+        config = load_config(self.checkpoint)
         options: dict[str, Any] = {}
         with torch.device("meta"):
             empty = self.model_class(config)
