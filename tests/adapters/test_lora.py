@@ -170,3 +170,35 @@ def test_merging_keeps_the_outputs_and_leaves_a_plain_model(family):
     assert not any(module._forward_hooks for module in list(model.modules())[1:])
     adapter.unmerge()
     assert torch.equal(run(model, inputs), expected)
+
+
+@pytest.mark.parametrize("targets", ["embedding", "embed_tokens"])
+def test_gemmas_scaled_embedding_is_adapted_and_merged(targets):
+    config = transformers.Gemma3TextConfig(**tiny.CONFIGS["qwen3"])
+    model, ids = transformers.Gemma3TextModel(config), torch.tensor([[5, 6, 7]])
+    table = model.embed_tokens
+    adapter = trained(model, LoRA(2, targets=targets))
+    expected = (table.weight + table.lora.down[0].T @ table.lora.up[0])[ids] * 32**0.5
+    close(table(ids), expected)
+    adapter.merge()
+    close(table(ids), expected)
+
+
+class Offset(nn.Embedding):
+    def forward(self, ids):
+        return super().forward(ids + 2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "targets", "reason"),
+    [
+        (nn.EmbeddingBag(9, 4), ("query", "value"), "static embedding model"),
+        (nn.EmbeddingBag(9, 4), "embedding", "static embedding model"),
+        (nn.EmbeddingBag(9, 4), "all", "static embedding model"),
+        (Offset(9, 4), "0", "its type is Offset"),
+        (nn.Conv1d(4, 4, 1), "0", "its type is Conv1d"),
+    ],
+)
+def test_a_layer_that_lora_cannot_adapt_is_refused_with_the_reason(layer, targets, reason):
+    with pytest.raises(SimplextuneError, match=reason):
+        attach(nn.Sequential(layer), LoRA(targets=targets))

@@ -4,6 +4,7 @@ import copy
 import json
 import pickle
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import tiny
@@ -11,6 +12,7 @@ import torch
 from adapters.common import CLASSIFIER, KINDS, batch, close, differ, run, snapshot, trained
 from safetensors.torch import load_file
 from torch import nn
+from transformers import AutoModel
 
 from simplextune import LoRA, SimplextuneError, attach, storage
 from simplextune.attaching.saved import read_adapter
@@ -285,3 +287,47 @@ def test_an_adapter_of_format_1_gives_the_outputs_that_it_gave():
     assert differ(model(**inputs).logits, expected)
     attach(model, SAVED / "adapter")
     close(model(**inputs).logits, expected)
+
+
+def test_a_merge_that_runs_out_of_memory_is_undone(monkeypatch):
+    model = tiny.model("bert")
+    adapter = trained(model, "lora")
+    expected = run(model, batch("bert"))
+    monkeypatch.setattr(adapter.installed.parts[-1], "change", Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError):
+        adapter.merge()
+    assert not adapter.merged
+    assert torch.equal(run(model, batch("bert")), expected)
+
+
+@pytest.mark.slow
+def test_a_merged_sentence_transformer_saves_itself(folder_of, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    model, texts = SentenceTransformer(folder_of("bert"), device="cpu"), ["a big owl", "the saw"]
+    adapter = trained(model, LoRA(2), 2)
+    expected = model.encode(texts)
+    model.save_pretrained(path=str(tmp_path))
+    assert all(".lora." in name for name in read_adapter(tmp_path)[1])
+    adapter.merge()
+    model.save_pretrained(str(tmp_path), "tuned", create_model_card=False)
+    close(SentenceTransformer(str(tmp_path), device="cpu").encode(texts), expected)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "also_train", "named"),
+    [("lora", (), r"h\.1\.attn"), (LoRA(targets="0.attn.c_attn"), "1.ln_1", r"h\.1\.ln_1")],
+)
+def test_layers_that_are_offloaded_to_disk_are_refused(
+    adapter, also_train, named, folder_of, tmp_path
+):
+    devices = dict.fromkeys(["wte", "wpe", "drop", "h.0", "ln_f"], "cpu") | {"h.1": "disk"}
+    model = AutoModel.from_pretrained(
+        folder_of("gpt2"), device_map=devices, offload_folder=tmp_path
+    )
+    frozen = run(model, batch("gpt2"))
+    with pytest.raises(SimplextuneError, match=f"offloads.*{named}"):
+        attach(model, adapter, also_train=also_train)
+    assert torch.equal(run(model, batch("gpt2")), frozen)
+    trained(model, LoRA(targets="0.attn.c_attn"))
+    assert differ(run(model, batch("gpt2")), frozen)

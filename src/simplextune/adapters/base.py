@@ -43,8 +43,7 @@ class AdapterModule(nn.Module):
 
     def load_frozen(self, name: str, tensor: Tensor) -> None:
         """Take one of the `delivered` tensors back, frozen, before the part is connected."""
-        path, _, leaf = name.rpartition(".")
-        setattr(self.get_submodule(path), leaf, nn.Parameter(tensor, requires_grad=False))
+        setattr(*owner_of(self, name), nn.Parameter(tensor, requires_grad=False))
 
 
 class Update(AdapterModule):
@@ -109,6 +108,12 @@ def inference_state(parts: Iterable[AdapterModule]) -> dict[str, Tensor]:
 def parameters_named(model: nn.Module) -> dict[str, nn.Parameter]:
     """The parameters by name. A tied one appears under each of its names."""
     return dict(model.named_parameters(remove_duplicate=False))
+
+
+def owner_of(model: nn.Module, name: str) -> tuple[nn.Module, str]:
+    """The module that holds a parameter or buffer, and the tensor's name in that module."""
+    path, _, leaf = name.rpartition(".")
+    return model.get_submodule(path), leaf
 
 
 def normal(shape: tuple[int, ...], std: float, generator: Generator | None) -> nn.Parameter:

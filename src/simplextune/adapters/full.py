@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from torch import Generator, Tensor, nn
 
-from simplextune.adapters.base import Adapter, AdapterModule, parameters_named
+from simplextune.adapters.base import Adapter, AdapterModule, owner_of, parameters_named
 from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 
@@ -59,13 +59,8 @@ class Weights(AdapterModule):
     def connect(self, model: nn.Module) -> None:
         self._originals = parameters_named(model)
         for name, tensor in self.by_every_name().items():
-            _put(model, name, tensor)
+            setattr(*owner_of(model, name), tensor)
 
     def disconnect(self, model: nn.Module) -> None:
         for name, tensor in self._originals.items():
-            _put(model, name, tensor)
-
-
-def _put(model: nn.Module, name: str, tensor: Tensor) -> None:
-    path, _, leaf = name.rpartition(".")
-    setattr(model.get_submodule(path), leaf, tensor)
+            setattr(*owner_of(model, name), tensor)

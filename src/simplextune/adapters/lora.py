@@ -19,7 +19,7 @@ from simplextune.backbones.families import (
 )
 from simplextune.backbones.products import GatedLowRank, suits_onednn
 from simplextune.backbones.scope import ForwardContext
-from simplextune.backbones.targets import Target, find_targets, is_bypassed
+from simplextune.backbones.targets import Target, embedding_scale, find_targets, is_bypassed
 from simplextune.settings import Count, Positive, Share
 from simplextune.simplex import mix
 
@@ -88,6 +88,7 @@ class LowRank(Update):
     """One matrix's vertices. `down` is A, (n, r, inputs), and `up` is B^T, (n, r, outputs)."""
 
     parameter = "weight"
+    output_scale = 1.0  # by which the host multiplies its output, as Gemma's embedding does
 
     def __init__(
         self,
@@ -104,6 +105,8 @@ class LowRank(Update):
         self.scale, self.dropout = settings.scale, settings.dropout
         self.pack = _pack_of(model, target.path)
         self.is_table = isinstance(host, nn.Embedding)
+        if isinstance(host, nn.Embedding):
+            self.output_scale = embedding_scale(host) or 1.0
         self.outputs_first = isinstance(host, nn.Linear)
         self.margins = (0, 0)  # the host's outputs before and after this part's
         if target.block:
@@ -125,7 +128,7 @@ class LowRank(Update):
         weights = self.scope.weights_like(output, self.down, self.training, self.pack)
         gates = (weights * self.scale).repeat_interleave(self.down.shape[1], dim=-1)
         if self.is_table:
-            hidden = functional.embedding(states, down.T)
+            hidden = functional.embedding(states, down.T) * self.output_scale
         else:
             states = self.scope.dropout(states, self.dropout if self.training else 0.0)
             if self.scope.packs and suits_onednn(states) and not any(self.margins):

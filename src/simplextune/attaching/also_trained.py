@@ -1,10 +1,12 @@
-"""The model's own tensors that change along with an adapter, and so are saved with it."""
+"""The model's own tensors that are saved with an adapter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import torch
 from torch import Tensor, nn
 
-from simplextune.adapters.base import parameters_named
+from simplextune.adapters.base import owner_of, parameters_named
+from simplextune.attaching.half_cast import HalfCast
 from simplextune.errors import InputError
 
 
@@ -14,12 +16,26 @@ def is_within(name: str, owner: str) -> bool:
 
 
 class AlsoTrained:
-    """The tensors that `also_train` names, and the running statistics of batch normalisation.
+    """The tensors that `also_train` names, batch-norm statistics, and the `frozen` parameters.
 
-    The model works on copies of them, and gets the untouched originals back.
+    While installed, the model works on copies of them, so the originals can be restored.
+
+    Attributes
+    ----------
+    aliases : dict
+        All the names of each tensor, by the first of them, under which it is saved. Tied weights
+        have several, unless `untied` names them.
     """
 
-    def __init__(self, model: nn.Module, names: Sequence[str], untied: Sequence[str] = ()) -> None:
+    _casts: Mapping[str, HalfCast] = {}  # by first name, while installed
+
+    def __init__(
+        self,
+        model: nn.Module,
+        names: Sequence[str],
+        untied: Sequence[str] = (),
+        frozen: Sequence[str] = (),
+    ) -> None:
         self.model = model
         parameters = parameters_named(model)
         for name in names:
@@ -29,53 +45,66 @@ class AlsoTrained:
                     f'also_train names "{name}", and the model has no such module or parameter. '
                     f"Its modules include: {', '.join(list(filter(None, owners))[-12:])}."
                 )
-        # Statistics move in training mode even where every parameter is frozen.
+        # Running statistics change in training mode even where every parameter is frozen.
         statistics = [
             f"{path}.{name}".lstrip(".")
             for path, module in model.named_modules()
             if getattr(module, "track_running_stats", False)
             for name, _ in module.named_buffers(recurse=False)
         ]
-        wanted = {*statistics}
-        own = model.state_dict(keep_vars=True)
-        wanted |= {each for each in own if any(is_within(each, name) for name in names)}
+        state = model.state_dict(keep_vars=True)
+        trained = {each for each in state if any(is_within(each, name) for name in names)}
+        wanted = {*trained, *statistics, *frozen}
         ties: dict[int | str, list[str]] = {}
-        for name, tensor in own.items():
+        for name, tensor in state.items():
             if isinstance(tensor, Tensor):
                 ties.setdefault(name if name in untied else id(tensor), []).append(name)
-        # Each tensor is saved once, under the first of its names.
         self.aliases = {group[0]: group for group in ties.values() if wanted.intersection(group)}
         self._spare: dict[str, Tensor] = {}
-        for first in self.aliases:
-            copy = own[first].detach().clone()
-            is_parameter = first in parameters
-            self._spare[first] = (
-                nn.Parameter(copy, copy.is_floating_point()) if is_parameter else copy
-            )
+        for first, group in self.aliases.items():
+            copy = state[first].detach().clone()
+            if first in parameters:
+                trainable = copy.is_floating_point() and not trained.isdisjoint(group)
+                copy = nn.Parameter(copy, trainable)
+                copy.data = copy.data.to(_training_dtype(copy, copy.dtype))
+            self._spare[first] = copy
 
     def tensors(self) -> dict[str, Tensor]:
-        """What the model holds under the saved names now."""
-        return {name: getattr(*self._place(name)) for name in self.aliases}
+        """The tensors that are in the model now, by their first names."""
+        owners = {name: owner_of(self.model, name) for name in self.aliases}
+        return {name: (x._parameters | x._buffers)[leaf] for name, (x, leaf) in owners.items()}
 
     def spare(self) -> dict[str, Tensor]:
-        """What the next `swap` puts into the model."""
+        """The tensors that are set aside: the copies, or while installed the originals."""
         return dict(self._spare)
 
-    def swap(self) -> None:
-        """Exchange the originals for the copies, or back."""
-        held = self.tensors()
+    def install(self) -> None:
+        """Put the copies into the model."""
+        originals = self.tensors()
+        self._exchange({x: _training_dtype(self._spare[x], originals[x].dtype) for x in originals})
+        self._casts = {
+            first: HalfCast(self.model, self.aliases[first])
+            for first, copy in self.tensors().items()
+            if copy.dtype != originals[first].dtype
+        }
+
+    def uninstall(self) -> None:
+        """Put the originals back."""
+        dtypes = {first: copy.dtype for first, copy in self.tensors().items()}
+        self._exchange(dtypes | {first: cast.remove() for first, cast in self._casts.items()})
+        self._casts = {}
+
+    def _exchange(self, dtypes: Mapping[str, torch.dtype]) -> None:
+        current = self.tensors()
         for first, group in self.aliases.items():
-            tensor = moved_like(self._spare[first], held[first])
+            # The model may have been moved or converted while this tensor was set aside.
+            tensor = self._spare[first]
+            tensor.data = tensor.data.to(current[first].device, dtypes[first])
             for name in group:
-                setattr(*self._place(name), tensor)
-        self._spare = held
-
-    def _place(self, name: str) -> tuple[nn.Module, str]:
-        path, _, leaf = name.rpartition(".")
-        return self.model.get_submodule(path), leaf
+                setattr(*owner_of(self.model, name), tensor)
+        self._spare = current
 
 
-def moved_like(tensor: Tensor, model_tensor: Tensor) -> Tensor:
-    """Let a tensor that was kept aside follow a `model.to(...)` that it has missed."""
-    tensor.data = tensor.data.to(model_tensor)
-    return tensor
+def _training_dtype(copy: Tensor, dtype: torch.dtype) -> torch.dtype:
+    # GradScaler refuses float16 gradients, and Adam's epsilon rounds to zero in float16.
+    return torch.float32 if copy.requires_grad and dtype == torch.float16 else dtype

@@ -1,22 +1,27 @@
-"""`attach`: adapters in someone's own model, for their own training loop."""
+"""`attach` and its handle: adapters in the user's own model and training loop."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from inspect import signature
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
 from simplextune import storage
 from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
 from simplextune.adapters.base import AdapterModule, parameters_named
+from simplextune.attaching.compiled import plain_name, uncompiled, unwrap
 from simplextune.attaching.hooks import AttachedContext
 from simplextune.attaching.installed import InstalledAdapter
 from simplextune.attaching.peft_format import is_peft_folder, read_peft
+from simplextune.attaching.random_layers import random_parameters
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapter
-from simplextune.errors import InputError, OutputError, SavedModelError
+from simplextune.attaching.swaps import resize_head
+from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
 from simplextune.files import StrPath
 
 HANDLE = "simplex_adapter"
@@ -36,14 +41,15 @@ def attach(
     Parameters
     ----------
     model : torch.nn.Module
-        Any module with linear layers takes LoRA. The other kinds need a family that we know.
+        Any module with linear layers takes LoRA. The other kinds need a supported family.
     adapter : Adapter, list of them, str or path
         New adapters, a name such as "lora+prefix", or the folder of a saved one, ours or PEFT's.
     n_vertices : int
         1 is ordinary tuning. A saved adapter brings its own number.
     also_train : str or list of str, optional
         Modules or parameters, by the ends of their paths, that are trained in full and saved with
-        the adapter: a new head, or an embedding table with new tokens.
+        the adapter: a new head, or an embedding table with new tokens. Layers that the model's
+        checkpoint lacks are saved in any case, as they would be random at the next load.
 
     Returns
     -------
@@ -52,6 +58,7 @@ def attach(
     """
     if not isinstance(model, nn.Module):
         raise InputError(f"attach takes a torch.nn.Module first, not {type(model).__name__}.")
+    model = unwrap(model)
     if any(isinstance(each, AdapterModule) or HANDLE in vars(each) for each in model.modules()):
         raise InputError("This model has an adapter already. Call its switch or remove method.")
     if not isinstance(n_vertices, Integral) or n_vertices < 1:
@@ -61,18 +68,22 @@ def attach(
     if not all(isinstance(name, str) for name in names):
         raise InputError('also_train takes names, such as ["classifier"].')
 
-    scope = AttachedContext()
-    if isinstance(adapter, PathLike) or (isinstance(adapter, str) and _is_folder(adapter)):
-        installed = _load(model, scope, adapter, names)
-        if n_vertices not in (1, saved := installed.description.n_vertices):
-            raise InputError(f"{adapter} was saved with n_vertices={saved}. Leave n_vertices out.")
-    else:
-        adapters = resolve_adapters(adapter)
-        description = AdapterConfig(
-            adapters, int(n_vertices), names, backbone=BackboneInfo.of(model)
-        )
-        installed = InstalledAdapter(model, scope, description)
-    return AttachedAdapter(model, scope, installed)
+    scope, names = AttachedContext(), list(map(plain_name, names))
+    with uncompiled(model):
+        if isinstance(adapter, PathLike) or (isinstance(adapter, str) and _is_folder(adapter)):
+            installed = _load(model, scope, adapter, names)
+            if n_vertices not in (1, saved := installed.description.n_vertices):
+                raise InputError(
+                    f"{adapter} was saved with n_vertices={saved}. Leave n_vertices out."
+                )
+        else:
+            adapters, backbone = resolve_adapters(adapter), BackboneInfo.of(model)
+            description = AdapterConfig(adapters, int(n_vertices), names, backbone=backbone)
+            certain, possible = random_parameters(model)
+            installed = InstalledAdapter(
+                model, scope, description.uncompiled(), frozen=certain + possible
+            )
+        return AttachedAdapter(model, scope, installed)
 
 
 def _is_folder(text: str) -> bool:
@@ -92,16 +103,33 @@ def _is_folder(text: str) -> bool:
 
 
 def _load(
-    model: nn.Module, scope: AttachedContext, path: StrPath, more: Sequence[str] = ()
+    model: nn.Module,
+    scope: AttachedContext,
+    path: StrPath,
+    also_train: Sequence[str] = (),
+    any_head: bool = False,
 ) -> InstalledAdapter:
-    description, tensors = read_peft(path, model) if is_peft_folder(path) else read_adapter(path)
-    then, now = description.backbone, BackboneInfo.of(model)
-    then.check(now)
+    """Build a saved adapter for a model. With `any_head`, it may have other classes."""
+    saved, tensors = read_peft(path, model) if is_peft_folder(path) else read_adapter(path)
+    trained_on, backbone = saved.backbone, BackboneInfo.of(model)
+    trained_on.check(backbone)
+    head = resize_head(model, tensors, saved.labels) if any_head else None
+    certain, possible = random_parameters(model)
+    saved = replace(saved, backbone=backbone)
     try:
-        return InstalledAdapter(model, scope, replace(description, backbone=now), tensors, more)
+        installed = InstalledAdapter(
+            model, scope, saved, tensors, also_train, certain + possible, head
+        )
     except (InputError, SavedModelError) as error:
-        source = f", which was saved from a {then.model_class}" if then.model_class else ""
-        raise SavedModelError(f"Cannot attach {path}{source}. {error}") from None
+        source = trained_on.model_class and f", which was saved from a {trained_on.model_class}"
+        raise SavedModelError(f"Cannot attach {path}{source or ''}. {error}") from None
+    if lacking := [x for x in certain if x in installed.description.frozen and x not in tensors]:
+        notify(
+            f"Neither the model's checkpoint nor {path} holds {listing(lacking, 4)}, so these "
+            "are random, and the outputs may not be those of training. To train them, name them "
+            "in also_train."
+        )
+    return installed
 
 
 class AttachedAdapter:
@@ -110,7 +138,8 @@ class AttachedAdapter:
     Attributes
     ----------
     model : torch.nn.Module
-        The model that was given. A deep copy of it has a handle of its own.
+        The model that was given, without any `torch.compile` wrapper. A deep copy of it has a
+        handle of its own.
     """
 
     def __init__(
@@ -131,6 +160,7 @@ class AttachedAdapter:
 
     @property
     def installed(self) -> InstalledAdapter:
+        """The adapter that is in the model now."""
         if self._current is None:
             raise InputError("This adapter has been removed. Call attach again.")
         return self._current
@@ -138,7 +168,10 @@ class AttachedAdapter:
     @property
     def n_trained_parameters(self) -> int:
         """The number of values that training changes, those of `also_train` included."""
-        return sum(each.numel() for each in self.installed.state().values() if each.requires_grad)
+        with uncompiled(self.model):
+            return sum(
+                each.numel() for each in self.installed.state().values() if each.requires_grad
+            )
 
     @property
     def merged(self) -> bool:
@@ -155,57 +188,64 @@ class AttachedAdapter:
                 "Only LoRA can be merged. A prefix, a bottleneck or a gate is not a change of the "
                 "model's weights."
             )
-        self.installed.merge()
+        with uncompiled(self.model):
+            self.installed.merge()
 
     def unmerge(self) -> None:
         """Undo `merge`, bit for bit."""
-        self.installed.unmerge()
+        with uncompiled(self.model):
+            self.installed.unmerge()
 
     def save(self, path: StrPath) -> None:
         """Write the vertices and `also_train` to a folder, atomically. Prefix MLPs are left out."""
-        self.installed.check_complete()
-        description, tensors = self.installed.for_inference()
+        with uncompiled(self.model):
+            self.installed.check_complete()
+            description, tensors = self.installed.for_inference()
         storage.write(path, description.manifest(), tensors)
 
     def switch(self, path: StrPath) -> None:
         """Replace the adapter by a saved one, ours or PEFT's, which is merged if this one was.
 
-        What has not been saved is lost. If the other one does not load, this one stays.
+        The other adapter's head may have another number of classes. Unsaved training is lost. If
+        the other adapter does not load, this one stays.
         """
         current, merged = self.installed, self.merged
-        current.uninstall()
-        try:
-            self._current = _load(self.model, self.scope, path)
-        finally:
-            self.installed.install()
-            if merged:
-                self.installed.merge()
+        with uncompiled(self.model):
+            current.uninstall()
+            try:
+                self._current = _load(self.model, self.scope, path, any_head=True)
+            finally:
+                self.installed.install()
+                if merged:
+                    self.installed.merge()
 
     def remove(self) -> None:
         """Make the model what it was before `attach`, bit for bit, also after a merge."""
-        self.installed.uninstall()
+        with uncompiled(self.model):
+            self.installed.uninstall()
         self._current = None
         while self._hooks:
             self._hooks.pop().remove()
         for name, parameter in self.model.named_parameters():
-            parameter.requires_grad_(name in self._trainable)
+            parameter.requires_grad_(plain_name(name) in self._trainable)
         del vars(self.model)[HANDLE]
         vars(self.model).pop("save_pretrained", None)
         if self._own_save is not None:
             vars(self.model)["save_pretrained"] = self._own_save
 
-    def _save_pretrained(
-        self,
-        save_directory: StrPath,
-        is_main_process: bool = True,
-        state_dict: Mapping[str, Tensor] | None = None,
-        **options: Any,
-    ) -> None:
+    def _save_pretrained(self, *args: Any, **kwargs: Any) -> None:
         """Write a checkpoint of the adapter alone or, once all of it is merged, a plain model."""
-        installed, folder = self.installed, Path(save_directory)
+        # Each library has its own signature, whose first argument is the folder.
+        own_save = self._own_save or partial(type(self.model).save_pretrained, self.model)  # type: ignore[attr-defined]
+        names = list(signature(own_save).parameters)
+        options = dict(zip(names, args, strict=False)) | kwargs
+        if (given := options.get(names[0], options.get("save_directory"))) is None:
+            raise InputError("save_pretrained takes a folder first.")
+        installed, folder = self.installed, Path(given)
+        is_main_process = options.get("is_main_process", True)
         if self.merged and len(installed.updates) == len(installed.parts):
-            options |= {"is_main_process": is_main_process, "state_dict": state_dict}
-            getattr(type(self.model), "save_pretrained")(self.model, folder, **options)  # noqa: B009
+            with uncompiled(self.model):
+                own_save(*args, **kwargs)
             if is_main_process:
                 (folder / storage.MANIFEST).unlink(missing_ok=True)  # of an earlier checkpoint
             return
@@ -213,25 +253,30 @@ class AttachedAdapter:
             raise InputError("Save the adapter to a folder, and upload that folder.")
         if not is_main_process:
             return
-        installed.check_complete()
+        with uncompiled(self.model):
+            installed.check_complete()
+            tensors = installed.state()
         if (folder / storage.WEIGHTS).exists() and not (folder / storage.MANIFEST).exists():
             raise OutputError(
                 f"{folder} holds a whole model, which the adapter's file would replace. "
                 "Choose another folder."
             )
-        tensors = installed.state()
-        if state_dict is not None and not self.merged:
+        # Trainer loads a checkpoint by the model's present names, which compiling may have changed.
+        present = {plain_name(name): name for name in self.model.state_dict()}
+        tensors = {present.get(name, name): tensor for name, tensor in tensors.items()}
+        if (state_dict := options.get("state_dict")) is not None and not self.merged:
             tensors = {name: state_dict[name] for name in tensors}  # gathered by the caller
         # Trainer keeps files of its own in the folder, so the folder cannot be replaced whole.
         folder.mkdir(parents=True, exist_ok=True)
         storage.write_files(folder, installed.description.manifest(), tensors)
 
     def _accept_checkpoint(self, model: nn.Module, keys: Any) -> None:
-        """A state without any of the frozen weights is a checkpoint, and does not miss them."""
-        trained = self.installed.state()
-        frozen = parameters_named(model).keys() - trained.keys()
-        if frozen <= set(keys.missing_keys):
-            keys.missing_keys[:] = [name for name in keys.missing_keys if name in trained]
+        """Do not report the frozen weights as missing from a state dict that has none of them."""
+        with uncompiled(model):
+            saved = self.installed.state()
+            frozen = parameters_named(model).keys() - saved.keys()
+        if frozen <= set(map(plain_name, keys.missing_keys)):
+            keys.missing_keys[:] = [x for x in keys.missing_keys if plain_name(x) in saved]
 
     def __repr__(self) -> str:
         if self._current is None:

@@ -1,4 +1,4 @@
-"""One adapter fitted to one model. Each step that changes the model has an exact inverse."""
+"""One adapter built for one model. Each step that changes the model has an exact inverse."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,19 +9,32 @@ from torch import Tensor, nn
 from simplextune import storage
 from simplextune.adapters.base import AdapterModule, Update, inference_state, parameters_named
 from simplextune.adapters.full import Full
-from simplextune.attaching.also_trained import AlsoTrained, moved_like
+from simplextune.attaching.also_trained import AlsoTrained
+from simplextune.attaching.compiled import forget_traced_graphs
 from simplextune.attaching.hooks import UncalledLayerCheck
 from simplextune.attaching.saved import AdapterConfig
+from simplextune.attaching.swaps import Swap, default_labels, moved_like, untie_weights
 from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid
 
 
 class InstalledAdapter:
-    """The parts and the copies of one adapter. Building them leaves the model alone.
+    """An adapter's modules, and its copies of the model's own tensors.
 
-    With `tensors` they are loaded. `more` names what is trained beyond the description's own.
+    The model is unchanged until `install` is called.
+
+    Parameters
+    ----------
+    tensors : dict, optional
+        Saved values to load, which must be exactly those that `description` implies.
+    also_train, frozen : list of str
+        More of the model's tensors to train, and to save untrained, than `description` names.
+    head : Swap, optional
+        Changes to the model's head that this adapter needs.
     """
+
+    _head = _untied = Swap()  # empty, so toggling it does nothing
 
     def __init__(
         self,
@@ -29,18 +42,35 @@ class InstalledAdapter:
         scope: ForwardContext,
         description: AdapterConfig,
         tensors: Mapping[str, Tensor] | None = None,
-        more: Sequence[str] = (),
+        also_train: Sequence[str] = (),
+        frozen: Sequence[str] = (),
+        head: Swap | None = None,
     ) -> None:
         if any(isinstance(each, Full) for each in description.adapters):
             raise InputError(
                 '"full" trains the model\'s own weights, so there is nothing to attach. '
                 "Train the model as it is, or name some of its modules in also_train."
             )
-        self.model = model
-        names = list(dict.fromkeys([*description.also_train, *more]))
-        self.description = replace(description, also_train=names)
+        self.model, self._head = model, head or Swap()
+        self.unmerged: list[tuple[Update, nn.Parameter]] = []  # with the parameters before merging
+        self._watch = UncalledLayerCheck()
+        self.description = replace(
+            description,
+            also_train=list(dict.fromkeys([*description.also_train, *also_train])),
+            frozen=list(dict.fromkeys([*description.frozen, *frozen])),
+        )
+        self._head.toggle()
+        try:
+            self._build(scope, is_new=tensors is None)
+            if tensors is not None:
+                self._load(description, tensors)
+        finally:
+            self._head.toggle()
+
+    def _build(self, scope: ForwardContext, is_new: bool) -> None:
+        model, description = self.model, self.description
         # Values that are about to be overwritten should not use up the user's random numbers.
-        generator = None if tensors is None else torch.Generator(torch.get_default_device())
+        generator = None if is_new else torch.Generator(torch.get_default_device())
         self.parts = [
             part
             for adapter in description.adapters
@@ -49,33 +79,60 @@ class InstalledAdapter:
         for part in self.parts:
             if hasattr(model.get_submodule(part.path), part.name):
                 raise InputError(f"The adapter needs the name {part.key}, which the model uses.")
-            self._move(part)  # memory runs out now, if at all, and not halfway through `install`
-        self.also_trained = AlsoTrained(model, names, description.untied)
-        self.unmerged: list[tuple[Update, nn.Parameter]] = []  # each host's former parameter
-        self._watch = UncalledLayerCheck()
-        if tensors is not None:
-            saved = self.also_trained
-            if more:
-                saved = AlsoTrained(model, description.also_train, description.untied)
-            spare = self.also_trained.spare()
-            own = self._vertices() | {name: spare[name] for name in saved.aliases}
-            storage.check_tensors(own, tensors)
-            with torch.no_grad():
-                for name, tensor in tensors.items():
-                    own[name].copy_(tensor)
+            self._move(part)  # so that memory runs out here, and not halfway through `install`
+        self.also_trained = self._copies(description)
+        self._refuse_offloaded()
+        copies = self.also_trained.spare()
+        labels = description.labels or (_label_names(model) if copies else ())
+        frozen = [x for x in description.frozen if x in copies and not copies[x].requires_grad]
+        self.description = replace(description, frozen=frozen, labels=labels)
+
+    def _copies(self, description: AdapterConfig) -> AlsoTrained:
+        return AlsoTrained(
+            self.model, description.also_train, description.untied, description.frozen
+        )
+
+    def _refuse_offloaded(self) -> None:
+        """Accelerate leaves an offloaded weight on the meta device, except while its layer runs."""
+        if not any("_hf_hook" in vars(each) for each in self.model.modules()):
+            return
+        empty = [part.path for part in self.parts if next(part.parameters()).is_meta]
+        empty += [name for name, each in self.also_trained.spare().items() if each.is_meta]
+        if empty:
+            raise InputError(
+                "The model's device_map offloads these to disk or to the CPU, so they cannot be "
+                f"adapted or trained: {listing(filter(None, empty), 3) or 'its first layer'}. "
+                "Load the model without offloading, or choose other layers."
+            )
+
+    def _load(self, saved: AdapterConfig, tensors: Mapping[str, Tensor]) -> None:
+        copies = self.also_trained.spare()
+        names = self._copies(saved).aliases
+        targets = self._vertices() | {name: copies[name] for name in names}
+        # A model may be loaded without a layer that was random, such as its pooler.
+        tensors = {x: each for x, each in tensors.items() if x in targets or x not in saved.frozen}
+        storage.check_tensors(targets, tensors)
+        with torch.no_grad():
+            for name, tensor in tensors.items():
+                targets[name].copy_(tensor)
 
     def install(self) -> None:
-        self.also_trained.swap()
+        """Put the adapter into the model."""
+        self._head.toggle()
+        self.also_trained.install()
         for part in self.parts:
             self._connect(part)
         self._report = self.model.register_forward_hook(self._watch.report)
+        forget_traced_graphs()
 
     def uninstall(self) -> None:
+        """Undo `install`, and `merge` too."""
         self._report.remove()
         self.unmerge()
         for part in reversed(self.parts):
             part.disconnect(self.model)
-        self.also_trained.swap()
+        self.also_trained.uninstall()
+        self._head.toggle()
 
     def _connect(self, part: AdapterModule) -> None:
         self._move(part).connect(self.model)
@@ -87,22 +144,36 @@ class InstalledAdapter:
 
     @property
     def updates(self) -> list[Update]:
+        """The modules that can be merged."""
         return [part for part in self.parts if isinstance(part, Update)]
 
     def merge(self) -> None:
-        if not self.unmerged:
+        """Add each update's centroid to its layer's weights: all of them, or none."""
+        if self.unmerged:
+            return
+        try:
             for part in self.updates:
                 old = part.merge(self.model, centroid(self.description.n_vertices))
                 part.disconnect(self.model)
                 self.unmerged.append((part, old))
+            self._untied = untie_weights(self.model) if self.unmerged else Swap()
+        except BaseException:  # the new weights need memory, which may run out
+            self.unmerge()
+            raise
+        self._untied.toggle()
 
     def unmerge(self) -> None:
-        # Last first, since the blocks of a fused matrix were merged one upon the other.
+        """Undo `merge`."""
+        self._untied.toggle()
+        self._untied = Swap()
+        # In reverse, since the thirds of a fused matrix were merged one on top of the other.
         for part, old in reversed(self.unmerged):
             host = self.model.get_submodule(part.path)
             setattr(host, part.parameter, moved_like(old, host.get_parameter(part.parameter)))
         for part, _ in self.unmerged:
             self._connect(part)
+        if self.unmerged:
+            forget_traced_graphs()
         self.unmerged = []
 
     def _vertices(self) -> dict[str, Tensor]:
@@ -120,11 +191,11 @@ class InstalledAdapter:
         return {name: before.get(name, each) for name, each in self.also_trained.tensors().items()}
 
     def state(self) -> dict[str, Tensor]:
-        """The very tensors that training changes, by their names in the unmerged model."""
+        """The tensors of a checkpoint, not copied, by their names in the unmerged model."""
         return self._vertices() | self._also_trained()
 
     def for_inference(self) -> tuple[AdapterConfig, dict[str, Tensor]]:
-        """What is kept once training is over."""
+        """The config and the tensors that prediction needs, which leave out prefix MLPs."""
         adapters = [adapter.for_inference() for adapter in self.description.adapters]
         tensors = inference_state(self.parts) | self._also_trained()
         return replace(self.description, adapters=adapters), tensors
@@ -142,3 +213,10 @@ class InstalledAdapter:
                 f"Saving would leave out trainable parameters: {listing(left_out, 3)}. "
                 "Name them in also_train when you attach, or freeze them."
             )
+
+
+def _label_names(model: nn.Module) -> list[str]:
+    """The names of the model's classes, or none if they are the defaults."""
+    by_index = getattr(getattr(model, "config", None), "id2label", None) or {}
+    names = [str(by_index[index]) for index in sorted(by_index)]
+    return [] if names == default_labels(len(names)) else names

@@ -16,6 +16,7 @@ from simplextune.adapters.base import Adapter
 from simplextune.adapters.lora import LoRA
 from simplextune.adapters.prefix import Prefix
 from simplextune.attaching.also_trained import is_within
+from simplextune.attaching.compiled import plain_name
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo
 from simplextune.backbones.families import find, key_shape, type_of
 from simplextune.errors import SavedModelError
@@ -24,20 +25,20 @@ from simplextune.files import StrPath
 CONFIG = "adapter_config.json"
 WEIGHTS = "adapter_model.safetensors"
 
-# What PEFT puts before a module's path, by `peft_type`.
+# PEFT's prefix to a module's path, by `peft_type`.
 ROOTS = {"LORA": "base_model.model.", "PREFIX_TUNING": "base_model."}
-# What it puts after the path for A, (r, inputs), and for B, (outputs, r).
+# Its suffixes for A, (r, inputs), and for B, (outputs, r).
 LINEAR_FACTORS = ("lora_A.weight", "lora_B.weight")
 TABLE_FACTORS = ("lora_embedding_A", "lora_embedding_B")
 PREFIX_KEY = "prompt_embeddings"
-# PEFT hands a prefix over as a cache. Other encoders ignore that, and T5 reads it otherwise.
+# PEFT passes a prefix as a key-value cache, which other encoders ignore and T5 reads differently.
 PREFIX_MODEL_TYPES = (
     *("bert", "electra", "roberta", "xlm-roberta", "camembert"),
     *("gpt2", "llama", "mistral", "qwen2", "qwen3"),
 )
 
-# Options that we read, or that the saved tensors already show, or that act only through another
-# option. Any other one must be off, so that an option of a later PEFT is refused too.
+# Options that we read, that the saved tensors imply, or that only matter with another option.
+# Any other option must be off, so that one from a later version of PEFT is refused too.
 _UNDERSTOOD = {
     *("peft_type", "peft_version", "task_type", "auto_mapping", "inference_mode"),
     *("base_model_name_or_path", "revision", "modules_to_save"),
@@ -47,8 +48,8 @@ _UNDERSTOOD = {
     *("num_virtual_tokens", "token_dim", "num_attention_heads", "num_layers"),
     *("num_transformer_submodules", "encoder_hidden_size", "prefix_projection", "init_weights"),
 }
-# The other starts (PiSSA, OLoRA, LoftQ...) change the frozen weights too.
-_PLAIN_STARTS = (True, False, "gaussian", "orthogonal", "eva")
+# The other initialisations (PiSSA, OLoRA, CorDA, Astra, LoftQ, LoRA-GA) change the base weights.
+_PLAIN_INITIALISATIONS = ("true", "gaussian", "orthogonal", "eva", "nora", "mica")
 
 
 def prefix_from_peft(embeddings: Tensor, heads: int, size: int) -> Tensor:
@@ -57,7 +58,7 @@ def prefix_from_peft(embeddings: Tensor, heads: int, size: int) -> Tensor:
 
 
 def window_conflict(model: Any) -> str | None:
-    """Why PEFT's prefix is not ours on this model, if a layer of it has a sliding window."""
+    """Why PEFT's prefix differs from ours, if a layer of this model has a sliding window."""
     window = getattr(model.config, "sliding_window", None)
     layer_types = getattr(model.config, "layer_types", None) or ["sliding_attention"]
     if window is None or "sliding_attention" not in layer_types:
@@ -69,6 +70,7 @@ def window_conflict(model: Any) -> str | None:
 
 
 def is_peft_folder(path: StrPath) -> bool:
+    """Whether PEFT saved an adapter in this folder."""
     return Path(path, CONFIG).expanduser().is_file()
 
 
@@ -85,7 +87,7 @@ def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str,
         _check_options(folder, config)
         root = ROOTS[config["peft_type"]]
         saved = {
-            _own_name(model, key.removeprefix(root)): tensor
+            _name_in_model(model, plain_name(key).removeprefix(root)): tensor
             for key, tensor in load_file(folder / WEIGHTS).items()
             # With bias="all" PEFT also writes a head's bias under the names of its inner copies.
             if not re.search(r"\.(modules_to_save|original_module)\.", key)
@@ -111,7 +113,7 @@ def _any_within(names: Iterable[str], owners: list[str]) -> bool:
 
 def _check_options(folder: Path, config: dict[str, Any]) -> None:
     refused = {name: value for name, value in config.items() if value and name not in _UNDERSTOOD}
-    if config.get("init_lora_weights") in _PLAIN_STARTS:
+    if str(config.get("init_lora_weights")).lower() in _PLAIN_INITIALISATIONS:
         refused.pop("init_lora_weights", None)
     if config["peft_type"] not in ROOTS:
         refused = {"peft_type": config["peft_type"]}
@@ -123,8 +125,8 @@ def _check_options(folder: Path, config: dict[str, Any]) -> None:
         )
 
 
-def _own_name(model: nn.Module, key: str) -> str:
-    """A key as `model` has it. An adapter of the bare model also fits one with a head."""
+def _name_in_model(model: nn.Module, key: str) -> str:
+    """A tensor's name in `model`. An adapter of the base model also fits a model with a head."""
     key = key.replace(".base_layer.", ".")
     base = getattr(model, "base_model_prefix", "")
     first = key.partition(".")[0]
@@ -135,14 +137,14 @@ def _own_name(model: nn.Module, key: str) -> str:
 def _take_lora(
     model: nn.Module, config: dict[str, Any], saved: dict[str, Tensor]
 ) -> tuple[Adapter, dict[str, Tensor]]:
-    """Take the factors out of `saved`. They show the targets, whatever pattern chose them."""
+    """Pop the factors from `saved`. Their names give the targets, whatever pattern chose them."""
     paths, tensors = [], {}
     for down, up in (LINEAR_FACTORS, TABLE_FACTORS):
         for key in [key for key in saved if key.endswith(f".{down}")]:
             paths.append(path := key.removesuffix(f".{down}"))
             tensors[f"{path}.lora.down"] = saved.pop(key)[None]
             tensors[f"{path}.lora.up"] = saved.pop(f"{path}.{up}").transpose(0, 1)[None]
-    paths += _left_out(model, config, paths)
+    paths += _missing_targets(model, config, paths)
     rank = config["r"]
     # Rank-stabilised LoRA scales by alpha / sqrt(r).
     alpha = config["lora_alpha"] * (rank**0.5 if config.get("use_rslora") else 1)
@@ -150,21 +152,21 @@ def _take_lora(
     return adapter.checked(), tensors
 
 
-def _left_out(model: nn.Module, config: dict[str, Any], paths: list[str]) -> list[str]:
-    """Layers that the config targets in other blocks than the file has, as on a deeper model."""
+def _missing_targets(model: nn.Module, config: dict[str, Any], paths: list[str]) -> list[str]:
+    """Layers that the config targets and the file lacks, as when the model has more blocks."""
     names = config.get("target_modules")
     narrowed = config.get("exclude_modules") or config.get("layers_to_transform") is not None
     if narrowed or not isinstance(names, list):
         return []
-    places = {re.sub(r"\d+", "", path) for path in paths}
+    patterns = {re.sub(r"\d+", "", path) for path in paths}
     found = find(model, "|".join(map(re.escape, names)))
-    return [path for path in found if path not in paths and re.sub(r"\d+", "", path) in places]
+    return [path for path in found if path not in paths and re.sub(r"\d+", "", path) in patterns]
 
 
 def _take_prefix(
     model: nn.Module, config: dict[str, Any], saved: dict[str, Tensor]
 ) -> tuple[Adapter, dict[str, Tensor]]:
-    """Take the prefix out of `saved`. PEFT saves the output of its MLP, where it has one."""
+    """Pop the prefix from `saved`. PEFT saves the output of its MLP, where it has one."""
     if type_of(model) not in PREFIX_MODEL_TYPES:
         raise SavedModelError(
             f"PEFT's prefix on a {type_of(model)} model is not one that simplextune implements. "
@@ -187,9 +189,9 @@ def _take_prefix(
 def _whole_tensors(
     model: nn.Module, modules_to_save: list[str], saved: dict[str, Tensor]
 ) -> tuple[dict[str, Tensor], list[str]]:
-    """The heads, biases and embeddings that came along, and those that PEFT has untied."""
+    """The heads, biases and embeddings that PEFT saved in full, and the names that it untied."""
     own = model.state_dict(keep_vars=True)
-    # PEFT trains a copy of each of these modules, so their ties to other modules are cut.
+    # PEFT trains a copy of each of these modules, which unties it from other modules.
     copied = [name for name in saved if _any_within([name], modules_to_save)]
     names: dict[int, list[str]] = {}
     for name, tensor in own.items():
@@ -199,7 +201,7 @@ def _whole_tensors(
     for name, tensor in saved.items():
         if name in copied or name not in own:
             whole[name] = tensor
-        # PEFT also saves a frozen table that LoRA acts on. If it is the model's own, it stays so.
+        # PEFT also saves a frozen table that LoRA acts on. Skip it if it is unchanged.
         elif name.endswith("bias") or not torch.equal(tensor.to(own[name]), own[name]):
             whole[next(each for each in names[id(own[name])] if each not in untied)] = tensor
     return whole, untied

@@ -1,7 +1,7 @@
-"""An attached adapter as data: what `save` writes, and what `attach` needs to put it back."""
+"""The manifest of a saved adapter: what `save` writes, and `attach` reads."""
 
-from dataclasses import dataclass, field
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,9 +11,11 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from simplextune import storage
-from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune.adapters import LoRA, adapter_from_json, adapter_to_json
 from simplextune.adapters.base import Adapter
+from simplextune.attaching.compiled import plain_name
 from simplextune.errors import SavedModelError, notify
+from simplextune.files import StrPath
 from simplextune.settings import Count
 
 TYPE = "adapter"
@@ -42,7 +44,7 @@ class BackboneInfo(BaseModel):
         )
 
     def check(self, other: "BackboneInfo") -> None:
-        """Hold the model at hand against this one: tensors of the right shapes prove little."""
+        """Raise or warn if `other` is another model, even though the tensors might fit it."""
         if self.model_type and other.model_type and self.model_type != other.model_type:
             raise SavedModelError(
                 f"This adapter was trained on a {self.model_type} model, and does not fit a "
@@ -56,7 +58,7 @@ class BackboneInfo(BaseModel):
 
 
 def _only_cached_revision(name: str) -> str | None:
-    """A loaded model does not remember its revision. It is certain where the cache has just one."""
+    """The revision, if the cache holds only one. A loaded model does not record its own."""
     try:
         config = try_to_load_from_cache(name, "config.json")
     except HFValidationError:
@@ -69,8 +71,14 @@ def _only_cached_revision(name: str) -> str | None:
 class AdapterConfig:
     """Everything about an attached adapter but its tensors.
 
-    `untied` names the parameters among `also_train` that are trained apart from the weights that
-    the model ties to them.
+    Attributes
+    ----------
+    untied : list of str
+        Parameters of `also_train` that the model ties to others, but that are trained separately.
+    frozen : list of str
+        Parameters that are saved though not trained, since the model's checkpoint lacks them.
+    labels : list of str
+        The names of the classes, if the model has any.
     """
 
     adapters: list[Adapter]
@@ -78,8 +86,28 @@ class AdapterConfig:
     also_train: list[str] = field(default_factory=list)
     untied: list[str] = field(default_factory=list)
     backbone: BackboneInfo = field(default_factory=BackboneInfo)
+    frozen: Sequence[str] = ()
+    labels: Sequence[str] = ()
+
+    def uncompiled(self) -> Self:
+        """This config with the paths of the plain model, where it has a compiled model's."""
+
+        def plain(adapter: Adapter) -> Adapter:
+            if not isinstance(adapter, LoRA) or "_orig_mod" not in str(adapter.targets):
+                return adapter
+            targets = [adapter.targets] if isinstance(adapter.targets, str) else adapter.targets
+            return adapter.checked(targets=list(map(plain_name, targets)))
+
+        return replace(
+            self,
+            adapters=list(map(plain, self.adapters)),
+            also_train=list(map(plain_name, self.also_train)),
+            untied=list(map(plain_name, self.untied)),
+        )
 
     def manifest(self) -> dict[str, Any]:
+        """The contents of the folder's JSON file."""
+        optional = {"frozen": list(self.frozen), "labels": list(self.labels)}
         return {
             "type": TYPE,
             "backbone": self.backbone.model_dump(),
@@ -87,6 +115,7 @@ class AdapterConfig:
             "n_vertices": self.n_vertices,
             "also_train": self.also_train,
             "untied": self.untied,
+            **{key: value for key, value in optional.items() if value},
         }
 
 
@@ -98,10 +127,12 @@ class _Manifest(BaseModel):
     n_vertices: Count
     also_train: list[str]
     untied: list[str]
+    frozen: list[str] = []
+    labels: list[str] = []
 
 
-def read_adapter(path: str | PathLike[str]) -> tuple[AdapterConfig, dict[str, Tensor]]:
-    """What `save` or `save_pretrained` wrote, with the tensors by their names in the model."""
+def read_adapter(path: StrPath) -> tuple[AdapterConfig, dict[str, Tensor]]:
+    """Read what `save` or `save_pretrained` wrote. Tensors have their names in the model."""
     manifest, tensors = storage.read(path)
     if (kind := manifest.pop("type", None)) != TYPE:
         raise SavedModelError(
@@ -114,4 +145,4 @@ def read_adapter(path: str | PathLike[str]) -> tuple[AdapterConfig, dict[str, Te
     except (ValueError, TypeError) as error:
         reason = " ".join(str(error).splitlines()[:3])
         raise storage.damaged(path, f"{storage.MANIFEST} cannot be read ({reason})") from None
-    return AdapterConfig(**fields), tensors
+    return AdapterConfig(**fields).uncompiled(), {plain_name(x): tensors[x] for x in tensors}

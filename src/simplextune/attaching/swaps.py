@@ -1,0 +1,92 @@
+"""Reversible changes to a model's attributes: untied weights, and a head of another size."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+
+from simplextune.adapters.base import owner_of, parameters_named
+
+Change = tuple[Any, str, Any]  # an object, the name of one of its attributes, and a new value
+
+
+class Swap:
+    """New values for some attributes. Each `toggle` exchanges them with the current ones."""
+
+    def __init__(self, changes: Iterable[Change] = ()) -> None:
+        self.changes = list(changes)
+
+    def toggle(self) -> None:
+        current = [(owner, name, getattr(owner, name)) for owner, name, _ in self.changes]
+        for (owner, name, new), (_, _, old) in zip(self.changes, current, strict=True):
+            setattr(owner, name, moved_like(new, old) if isinstance(new, Tensor) else new)
+        self.changes = current
+
+
+def moved_like(tensor: Tensor, model_tensor: Tensor) -> Tensor:
+    """Convert a tensor in place, to catch up with a `model.to(...)` made while it was set aside."""
+    tensor.data = tensor.data.to(model_tensor)
+    return tensor
+
+
+def untie_weights(model: nn.Module) -> Swap:
+    """The changes that make the config true again if weights that it ties have come apart.
+
+    A config ties all of a model's shared weights or none, so those still tied get copies.
+    """
+    changes: list[Change] = []
+    seen: set[nn.Module] = set()
+    for outer in model.modules():
+        if outer in seen or not (ties := vars(outer).get("all_tied_weights_keys")):
+            continue
+        seen.update(outer.modules())
+        tensors = outer.state_dict(keep_vars=True)
+        if all(tensors.get(name) is tensors.get(source) for name, source in ties.items()):
+            continue
+        for each in outer.modules():
+            if "all_tied_weights_keys" in vars(each):
+                changes.append((each, "all_tied_weights_keys", {}))
+                if getattr(each.config, "tie_word_embeddings", False):
+                    changes.append((each.config, "tie_word_embeddings", False))
+        first_names, tied = dict(outer.named_parameters()), {*ties, *ties.values()}
+        for name, parameter in parameters_named(outer).items():
+            if name in tied and name not in first_names:
+                changes.append((*owner_of(outer, name), _frozen(parameter.detach().clone())))
+    return Swap(changes)
+
+
+def resize_head(model: nn.Module, saved: Mapping[str, Tensor], labels: Sequence[str]) -> Swap:
+    """The changes that give a model's last layer the classes of a saved head."""
+    config = getattr(model, "config", None)
+    classes = getattr(config, "num_labels", None)
+    linear = {path: each for path, each in model.named_modules() if isinstance(each, nn.Linear)}
+    vocabulary = getattr(model, "get_output_embeddings", lambda: None)()
+    heads = [path for path, layer in linear.items() if layer.out_features == classes]
+    for path in heads[-1:] or list(linear)[-1:]:
+        layer, weight = linear[path], saved.get(f"{path}.weight".lstrip("."))
+        if weight is None or weight.ndim != 2 or layer is vocabulary:
+            continue
+        size, changes = len(weight), list[Change]()
+        if resized := size != layer.out_features:
+            changes.append((layer, "out_features", size))
+            for name, old in layer.named_parameters(recurse=False):
+                changes.append((layer, name, _frozen(old.new_zeros(size, *old.shape[1:]))))
+        if heads and (resized or len(labels) == size):
+            names = labels if len(labels) == size else default_labels(size)
+            changes.append((config, "id2label", dict(enumerate(names))))
+            changes.append((config, "label2id", {name: i for i, name in enumerate(names)}))
+        if heads and resized:
+            changes += [(x, "num_labels", size) for x in model.modules() if "num_labels" in vars(x)]
+            if hasattr(config, "problem_type"):  # inferred again from the next labels
+                changes.append((config, "problem_type", None))
+        return Swap(changes)
+    return Swap()
+
+
+def default_labels(classes: int) -> list[str]:
+    """The names that transformers gives to classes that have none."""
+    return [f"LABEL_{index}" for index in range(classes)]
+
+
+def _frozen(tensor: Tensor) -> nn.Parameter:
+    return nn.Parameter(tensor, requires_grad=False)
