@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from simplextune import attach
+from simplextune import attach, storage
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 ONNX_EXAMPLE, PEFT_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
@@ -109,3 +109,10 @@ def token_batch(family):
     ids = torch.from_numpy(np.random.default_rng(0).integers(5, len(tiny.WORDS), (2, 7)))
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
     return inputs | ({"decoder_input_ids": ids[:, :3]} if family == "t5" else {})
+
+
+def drop_random_layers(folder):
+    """Make a saved adapter one of version 0.1, which left out the layers that it did not train."""
+    manifest, tensors = storage.read(folder)
+    frozen = manifest.pop("frozen")
+    storage.write(folder, manifest, {x: tensors[x] for x in tensors if x not in frozen})

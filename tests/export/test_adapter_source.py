@@ -5,7 +5,7 @@ import json
 import pytest
 import tiny
 import transformers
-from export.served import CLASSIFIER, attached, close, token_batch
+from export.served import CLASSIFIER, attached, close, drop_random_layers, token_batch
 
 from simplextune import LoRA, Prefix, SimplextuneError, attach
 from simplextune.export import export
@@ -47,6 +47,7 @@ def test_a_resized_masked_model_keeps_its_output_bias(family, mean, tmp_path):
     [
         ("bert", MASKED, ["word_embeddings", "predictions.bias"]),
         ("llama", CAUSAL, ["embed_tokens", "lm_head"]),
+        ("llama", CAUSAL, []),
         ("t5", transformers.AutoModelForSeq2SeqLM, ["shared"]),
     ],
 )
@@ -62,14 +63,24 @@ def test_new_tokens_that_were_saved_come_along(family, auto, also_train, tmp_pat
 )
 def test_new_rows_that_were_not_saved_are_refused(saved, lost, to, folder_of, tmp_path):
     attached(folder_of("llama"), tmp_path / "saved", LoRA(2), CAUSAL, [saved], new_tokens=2)
+    drop_random_layers(tmp_path / "saved")
     with pytest.raises(SimplextuneError, match=f"rows of .*{lost}.weight are neither.*also_train"):
         export(tmp_path / "saved", to, tmp_path / "out")
+
+
+def test_a_random_layer_that_was_not_trained_is_exported(folder_of, tmp_path):
+    model = attached(folder_of("distilbert"), tmp_path / "saved", LoRA(2), CLASSIFIER, "classifier")
+    assert_exports_match(model, "distilbert", tmp_path)
+    export(tmp_path / "saved", "peft", tmp_path / "peft")
+    copy = attach(CLASSIFIER.from_pretrained(folder_of("distilbert")), tmp_path / "peft").model
+    close(*(each(**token_batch("distilbert")).logits for each in (copy, model)), 1e-4)
 
 
 def test_half_of_a_head_of_another_size_is_refused(tmp_path):
     backbone = tiny.save("bert", tmp_path / "backbone", auto=CLASSIFIER)
     options = {"num_labels": 3, "ignore_mismatched_sizes": True}
     attached(backbone, tmp_path / "saved", LoRA(2), CLASSIFIER, ["classifier.bias"], **options)
+    drop_random_layers(tmp_path / "saved")
     with pytest.raises(SimplextuneError, match=r"classifier\.weight is neither"):
         export(tmp_path / "saved", "merged", tmp_path / "out")
 
@@ -87,6 +98,7 @@ def test_the_summary_says_where_table_and_tokenizer_disagree(folder_of, tmp_path
     assert transformers.AutoTokenizer.from_pretrained(out)("lime")["input_ids"] == [TOKENS + 1]
 
     attached(folder_of("gpt2"), saved := tmp_path / "frozen", LoRA(2), CAUSAL, new_tokens=2)
+    drop_random_layers(saved)
     tokenizer.save_pretrained(saved)
     assert "only if also_train names the table" in export(saved, "peft", out)[-1]
 

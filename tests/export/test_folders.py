@@ -8,7 +8,15 @@ import pytest
 import tiny
 import torch
 import transformers
-from export.served import CLASSIFIER, TEXTS, attached, close, side_of, token_batch
+from export.served import (
+    CLASSIFIER,
+    TEXTS,
+    attached,
+    close,
+    drop_random_layers,
+    side_of,
+    token_batch,
+)
 from safetensors.torch import load_file
 
 from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, attach, load
@@ -152,6 +160,7 @@ def test_an_adapter_whose_model_cannot_be_built_again_is_refused(folder_of, tmp_
     attach(torch.nn.Sequential(torch.nn.Linear(2, 2)), LoRA(targets="all")).save(tmp_path / "own")
     attach(tiny.model("bert"), "lora").save(tmp_path / "unsaved")
     attached(folder_of("bert"), tmp_path / "headless", LoRA(2), CLASSIFIER)
+    drop_random_layers(tmp_path / "headless")
     for name, reason in [
         ("own", "saved from a Sequential"),
         ("unsaved", "no checkpoint"),
