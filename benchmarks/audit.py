@@ -68,6 +68,10 @@ def simulate(file: Scored, size: int, repeats: int) -> dict[str, Any]:
         made = [offer for offer in offers if offer]
         broken = sum(right[confidence >= x["min_confidence"]].mean() < target for x in made)
         result[f"broken_{target}"] = broken / repeats
+        running = np.cumsum(right[np.argsort(-confidence)]) / np.arange(1, len(right) + 1)
+        result[f"possible_{target}"] = np.flatnonzero(np.r_[True, running >= target])[-1] / len(
+            right
+        )
         result[f"accepted_{target}"] = sum(offer["share"] for offer in made) / repeats
     return result
 
@@ -147,6 +151,7 @@ def _print(results: dict[tuple[str, str, int], dict[str, Any]], sizes: list[int]
             for what, key, spec in (
                 ("Broken", "broken", ".1%"),
                 ("Rows accepted", "accepted", ".0%"),
+                ("Most possible", "possible", ".0%"),
             )
         },
     )

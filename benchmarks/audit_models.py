@@ -52,9 +52,9 @@ def scored(folder: Path, cache: Path, good: bool) -> Scored:
         return Scored(head.predict(file), None, [RATINGS.index(label) + 1.0 for label in truth])
     head = LogisticRegression(C=30, max_iter=1000)
     if folder.name == "go_emotions":
-        coder = MultiLabelBinarizer()
+        coder = MultiLabelBinarizer().fit(label.split("|") for label in labels)
         head = OneVsRestClassifier(head).fit(
-            pool[used], coder.fit_transform(known[used].str.split("|"))
+            pool[used], coder.transform(known[used].str.split("|"))
         )
         return Scored(head.predict_proba(file), list(coder.classes_), [x.split("|") for x in truth])
     head.fit(pool[used], known[used])

@@ -1,7 +1,7 @@
 """`summarize`: check its arguments, and give the figures as a plain dict."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -141,7 +141,7 @@ def _as_audit(audit: Any, rows: int) -> tuple[list[int], list[Any]]:
         raise InputError("audit must map each audited row's position to its label: {17: 'bug'}.")
     indices, answers = [], []
     for index, answer in audit.items():
-        if isinstance(index, bool) or not isinstance(index, Integral) or not 0 <= int(index) < rows:
+        if type(_plain(index)) is not int or not 0 <= index < rows:
             raise InputError(f"audit names the row {index!r}. The rows are 0 to {rows - 1}.")
         if not isinstance(answer, _LABEL_SETS) and _is_missing(answer):
             raise InputError(
