@@ -116,6 +116,7 @@ def report():
     summary.append(["Bugs", '=COUNTIF(Labels,"bug")'])
     summary.add_chart(chart := BarChart(), "D2")
     chart.add_data(Reference(sheet, 4, 4, 4, 6))
+    book.calculation.fullCalcOnLoad = False
     book.save("in.xlsx")
     results = [(4, 9), (5, 11), (6, 6)]
     patch([(SHEET, rf"(?<=\(B{row}\)</f>)<v ?(/>|></v>)", f"<v>{n}</v>") for row, n in results])
@@ -161,7 +162,8 @@ def test_new_column_matches_its_neighbour_and_joins_the_filter(report):
 
 
 def test_formulas_still_show_their_results_to_other_readers(report):
-    fill()
+    with pytest.warns(SimplextuneWarning, match="keep their old results until"):
+        assert fill().parent.calculation.fullCalcOnLoad
     frame = pd.read_excel("out.xlsx", header=2, engine="openpyxl")
     assert frame["length"].tolist() == read_table("out.xlsx").column("length") == [9, 11, 6]
     assert frame["label"].tolist() == ["billing", "bug", "bug"]
@@ -169,7 +171,7 @@ def test_formulas_still_show_their_results_to_other_readers(report):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
-def test_libreoffice_opens_the_copy_and_counts_the_filled_labels(report, tmp_path):
+def test_libreoffice_opens_the_copy_with_its_values_tints_and_dropdowns(report, tmp_path):
     fill(choices={"prediction": ["a, b", "c"]})
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "again"]
@@ -368,6 +370,17 @@ def test_signature_that_would_not_match_is_removed_with_a_notice(book):
         check_fits(read_table("in.xlsx"), "out.xlsx")
     fill()
     assert "_xmlsignatures/origin.sigs" not in parts("out.xlsx")
+
+
+def test_damage_that_reading_did_not_meet_gets_a_message(book):
+    book.active.add_chart(BarChart(), "F2")
+    book.save("in.xlsx")
+    patch([("xl/drawings/drawing1.xml", "</wsDr>", "")])
+    with pytest.raises(OutputError, match=r"Cannot copy in\.xlsx, because a part of it is damaged"):
+        fill()
+    Path("in.xlsx").write_bytes(Path("in.xlsx").read_bytes().replace(b"<barChart>", b"<barChXrt>"))
+    with pytest.raises(OutputError, match=r"chart1\.xml cannot be unpacked"):
+        check_fits(read_table("in.xlsx"), "out.xlsx")
 
 
 def test_workbook_from_stdin_is_copied_too(report, monkeypatch):

@@ -136,6 +136,7 @@ def test_form_wraps_text_freezes_the_header_and_keeps_typed_labels_as_text(read)
     sheet = load_workbook("out.xlsx").active
     assert (sheet.freeze_panes, sheet.column_dimensions["A"].width) == ("A2", 60)
     assert sheet["A2"].alignment.wrap_text and sheet["B2"].number_format == "@"
+    assert [sheet.row_dimensions[row].height for row in (1, 2)] == [15, 75]  # One line, and five.
     assert [cell.fill.fill_type for cell in sheet[1]] == [None, "solid", "solid"]
     [rule] = sheet.data_validations.dataValidation
     assert not rule.showErrorMessage

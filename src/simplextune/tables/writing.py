@@ -11,9 +11,10 @@ from simplextune.errors import OutputError, notify
 from simplextune.files import StrPath, atomic_file, check_writable, expand
 from simplextune.tables import writers
 from simplextune.tables.table import FileInfo, Table
-from simplextune.tables.xlsx_output.copied import CopiedWorkbook, open_copy
+from simplextune.tables.xlsx_output.copied import CopiedWorkbook
 from simplextune.tables.xlsx_output.new import NewWorkbook
 from simplextune.tables.xlsx_output.options import Choices, SheetOptions, Tints
+from simplextune.tables.xlsx_output.source import damage_explained, open_copy
 from simplextune.tables.xlsx_output.values import check_lengths, check_row_count
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -59,7 +60,9 @@ def check_fits(table: Table, path: StrPath | None) -> None:
     if suffix not in _WORKBOOKS:
         return
     if _can_copy(origin):
-        for notice in open_copy(origin, suffix)[1]:
+        with damage_explained(origin):
+            _, notices = open_copy(origin, suffix)
+        for notice in notices:
             notify(notice)
         return
     check_row_count(origin.rows)
@@ -175,7 +178,8 @@ def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Wri
         def write(table: Table, tints: Tints | None = None) -> None:
             nonlocal book
             if book is None and options.copy and _can_copy(table.origin):
-                book = CopiedWorkbook(table, options, spool, suffix)
+                with damage_explained(table.origin):
+                    book = CopiedWorkbook(table, options, spool, suffix)
             book = book or NewWorkbook(table, options, spool)
             book.add(table, tints or {})
 

@@ -12,37 +12,16 @@ from openpyxl.formula.translate import Translator
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
-from simplextune.errors import OutputError, listing, notify
+from simplextune.errors import listing, notify
 from simplextune.tables.cells import Cell, count, is_blank
-from simplextune.tables.table import FileInfo, Table
+from simplextune.tables.table import Table
 from simplextune.tables.xlsx_output.markup import is_true, serialize
 from simplextune.tables.xlsx_output.options import SheetOptions, Tints
-from simplextune.tables.xlsx_output.package import Package
 from simplextune.tables.xlsx_output.placement import Area, Placement
 from simplextune.tables.xlsx_output.sheet import Sheet, width_for
+from simplextune.tables.xlsx_output.source import damage_explained, open_copy
 from simplextune.tables.xlsx_output.styles import GENERAL, TEXT, Tint
 from simplextune.tables.xlsx_output.values import CellMaker, check_lengths
-
-
-def open_copy(origin: FileInfo, suffix: str) -> tuple[Package, list[str]]:
-    """The input, less what a copy with this extension cannot keep, and a notice for each loss."""
-    package, notices = Package(origin.workbook), []
-    if suffix != ".xlsm":
-        if any(package.related(package.workbook, f"xl{k}Macrosheet") for k in ("", "Intl")):
-            raise OutputError(f"{origin.name} has macro sheets. Write to an .xlsm file.")
-        if package.related(package.workbook, "vbaProject"):
-            package.remove(package.workbook, "vbaProject")
-            notices.append(
-                f"The macros of {origin.name} are left out, because an .xlsx file cannot hold "
-                "them. Write to an .xlsm file to keep them."
-            )
-    if package.related("", "digital-signature/origin"):
-        package.remove("", "digital-signature/origin")
-        notices.append(
-            f"The digital signature of {origin.name} is left out, because it would not match "
-            "the copy. Sign the output again."
-        )
-    return package, notices
 
 
 class CopiedWorkbook:
@@ -57,13 +36,14 @@ class CopiedWorkbook:
         self._maker = CellMaker(self._package)
         self._placement = Placement(self._sheet, first)
         self._added = self._placement.columns
+        self._last_read = max(first.column_numbers.values())
         self._numbers = {**first.column_numbers, **self._added}
         self._as_text = {self._numbers[name] for name in options.as_text if name in self._numbers}
         self._originals = dict(first.origin.records())
         # By row and then column, the values to write and the tints to set.
         self._values: dict[int, dict[int, Cell]] = {}
         self._tints: dict[int, dict[int, Tint | None]] = {}
-        self._column_styles: dict[int, int] = {}
+        self._column_styles = self._sheet.column_styles()
         self._shared_formulas: dict[str | None, Translator] = {}
         self._replaced_formulas: list[str] = []
 
@@ -83,14 +63,17 @@ class CopiedWorkbook:
             self._tints[line] = {self._numbers[name]: each[index] for name, each in tints.items()}
 
     def save(self, path: Path, with_macros: bool) -> None:
+        with damage_explained(self._first.origin):
+            self._edit_sheet()
+        self._package.save(path, with_macros)
+
+    def _edit_sheet(self) -> None:
         sheet, lines = self._sheet, sorted(self._values)
         changed = {column for values in self._values.values() for column in values}
         changed -= set(self._added.values())
         self._unmerge(lines, changed)
         for area in self._placement.arrays:  # Excel cannot change a part of an array formula.
             self._rewrite_if_changed(area, lines, changed)
-        for column in (*changed, *self._added.values(), *self._tints[lines[0]]) if lines else ():
-            self._column_styles[column] = self._column_style(column)
         self._lay_out_added_columns(lines)
 
         # Rows are read again from the input. What surrounds them has been edited above.
@@ -110,10 +93,13 @@ class CopiedWorkbook:
                 f"Wrote values over {count(len(self._replaced_formulas), 'formula')} in the "
                 f"output: {listing(self._replaced_formulas)}."
             )
-        if changed:  # Other formulas may depend on the changed cells.
+        if changed and self._package.has_formulas():
             self._package.workbook_element("calcPr").set("fullCalcOnLoad", "1")
+            notify(
+                "Formulas that use the changed cells keep their old results until they are "
+                "recalculated. Excel does that on opening. In LibreOffice, press Ctrl+Shift+F9."
+            )
         sheet.set_rows(self._spool)
-        self._package.save(path, with_macros)
 
     def _rows(self, lines: list[int]) -> Iterator[tuple[int, Element, dict[int, Element]]]:
         """The sheet's rows in order, with an empty one for each of `lines` that it leaves out."""
@@ -132,7 +118,7 @@ class CopiedWorkbook:
 
     def _write_row(self, number: int, row: Element, cells: dict[int, Element]) -> None:
         styles, values, tints = self._maker.styles, self._values[number], self._tints[number]
-        last = cells.get(max(self._first.column_numbers.values()))
+        last = cells.get(self._last_read)
         for column in values.keys() | tints.keys():
             if (cell := cells.get(column)) is not None:
                 style = int(cell.get("s", 0))
@@ -141,7 +127,7 @@ class CopiedWorkbook:
             else:
                 style = self._column_styles.get(column, 0)
             before = style
-            if self._first_added <= column:
+            if column > self._last_read:
                 style = styles.formatted(style, GENERAL)
                 if last is not None:
                     style = styles.bordered_like(style, int(last.get("s", 0)))
@@ -158,10 +144,6 @@ class CopiedWorkbook:
             elif style != before:
                 cell = cells.setdefault(column, self._maker.cell(number, column, None))
                 cell.set("s", str(style))
-
-    @property
-    def _first_added(self) -> float:
-        return next(iter(self._added.values()), float("inf"))
 
     def _forget_formula(self, reference: str, formula: Element) -> None:
         self._replaced_formulas.append(reference)
@@ -202,12 +184,6 @@ class CopiedWorkbook:
             for line in rows if column in area.columns() else ():
                 self._values[line].setdefault(column, self._originals[line][position])
         return True
-
-    def _column_style(self, number: int) -> int:
-        for each in self._sheet.root.iterfind("cols/col"):
-            if int(each.attrib["min"]) <= number <= int(each.attrib["max"]):
-                return int(each.get("style", 0))
-        return 0
 
     def _lay_out_added_columns(self, lines: list[int]) -> None:
         sheet = self._sheet

@@ -14,7 +14,7 @@ from simplextune.tables.xlsx_output.inference import converter
 from simplextune.tables.xlsx_output.markup import serialize
 from simplextune.tables.xlsx_output.options import SheetOptions, Tints
 from simplextune.tables.xlsx_output.package import Package
-from simplextune.tables.xlsx_output.sheet import Sheet, width_for
+from simplextune.tables.xlsx_output.sheet import Sheet, height_for, width_for
 from simplextune.tables.xlsx_output.styles import TEXT, Tint
 from simplextune.tables.xlsx_output.values import CellMaker, check_lengths, check_row_count, escape
 
@@ -34,29 +34,18 @@ class NewWorkbook:
         self._sheet, self._maker = Sheet(package, part, package.edit(part)), CellMaker(package)
         self._convert = _converter(first, options)
         self._rows = 0
+        top = zip(first.columns, first.header, *first.rows[:100], strict=True)
+        self._widths = [width_for([*cells, *options.choices.get(name, ())]) for name, *cells in top]
+        self._lay_out()
 
         styles = self._maker.styles
         self._plain = styles.wrapped(0) if options.is_form else 0
         text, bold = styles.formatted(self._plain, TEXT), styles.bold(self._plain)
         self._styles = [text if name in options.as_text else self._plain for name in first.columns]
-        columns = self._sheet.element("cols")
-        header_styles = []
-        for index, name in enumerate(first.columns):
-            top = [first.header[index], *(row[index] for row in first.rows[:100])]
-            width = str(width_for([*top, *options.choices.get(name, ())]))
-            number = str(index + 1)
-            SubElement(columns, "col", min=number, max=number, width=width, customWidth="1")
-            is_asked = options.is_form and name in options.choices
-            header_styles.append(styles.tinted(bold, Tint.DOUBTFUL) if is_asked else bold)
-        if not first.columns:
-            self._sheet.root.remove(columns)
-        view = SubElement(self._sheet.element("sheetViews"), "sheetView", workbookViewId="0")
-        SubElement(
-            view, "pane", ySplit="1", topLeftCell="A2", activePane="bottomLeft", state="frozen"
-        )
-        SubElement(view, "selection", pane="bottomLeft", activeCell="A2", sqref="A2")
+        asked = options.choices if options.is_form else ()
+        header = [styles.tinted(bold, Tint.DOUBTFUL) if c in asked else bold for c in first.columns]
         check_lengths(first.origin, [(min(first.origin.header_rows, default=1), first.header)])
-        self._append(first.header, header_styles)
+        self._append(first.header, header)
 
     def add(self, table: Table, tints: Tints) -> None:
         check_row_count(self._rows - 1 + len(table))
@@ -83,9 +72,21 @@ class NewWorkbook:
         self._sheet.set_rows(self._spool)
         self._sheet.package.save(path, with_macros)
 
+    def _lay_out(self) -> None:
+        """Set the columns' widths, and freeze the header."""
+        for number, width in enumerate(self._widths, start=1):
+            own = {"min": str(number), "max": str(number), "width": str(width)}
+            SubElement(self._sheet.element("cols"), "col", own, customWidth="1")
+        view = SubElement(self._sheet.element("sheetViews"), "sheetView", workbookViewId="0")
+        pane = {"ySplit": "1", "topLeftCell": "A2", "activePane": "bottomLeft", "state": "frozen"}
+        SubElement(view, "pane", pane)
+        SubElement(view, "selection", pane="bottomLeft", activeCell="A2", sqref="A2")
+
     def _append(self, values: list[Cell], styles: list[int]) -> None:
         self._rows += 1
         row = Element("row", r=str(self._rows))
+        if self._options.is_form:  # Not every spreadsheet fits a row to its wrapped text.
+            row.set("ht", str(height_for(values, self._widths)))
         for column, (value, style) in enumerate(zip(values, styles, strict=True), start=1):
             if style or not (value is None or (isinstance(value, str) and not value)):
                 row.append(self._maker.cell(self._rows, column, value, style))

@@ -2,6 +2,7 @@
 
 import io
 import posixpath
+import re
 import shutil
 from collections.abc import Iterable
 from itertools import count
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, SubElement
-from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
 
 from simplextune.tables.xlsx_output.markup import DECLARATION, child, parse_in_steps, serialize
 
@@ -19,6 +20,7 @@ _RELATIONSHIPS = "http://schemas.openxmlformats.org/officeDocument/2006/relation
 _MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 _TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.{}+xml"
 _TYPE_WITH_MACROS = "application/vnd.ms-excel.sheet.macroEnabled.main+xml"
+_FORMULA_END = re.compile(rb"</(\w+:)?f>")
 _WORKBOOK_ORDER = (
     *("fileVersion", "fileSharing", "workbookPr", "workbookProtection", "bookViews", "sheets"),
     *("functionGroups", "externalReferences", "definedNames", "calcPr"),
@@ -47,13 +49,28 @@ class Package:
             content = buffer.getvalue()
         self._archive = ZipFile(io.BytesIO(content))
         # The names of parts are not case-sensitive. The dictionary keeps the archive's order.
-        self._names = {name.lower(): name for name in self._archive.namelist()}
+        names = (name for name in self._archive.namelist() if not name.endswith("/"))
+        self._names = {name.lower(): name for name in names}
         self._edited: dict[str, Element] = {}
         self._replaced: dict[str, Iterable[IO[bytes]]] = {}
         [self.workbook] = self.related("", "officeDocument").values()
 
     def open(self, part: str) -> IO[bytes]:
         return self._archive.open(part)
+
+    def verify(self) -> None:
+        if part := self._archive.testzip():
+            raise BadZipFile(f"{part} cannot be unpacked")
+
+    def has_formulas(self) -> bool:
+        for part in self.related(self.workbook, "worksheet").values():
+            with self.open(part) as stream:
+                end = b""  # Of the previous block, in case it ends within a tag.
+                while block := stream.read(1 << 16):
+                    if _FORMULA_END.search(end + block):
+                        return True
+                    end = block[-32:]
+        return False
 
     def read(self, part: str) -> Element:
         """A part's XML, only to look at."""

@@ -12,10 +12,9 @@ from simplextune.errors import OutputError, notify
 from simplextune.tables.limits import SHEET_ROWS
 from simplextune.tables.table import Table
 from simplextune.tables.xlsx_output.markup import append_counted, is_true
-from simplextune.tables.xlsx_output.sheet import Sheet
+from simplextune.tables.xlsx_output.sheet import COLUMNS, Sheet
 from simplextune.tables.xlsx_output.values import escape
 
-SHEET_COLUMNS = 16_384
 # Drawings are measured in EMU, 9,525 to a pixel. A character is 7 pixels wide, and a row 20 high.
 _CHARACTER_EMU, _ROW_EMU = 7 * 9_525, 20 * 9_525
 _DEFAULT_WIDTH = 9.14
@@ -33,7 +32,7 @@ class Area(NamedTuple):
     @classmethod
     def of(cls, element: Element) -> Self:
         left, top, right, bottom = range_boundaries(element.attrib["ref"])
-        return cls(left or 1, top or 1, right or SHEET_COLUMNS, bottom or SHEET_ROWS)
+        return cls(left or 1, top or 1, right or COLUMNS, bottom or SHEET_ROWS)
 
     def __str__(self) -> str:
         left, right = get_column_letter(self.left), get_column_letter(self.right)
@@ -160,7 +159,7 @@ class Placement:
         for area in sorted(taken):
             if area.bottom >= self._header[0] and area.left < first + width:
                 first = max(first, area.right + 1)
-        if first + width - 1 > SHEET_COLUMNS:
+        if first + width - 1 > COLUMNS:
             raise OutputError(
                 f"The sheet of {self._table.name} is in use up to column "
                 f"{get_column_letter(first - 1)}, which leaves no room for new columns. "
@@ -171,9 +170,9 @@ class Placement:
     def _drawings(self) -> Iterator[Area]:
         """The cells under each chart, image and shape."""
         package = self._sheet.package
-        widths = [_DEFAULT_WIDTH] * SHEET_COLUMNS
+        widths = [_DEFAULT_WIDTH] * COLUMNS
         for each in self._sheet.root.iterfind("cols/col"):
-            low, high = int(each.attrib["min"]), min(int(each.attrib["max"]), SHEET_COLUMNS)
+            low, high = int(each.attrib["min"]), min(int(each.attrib["max"]), COLUMNS)
             width = 0 if is_true(each, "hidden") else float(each.get("width", _DEFAULT_WIDTH))
             widths[low - 1 : high] = [width] * (high - low + 1)
         for part in package.related(self._sheet.part, "drawing").values():
@@ -191,9 +190,7 @@ def _covered(anchor: Element, widths: Sequence[float]) -> Area:
         return int(text) if text and text.strip().isdecimal() else 0
 
     def column_at(column: int, offset: float) -> int:
-        while (
-            column < SHEET_COLUMNS and (offset := offset - widths[column - 1] * _CHARACTER_EMU) > 0
-        ):
+        while column < COLUMNS and (offset := offset - widths[column - 1] * _CHARACTER_EMU) > 0:
             column += 1
         return column
 

@@ -1,14 +1,15 @@
 """One sheet's XML. Its rows are read and written one at a time, and the rest is held in memory."""
 
 import io
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from copy import copy
 from itertools import count
 from typing import IO
 from xml.etree.ElementTree import Element, SubElement
 
 from openpyxl.utils import column_index_from_string, get_column_letter
+from rich.cells import cell_len
 
 from simplextune.tables.cells import Cell, spell
 from simplextune.tables.xlsx_output.markup import (
@@ -21,6 +22,7 @@ from simplextune.tables.xlsx_output.markup import (
 from simplextune.tables.xlsx_output.package import Package
 from simplextune.tables.xlsx_output.values import CellMaker, utf16_length
 
+COLUMNS = 16_384
 _ORDER = (  # The schema's, as far as the last element that is ever added.
     *("sheetPr", "dimension", "sheetViews", "sheetFormatPr", "cols", "sheetData", "sheetCalcPr"),
     *("sheetProtection", "protectedRanges", "scenarios", "autoFilter", "sortState"),
@@ -28,14 +30,24 @@ _ORDER = (  # The schema's, as far as the last element that is ever added.
     "dataValidations",
 )
 _NARROWEST, _WIDEST = 12, 60
+_LINE_POINTS, _TALLEST = 15, 409  # The second is Excel's limit.
 _LIST_CHARACTERS = 255  # Excel's limit on a list of choices that is written in the rule itself.
 _PLAIN_CHOICE = re.compile(r"[^\W\d_]([^\W_]|[ .&/()-]|_(?!x))*(?<! )")
 
 
 def width_for(values: Iterable[Cell]) -> int:
     """A column's width in characters. A date in too narrow a column shows as ####."""
-    longest = max(len(spell(value)) for value in values)
+    longest = max(cell_len(spell(value)[:_WIDEST]) for value in values)
     return min(max(longest + 3, _NARROWEST), _WIDEST)
+
+
+def height_for(values: Iterable[Cell], widths: Iterable[int]) -> int:
+    """A row's height in points, with room for the words that do not fit at the end of a line."""
+    lines = (
+        sum(math.ceil(1.1 * cell_len(line) / width) or 1 for line in spell(value).splitlines())
+        for value, width in zip(values, widths, strict=True)
+    )
+    return min(_LINE_POINTS * max([1, *lines]), _TALLEST)
 
 
 class Sheet:
@@ -67,7 +79,8 @@ class Sheet:
 
     def _row_elements(self) -> Iterator[Element]:
         with self.package.open(self.part) as stream:
-            for self.root in parse_in_steps(stream):
+            for root in parse_in_steps(stream):
+                self.root = root
                 if (rows := self.root.find("sheetData")) is not None:
                     yield from rows[:-1]  # The last may be incomplete.
                     del rows[:-1]
@@ -82,6 +95,14 @@ class Sheet:
         before, after = DECLARATION + head + b"<sheetData>", b"</sheetData>" + tail
         self.package.replace(self.part, [io.BytesIO(before), rows, io.BytesIO(after)])
 
+    def column_styles(self) -> dict[int, int]:
+        """By column, the style of the cells that the sheet does not list."""
+        return {
+            number: int(each.attrib["style"])
+            for each in self.root.iterfind("cols/col[@style]")
+            for number in range(int(each.attrib["min"]), min(int(each.attrib["max"]), COLUMNS) + 1)
+        }
+
     def column(self, number: int) -> Element:
         """The settings of one column, split off from any range of columns that shares them."""
         columns = self.element("cols")
@@ -93,7 +114,7 @@ class Sheet:
                 own = Element("col", shared.attrib)
                 for low, high in ((first, number - 1), (number + 1, last)):
                     if low <= high:
-                        SubElement(columns, "col", copy(shared.attrib), min=str(low), max=str(high))
+                        SubElement(columns, "col", shared.attrib, min=str(low), max=str(high))
         own.attrib.update(min=str(number), max=str(number))
         columns[:] = sorted([*columns, own], key=lambda each: int(each.attrib["min"]))
         return own
