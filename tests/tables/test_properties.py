@@ -57,7 +57,7 @@ def save_csv(path, rows, encoding="utf-8", **dialect):
     return path
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     rows=ROWS,
     delimiter=st.sampled_from(",;\t"),

@@ -1,218 +1,215 @@
-"""CSV and TSV: which separator and quote marks a file uses, and its rows."""
+"""Reading CSV and TSV files."""
 
 import csv
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 
 from simplextune.errors import InputError, notify
 from simplextune.tables.cells import unguard
-from simplextune.tables.grid import HEADER_SEARCH_ROWS, find_header, grid_rows, known_names
-from simplextune.tables.limits import MAX_CELL_CHARACTERS
-from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
+from simplextune.tables.dialect import Dialect, detect_dialect, standard_dialects
+from simplextune.tables.grid import grid_rows, no_header
+from simplextune.tables.header import HEADER_SEARCH_ROWS, find_header, usual_names
+from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from simplextune.tables.names import name_key
+from simplextune.tables.table import FileInfo, ReadOptions, Record, RowStream
 from simplextune.tables.textfile import TextFile
 
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
-_DELIMITERS = ",;\t|"
-_SEP_LINE = re.compile(r'"?sep=([,;\t|])"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
-_FENCE = re.compile(r"```(csv|tsv|text)?\s*")
-
-_JOINED = "a quote mark joins several lines into one row. If they are separate rows, remove it"
-_HUGE = (
-    f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters, which is the limit. "
-    "Shorten it, or remove a quote mark that is left open there"
-)
-_SHORT = "fewer cells than the header, so the last ones are taken as empty"
-_STRAY = "quote marks that do not pair up are kept as part of the text"
+_DETECTED_CHARACTERS = 20_000
+_SEP_LINE = re.compile(r'"?sep=[,;\t|]"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
+_ANY_SEPARATOR = re.compile(r"[,;\t|]")
+_PUNCTUATION = re.compile(r"[,;|](?= )")
+_SINGLE_QUOTED = re.compile(r"'.*'", re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    quote: str = '"'
-    escape: str | None = None
-    spaced: bool = False  # A space follows each delimiter, as in "id, text".
+class _BadRow(InputError):
+    """A row that cannot be read in some dialect."""
 
-    def read(self, lines: Iterable[str]) -> Iterator[list[str]]:
-        return csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quotechar=self.quote,
-            escapechar=self.escape,
-            skipinitialspace=self.spaced,
-            strict=True,
-        )
-
-    def split_loosely(self, line: str, width: int) -> list[str]:
-        """The cells of one line whose quote marks break the rules, or are of another kind."""
-        line, edge = line.rstrip("\r\n"), re.escape(self.delimiter)
-        cells = line.split(self.delimiter)
-        if len(cells) == width:
-            return cells
-        closing = edge if self.spaced else f"{edge}(?! )"  # With a space, the comma is prose.
-        quoted = rf""" *(?:"(.*?)"|[“„«](.*?)[”“»]|'(.*?)') *{closing}"""
-        pattern = rf"{quoted}|([^{edge}]*){edge}"
-        # The search is quadratic in the number of unpaired marks, so it is for typed lines only.
-        if len(line) > 10_000:
-            return cells
-        return ["".join(groups) for groups in re.findall(pattern, line + self.delimiter)]
+    def __init__(self, message: str, line: int) -> None:
+        super().__init__(message)
+        self.line = line
 
 
-def read_delimited(file: TextFile, tabs_first: bool, hint: HeaderHint) -> RowStream:
+def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
     # The limit is the whole process's, so it is raised and never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
-    dialect, width, header_line = _sniff(_sample(file), tabs_first)
-    origin = FileInfo(file.name, delimiter=dialect.delimiter if width > 1 else None)
-    origin.check_width(width)
-    oddities: dict[str, set[int]] = defaultdict(set)
+    origin = FileInfo(file.name)
+    header_line = options.header_row or _header_line(file, options)
+    top = _sample(_lines(file, header_line))
+    if not top or not top[0].strip():
+        raise no_header(origin, options)
+    standards = standard_dialects(top)
+    dialect, width = _choose_dialect(file, header_line, top, standards, options)
+    origin = replace(origin, delimiter=dialect.delimiter if width > 1 else None)
+    short: set[int] = set()
+    joined: set[int] = set()
 
     def records() -> Iterator[Record]:
-        for line, cells, oddity in _rows(_lines(file), dialect, width):
-            if oddity == _HUGE:
-                raise InputError(f"{origin.where(line)} {_HUGE}.")
-            if line > header_line:
-                if len(cells) > width:
-                    raise _misshapen(origin.where(line), cells, width, dialect, oddity)
-                if oddity:
-                    oddities[oddity].add(line)
-            yield line, list(map(unguard, cells))
+        for line, text in enumerate(islice(_lines(file), header_line - 1), start=1):
+            if "".join(cells := next(dialect.reader(_sample([text]), strict=False), [])).strip():
+                yield line, cells
+        for line, cells in _rows(file, header_line, dialect):
+            text = dialect.delimiter.join(cells)
+            if len(text) > MAX_CELL_CHARACTERS:
+                origin.check_cells(line, cells)
+            if len(cells) < width:
+                short.add(line)
+            elif ("\n" in text or "\r" in text) and _are_rows(text, dialect, width):
+                joined.add(line)
+            yield line, list(map(unguard, cells)) if "'" in text else cells
 
-    source = grid_rows(origin, records, hint)
-    for oddity, lines in oddities.items():
-        notify(f"{origin.where(*sorted(lines))}: {oddity}.")
-    return source
-
-
-def _misshapen(
-    where: str, cells: list[str], width: int, dialect: Dialect, oddity: str | None
-) -> InputError:
-    if oddity == _STRAY:
-        advice = 'Its quote marks do not pair up: double those inside a quoted text ("").'
-    else:
-        advice = f"Put double quotes around any cell that holds {dialect.delimiter!r}."
-    return InputError(f"{where} has {len(cells)} cells, and the header has {width}. {advice}")
-
-
-def _lines(file: TextFile) -> Iterator[str]:
-    """The file's lines, with Excel's hint and a code fence around the whole made blank."""
-    lines = file.lines()
-    first = next(lines, "")
-    fenced = _FENCE.fullmatch(first)
-    yield "\n" if fenced or _SEP_LINE.fullmatch(first) else first
-    for line in lines:
-        yield "\n" if fenced and _FENCE.fullmatch(line) else line
+    rows = grid_rows(origin, records, header_line, options)
+    if short:
+        notify(
+            f"{origin.where(*sorted(short))}: fewer cells than the header, so the last ones are "
+            "taken as empty."
+        )
+    if joined:
+        notify(
+            f"{origin.where(*sorted(joined))}: a quote mark joins several lines into one row. "
+            "If they are separate rows, remove it."
+        )
+    return rows
 
 
-def _sample(file: TextFile) -> list[str]:
-    sample, size = [], 0
-    for line in islice(_lines(file), _SAMPLE_LINES):
-        sample.append(line[:_SAMPLE_CHARACTERS])
-        size += len(line)
-        if size > _SAMPLE_CHARACTERS:
-            break
-    return sample
+def _header_line(file: TextFile, options: ReadOptions) -> int:
+    """The line on which the header starts, from a rough split at every kind of separator."""
+    expected = set(map(name_key, options.expected_columns))
+
+    def with_commas(line: str) -> str:
+        names = [name.strip(" \"'\r\n") for name in _ANY_SEPARATOR.split(line[:1000])]
+        if usual_names(names) < 2 and expected.isdisjoint(map(name_key, names)):
+            line = _PUNCTUATION.sub("", line)  # "Hello, there" is one cell, and "id, text" two.
+        return _ANY_SEPARATOR.sub(",", line)
+
+    lines = _lines(file)
+    first, text = next(((n, text) for n, text in enumerate(lines, 1) if text.strip()), (1, ""))
+    reader = csv.reader(map(with_commas, _sample(chain([text], lines))))
+    records, line = [], first
+    for cells in reader:
+        if "".join(cells).strip():
+            records.append((line, [cell.strip("'") or cell for cell in cells[:MAX_COLUMNS]]))
+        line = first + reader.line_num
+    records = records[:HEADER_SEARCH_ROWS]
+    return records[find_header(records, "line", options.expected_columns)][0] if records else first
 
 
-def _sniff(sample: list[str], tabs_first: bool) -> tuple[Dialect, int, int]:
-    """The dialect that makes the best table of the sample, its width and its header's line."""
-    # With one column nothing separates cells, and an unquoted comma is part of the text.
-    whole_lines = Dialect("\x1f")
-    records = _first_rows(sample, whole_lines)
-    if not records:
-        return whole_lines, 1, 0
-    line, cells = records[find_header(records)]
-    best, best_score = (whole_lines, len(cells), line), (known_names(cells), 0.0)
+def _choose_dialect(
+    file: TextFile, header_line: int, top: list[str], standards: list[Dialect], options: ReadOptions
+) -> tuple[Dialect, int]:
+    """The file's dialect and its number of columns.
 
-    for delimiter in "\t" + _DELIMITERS if tabs_first else _DELIMITERS:
-        for quote, escape in (('"', None), ('"', "\\"), ("'", None)):
-            dialect = Dialect(delimiter, quote, escape)
-            if not (records := _first_rows(sample, dialect)):
-                continue
-            start = find_header(records)
-            line, names = records[start]
-            if len(names) < 2 or (quote == "'" and not sample[line - 1].startswith("'")):
-                continue
-            spaced = all(name.startswith(" ") for name in names[1:] if name)
-            dialect = Dialect(delimiter, quote, escape, spaced)
-            body = [row for row in _rows(sample, dialect, len(names)) if row[0] > line]
-            regular = sum(len(cells) == len(names) and not odd for _, cells, odd in body)
-            share = (regular + 1) / (len(body) + 1)
-            known = known_names([name.strip(" \"'") for name in names])
-            if start and not known and (share < 0.8 or spaced):
-                continue  # Not a header under a title, but a text with a comma under a header.
-            score = (known, share + (quote == "'"))
-            if score > best_score:
-                best, best_score = (dialect, len(names), line), score
-    return best
-
-
-def _first_rows(sample: list[str], dialect: Dialect) -> list[Record]:
-    rows = islice(_rows(sample, dialect, None), HEADER_SEARCH_ROWS)
-    return [(line, cells) for line, cells, _ in rows]
-
-
-def _rows(
-    lines: Iterable[str], dialect: Dialect, width: int | None
-) -> Iterator[tuple[int, list[str], str | None]]:
-    """Each row that is not blank: its line, its cells, and what is odd about it.
-
-    A row is read by the standard's rules. If they fail, its first line is read alone, so that a
-    stray quote mark never swallows the rows after it.
+    A file that follows RFC 4180 is read so, because detection is statistical and can misread it.
     """
-    source = iter(lines)
-    unread: deque[str] = deque()
-    taken: list[str] = []
 
-    def take() -> str | None:
-        line = unread.popleft() if unread else next(source, None)
-        if line is not None:
-            taken.append(line)
-        return line
+    def width(dialect: Dialect) -> int:
+        return len(next(dialect.reader(top, strict=False)))
 
-    number, reader = 1, dialect.read(iter(take, None))
-    while True:
-        taken.clear()
-        oddity, cells = None, None
+    def first_misfit(dialect: Dialect) -> int | None:
+        """The line of the first row that is too short or too long, or has unread quote marks."""
+        origin, n_columns = FileInfo(file.name), width(dialect)
         try:
-            if (cells := next(reader, None)) is None:
-                return
-        except csv.Error as error:
-            if "field limit" in str(error) and width:
-                yield number, [], _HUGE
-                return
-        if cells is None or (width and len(cells) != width):
-            loose = dialect.split_loosely(taken[0], width or 0)
-            if cells is None or (len(loose) == width and _fits_worse(cells, taken, width)):
-                oddity = _STRAY if cells is None or len(taken) > 1 else None
-                unread.extendleft(reversed(taken[1:]))
-                del taken[1:]
-                cells, reader = loose, dialect.read(iter(take, None))
-        if any(cell.strip() for cell in cells) or (width == 1 and taken[0].strip() == '""'):
-            if width and len(cells) > width and _has_spare_delimiters(cells, width):
+            for n_rows, (line, cells) in enumerate(_rows(file, header_line, dialect)):
+                options.check_size(origin, n_rows * n_columns)
+                if len(cells) < n_columns or (dialect.quote != "'" and _is_quoted(cells, n_rows)):
+                    return line
+        except _BadRow as error:
+            return error.line
+        return None
+
+    standard = standards[0]
+    if (misfit := first_misfit(standard)) is not None:
+        sample = top[:1] if misfit > header_line else []
+        sample += _sample(_lines(file, misfit), _DETECTED_CHARACTERS)
+        detected = detect_dialect("".join(sample), standards)
+        if detected != standard and first_misfit(detected) is None:
+            return detected, width(detected)
+        # Databases and scripts often write cells as they are, with no quoting at all.
+        unquoted = replace(standard, quote=None)
+        if first_misfit(unquoted) is None:
+            where = FileInfo(file.name).where(misfit)
+            notify(f"{where}: quote marks do not pair up, so all are kept as part of the text.")
+            return unquoted, width(unquoted)
+    return standard, width(standard)
+
+
+def _is_quoted(cells: list[str], index: int) -> bool:
+    """Whether single quotes enclose a name of the header, or a cell in which one is doubled."""
+    if index and "''" not in "".join(cells):
+        return False
+    return any(_SINGLE_QUOTED.fullmatch(cell) and (not index or "''" in cell) for cell in cells)
+
+
+def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record]:
+    """The header and each row under it that is not blank. None is longer than the header."""
+    origin, reader = FileInfo(file.name), dialect.reader(_lines(file, header_line))
+    line, width = header_line, 0
+    try:
+        for cells in reader:
+            if not width:
+                width = len(cells)
+                origin.check_width(width - cells.count(""))
+            elif len(cells) > width:
+                if not _only_ends_in_separators(cells, width):
+                    raise _too_long(origin, line, header_line, cells, width, dialect)
                 del cells[width:]
-            if width and len(cells) < width:
-                oddity = _SHORT
-            elif width and len(taken) > 1 and _are_rows(taken, dialect, width):
-                oddity = _JOINED
-            yield number, cells, oddity
-        number += len(taken)
+            # Writers mark an empty cell in a file of one column as "", so that it is not skipped.
+            if any(map(str.strip, cells)) or (width == 1 and cells == [""]):
+                yield line, cells
+            line = header_line + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            fault = (
+                f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters, which is the limit. "
+                "Shorten it, or remove a quote mark that is left open there."
+            )
+        else:
+            fault = (
+                "has quote marks that do not pair up. Put double quotes around the whole cell, "
+                'and double those inside it ("").'
+            )
+        raise _BadRow(f"{origin.where(line)} {fault}", line) from error
 
 
-def _fits_worse(cells: list[str], taken: list[str], width: int) -> bool:
-    """Whether the standard reading is beyond repair. A short row on one line is only short."""
-    return len(cells) > width or len(taken) > 1
+def _too_long(
+    origin: FileInfo, line: int, header_line: int, cells: list[str], width: int, dialect: Dialect
+) -> _BadRow:
+    return _BadRow(
+        f"{origin.where(line)} has {len(cells)} cells, and the header has {width}. "
+        f'Put straight double quotes (") around any cell that holds {dialect.delimiter!r}. '
+        f"If line {header_line} is not the header, use --header-row.",
+        line,
+    )
 
 
-def _has_spare_delimiters(cells: list[str], width: int) -> bool:
-    """Whether a long row only ends in delimiters, and was not split at a comma in its text."""
+def _only_ends_in_separators(cells: list[str], width: int) -> bool:
+    """Whether a long row has only empty cells to spare, and was not split at a comma in a text."""
     return not "".join(cells[width:]).strip() and not any(c[:1] == " " for c in cells[1:width])
 
 
-def _are_rows(lines: list[str], dialect: Dialect, width: int) -> bool:
-    """Whether each line of a quoted cell would be a row alone. Prose has a space after a comma."""
-    edge = re.compile(re.escape(dialect.delimiter) + ("" if dialect.spaced else "(?! )"))
-    others = (line.count(dialect.delimiter) for line in lines[1:] if line.strip())
-    return 0 < width - 1 <= min([len(edge.findall(lines[0])), *others])
+def _are_rows(text: str, dialect: Dialect, width: int) -> bool:
+    """Whether each line of a row would be a row alone. In prose, a space follows a comma."""
+    first, *others = re.split(r"\r\n?|\n", text)
+    separator = re.escape(dialect.delimiter) + ("" if dialect.spaced else "(?! )")
+    counts = (line.count(dialect.delimiter) for line in others if line.strip())
+    return 0 < width - 1 <= min([len(re.findall(separator, first)), *counts])
+
+
+def _lines(file: TextFile, start: int = 1) -> Iterator[str]:
+    """The file's lines from number `start` on, with Excel's `sep=` line made blank."""
+    lines = file.lines()
+    first = next(lines, "")
+    return islice(chain(["\n" if _SEP_LINE.fullmatch(first) else first], lines), start - 1, None)
+
+
+def _sample(lines: Iterable[str], characters: int = _SAMPLE_CHARACTERS) -> list[str]:
+    sample, size = [], 0
+    for line in islice(lines, _SAMPLE_LINES):
+        sample.append(line[:characters])
+        size += len(line)
+        if size > characters:
+            break
+    return sample

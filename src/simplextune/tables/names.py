@@ -37,4 +37,5 @@ ADDED_NAME = re.compile(
     r"(prediction|confidence|uncertainty|labelsource)\d*|probability.+|.+asfilled"
 )
 ID_NAME = re.compile(r"(^|[\s_-])(id|uuid|key|no|nr|number|index|#)$|^unnamed: \d+$")
-KNOWN_NAMES = _keys("id date subject title").union(*TEXT_NAMES, *LABEL_NAMES)
+# What suggests that a row is a header.
+USUAL_NAMES = _keys("id date subject title response answer code").union(*TEXT_NAMES, *LABEL_NAMES)

@@ -9,20 +9,29 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from traceback import clear_frames
 
 from simplextune.errors import InputError, listing, notify
 from simplextune.files import StrPath, expand
 from simplextune.tables.cells import quote
 from simplextune.tables.delimited import read_delimited
-from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_CELLS_IN_MEMORY
-from simplextune.tables.structured import read_json, read_parquet
-from simplextune.tables.table import HeaderHint, Record, RowStream, Table, unique_names
+from simplextune.tables.jsonfile import read_json
+from simplextune.tables.limits import MAX_CELLS_IN_MEMORY
+from simplextune.tables.parquet import read_parquet
+from simplextune.tables.table import ReadOptions, Record, RowStream, Table, unique_names
 from simplextune.tables.textfile import TextFile
 from simplextune.tables.workbook import read_workbook
 
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*("|$)|\s*\[\s*$')
+_ZIP = b"PK\x03\x04"
 _OLE = b"\xd0\xcf\x11\xe0"  # The container of xls files, and of xlsx files with a password.
-_OTHER_FORMATS = {".ods", ".numbers", ".xlsb", ".docx", ".pdf", ".zip", ".gz", ".html", ".xml"}
+_JSON_START = re.compile(r"""\s*(```\w*\s*)?((\[\s*)?\{\s*("|$)|\[ *(\n|$)|\[\[["\d])""")
+# Many tools export these under the name .xls, because Excel opens them.
+_MARKUP_STARTS = {
+    "a web page (HTML)": r"<(!doctype\s+html|html|head|meta|style|body|table|div)\b|MIME-Version:",
+    "an XML document": r"<\?xml\b|<Workbook\b",
+    "a Rich Text document": r"\{\\rtf",
+}
+_OTHER_FORMATS = {".numbers", ".xlsb", ".doc", ".docx", ".odt", ".pdf", ".gz", ".html", ".xml"}
 
 
 def read_table(
@@ -49,16 +58,10 @@ def read_table(
         Column names that the user gave or a model was trained on. They help to find the header,
         and the file need not have them.
     """
-    hint = HeaderHint(header_row, tuple(expected_columns))
-    with _opened(path, sheet, encoding, hint) as source:
-        most = MAX_CELLS_IN_MEMORY // max(len(source.header), 1)
-        records = list(islice(_checked(source), most + 1))
-    if len(records) > most:
-        raise InputError(
-            f"{source.origin.name} has more than {MAX_CELLS_IN_MEMORY:,} cells, which is the "
-            "limit. Save a copy with the rows and columns that you need."
-        )
-    return _table(source, records)
+    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns), MAX_CELLS_IN_MEMORY)
+    with _opened(path, options) as stream, _memory_errors(stream.origin.name):
+        options.check_size(stream.origin, stream.origin.rows * len(stream.header))
+        return _table(stream, list(stream.records()))
 
 
 def read_chunks(
@@ -70,46 +73,39 @@ def read_chunks(
     expected_columns: Iterable[str] = (),
     rows: int = 1024,
 ) -> Generator[Table, None, None]:
-    """Read a file `rows` rows at a time. There is always a first chunk, if only an empty one."""
-    hint = HeaderHint(header_row, tuple(expected_columns))
-    with _opened(path, sheet, encoding, hint) as source:
-        records = _checked(source)
-        yield _table(source, list(islice(records, rows)))
+    """Read a file `rows` rows at a time, with the arguments of `read_table`.
+
+    The whole file is checked before the first chunk. There is always one, if only an empty one.
+    """
+    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns))
+    with _opened(path, options) as stream:
+        records = stream.records()
+        yield _table(stream, list(islice(records, rows)))
         while chunk := list(islice(records, rows)):
-            yield _table(source, chunk)
+            yield _table(stream, chunk)
 
 
-def _table(source: RowStream, records: list[Record]) -> Table:
+def _table(stream: RowStream, records: list[Record]) -> Table:
     rows, lines = [cells for _, cells in records], [line for line, _ in records]
-    columns = unique_names(source.header)
-    numbers = dict(zip(columns, source.column_numbers, strict=False))
-    headings = {columns[index]: heading for index, heading in source.headings.items()}
-    return Table(source.origin, source.header, columns, rows, lines, numbers, headings)
-
-
-def _checked(source: RowStream) -> Iterator[Record]:
-    for line, cells in source.records():
-        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in cells):
-            raise InputError(
-                f"{source.origin.where(line)} has a cell of more than {MAX_CELL_CHARACTERS:,} "
-                "characters, which is the limit. Shorten it."
-            )
-        yield line, cells
+    columns = unique_names(stream.header)
+    numbers = dict(zip(columns, stream.column_numbers, strict=False))
+    headings = {columns[index]: heading for index, heading in stream.headings.items()}
+    return Table(stream.origin, stream.header, columns, rows, lines, numbers, headings)
 
 
 @contextmanager
-def _opened(
-    path: StrPath, sheet: str | None, encoding: str | None, hint: HeaderHint
-) -> Iterator[RowStream]:
+def _opened(path: StrPath, options: ReadOptions) -> Iterator[RowStream]:
     name = "standard input" if str(path) == "-" else str(path)
+    if options.header_row is not None and options.header_row < 1:
+        raise InputError(f"--header-row counts from 1, so it cannot be {options.header_row}.")
     try:
         with _on_disk(path) as local:
-            source = _source(local, name, sheet, encoding, hint)
-            source = replace(source, origin=replace(source.origin, records=source.records))
-            names = zip(source.header, unique_names(source.header), strict=True)
+            with _memory_errors(name):
+                stream = _read(local, name, options)
+            names = zip(stream.header, unique_names(stream.header), strict=True)
             if again := [quote(new) for old, new in names if new.startswith(f"{old.strip()} (")]:
                 notify(f"{name} repeats a column's name. The repeat is called {listing(again)}.")
-            yield source
+            yield replace(stream, origin=replace(stream.origin, records=stream.records))
     except FileNotFoundError as error:
         raise InputError(f"There is no file {name}. Check its name and folder.") from error
     except IsADirectoryError as error:
@@ -136,29 +132,41 @@ def _on_disk(path: StrPath) -> Iterator[Path]:
         yield copy
 
 
-def _source(
-    path: Path, name: str, sheet: str | None, encoding: str | None, hint: HeaderHint
-) -> RowStream:
+@contextmanager
+def _memory_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        clear_frames(error.__traceback__)  # Frees the rows that were read.
+        raise InputError(
+            f"There is not enough memory to read {name}. "
+            "Save a copy with the rows and columns that you need."
+        ) from None
+
+
+def _read(path: Path, name: str, options: ReadOptions) -> RowStream:
+    """Hand the file to the reader of its format, which its content decides."""
     with path.open("rb") as stream:
         magic = stream.read(4)
     suffix = path.suffix.lower()
     if not magic:
         raise InputError(f"{name} is empty. It needs a header and a row for each text.")
-    if magic == _OLE:
-        raise InputError(
-            f"{name} is an old Excel file, or has a password. Save it as xlsx or CSV, without one."
-        )
     if suffix in _OTHER_FORMATS:
         raise InputError(
-            f"Cannot read {name}: save it as CSV, TSV, xlsx, JSON Lines, JSON or Parquet."
+            f"Cannot read {name}: save it as CSV, TSV, xlsx, xls, ods, JSON Lines, JSON or Parquet."
         )
-    if magic == b"PK\x03\x04":
-        return read_workbook(path, name, sheet, hint)
+    if magic in (_ZIP, _OLE):
+        return read_workbook(path, name, magic == _ZIP, options)
     if magic == b"PAR1" or suffix == ".parquet":
-        return read_parquet(path, name)
-    file = TextFile.open(path, name, encoding)
-    if suffix in (".json", ".jsonl", ".ndjson"):
-        return read_json(file, lines_expected=suffix != ".json")
-    if _JSON_START.match(next(filter(str.strip, file.lines()), "")):
-        return read_json(file, lines_expected=False)
-    return read_delimited(file, tabs_first=suffix in (".tsv", ".tab"), hint=hint)
+        return read_parquet(path, name, options)
+    file = TextFile.open(path, name, options.encoding)
+    start = file.start(10_000).lstrip()
+    for kind, pattern in _MARKUP_STARTS.items():
+        if re.match(pattern, start, re.IGNORECASE):
+            raise InputError(
+                f"{name} is {kind}, whatever its name says. "
+                "Open it in a spreadsheet and save it as xlsx or CSV."
+            )
+    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(start):
+        return read_json(file, suffix in (".jsonl", ".ndjson"), options)
+    return read_delimited(file, options)

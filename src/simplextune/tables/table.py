@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from simplextune.errors import InputError, listing
 from simplextune.tables.cells import Cell, clean, quote
-from simplextune.tables.limits import MAX_COLUMNS
+from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from simplextune.tables.names import name_key
 
 Record = tuple[int, list[Cell]]  # A row's line number and its cells.
@@ -23,7 +23,7 @@ class FileInfo:
     sheet: str | None = None
     rows: int = 0  # In the whole file, of which a table may be one chunk.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
-    format: str = "csv"  # Or "xlsx", "xls", "xlsb", "ods", "json", "jsonl", "parquet".
+    format: str = "csv"  # Or "xlsx", "xls", "ods", "json", "jsonl", "parquet".
     header_rows: tuple[int, ...] = ()  # Their numbers in the file. JSON and Parquet have none.
     workbook: bytes | None = field(default=None, repr=False)  # An xlsx file, as it was read.
     # Every row of the file again. For a text file or Parquet, only while the file is open.
@@ -42,13 +42,30 @@ class FileInfo:
                 "Save a copy with the columns that you need."
             )
 
+    def check_cells(self, line: int, cells: Iterable[Cell]) -> None:
+        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in cells):
+            raise InputError(
+                f"{self.where(line)} has a cell of more than {MAX_CELL_CHARACTERS:,} "
+                "characters, which is the limit. Shorten it."
+            )
+
 
 @dataclass(frozen=True)
-class HeaderHint:
-    """What the caller knows about the header: its row, or some of the names in it."""
+class ReadOptions:
+    """The arguments of `read_table`, for the reader of each format."""
 
-    row: int | None = None
-    names: tuple[str, ...] = ()
+    sheet: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    expected_columns: tuple[str, ...] = ()
+    max_cells: int | None = None  # None if the rows are not all held in memory.
+
+    def check_size(self, origin: FileInfo, n_cells: int) -> None:
+        if self.max_cells is not None and n_cells > self.max_cells:
+            raise InputError(
+                f"{origin.name} has more than {self.max_cells:,} cells, which is the limit. "
+                "Save a copy with the rows and columns that you need."
+            )
 
 
 @dataclass(frozen=True)

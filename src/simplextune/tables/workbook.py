@@ -1,59 +1,88 @@
-"""Reading one sheet of an xlsx workbook."""
+"""Reading one sheet of an xlsx, xls or ods workbook."""
 
-import re
 import warnings
 import zipfile
+from bisect import bisect_right
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from openpyxl import load_workbook
-from openpyxl.utils.escape import unescape
+from openpyxl.utils import get_column_letter
 
 from simplextune.errors import InputError, listing, notify
-from simplextune.tables.cells import Cell, fold, quote
-from simplextune.tables.grid import HEADER_SEARCH_ROWS, filled, find_header, grid_rows
+from simplextune.tables.cells import count, fold, is_blank, quote
+from simplextune.tables.grid import grid_rows, no_header
+from simplextune.tables.header import HEADER_SEARCH_ROWS, find_header
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES, SHEET_ROWS
-from simplextune.tables.merges import fill_down
-from simplextune.tables.table import FileInfo, HeaderHint, Record, RowStream
+from simplextune.tables.sheets import Sheet, SparseRow, calamine_sheets, ods_sheets, xlsx_sheets
+from simplextune.tables.table import FileInfo, ReadOptions, Record, RowStream
 
 
-class _Formula(str):
-    """A formula's own text, which stands in until its result is read."""
+def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> RowStream:
+    """Read a zip archive, which is xlsx or ods, or else an xls file."""
+    options = replace(options, max_cells=MAX_CELLS_IN_MEMORY)  # A sheet is always held whole.
+    with _library_errors(name, is_zip):
+        kind = _zipped_format(path, name) if is_zip else "xls"
+        _check_bytes(name, path.stat().st_size)
+        content = path.read_bytes()
+        if kind == "xlsx":
+            sheets = xlsx_sheets(content)
+        else:
+            sheets = ods_sheets(content, name) if kind == "ods" else calamine_sheets(content)
+        sheet = _choose(sheets, name, options.sheet)
+        workbook = content if kind == "xlsx" else None
+        origin = FileInfo(name, unit="row", sheet=sheet.title, format=kind, workbook=workbook)
+        records, column_numbers = _dense(_checked_rows(sheet, origin, options))
+    if not records:
+        raise no_header(origin, options)
+    top = records[:HEADER_SEARCH_ROWS]
+    header_row = options.header_row or top[find_header(top, "row", options.expected_columns)][0]
+    if copied := _fill_down(records, column_numbers, sheet, header_row):
+        notify(f"{name} has merged cells, read as the value of each row: {listing(copied)}.")
+    rows = grid_rows(origin, lambda: iter(records), header_row, options, column_numbers)
+    first = rows.origin.header_rows[-1]
+    if hidden := [line for line, _ in records if line > first and line in sheet.hidden_rows]:
+        notify(
+            f"Read {count(len(hidden), 'hidden row')} with the rest ({origin.where(*hidden)}). "
+            "To leave out rows that are hidden or filtered, delete them."
+        )
+    return rows
 
 
-def read_workbook(path: Path, name: str, sheet: str | None, hint: HeaderHint) -> RowStream:
+@contextmanager
+def _library_errors(name: str, is_zip: bool) -> Iterator[None]:
     try:
-        _check_unpacked_size(path, name)
-        with path.open("rb") as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             # openpyxl warns of styles and extensions that it would lose on saving.
             warnings.filterwarnings("ignore", module="openpyxl")
-            with closing(load_workbook(file, read_only=True)) as book:
-                chosen = _choose(book.worksheets, name, sheet)
-                records = list(_records(chosen, name))
-                if any(type(cell) is _Formula for _, cells in records for cell in cells):
-                    with closing(load_workbook(file, read_only=True, data_only=True)) as results:
-                        records = list(_with_results(records, results[chosen.title]))
-                fill_down(records, chosen, name)
-    except (InputError, Warning):
+            yield
+    except (InputError, Warning, MemoryError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # A damaged workbook fails in zipfile, the XML parser or openpyxl.
+    except BaseException as error:  # From zipfile, an XML parser, openpyxl or a panic in calamine.
+        cause = "is not a workbook" if is_zip else "has a password"
         raise InputError(
-            f"{name} is damaged, or is not an xlsx workbook ({error}). "
-            "Open it in a spreadsheet and save it again as xlsx or CSV."
+            f"{name} is damaged, or {cause} ({error}). "
+            "Open it in a spreadsheet and save it again as xlsx or CSV, without a password."
         ) from error
-    return grid_rows(
-        FileInfo(name, unit="row", sheet=chosen.title, format="xlsx", workbook=path.read_bytes()),
-        lambda: iter(records),
-        hint,
-    )
 
 
-def _check_unpacked_size(path: Path, name: str) -> None:
+def _zipped_format(path: Path, name: str) -> str:
     with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
+        _check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        members = archive.namelist()
+    if "content.xml" in members:
+        return "ods"
+    if "[Content_Types].xml" not in members:
+        raise InputError(
+            f"{name} is a zip archive of {listing(members) or 'nothing'}, not a workbook. "
+            "Unpack it, and name a file in it."
+        )
+    return "xlsx"
+
+
+def _check_bytes(name: str, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
             f"{name} unpacks to {size // 10**6:,} MB, and the limit is "
@@ -61,7 +90,7 @@ def _check_unpacked_size(path: Path, name: str) -> None:
         )
 
 
-def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
+def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
     """The sheet of that name or number, else the first with the columns of the longest."""
     titles = listing((sheet.title for sheet in sheets), 30)
     if wanted is not None:
@@ -73,13 +102,15 @@ def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
                 "Choose one with --sheet."
             )
         return known[fold(wanted)]
+    if len(sheets) == 1:
+        return sheets[0]
 
-    def outline(sheet: Any) -> tuple[tuple[bool, int], set[str]]:
-        top = list(islice(_records(sheet, name), HEADER_SEARCH_ROWS))
-        header = set(map(fold, top[find_header(top)][1])) - {""} if top else set()
-        return (sheet.sheet_state == "visible", len(top)), header
+    def size_and_names(sheet: Sheet) -> tuple[tuple[bool, int], set[str]]:
+        top, _ = _dense(list(islice(sheet.rows(), HEADER_SEARCH_ROWS)))
+        names = set(map(fold, top[find_header(top, "row")][1])) - {""} if top else set()
+        return (sheet.is_visible, len(top)), names
 
-    sizes, headers = zip(*map(outline, sheets), strict=True)
+    sizes, headers = zip(*map(size_and_names, sheets), strict=True)
     longest = sizes.index(max(sizes))
     # A short sheet of notes is passed over, but not a short part of the same table.
     alike = (i for i in range(longest) if sizes[i] > (True, 1) and headers[i] >= headers[longest])
@@ -92,45 +123,47 @@ def _choose(sheets: list[Any], name: str, wanted: str | None) -> Any:
     return chosen
 
 
-def _records(sheet: Any, name: str) -> Iterator[Record]:
-    sheet.reset_dimensions()  # Exporters often declare a wrong size.
-    total = 0
-    for number, row in enumerate(sheet.iter_rows(), start=1):
-        total += len(row)
-        if total > MAX_CELLS_IN_MEMORY or number > SHEET_ROWS:
+def _checked_rows(sheet: Sheet, origin: FileInfo, options: ReadOptions) -> list[SparseRow]:
+    rows: list[SparseRow] = []
+    columns: set[int] = set()
+    for number, cells in sheet.rows():
+        if number > SHEET_ROWS:
             raise InputError(
-                f"The sheet {quote(sheet.title)} of {name} spans more than {SHEET_ROWS:,} rows or "
-                f"{MAX_CELLS_IN_MEMORY:,} cells, which is the limit. Save it as CSV."
+                f"The sheet {quote(sheet.title)} of {origin.name} has more than {SHEET_ROWS:,} "
+                "rows, which is the limit. Save it as CSV."
             )
-        cells = [_value(cell) for cell in row]
-        if filled(cells):
-            while cells[-1] is None:
-                cells.pop()
-            yield number, cells
+        columns.update(cells)
+        origin.check_width(len(columns))
+        origin.check_cells(number, cells.values())
+        options.check_size(origin, len(rows) * len(columns))
+        rows.append((number, cells))
+    return rows
 
 
-def _with_results(records: list[Record], results: Any) -> Iterator[Record]:
-    """Each formula as its result. One that was never computed is a text that starts with "="."""
-
-    def settled(typed: Cell, result: Any) -> Cell:
-        if type(typed) is not _Formula:
-            return typed
-        return str(typed) if result.value is None and result.data_type == "n" else _value(result)
-
-    results.reset_dimensions()
-    typed = dict(records)
-    for number, row in enumerate(results.iter_rows(), start=1):
-        cells = list(map(settled, typed.get(number, ()), row))
-        if filled(cells):
-            yield number, cells
+def _dense(rows: list[SparseRow]) -> tuple[list[Record], list[int]]:
+    """The rows as lists, with a position for each column that is used, and those columns."""
+    columns = sorted({column for _, cells in rows for column in cells})
+    return [(number, list(map(cells.get, columns))) for number, cells in rows], columns
 
 
-def _value(cell: Any) -> Cell:
-    value = cell.value
-    if cell.data_type == "f":
-        return _Formula(getattr(value, "text", value))  # An array formula is an object.
-    if isinstance(value, str):
-        return unescape(value)
-    if type(value) is int and re.fullmatch("00+", cell.number_format):
-        return f"{value:0{len(cell.number_format)}}"  # An id that the sheet shows as 007.
-    return value
+def _fill_down(
+    records: list[Record], column_numbers: list[int], sheet: Sheet, header_row: int
+) -> list[str]:
+    """Copy each merged cell under the header into the other rows that it spans, and name them."""
+    lines = [line for line, _ in records]
+    positions = {column: position for position, column in enumerate(column_numbers)}
+    done, copied = (0, 0), []
+    for column, top, bottom in sorted(sheet.merged):
+        start, position = bisect_right(lines, top), positions.get(column)
+        if top <= header_row or position is None or lines[start - 1] != top:
+            continue
+        if (column, top) <= done:  # Ranges overlap only in a damaged file.
+            continue
+        value, done = records[start - 1][1][position], (column, bottom)
+        below = records[start : bisect_right(lines, bottom)]
+        if below and not is_blank(value):
+            for _, cells in below:
+                cells[position] = value
+            letter = get_column_letter(column)
+            copied.append(f"{letter}{top}:{letter}{bottom}")
+    return copied

@@ -1,0 +1,78 @@
+"""Separators and quote marks."""
+
+import csv
+import io
+
+import pytest
+
+from simplextune.errors import InputError, SimplextuneWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+
+
+def test_backslash_escapes_are_recognised(read):
+    assert read('text,label\n"say \\"hi\\", now",a\n').column("text") == ['say "hi", now']
+
+
+def test_two_stray_quotes_that_pair_up_are_pointed_out(read):
+    with pytest.warns(SimplextuneWarning, match="line 2: a quote mark joins several lines"):
+        read('id,text,label\n1,"open,a\n2,size 5",b\n')
+
+
+@pytest.mark.parametrize("header", ["text", "Anmerkung"])
+def test_one_column_keeps_its_commas(read, header):
+    lines = ["Hello, there", "Well, no", "one; two"]
+    assert read("\n".join([header, *lines])).column(header) == lines
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["'Sorry, no',a", "plain,b"],
+        ["plain,a", "'it won''t start',b"],
+        ["fine,a", "'one, two',b", "'a \"big\" one, and it won''t',a", "'say ''no'',then go',b"],
+        ["plain,a"] * 500 + ["'Late, and quoted',b"],
+    ],
+)
+def test_single_quotes_are_read_as_the_csv_module_reads_them(read, rows):
+    content = "\n".join(["text,label", *rows]) + "\n"
+    assert read(content).rows == list(csv.reader(io.StringIO(content), quotechar="'"))[1:]
+
+
+@pytest.mark.parametrize(
+    "typed", ['a 27" screen', "'tis broken", "'Great'", "C:\\temp\\", "~about~", "why?"]
+)
+def test_other_marks_in_a_standard_file_are_text(read, typed):
+    table = read(f'id,text,label\n1,{typed},a\n2,plain,b\n3,"x, y",c\n')
+    assert table.column("text") == [typed, "plain", "x, y"]
+
+
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("typed", ['"never closed', '"Great" product'])
+def test_file_with_no_quoting_keeps_its_quote_marks(read, separator, typed):
+    texts = ["plain"] * 400 + [typed, "last"]
+    with pytest.warns(SimplextuneWarning, match="line 402: quote marks do not pair up"):
+        table = read("\n".join(f"{text}{separator}a" for text in ["text", *texts]))
+    assert table.column("text") == texts
+
+
+@pytest.mark.parametrize(
+    "typed", ['"never closed', '"Great" product', '"it said "no", twice"', "“Hello, you”"]
+)
+def test_stray_quote_in_a_quoted_file_is_refused_by_its_line(read, typed):
+    with pytest.raises(InputError, match=r"line 2 has .*double quotes"):
+        read(f'id,text,label\n1,{typed},a\n2,plain,b\n3,"x, y",c\n')
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("Why, please;Code\nWell, no;a\nYes, now;b\n", ["Why, please", "Code"]),
+        ("Pick (a,b,c)\tCode\nx\ta\n", ["Pick (a,b,c)", "Code"]),
+        ("Pick (a,b,c);Code\nsome words;a\nmore words;b\n", ["Pick (a,b,c)", "Code"]),
+        ('"Your\nanswer";Code\nx;a\n', ["Your answer", "Code"]),
+        ('"What, if anything?"\nno\n', ["What, if anything?"]),
+    ],
+)
+def test_separator_is_not_confused_with_marks_in_the_header(read, content, columns):
+    assert read(content).columns == columns
