@@ -40,13 +40,13 @@ def our_model(adapters: list, recipe, random, device: str):
     from simplextune.training.model import Model
 
     head = HeadSettings(outputs=2, n_vertices=recipe.n_vertices, pooling="pooler")
-    return Model(our_backbone(device), adapters, recipe.n_vertices, head, random.start).to(device)
+    return Model(our_backbone(device), adapters, recipe.n_vertices, head, random.init).to(device)
 
 
 def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool = True) -> Step:
     """Six vertices under the paper's recipe, as `fit` trains them."""
     from simplextune import Recipe
-    from simplextune.training.loop import Descent
+    from simplextune.training.loop import Optimiser
     from simplextune.training.randomness import Randomness
 
     backbone, recipe = our_backbone(device), Recipe.paper(adapter=kind)
@@ -54,7 +54,7 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool =
     random, targets = Randomness(0, backbone.device), torch.tensor(labels, device=device)
     model = our_model(recipe.adapters, recipe, random, device)
     model.set_training(recipe.backbone_dropout)
-    descent = Descent(model, recipe, 10_000, random)
+    optimiser = Optimiser(model, recipe, 10_000, random)
     model.scope.noise = np.random.SFC64(0)
 
     def step(batch: np.ndarray) -> None:
@@ -62,7 +62,7 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool =
             point = random.draws(recipe)
             embeddings = model.embed([rows[row] for row in batch], point)
             outputs = model.outputs(embeddings, point, recipe.head_dropout)
-            descent.step(functional.cross_entropy(outputs, targets[batch]))
+            optimiser.step(functional.cross_entropy(outputs, targets[batch]))
 
     return step
 

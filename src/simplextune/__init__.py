@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from simplextune import moved
 from simplextune.errors import SimplextuneError
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ _HOMES = {
     "load": "estimators.loading",
     "summarize": "audit",
 }
+
+moved.register()
 
 
 def __getattr__(name: str) -> Any:

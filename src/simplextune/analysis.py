@@ -18,6 +18,7 @@ from simplextune.backbones.families import QKV
 from simplextune.errors import InputError
 from simplextune.estimators.loading import load, read_saved
 from simplextune.files import StrPath
+from simplextune.training.recipe import Recipe
 
 Matrix = Tensor | np.ndarray
 
@@ -172,7 +173,7 @@ class _Saved:
             adapters = description.adapters
         else:
             manifest, tensors = read_saved(path)
-            adapters = manifest.recipe.adapters
+            adapters = Recipe.from_saved(manifest.recipe).adapters
         names = sorted(tensors, key=lambda x: [w.zfill(9 * w.isdigit()) for w in x.split(".")])
         scale = next((each.scale for each in adapters if isinstance(each, LoRA)), 1.0)
         return cls({name: tensors[name] for name in names}, scale)

@@ -13,7 +13,7 @@ from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
 from simplextune.simplex import Fixed
-from simplextune.training import language_model as writing
+from simplextune.training import language_model
 from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*had not ended")
@@ -52,7 +52,7 @@ def test_loss_is_the_stock_models_on_the_target_alone(backbone_of, monkeypatch, 
     backbone = backbone_of(family, "generate")
     if not packed:
         monkeypatch.setattr(backbone, "family", None)
-    found = writing.target_losses(Model(backbone, [], 1, None), ROWS, smoothing=0.1)
+    found = language_model.target_losses(Model(backbone, [], 1, None), ROWS, smoothing=0.1)
     expected = [stock_loss(backbone.model, *row, 0.1) for row in ROWS]
     torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=1e-5)
 
@@ -60,7 +60,7 @@ def test_loss_is_the_stock_models_on_the_target_alone(backbone_of, monkeypatch, 
 def test_a_source_gets_no_logits(backbone_of):
     model, shapes = Model(backbone_of("gpt2", "generate"), [], 1, None), []
     model.runner.model.lm_head.register_forward_hook(lambda *call: shapes.append(call[2].shape))
-    writing.target_losses(model, ROWS)
+    language_model.target_losses(model, ROWS)
     assert shapes == [(1, 7, len(tiny.WORDS))]
 
 
@@ -68,8 +68,10 @@ def test_a_source_gets_no_logits(backbone_of):
 def test_each_row_of_a_batch_is_scored_at_its_own_point(backbone_of, family):
     model = tiny.randomise(Model(backbone_of(family, "generate"), BOTH, 3, None))
     points = torch.tensor([[1, 0, 0], [0.2, 0.3, 0.5], [0, 0.9, 0.1]])
-    alone = [writing.target_losses(model, [ROWS[i]], Fixed(points[i])) for i in range(3)]
-    torch.testing.assert_close(writing.target_losses(model, ROWS, Fixed(points)), torch.cat(alone))
+    alone = [language_model.target_losses(model, [ROWS[i]], Fixed(points[i])) for i in range(3)]
+    torch.testing.assert_close(
+        language_model.target_losses(model, ROWS, Fixed(points)), torch.cat(alone)
+    )
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "t5"])
@@ -107,7 +109,9 @@ def test_decoding_with_the_cache_picks_what_the_packed_loss_ranks_first(generato
     (source,), written = model.layout_.sources(X[:1]), []
     while len(written) < 5 and END not in written:
         rows = [(source, Tokens(np.array([*written, word]))) for word in range(len(tiny.WORDS))]
-        losses = writing.target_losses(model.simplex_model(), rows, Fixed(torch.tensor([0.9, 0.1])))
+        losses = language_model.target_losses(
+            model.simplex_model(), rows, Fixed(torch.tensor([0.9, 0.1]))
+        )
         written.append(int(losses.argmin()))
     expected = model.backbone_.tokenizer.decode(written, skip_special_tokens=True)
     assert model.predict(X[:1], point=[0.9, 0.1]) == [expected]
@@ -156,14 +160,14 @@ def test_cut_targets_and_unfinished_outputs_are_counted(generator):
 
 @pytest.mark.parametrize("on_centroid", [True, False])
 def test_validation_holds_out_whole_sources(generator, monkeypatch, on_centroid):
-    trained, scored, stock = set(), [], writing.target_losses
+    trained, scored, stock = set(), [], language_model.target_losses
 
     def spy(model, rows, point=None, smoothing=0.0):
         sources = [source.ids.tobytes() for source, _ in rows]
         (trained.update if torch.is_grad_enabled() else scored.extend)(sources)
         return stock(model, rows, point, smoothing)
 
-    monkeypatch.setattr(writing, "target_losses", spy)
+    monkeypatch.setattr(language_model, "target_losses", spy)
     recipe = Recipe(validation_share=0.25, validate_on_centroid=on_centroid)
     generator(recipe=recipe).fit(X + X, Y + Y[::-1])
     assert (len(trained), len(set(scored)), len(scored)) == (9, 3, 6 if on_centroid else 60)

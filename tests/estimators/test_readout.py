@@ -235,10 +235,3 @@ def test_a_loaded_backbone_is_not_used_in_another_precision_than_asked_for(folde
     backbone = load_backbone(locate(folder_of("bert")))
     model = TextClassifier(backbone, dtype="bfloat16", max_epochs=1).fit(X, Y)
     assert (model.backbone_.model.dtype, backbone.model.dtype) == (torch.bfloat16, torch.float32)
-
-
-def test_uncertainty_runs_from_a_sure_familiar_text_to_an_even_or_strange_one(fitted):
-    scores = np.array([[1, 0, 0], [0.5, 0.5, 0], [0.5, 0.25, 0.25], [1 / 3] * 3, [1, 0, 0]])
-    uncertainty = fitted._doubt(scores, strangeness=np.array([0, 0, 0, 0, 4]))[1]
-    bit = np.log(2) / np.log(3)
-    assert_allclose(uncertainty, [0, bit, 1.5 * bit, 1, 0.5], atol=1e-12)

@@ -1,54 +1,62 @@
 import numpy as np
 import pytest
 import torch
+from numpy.testing import assert_allclose
+from scipy.special import expit
 
-from simplextune.training.calibration import calibrate
-from simplextune.training.dataset import Dataset
-from simplextune.training.tasks import Classes, LabelSets, Numbers
+from simplextune.tasks import Classes, LabelSets, Numbers
+from simplextune.training.losses import row_losses
 
 ROWS = 4000
+ONES = np.ones(ROWS)
+CLASSES, LABEL_SETS = Classes(labels=[0, 1, 2]), LabelSets(labels=[0, 1, 2])
+NUMBERS = Numbers(mean=0, spread=1)
 
 
-def held(targets):
-    return Dataset([()] * len(targets), np.asarray(targets), np.ones(len(targets)))
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
 
 
-def normal(*shape, seed=0):
-    return torch.randn(*shape, generator=torch.Generator().manual_seed(seed))
+@pytest.mark.parametrize(
+    ("task", "targets"),
+    [(CLASSES, [2, 0]), (LABEL_SETS, [[1, 0, 1], [0, 0, 0]]), (NUMBERS, [0.5, -2.0])],
+)
+def test_calibration_minimises_the_loss_that_training_does(random, task, targets):
+    outputs = torch.tensor(30 * random.normal(size=(2, task.n_outputs)), requires_grad=True)
+    expected = row_losses(task, outputs, torch.tensor(targets))
+    expected.sum().backward()
+    losses, gradient = task.loss(outputs.detach().numpy(), np.array(targets))
+    assert_allclose(losses, expected.detach(), atol=1e-12)
+    assert_allclose(gradient, outputs.grad, atol=1e-12)
 
 
-def classes_drawn_from(logits):
-    generator = torch.Generator().manual_seed(1)
-    return torch.multinomial(logits.softmax(dim=1), 1, generator=generator)[:, 0].numpy()
-
-
-@pytest.mark.parametrize("boldness", [0.25, 1, 4])
-def test_the_scale_undoes_too_much_or_too_little_confidence(boldness):
-    logits = 2 * normal(ROWS, 3)
-    rows = held(classes_drawn_from(logits))
-    found = calibrate(Classes(3), boldness * logits, rows, adjust=True)
-    assert found.scale * boldness == pytest.approx(1, abs=0.06)
-    assert calibrate(Classes(3), boldness * logits, rows, adjust=False).scale == 1
+@pytest.mark.parametrize("factor", [0.25, 1, 4])
+def test_the_scale_undoes_too_much_or_too_little_confidence(random, factor):
+    logits = 2 * random.normal(size=(ROWS, 3))
+    codes = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
+    found = CLASSES.calibrate(factor * logits, codes, ONES)
+    assert found.scale * factor == pytest.approx(1, abs=0.06)
+    assert CLASSES.calibrate(factor * logits, codes, ONES, adjust=False).scale == 1
 
 
 def test_a_few_rows_that_are_all_right_do_not_make_a_model_certain():
-    outputs, rows = torch.eye(2).repeat(3, 1), held([0, 1] * 3)
-    loose, tight = (calibrate(Classes(2), outputs, rows, True, each).scale for each in (1, 0.5))
+    task, rows = Classes(labels=[0, 1]), (np.tile(np.eye(2), (3, 1)), np.arange(6) % 2, ONES[:6])
+    loose, tight = (task.calibrate(*rows, scale_prior=each).scale for each in (1, 0.5))
     assert 1 < tight < loose < 3
 
 
-def test_rare_labels_get_a_lower_threshold_that_raises_f1():
-    logits = normal(ROWS, 4) - 2.5
-    truth = torch.bernoulli(logits.sigmoid(), generator=torch.Generator().manual_seed(1)).long()
-    task, truth = LabelSets(4), truth.numpy()
-    found = calibrate(task, 2 * logits + 1, held(truth), adjust=True)
+def test_rare_labels_get_a_lower_threshold_that_raises_f1(random):
+    logits = random.normal(size=(ROWS, 3)) - 2.5
+    truth = random.binomial(1, expit(logits))
+    found = LABEL_SETS.calibrate(2 * logits + 1, truth, ONES)
     assert (found.scale, found.shift) == pytest.approx((0.5, -0.5), abs=0.08)
     assert max(found.thresholds) < 0.25
-    chosen = task.score("micro_f1", truth, logits, found.thresholds)
-    assert chosen > task.score("micro_f1", truth, logits) + 0.15
+    chosen = LABEL_SETS.score("micro_f1", truth, logits, found.thresholds)
+    assert chosen > LABEL_SETS.score("micro_f1", truth, logits) + 0.15
 
 
-def test_numbers_get_their_scale_and_the_error_that_is_left():
-    signal, noise = normal(ROWS, 1), 0.3 * normal(ROWS, seed=1)
-    found = calibrate(Numbers(1), 2 * signal - 1, held((signal[:, 0] + noise).numpy()), adjust=True)
+def test_numbers_get_their_scale_and_the_error_that_is_left(random):
+    signal, noise = random.normal(size=(ROWS, 1)), 0.3 * random.normal(size=ROWS)
+    found = NUMBERS.calibrate(2 * signal - 1, signal[:, 0] + noise, ONES)
     assert (found.scale, found.shift, found.error) == pytest.approx((0.5, 0.5, 0.3), abs=0.02)

@@ -6,8 +6,8 @@ from sklearn.metrics import accuracy_score
 
 from simplextune import LoRA, Prefix, Recipe, TextClassifier, TextRegressor
 from simplextune.errors import InputError
-from simplextune.training import fit as fitting
-from simplextune.training import tasks
+from simplextune.tasks import HeadTask
+from simplextune.training import trainer
 from simplextune.training.model import Model
 
 X, Y = tiny.task(30)
@@ -50,20 +50,20 @@ def test_the_paper_recipe_learns_on_a_seventy_thirty_split(backbone_of, estimato
 
 @pytest.mark.parametrize("on_centroid", [False, True])
 def test_validation_is_one_metric_over_ten_repeats(backbone_of, monkeypatch, on_centroid):
-    calls, stock = [], tasks.Task.score
+    calls, stock = [], HeadTask.score
 
     def spy(task, metric, targets, outputs, *rest):
         calls.append((targets, outputs))
         return stock(task, metric, targets, outputs, *rest)
 
-    monkeypatch.setattr(tasks.Task, "score", spy)
+    monkeypatch.setattr(HeadTask, "score", spy)
     model = paper(backbone_of("bert"), validate_on_centroid=on_centroid, draw_per_example=False)
     model.fit(X[:20], CODES[:20], validation=(X[20:], CODES[20:]))
     repeats = 1 if on_centroid else 10
     for epoch, (targets, outputs) in zip(model.history_, calls, strict=False):
         assert targets.tolist() == CODES[20:].tolist() * repeats
-        assert len(outputs.unique(dim=0)) == 10 * repeats
-        assert epoch["validation_score"] == accuracy_score(targets, outputs.argmax(dim=1))
+        assert len(np.unique(outputs, axis=0)) == 10 * repeats
+        assert epoch["validation_score"] == accuracy_score(targets, outputs.argmax(axis=1))
 
 
 def test_early_stopping_delivers_the_model_that_scored_best(backbone_of):
@@ -87,7 +87,7 @@ def test_the_head_or_the_adapter_can_have_one_vertex(backbone_of, recipe, single
 
 
 def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, monkeypatch):
-    untouched, stock = [], fitting.train
+    untouched, stock = [], trainer.train
 
     def spy(model, n_rows, loss_of, *rest, **options):
         trained = stock(model, n_rows, loss_of, *rest, **options)
@@ -98,7 +98,7 @@ def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, mon
             untouched.append(np.flatnonzero(~touched.numpy()).tolist())
         return trained
 
-    monkeypatch.setattr(fitting, "train", spy)
+    monkeypatch.setattr(trainer, "train", spy)
     recipe = Recipe.auto(
         adapter=[LoRA(2), SMALL], n_vertices=3, max_epochs=1, vertex_share=0, calibrate=False
     )
@@ -126,8 +126,10 @@ def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of
 
 def test_copies_of_the_rows_do_not_make_new_texts_unfamiliar(backbone_of):
     model = TextClassifier(backbone_of("bert"), max_epochs=1, learning_rate=1e-9)
-    once = model.fit(X[:9], Y[:9])._readout.usual_distances
-    assert model.fit(X[:9] * 3, Y[:9] * 3)._readout.usual_distances == pytest.approx(once, 1e-3)
+    once = model.fit(X[:9], Y[:9]).manifest_.readout.usual_distances
+    assert model.fit(X[:9] * 3, Y[:9] * 3).manifest_.readout.usual_distances == pytest.approx(
+        once, 1e-3
+    )
 
 
 def test_the_history_ends_with_the_score_of_the_delivered_model(backbone_of):

@@ -5,17 +5,16 @@ import torch
 from numpy.testing import assert_allclose
 
 from simplextune import Recipe, TextClassifier
-from simplextune.training.dataset import Dataset
+from simplextune.tasks import Classes
 from simplextune.training.head_init import halfway_biases
-from simplextune.training.tasks import Classes
 
 
 def test_a_class_that_training_drew_less_far_needs_less_to_be_chosen():
     # Each class has an axis. The third has got half as far along its own, and the last row strays.
     features = torch.cat([torch.diag(torch.tensor([1, 1, 0.5])), torch.full((1, 3), 9.0)])
-    data = Dataset([()] * 4, np.array([0, 1, 2, 2]), np.ones(4))
-    seen = np.array([[True, True]] * 3 + [[False, True]])
-    blind, misled = halfway_biases(Classes(3), torch.eye(3).repeat(2, 1, 1), features, data, seen)
+    task, rows = Classes(labels=[0, 1, 2]), (features, np.array([0, 1, 2, 2]), np.ones(4))
+    mask = np.array([[True, True]] * 3 + [[False, True]])
+    blind, misled = halfway_biases(task, torch.eye(3).repeat(2, 1, 1), *rows, mask)
     assert_allclose(blind - blind[0], [0, 0, 1 / 3], atol=1e-6)
     assert not np.allclose(misled - misled[0], blind - blind[0], atol=0.1)
 

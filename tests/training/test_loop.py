@@ -6,8 +6,9 @@ from transformers import get_linear_schedule_with_warmup
 
 from simplextune import LoRA, Recipe
 from simplextune.errors import TrainingError
+from simplextune.training.environment import memory_advice
 from simplextune.training.heads import HeadSettings
-from simplextune.training.loop import memory_advice, train
+from simplextune.training.loop import train
 from simplextune.training.model import Model
 from simplextune.training.randomness import Randomness
 

@@ -7,7 +7,7 @@ import transformers
 from torch.nn import functional
 
 from simplextune import Prefix, Recipe, TextClassifier
-from simplextune.training import fit as fitting
+from simplextune.training import trainer
 
 STEPS, RATE = 6, 0.01
 
@@ -36,7 +36,7 @@ def plain_logits(stock, weights, batch):
 def test_prefix_tuning_takes_the_steps_of_a_plain_loop(folder_of, monkeypatch):
     texts, labels = tiny.task(12)
     codes = np.unique(labels, return_inverse=True)[1]
-    weights, train = {}, fitting.train
+    weights, train = {}, trainer.train
 
     def copy_the_start(model, *rest):
         for name, each in model.named_parameters():
@@ -44,7 +44,7 @@ def test_prefix_tuning_takes_the_steps_of_a_plain_loop(folder_of, monkeypatch):
                 weights[name.rpartition(".")[2]] = each.detach().clone().requires_grad_()
         return train(model, *rest)
 
-    monkeypatch.setattr(fitting, "train", copy_the_start)
+    monkeypatch.setattr(trainer, "train", copy_the_start)
     recipe = Recipe.paper(
         adapter=Prefix(3, hidden_size=8),
         n_vertices=1,

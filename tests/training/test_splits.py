@@ -3,7 +3,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from simplextune.training.splits import NEVER, deal_folds, hold_out
+from simplextune.training.splits import NO_FOLD, assign_folds, hold_out
 
 # (stratum, text). Copies of a text may disagree on their stratum, as labels in real files do.
 ROWS = st.lists(st.tuples(st.integers(0, 4), st.integers(0, 9)), min_size=1, max_size=30)
@@ -21,8 +21,8 @@ def distinct_rows(counts):
 @example([(0, 0), (0, 1), (0, 2), (1, 0), (1, 2)], 2, np.random.default_rng(1))
 def test_folds_keep_copies_together_and_hide_no_stratum_from_a_vertex(rows, n_folds, random):
     strata, copies = np.array(rows).T
-    folds = deal_folds(strata, copies, n_folds, random)
-    assert set(folds) <= {NEVER, *range(n_folds)}
+    folds = assign_folds(strata, copies, n_folds, random)
+    assert set(folds) <= {NO_FOLD, *range(n_folds)}
     assert len(set(zip(copies, folds, strict=True))) == len(set(copies))
     for fold in range(n_folds):
         assert set(strata[folds != fold]) == set(strata)
@@ -31,7 +31,7 @@ def test_folds_keep_copies_together_and_hide_no_stratum_from_a_vertex(rows, n_fo
 @given(COUNTS, FOLDS, RANDOM)
 def test_folds_are_even_in_all_and_in_each_stratum(counts, n_folds, random):
     strata, copies = distinct_rows(counts)
-    folds = deal_folds(strata, copies, n_folds, random)
+    folds = assign_folds(strata, copies, n_folds, random)
     for members in (folds, *(folds[strata == each] for each in range(len(counts)))):
         assert np.ptp(np.bincount(members, minlength=n_folds)) <= 1
 

@@ -1,6 +1,5 @@
 """Texts set into a sentence with a blank, for a masked language model to fill in."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,18 +9,7 @@ from torch import Tensor
 from simplextune.backbones.backbone import Backbone, Text
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import InputError
-
-_SLOT = re.compile(r"( ?)\{(text|text_pair|mask)\}")
-
-
-def check_template(template: object, pairs: bool) -> None:
-    """Raise unless the template has each slot that it needs, once."""
-    wanted = ["mask", "text", "text_pair"] if pairs else ["mask", "text"]
-    found = _SLOT.findall(template) if isinstance(template, str) else []
-    if sorted(name for _, name in found) != wanted:
-        example = "{text}? {mask}, {text_pair}" if pairs else "{text} It was {mask}."
-        slots = ", ".join(f"{{{name}}}" for name in wanted)
-        raise InputError(f'The template needs each of {slots} once, as in "{example}".')
+from simplextune.tasks.texts import SLOT
 
 
 def fill_template(
@@ -29,7 +17,7 @@ def fill_template(
 ) -> tuple[list[Tokens], int]:
     """Tokenise texts inside a template, which is never cut. Also return how many texts were."""
     tokenizer = backbone.tokenizer
-    parts = _SLOT.split(template)  # words, space, slot, words, space, slot, words
+    parts = SLOT.split(template)  # words, space, slot, words, space, slot, words
     words = [_ids(backbone, each) for each in parts[::3]]
     first, *_, last = tokenizer("a")["input_ids"]
     words[0], words[-1] = [first, *words[0]], [*words[-1], last]

@@ -1,165 +1,65 @@
-"""What every estimator shares: its arguments, its backbone, saving and pickling."""
+"""What every fitted estimator has: a manifest and tensors, the models built from them, saving."""
 
 import shutil
-from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from numbers import Integral
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
 from simplextune import storage
-from simplextune.adapters import AdapterChoice, Prefix
-from simplextune.adapters.full import ONE_VERTEX, Full
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import load_backbone, suits
-from simplextune.errors import InputError, SimplextuneError, notify
+from simplextune.backbones.loading import load_backbone
+from simplextune.errors import InputError, SimplextuneError
+from simplextune.estimators.arguments import EstimatorArguments
+from simplextune.estimators.pickling import from_pickled, to_pickled
 from simplextune.files import StrPath, atomic_folder
-from simplextune.simplex import centroid
+from simplextune.simplex import Fixed, centroid
+from simplextune.tasks import Manifest, Task, Text, text_hash
 from simplextune.tasks.inputs import as_numbers
-from simplextune.tasks.manifest import Manifest
+from simplextune.training.environment import torch_defaults
 from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
 
-DEFAULT_MAX_LENGTH = 256
-# The arguments that override the recipe's settings of the same names.
-_OVERRIDES = ("adapter", "n_vertices", "learning_rate", "max_epochs", "batch_size", "max_length")
-# Tensors that are saved beside the model's own.
-_EXTRAS = ("baseline.weight", "baseline.bias", "baseline.centre", "landmarks")
+# Attributes that are built on first use, and so are not pickled.
+_CACHED = ("_backbone", "_centroid", "_simplex", "_baseline")
 
 
 class NotFitted(SimplextuneError, NotFittedError):
     """An estimator was used before `fit`."""
 
 
-@dataclass(eq=False, repr=False)
-class Estimator(BaseEstimator):
+class Estimator(EstimatorArguments):
     """Once fitted, an estimator is a manifest and some tensors. Its models are built from those."""
 
     type: ClassVar[str]
-
-    backbone: StrPath | Backbone | None = None
-    _: KW_ONLY
-    adapter: AdapterChoice | None = None
-    n_vertices: int | None = None
-    recipe: str | Recipe = "auto"
-    learning_rate: float | None = None
-    max_epochs: int | None = None
-    batch_size: int | None = None
-    max_length: int | None = None
-    random_state: int | None = 0
-    device: str | torch.device | None = None
-    dtype: str | torch.dtype | None = None
-    verbose: bool | None = None
+    # Tensors that are saved beside the model's own.
+    _extra_tensors: ClassVar[tuple[str, ...]] = ()
 
     def save(self, path: StrPath) -> None:
         """Write the model as a folder, whole or not at all. It replaces only a saved model."""
-        manifest = self._to_save()
+        manifest = self._manifest_to_save()
         storage.check_destination(path)
         with atomic_folder(path) as folder:
             storage.write_files(folder, manifest.model_dump(mode="json"), self._tensors)
             if manifest.bundled:
                 shutil.copytree(self._checkpoint.id, folder / storage.BUNDLED_BACKBONE)
 
-    # Before training
-
-    def _named_recipe(self, name: str) -> Recipe:
-        return Recipe.auto() if name == "auto" else Recipe.paper()
-
-    def resolve_recipe(self) -> Recipe:
-        """The recipe, checked, with the constructor's arguments in it."""
-        recipe = self.recipe
-        if isinstance(recipe, str) and recipe in ("auto", "paper"):
-            recipe = self._named_recipe(recipe)
-        if not isinstance(recipe, Recipe):
-            raise InputError(f'recipe={recipe!r} is not allowed. Use "auto", "paper" or a Recipe.')
-        seed = self.random_state
-        if seed is not None and not (isinstance(seed, Integral) and seed >= 0):
-            raise InputError(f"random_state={seed!r} is not allowed. Use a whole number from 0.")
-        given = {name: value for name in _OVERRIDES if (value := getattr(self, name)) is not None}
-        recipe = recipe.checked(**given)
-        if "max_epochs" in given:
-            recipe = recipe.for_epochs(recipe.max_epochs)
-        if _is_full(recipe):
-            if self.n_vertices not in (None, 1):
-                raise InputError(ONE_VERTEX)
-            recipe.n_vertices = 1
-        return recipe.checked(adapter=recipe.adapters, presets=(), learning_rate=recipe.rate)
-
-    def _prepare(self, recipe: Recipe, purpose: Purpose) -> tuple[Backbone, Recipe]:
-        """Load the backbone, and settle what the recipe leaves to it."""
-        backbone = recipe.backbone if self.backbone is None else self.backbone
-        if isinstance(backbone, str | Path):
-            backbone = load_backbone(locate(str(backbone)), self.device, self.dtype, purpose)
-        if not isinstance(backbone, Backbone):
-            raise InputError(
-                f"backbone is a {type(backbone).__name__}. Give a Hub id or a folder, "
-                "or use attach for a model that you have loaded."
-            )
-        if backbone.purpose != purpose or not suits(backbone, self.device, self.dtype):
-            device, dtype = self.device or backbone.device, self.dtype or backbone.model.dtype
-            backbone = load_backbone(backbone.checkpoint, device, dtype, purpose)
-        if _is_full(recipe) and backbone.model.dtype != torch.float32:
-            raise InputError(
-                'adapter="full" needs dtype="float32": in less precision its steps would be '
-                "rounded away. The trained model loads in either."
-            )
-        length = recipe.max_length or backbone.conventions.max_length or DEFAULT_MAX_LENGTH
-        if (limit := positions_for_text(backbone, recipe)) is not None:
-            if limit < (self.max_length or 4):
-                raise InputError(
-                    f"This backbone has positions for {max(limit, 0)} tokens of text. "
-                    "Lower max_length, or the length of a prefix that shifts positions."
-                )
-            length = min(length, limit)
-        return backbone, recipe.checked(backbone=backbone.checkpoint.id, max_length=length)
-
-    def _arguments(self) -> dict[str, Any]:
-        """The arguments to save, beyond the recipe, as JSON."""
-        return {"random_state": None if self.random_state is None else int(self.random_state)}
-
-    @classmethod
-    def _from_arguments(cls, recipe: Recipe, arguments: dict[str, Any]) -> Self:
-        return cls(recipe=recipe, **arguments)
-
-    # After training
-
-    def _adopt(self, manifest: Manifest, tensors: dict[str, Tensor], backbone: Backbone) -> Self:
-        """Become the fitted model that these describe. `fit` and `load` both end here."""
-        for name in ("_centroid", "_simplex", "_baseline", "held_out_"):
-            self.__dict__.pop(name, None)
-        self._manifest, self._tensors = (
-            manifest,
-            {name: each.cpu().contiguous() for name, each in tensors.items()},
-        )
-        self._checkpoint: Checkpoint = backbone.checkpoint
-        self._backbone = backbone
-        self.recipe_, self.history_ = manifest.recipe, manifest.history
-        self.columns_ = manifest.columns
-        score = manifest.validation.score
-        self.validation_score_ = float("nan") if score is None else score
-        return self
-
-    def _to_save(self) -> Manifest:
-        """The manifest, with what may have been set since the fit."""
-        return self.manifest_.model_copy(update={"columns": self.columns_})
-
-    def _check(self) -> None:
-        """Raise unless the tensors are exactly those that the manifest describes."""
-        self.centroid_model()
-
     @property
     def manifest_(self) -> Manifest:
+        """All that `save` writes, except for the tensors."""
         if "_manifest" not in vars(self):
             raise NotFitted(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._manifest
+
+    @property
+    def task_(self) -> Task:
+        """What the model predicts."""
+        return self.manifest_.task
 
     @property
     def backbone_(self) -> Backbone:
@@ -167,26 +67,31 @@ class Estimator(BaseEstimator):
         manifest = self.manifest_
         if "_backbone" not in vars(self):  # a pickle leaves it out
             checkpoint = locate(self._checkpoint.id, self._checkpoint.revision)
-            self._backbone = load_backbone(
-                checkpoint, self.device, self.dtype, purpose_of(manifest), manifest.conventions
-            )
+            with torch_defaults():
+                self._backbone = load_backbone(
+                    checkpoint, self.device, self.dtype, purpose_of(manifest), manifest.conventions
+                )
         return self._backbone
 
+    @property
+    def device_(self) -> torch.device:
+        """The device on which the model runs."""
+        return self.backbone_.device
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The column names of X, if it was a DataFrame of pairs."""
+        if (names := self.manifest_.feature_names) is None:
+            raise AttributeError("X had no feature names: it was not a DataFrame of pairs.")
+        return np.array(names, dtype=object)
+
+    @torch_defaults()
     def build_model(self) -> Model:
-        """A new model with every vertex in it."""
-        recipe, readout = self.manifest_.recipe, self.manifest_.readout
-        extras = _EXTRAS if readout else ()
-        state = {name: each for name, each in self._tensors.items() if name not in extras}
+        """A new model with every vertex, which the caller may change."""
+        readout, recipe = self.manifest_.readout, self.recipe_
+        state = {name: x for name, x in self._tensors.items() if name not in self._extra_tensors}
         head = readout.head if readout else None
         return Model.restore(self.backbone_, recipe.adapters, recipe.adapter_vertices, head, state)
-
-    @cached_property
-    def _simplex(self) -> Model:
-        return self.build_model()
-
-    @cached_property
-    def _centroid(self) -> Model:
-        return self.build_model().merge(centroid(self.manifest_.recipe.adapter_vertices))
 
     def simplex_model(self) -> Model:
         """The model with every vertex, built once."""
@@ -196,8 +101,17 @@ class Estimator(BaseEstimator):
         """The model at the centroid, with LoRA merged, built once."""
         return self._centroid
 
-    def _points(self, point: Any) -> list[Tensor | None]:
-        """The weights whose answers are averaged. None is the centroid, with LoRA merged."""
+    @cached_property
+    def _simplex(self) -> Model:
+        return self.build_model()
+
+    @cached_property
+    @torch_defaults()
+    def _centroid(self) -> Model:
+        return self.build_model().merge(centroid(self.recipe_.adapter_vertices))
+
+    def _points(self, point: Any) -> list[np.ndarray | None]:
+        """The points whose answers are averaged, as weights. None is the centroid."""
         n_vertices = self.manifest_.recipe.n_vertices
         if isinstance(point, str):
             if point not in ("centroid", "ensemble"):
@@ -205,17 +119,79 @@ class Estimator(BaseEstimator):
                     f'point={point!r} is not allowed. Use "centroid", "ensemble" or '
                     f"{n_vertices} weights."
                 )
-            if point == "centroid":
-                return [None]
-            return list(torch.eye(n_vertices, device=self.backbone_.device))
+            return [None] if point == "centroid" else list(np.eye(n_vertices))
         weights = as_numbers(point, "point")
         if len(weights) != n_vertices or (weights < 0).any() or not np.isclose(weights.sum(), 1):
             raise InputError(f"point needs {n_vertices} weights, none negative, that sum to 1.")
-        return [torch.tensor(weights, dtype=torch.float32, device=self.backbone_.device)]
+        return [weights]
+
+    def _model_at(self, weights: np.ndarray | None) -> tuple[Model, Fixed | None]:
+        """The model to run for one of `_points`, and the point to run it at."""
+        if weights is None:
+            return self._centroid, None
+        return self._simplex, Fixed(self._simplex.to_device(weights.astype(np.float32)))
+
+    # From a fit or a saved folder to a fitted estimator
+
+    def _saved_arguments(self) -> dict[str, Any]:
+        """The constructor's arguments that are saved beside the recipe and the seed, as JSON."""
+        return {"prompt": self.prompt}
+
+    @classmethod
+    def _from_arguments(cls, recipe: Recipe, arguments: dict[str, Any]) -> Self:
+        return cls(recipe=recipe, **arguments)
+
+    def _new_manifest(
+        self, backbone: Backbone, recipe: Recipe, seed: int | None, texts: list[Text], **more: Any
+    ) -> Manifest:
+        """The manifest of a fit on `texts`. `more` has the remaining fields."""
+        return Manifest(
+            type=self.type,  # type: ignore[arg-type]
+            backbone=backbone.checkpoint,
+            conventions=backbone.conventions,
+            recipe=recipe.to_saved(),
+            arguments={"random_state": seed} | self._saved_arguments(),
+            rows=len(texts),
+            text_hashes=sorted(set(map(text_hash, texts))),
+            **more,
+        )
+
+    def _set_fitted(
+        self, manifest: Manifest, tensors: dict[str, Tensor], backbone: Backbone | Checkpoint
+    ) -> Self:
+        """Become the model that these describe. Given a checkpoint, it loads it on first use."""
+        for name in (*_CACHED, "held_out_"):
+            vars(self).pop(name, None)
+        if isinstance(backbone, Backbone):
+            self._backbone, backbone = backbone, backbone.checkpoint
+        self._manifest, self._checkpoint = manifest, backbone
+        self._tensors = {name: each.cpu().contiguous() for name, each in tensors.items()}
+        self.recipe_ = Recipe.from_saved(manifest.recipe)
+        self.history_, self.columns_ = manifest.history, manifest.columns
+        score = manifest.validation.score
+        self.validation_score_ = float("nan") if score is None else score
+        return self
+
+    def _check_loaded(self) -> None:
+        """Raise unless the tensors are exactly those that the manifest describes."""
+        self.centroid_model()
+
+    def _manifest_to_save(self) -> Manifest:
+        """The manifest, with what may have been set since the fit."""
+        return self.manifest_.model_copy(update={"columns": self.columns_})
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_backbone", "_centroid", "_simplex", "_baseline")
-        return {name: each for name, each in super().__getstate__().items() if name not in rebuilt}
+        state = {name: x for name, x in super().__getstate__().items() if name not in _CACHED}
+        if "_manifest" in state:
+            fitted = (state.pop(name) for name in ("_manifest", "_tensors", "_checkpoint"))
+            state["saved_model"] = to_pickled(*fitted)
+            del state["recipe_"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if fitted := from_pickled(state):
+            self._set_fitted(*fitted)
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -224,31 +200,8 @@ class Estimator(BaseEstimator):
         return tags
 
 
-def _is_full(recipe: Recipe) -> bool:
-    return any(isinstance(each, Full) for each in recipe.adapters)
-
-
-def report_cut(cut: int, total: int, max_length: int | None) -> None:
-    """Tell the user how many texts were cut, if any were."""
-    if cut:
-        notify(
-            f"texts are longer than {max_length} tokens, and were cut. "
-            "Train with a higher maximum length to read more of them.",
-            count=cut,
-            total=total,
-        )
-
-
-def positions_for_text(backbone: Backbone, recipe: Recipe) -> int | None:
-    """The backbone's positions, less those that a prefix takes. None where there is no limit."""
-    if backbone.length_limit is None:
-        return None
-    prefixes = [each for each in recipe.adapters if isinstance(each, Prefix)]
-    return backbone.length_limit - sum(each.length for each in prefixes if each.shift_positions)
-
-
 def purpose_of(manifest: Manifest) -> Purpose:
-    """The form in which a saved model needs its backbone."""
+    """What a saved model needs its backbone to output."""
     if manifest.readout is None:
         return "generate"
-    return "fill" if manifest.readout.head.pooling == "mask" else "encode"
+    return "encode" if manifest.readout.template is None else "fill"

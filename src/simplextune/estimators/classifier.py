@@ -2,21 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import logit
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 
 from simplextune.errors import InputError, notify
 from simplextune.estimators.phrases import phrases_of
 from simplextune.estimators.readout import ReadoutEstimator
-from simplextune.estimators.targets import Label, Labels
-from simplextune.tasks import inputs, metrics
+from simplextune.tasks import Classes, Label, LabelSets, LabelTask, inputs
 from simplextune.training.recipe import Recipe
 
-# A text this many times as far from the training texts as a typical one is half as sure.
-HALVING_STRANGENESS = 4
+# The arguments that may be dicts keyed by label.
 _BY_LABEL = ("class_weight", "label_descriptions")
 
 
@@ -35,11 +34,16 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         The size of the simplex. 1 is ordinary tuning.
     recipe : "auto", "paper" or Recipe
         Decides every argument that is None.
-    learning_rate, max_epochs, batch_size, max_length : optional
-    random_state : int or None
+    learning_rate, batch_size, max_length : optional
+    max_epochs : int, optional
+        Train for this many epochs, unless early stopping ends it sooner. It also lifts the
+        recipe's limits on steps, so even a small number can train for longer than the default.
+    prompt : str, optional
+        Text to put before each text, such as "query: ". By default the backbone's own, if any.
+    random_state : int, RandomState, Generator or None
         The same seed gives the same model. Global random state is left alone.
     device, dtype : optional
-        By default CUDA or MPS where present, and float32.
+        By default CUDA where present and otherwise the CPU, and float32. "mps" is Apple's GPU.
     verbose : bool, optional
         Whether to show progress. By default only a terminal does.
     class_weight : "balanced" or dict, optional
@@ -60,6 +64,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         Each epoch's loss, and its validation score where that was measured.
     recipe_ : Recipe
         The settings that the fit used.
+    device_ : torch.device
+        The device on which the model runs.
     """
 
     type: ClassVar[str] = "classifier"
@@ -70,58 +76,60 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     template: str | None = None
 
     @property
+    def task_(self) -> LabelTask:
+        """The classes or the label sets that the model predicts."""
+        return cast(LabelTask, super().task_)
+
+    @property
     def classes_(self) -> np.ndarray:
-        return self._labels.classes
+        return self.task_.classes
 
     def predict_proba(self, X: Any, *, point: Any = "centroid") -> np.ndarray:
         """Each label's probability, (rows, labels), in the order of `classes_`."""
         return self.assess(X, point=point).scores
 
+    # scikit-learn's scorers prefer this method. They would read the two columns of probabilities
+    # for two labels as one binary problem.
+    @available_if(lambda self: isinstance(self.task_, LabelSets))
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Multi-label only: each label's log-odds, less those of its threshold, (rows, labels)."""
+        probabilities = self.predict_proba(X).clip(1e-300, 1 - 1e-16)
+        return logit(probabilities) - logit(self._readout.calibration.thresholds)
+
     def evaluate(self, X: Any, y: Any, *, baseline: bool = False) -> dict[str, float]:
         """Scores on labelled rows. `baseline` scores a linear map on frozen embeddings instead."""
-        truth, predicted, scores = self._against(X, y, baseline)
-        if self._labels.form == "classes":
-            return metrics.class_scores(truth, scores)
-        return metrics.label_set_scores(truth, predicted)
+        return self.task_.evaluate(*self._truth_and_predictions(X, y, baseline))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of the rows whose prediction is wholly right."""
-        truth, predicted, _ = self._against(X, y, baseline=False)
+        truth, predicted, _ = self._truth_and_predictions(X, y, baseline=False)
         right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
         return float(np.average(right, weights=inputs.as_weights(sample_weight, right)))
 
-    def _against(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, ...]:
-        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
-        truth, unknown = self._labels.encode(y, "y")
-        inputs.check_lengths(texts, truth, "y")
-        if not texts:
-            raise InputError("X has no rows to score.")
+    def _truth_and_predictions(self, X: Any, y: Any, baseline: bool) -> tuple[np.ndarray, ...]:
+        """The true targets, the predicted targets, and the probabilities."""
+        task = self.task_
+        truth, unknown = task.encode(y)
+        texts = self._texts_to_score(X, truth)
         if unknown:
-            fate = "count as mistakes" if self._labels.form == "classes" else "are left out"
-            notify(f"Labels that the model was not trained on {fate}: {unknown[:5]}.")
-        assessed = self.assess(texts, baseline=baseline)
-        predicted = assessed.predictions
-        if self._labels.form in ("classes", "lists"):
-            predicted = self._labels.encode(predicted, "the predictions")[0]
-        return truth, np.asarray(predicted, np.int64), assessed.scores
+            notify(
+                f"Labels that the model was not trained on {task.unknown_labels}: {unknown[:5]}."
+            )
+        found = self.assess(texts, baseline=baseline)
+        return truth, task.encode(found.predictions)[0], found.scores
 
-    @property
-    def _labels(self) -> Labels:
-        assert isinstance(self.task_, Labels)
-        return self.task_
+    def _task_of(self, y: Any, used: np.ndarray) -> LabelTask:
+        return (LabelSets if LabelSets.matches(y) else Classes).from_y(y, used)
 
-    def _read_targets(self, y: Any, used: np.ndarray) -> Labels:
-        return Labels.of(y, used)
+    def _phrases(self, task: LabelTask) -> list[str] | None:
+        return phrases_of(task.labels, self.label_descriptions, self.template is not None)
 
-    def _phrases(self, targets: Labels) -> list[str] | None:
-        return phrases_of(targets.labels, self.label_descriptions, self.template is not None)
-
-    def _row_weights(self, targets: Labels, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _row_weights(self, task: LabelTask, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if self.class_weight is None:
             return weights
-        members = targets.task.matrix(codes).numpy()
+        members = task.matrix(targets)
         if isinstance(self.class_weight, Mapping):
-            by_label = _label_weights(targets.labels, self.class_weight)
+            by_label = _label_weights(task.labels, self.class_weight)
         elif self.class_weight == "balanced":
             mass = weights @ members
             by_label = mass.mean() / np.maximum(mass, 1e-9)
@@ -133,18 +141,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         counts = members.sum(axis=1)
         return weights * np.where(counts > 0, members @ by_label / np.maximum(counts, 1), 1)
 
-    def _doubt(self, scores: np.ndarray, strangeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self._labels.form == "classes":
-            confidence = scores.max(axis=1)
-            # Entropy ranks mistakes as well as the top probability does, and unseen classes better.
-            sureness = 1 - entropy(scores, base=scores.shape[1], axis=1)
-        else:
-            chosen = self._labels.task.decide(scores, self._readout.calibration.thresholds)
-            confidence = sureness = np.where(chosen, scores, 1 - scores).prod(axis=1)
-        return confidence, 1 - sureness / (1 + (strangeness / HALVING_STRANGENESS) ** 2)
-
-    def _arguments(self) -> dict[str, Any]:
-        arguments = super()._arguments() | {"template": self.template}
+    def _saved_arguments(self) -> dict[str, Any]:
+        arguments = super()._saved_arguments() | {"template": self.template}
         for name in _BY_LABEL:
             value = getattr(self, name)
             # As pairs, since JSON would turn a key that is a number into a string.

@@ -1,4 +1,4 @@
-"""From sources to the tokens that a language model writes for them, greedily or with beams."""
+"""From sources to the tokens that a language model generates, greedily or with beams."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,12 +31,12 @@ class Decoding(Settings):
     no_repeat_ngram_size: Annotated[int, Field(ge=0)] = 0
 
 
-def write(
+def generate(
     model: Model, sources: Sequence[Tokens], point: Point | None, decoding: Decoding, end: int
 ) -> Iterator[tuple[int, list[int]]]:
-    """Yield each source's place and the tokens written for it, with `end` if it was reached."""
+    """Yield each source's index and the tokens generated for it, with `end` if it was reached."""
     stock = model.runner.model
-    apart = stock.config.is_encoder_decoder
+    encoder_decoder = stock.config.is_encoder_decoder
     beams = {"length_penalty": decoding.length_penalty} if decoding.num_beams > 1 else {}
     config = GenerationConfig(
         num_beams=decoding.num_beams,
@@ -47,23 +47,23 @@ def write(
         use_cache=True,
         **beams,
     )
-    side = "right" if apart else "left"
+    side = "right" if encoder_decoder else "left"
     lengths = [len(source) + decoding.max_new_tokens for source in sources]
     for batch in by_token_budget(lengths, CACHED_TOKENS // decoding.num_beams):
-        texts = [torch.from_numpy(sources[place].ids.astype(np.int64)) for place in batch]
+        texts = [torch.from_numpy(sources[index].ids.astype(np.int64)) for index in batch]
         ids = pad_sequence(texts, True, end, side).to(model.device)
         mask = pad_sequence([torch.ones_like(text) for text in texts], True, 0, side).to(ids)
-        start = 1 if apart else ids.shape[1]
+        start = 1 if encoder_decoder else ids.shape[1]
         size = decoding.no_repeat_ngram_size
         rules = [partial(_forbid_repeats, size, start)] if size else []
         with model.at(point):
-            # Left in place, the checkpoint's own settings would add sampling and penalties.
+            # Otherwise the checkpoint's own settings would add sampling and penalties.
             stock.generation_config = config
             output = stock.generate(input_ids=ids, attention_mask=mask, logits_processor=rules)
-        for place, tokens in zip(batch.tolist(), output[:, start:].tolist(), strict=True):
-            yield place, tokens[: tokens.index(end) + 1] if end in tokens else tokens
+        for index, tokens in zip(batch.tolist(), output[:, start:].tolist(), strict=True):
+            yield index, tokens[: tokens.index(end) + 1] if end in tokens else tokens
 
 
 def _forbid_repeats(size: int, start: int, ids: Tensor, scores: Tensor) -> Tensor:
-    """The stock rule on the new tokens alone: a text may quote its source, and padding is none."""
+    """Forbid repeated n-grams among the new tokens only, so that an output may quote its source."""
     return NoRepeatNGramLogitsProcessor(size)(ids[:, start:], scores)

@@ -6,17 +6,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from simplextune.adapters import LoRA, Prefix
-from simplextune.backbones.backbone import Text
 from simplextune.errors import InputError, notify
 from simplextune.estimators.base import Estimator
-from simplextune.estimators.decoding import Decoding, write
-from simplextune.estimators.layout import Frame
-from simplextune.simplex import Fixed
-from simplextune.tasks import inputs
-from simplextune.tasks.manifest import Manifest, Validation
-from simplextune.tasks.texts import text_hash
-from simplextune.training.language_model import WritingFit, loss_per_token
-from simplextune.training.loop import memory_advice
+from simplextune.estimators.decoding import Decoding, generate
+from simplextune.estimators.layout import SequenceLayout
+from simplextune.tasks import Generation, Manifest, Text, inputs
+from simplextune.tasks.manifest import ValidationScores
+from simplextune.training.environment import memory_advice, torch_defaults
+from simplextune.training.language_model import fit_language_model, loss_per_token
 from simplextune.training.progress import progress_bar
 from simplextune.training.recipe import Recipe
 
@@ -27,7 +24,7 @@ PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size
 class TextGenerator(Estimator):
     """Learn to write a text for each text, with a causal or an encoder-decoder model.
 
-    It takes the arguments of `TextClassifier`, but for the three about labels. `max_length` is
+    It takes the arguments of `TextClassifier`, except for the three about labels. `max_length` is
     the most tokens of a source, and `recipe="paper"` is the LoRA paper's setting for E2E.
     The four arguments below may be changed after `fit`.
 
@@ -36,7 +33,7 @@ class TextGenerator(Estimator):
     num_beams : int, optional
         1, the default, is greedy decoding.
     max_new_tokens : int, optional
-        The most tokens of an output, with its end. By default half again the longest target.
+        The most tokens of an output, with its end token. By default 1.5 times the longest target.
     length_penalty : float, optional
         Beams are ranked by log p / length ** length_penalty. 1 by default.
     no_repeat_ngram_size : int, optional
@@ -46,7 +43,7 @@ class TextGenerator(Estimator):
     ----------
     validation_score_ : float
         Minus the loss per token of the targets, on rows that were held out.
-    history_, recipe_
+    history_, recipe_, device_
         As in `TextClassifier`.
     """
 
@@ -58,6 +55,7 @@ class TextGenerator(Estimator):
     length_penalty: float | None = None
     no_repeat_ngram_size: int | None = None
 
+    @torch_defaults()
     def fit(
         self,
         X: Any,
@@ -71,73 +69,63 @@ class TextGenerator(Estimator):
 
         `validation` and `sample_weight` are as in `TextClassifier.fit`. `unlabeled` has no use.
         """
-        recipe = self.resolve_recipe()
-        decoding = self._changed(PAPER_DECODING if self.recipe == "paper" else Decoding())
-        sources = inputs.as_texts(X, empty=False)
-        if not sources:
-            raise InputError("X has no rows, so there is nothing to learn from.")
+        recipe, seed = self.resolve_recipe(), self._draw_seed()
+        decoding = self._with_arguments(PAPER_DECODING if self.recipe == "paper" else Decoding())
+        sources, columns = inputs.as_training_texts(X), inputs.pair_names(X)
         pairs, targets = not isinstance(sources[0], str), _as_targets(y, sources, "y")
         weights = inputs.as_weights(sample_weight, sources)
         used = np.flatnonzero(weights)
         sources, targets = [sources[row] for row in used], [targets[row] for row in used]
         if validation is not None:
-            more, more_y = inputs.as_validation(validation, pairs)
-            sources, targets = (
-                sources + more,
-                targets + _as_targets(more_y, more, "the validation y"),
-            )
-        if recipe.validation_metric not in (None, "loss"):
-            raise InputError(
-                f"validation_metric={recipe.validation_metric!r} does not fit this task. Use: loss."
-            )
+            more, more_y = inputs.as_validation(validation, pairs, columns)
+            sources += more
+            targets += _as_targets(more_y, more, "the validation y")
+        metric = Generation().resolve_metric(recipe.validation_metric)
         if unlabeled is not None:
             notify("A generator learns nothing from texts without a target, and leaves them out.")
         if recipe.hold_out_faces and validation is None:
             notify("A generator holds out a share of the rows, not faces of the simplex.")
 
-        backbone, recipe = self._prepare(recipe, "generate")
-        recipe = recipe.checked(validation_metric="loss", hold_out_faces=False)
-        frame = Frame(backbone, recipe)
+        backbone, recipe = self._load_backbone(recipe, "generate")
+        recipe = recipe.checked(validation_metric=metric, hold_out_faces=False)
+        layout = SequenceLayout(backbone, recipe)
         if self.max_new_tokens is None:
-            decoding.max_new_tokens = frame.tokens_for(targets)
-        frame.make_room(decoding.max_new_tokens)
-        recipe.max_length = frame.max_length
-        rows = frame.rows(sources, targets, decoding.max_new_tokens)
-        fit = WritingFit(backbone, recipe, self.random_state, self.verbose)
+            decoding.max_new_tokens = layout.tokens_for(targets)
+        layout.make_room(decoding.max_new_tokens)
+        recipe.max_length = layout.max_length
+        rows = layout.rows(sources, targets, decoding.max_new_tokens)
+        rows, held = rows[: len(used)], rows[len(used) :]
         with memory_advice():
-            trained, held = fit.run(rows[: len(used)], weights[used], rows[len(used) :])
-        score = trained.history[trained.epoch - 1]["validation_score"]
-        manifest = Manifest(
-            type="generator",
-            backbone=backbone.checkpoint,
-            conventions=backbone.conventions,
-            recipe=recipe,
+            result, held = fit_language_model(
+                backbone, recipe, rows, weights[used], held, seed, self.verbose
+            )
+        manifest = self._new_manifest(
+            backbone,
+            recipe,
+            seed,
+            sources[: len(used)],
             pairs=pairs,
-            arguments=self._arguments() | decoding.get_params(),
-            rows=len(used),
-            validation=Validation(metric="loss", score=score, rows=len(held)),
-            history=trained.history,  # type: ignore[arg-type]
-            text_hashes=sorted(set(map(text_hash, sources[: len(used)]))),
+            feature_names=columns,
+            validation=ValidationScores(metric=metric, score=result.score, rows=len(held)),
+            history=result.history,
         )
-        return self._adopt(manifest, trained.state, backbone)
+        manifest.arguments |= decoding.get_params()
+        return self._set_fitted(manifest, result.state, backbone)
 
+    @torch_defaults()
     def predict(self, X: Any, *, point: Any = "centroid") -> list[str]:
         """A text for each source. `point` is "centroid" or n weights."""
         weights, *others = self._points(point)
         if others:
             raise InputError('Texts have no mean, so "ensemble" is not allowed. Give weights.')
-        texts = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
-        frame, decoding, tokenizer = self.layout_, self.decoding_, self.backbone_.tokenizer
-        model, at = (
-            (self.centroid_model(), None)
-            if weights is None
-            else (self.simplex_model(), Fixed(weights))
-        )
+        texts = self.manifest_.read_texts(X)
+        layout, decoding, tokenizer = self.layout_, self.decoding_, self.backbone_.tokenizer
+        model, at = self._model_at(weights)
         outputs, unfinished = [""] * len(texts), 0
         with progress_bar("Writing", len(texts), self.verbose) as advance, memory_advice():
-            for place, tokens in write(model, frame.sources(texts), at, decoding, frame.end):
-                outputs[place] = tokenizer.decode(tokens, skip_special_tokens=True)
-                unfinished += tokens[-1] != frame.end
+            for index, tokens in generate(model, layout.sources(texts), at, decoding, layout.end):
+                outputs[index] = tokenizer.decode(tokens, skip_special_tokens=True)
+                unfinished += tokens[-1] != layout.end
                 advance(1)
         if unfinished:
             notify(
@@ -153,22 +141,19 @@ class TextGenerator(Estimator):
 
         A source that comes in several rows matches if its output is any of their targets.
         """
-        loss = -self.score(X, y)
-        sources = inputs.as_texts(X, empty=True)
-        references: dict[Text, set[str]] = {}
-        for source, target in zip(sources, _as_targets(y, sources, "y"), strict=True):
-            references.setdefault(source, set()).add(" ".join(str(target).split()))
-        outputs = zip(self.predict(list(references)), references.values(), strict=True)
-        matches = [" ".join(output.split()) in wanted for output, wanted in outputs]
-        return {
-            "loss": loss,
-            "perplexity": float(np.exp(loss)),
-            "exact_match": float(np.mean(matches)),
-        }
+        sources = self.manifest_.read_texts(X)
+        targets = _as_targets(y, sources, "y")
+        loss = -self.score(sources, targets)
+        references: dict[Text, list[Text]] = {}
+        for source, target in zip(sources, targets, strict=True):
+            references.setdefault(source, []).append(target)
+        matches = Generation().exact_match(self.predict(list(references)), [*references.values()])
+        return {"loss": loss, "perplexity": float(np.exp(loss)), "exact_match": matches}
 
+    @torch_defaults()
     def score(self, X: Any, y: Any) -> float:
         """Minus the loss per token of the targets, so that higher is better. Nothing is decoded."""
-        sources = inputs.as_texts(X, empty=True, pairs=self.manifest_.pairs)
+        sources = self.manifest_.read_texts(X)
         targets = _as_targets(y, sources, "y")
         if not sources:
             raise InputError("X has no rows to score.")
@@ -209,22 +194,23 @@ class TextGenerator(Estimator):
             patience=2,
         )
 
-    def _changed(self, decoding: Decoding) -> Decoding:
+    def _with_arguments(self, decoding: Decoding) -> Decoding:
         given = {name: getattr(self, name) for name in decoding.get_params()}
         return decoding.checked(**{name: x for name, x in given.items() if x is not None})
 
     @property
-    def layout_(self) -> Frame:
-        return Frame(self.backbone_, self.manifest_.recipe)
+    def layout_(self) -> SequenceLayout:
+        """How the model's sources and targets are tokenised."""
+        return SequenceLayout(self.backbone_, self.recipe_)
 
     @property
     def decoding_(self) -> Decoding:
-        """The settings of the fit, and any that were set since."""
-        frame, saved = self.layout_, self.manifest_.arguments
-        decoding = self._changed(
+        """The decoding settings of the fit, with any that were changed since."""
+        layout, saved = self.layout_, self.manifest_.arguments
+        decoding = self._with_arguments(
             Decoding(**{name: saved[name] for name in Decoding().get_params()})
         )
-        room = frame.room(frame.max_length)
+        room = layout.room(layout.max_length)
         if room is not None and decoding.max_new_tokens > room:
             raise InputError(
                 f"This model has positions for {room} new tokens. Lower max_new_tokens, or train "
@@ -232,16 +218,16 @@ class TextGenerator(Estimator):
             )
         return decoding
 
-    def _to_save(self) -> Manifest:
+    def _manifest_to_save(self) -> Manifest:
         arguments = self.manifest_.arguments | self.decoding_.get_params()
-        return super()._to_save().model_copy(update={"arguments": arguments})
+        return super()._manifest_to_save().model_copy(update={"arguments": arguments})
 
-    def _check(self) -> None:
-        super()._check()
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
         self.decoding_  # noqa: B018
 
 
 def _as_targets(y: Any, sources: list[Text], name: str) -> list[Text]:
-    targets = inputs.as_texts(y, name, empty=False, pairs=False)
+    targets = Generation().encode(y, name)
     inputs.check_lengths(sources, targets, name)
     return targets

@@ -1,15 +1,17 @@
 """How a source and its target are laid out in a language model's positions.
 
-A causal model reads the source, a separator and the target in one run of positions. An
-encoder-decoder has a run for each.
+A causal model reads the source, a separator and the target as one sequence. An
+encoder-decoder reads the source and the target as two.
 """
 
 import numpy as np
 
-from simplextune.backbones.backbone import Backbone, Text
+from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Tokens
 from simplextune.errors import BackboneError, InputError, notify
-from simplextune.estimators.base import positions_for_text, report_cut
+from simplextune.estimators.arguments import positions_for_text
+from simplextune.estimators.tokenizing import RowTokenizer
+from simplextune.tasks import Text
 from simplextune.training.model import Row
 from simplextune.training.recipe import Recipe
 
@@ -18,7 +20,7 @@ LONGEST_TARGET = 1024
 SHORTEST_SOURCE = 4
 
 
-class Frame:
+class SequenceLayout:
     """Tokenises sources and targets, the same way in `fit` and `predict`."""
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
@@ -39,12 +41,13 @@ class Frame:
         return self.positions - source - len(self.separator)
 
     def tokens_for(self, targets: list[Text]) -> int:
-        """The default of `max_new_tokens`: half again the longest target, where there is room."""
+        """The default of `max_new_tokens`: 1.5 times the longest target, if there is room."""
         longest = max(map(len, self._tokenize(targets, LONGEST_TARGET))) + 1
         wanted, positions = longest * 3 // 2, self.room(0)
         if positions is None:
             return wanted
-        # Long targets may take up to three quarters of the positions. Their margin takes less.
+        # The longest target may take three quarters of the positions. The margin above it must
+        # leave a source its maximum length, or half of the positions.
         spare = self.room(min(self.max_length, positions // 2)) or 0
         return min(max(longest, min(wanted, spare)), positions * 3 // 4)
 
@@ -61,18 +64,19 @@ class Frame:
             )
 
     def sources(self, texts: list[Text]) -> list[Tokens]:
-        """All that the model reads before it writes."""
-        tokens, cut = self.backbone.tokenize(texts, self.max_length)
-        report_cut(cut, len(texts), self.max_length)
-        return [Tokens(np.r_[text.ids, self.separator]) for text in tokens]
+        """The model's input before it generates: each source, and the separator."""
+        tokenize = RowTokenizer(self.backbone, self.max_length)
+        rows = tokenize(texts)
+        tokenize.report()
+        return [Tokens(np.r_[text.ids, self.separator]) for (text,) in rows]
 
     def rows(self, sources: list[Text], targets: list[Text], new_tokens: int) -> list[Row]:
-        """(source, target) in tokens. A target that is cut gets no end, as it has not ended."""
+        """(source, target) in tokens. A truncated target gets no end token."""
         tokens = self._tokenize(targets, new_tokens)
-        if cut := sum(len(text) == new_tokens for text in tokens):
+        if truncated := sum(len(text) == new_tokens for text in tokens):
             notify(
-                f"{cut:,} of {len(targets):,} targets are longer than {new_tokens} tokens, and "
-                "were cut. Raise max_new_tokens to use all of them."
+                f"{truncated:,} of {len(targets):,} targets are longer than {new_tokens} tokens, "
+                "and were cut. Raise max_new_tokens to use all of them."
             )
         ended = [Tokens(np.r_[text.ids, self.end][:new_tokens]) for text in tokens]
         return list(zip(self.sources(sources), ended, strict=True))

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import ValidationError
 from torch import Tensor
 
 from simplextune import storage
@@ -12,12 +11,15 @@ from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone, suits
 from simplextune.errors import BackboneError, InputError, SavedModelError
-from simplextune.estimators.base import Estimator, positions_for_text, purpose_of
+from simplextune.estimators.arguments import positions_for_text
+from simplextune.estimators.base import Estimator, purpose_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.regressor import TextRegressor
 from simplextune.files import StrPath
-from simplextune.tasks.manifest import Manifest
+from simplextune.tasks import Manifest
+from simplextune.training.environment import memory_advice, torch_defaults
+from simplextune.training.recipe import Recipe
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     each.type: each for each in (TextClassifier, TextRegressor, TextGenerator)
@@ -27,18 +29,15 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 def read_saved(path: StrPath) -> tuple[Manifest, dict[str, Tensor]]:
     """A saved estimator's checked manifest, and its tensors. No backbone is loaded."""
     values, tensors = storage.read(path)
-    if values.get("type") == "adapter":
-        raise SavedModelError(f"{path} is an adapter. Open it with attach(model, path).")
+    manifest = Manifest.read(values, path)
     try:
-        return Manifest.model_validate(values), tensors
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "its manifest"
-        raise storage.damaged(path, f"{place} is wrong ({first['msg'].rstrip('.')})") from None
-    except (KeyError, TypeError) as error:
-        raise storage.damaged(path, f"its recipe cannot be read ({error})") from None
+        Recipe.from_saved(manifest.recipe)
+    except (InputError, TypeError) as error:
+        raise storage.damaged(path, f"recipe is wrong ({str(error).rstrip('.')})") from None
+    return manifest, tensors
 
 
+@torch_defaults()
 def load(
     path: StrPath,
     *,
@@ -58,43 +57,46 @@ def load(
     device, dtype : optional
         As in the estimators.
     """
-    manifest, tensors = read_saved(path)
-    loaded = _backbone(Path(path).expanduser(), manifest, backbone, device, dtype)
+    advice = f"Close other programs, or load {path} on a device with more memory."
+    with memory_advice(advice):
+        manifest, tensors = read_saved(path)
+        loaded = _backbone(Path(path).expanduser(), manifest, backbone, device, dtype)
     if not manifest.bundled:
         manifest.backbone, manifest.recipe.backbone = loaded.checkpoint, loaded.checkpoint.id
     try:
-        storage.check_tensors({name: each.float() for name, each in tensors.items()}, tensors)
-        _check_length(manifest, loaded)
-        model = _unfitted(manifest)
-        model.set_params(device=device, dtype=dtype)._adopt(manifest, tensors, loaded)._check()
+        with memory_advice(advice):
+            model = _unfitted(manifest).set_params(device=device, dtype=dtype)
+            model._set_fitted(manifest, tensors, loaded)
+            _check_length(model.recipe_, loaded)
+            model._check_loaded()
     except (InputError, SavedModelError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise storage.damaged(path, str(error).rstrip(".")) from None
     return model
 
 
-def _check_length(manifest: Manifest, backbone: Backbone) -> None:
-    limit = positions_for_text(backbone, manifest.recipe)
-    if limit is not None and limit < (manifest.recipe.max_length or 0):
+def _check_length(recipe: Recipe, backbone: Backbone) -> None:
+    limit = positions_for_text(backbone, recipe)
+    if limit is not None and limit < (recipe.max_length or 0):
         raise SavedModelError(f"its maximum length is beyond the backbone's {limit} positions")
 
 
 def _unfitted(manifest: Manifest) -> Estimator:
-    model = ESTIMATORS[manifest.type]._from_arguments(manifest.recipe, manifest.arguments)
     # These would override the recipe in a later fit.
-    never_saved = set(Estimator._get_param_names()) - set(model._arguments())
+    never_saved = set(Estimator._get_param_names()) - {"random_state", "prompt"}
     if stray := sorted(never_saved & set(manifest.arguments)):
         raise SavedModelError(f"its arguments hold {stray[0]}, which is never saved there")
-    return model
+    recipe = Recipe.from_saved(manifest.recipe)
+    return ESTIMATORS[manifest.type]._from_arguments(recipe, manifest.arguments)
 
 
 def _backbone(path: Path, manifest: Manifest, given: Any, device: Any, dtype: Any) -> Backbone:
     saved, purpose = manifest.backbone, purpose_of(manifest)
     if isinstance(given, Backbone):
         same = given.checkpoint.revision in (saved.revision, manifest.bundled)
-        if not same or given.purpose != purpose or given.conventions != manifest.conventions:
+        if not same or given.purpose != purpose:
             raise BackboneError(f'{path} was trained on "{saved.id}", not on the backbone given.')
         if suits(given, device, dtype):
-            return given
+            return given.with_conventions(manifest.conventions)
         device, dtype = device or given.device, dtype or given.model.dtype
         return load_backbone(given.checkpoint, device, dtype, purpose, manifest.conventions)
     if manifest.bundled:

@@ -1,18 +1,18 @@
-"""Labels in plain words. Their meaning is evidence that costs no labelling."""
+"""A phrase for each label: the user's description, or its name if that has a meaning."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from simplextune.errors import InputError, notify
-from simplextune.estimators.targets import Label
+from simplextune.tasks import Label
 
 # These can fill a template's blank, but say nothing of what a text is about.
 _ANSWERS = {"yes", "no", "true", "false"}
 
 
 def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str] | None:
-    """A phrase for each label, or None where the labels are codes that say nothing."""
+    """A phrase for each label, or None for codes such as "c1". With `needed`, codes raise."""
     descriptions = {} if descriptions is None else descriptions
     if not isinstance(descriptions, Mapping):
         raise InputError("label_descriptions is not a dict from each label to a phrase.")
@@ -43,10 +43,10 @@ def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str
 
 
 def _have_meaning(phrases: list[str]) -> bool:
-    """Whether most of the phrases hold words of their own."""
-    # What is left of "class 1" and "class 2" without their digits is the same.
+    """Whether most of the phrases differ in their words, and not only in their numbers."""
+    # Without their digits, "class 1" and "class 2" are the same.
     stems = {re.sub(r"\b[a-zA-Z]\b|[a-zA-Z]*\d\w*|[\W_]", "", each) for each in phrases} - {""}
-    # Two letters are a word beside a longer one, as in "yes" and "no", and else a code.
+    # Two letters count as a word only beside a longer one: "up" and "down", not "AA" and "AB".
     has_word = any(len(stem) > 2 or not stem.isascii() for stem in stems)
     return has_word and len(stems) > len(phrases) / 2
 

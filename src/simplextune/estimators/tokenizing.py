@@ -3,30 +3,44 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simplextune.backbones.backbone import Backbone, Text
+from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import fill_template
+from simplextune.errors import notify
+from simplextune.tasks import Text
 from simplextune.training.model import Row
 
 
 @dataclass
-class Reader:
-    """Tokenises, and counts the texts that it has had to cut."""
+class RowTokenizer:
+    """Tokenises rows, and counts the texts that it has seen and that it has truncated.
+
+    With `compare`, the two texts of a pair are tokenised separately.
+    """
 
     backbone: Backbone
     max_length: int
     compare: bool = False
     template: str | None = None
-    cut: int = 0
+    seen: int = 0
+    truncated: int = 0
 
     def __call__(self, texts: Sequence[Text]) -> list[Row]:
-        if self.template is not None:
-            tokens, cut = fill_template(self.backbone, self.template, texts, self.max_length)
-        elif self.compare:
-            sides = [side for pair in texts for side in pair]
-            tokens, cut = self.backbone.tokenize(sides, self.max_length)
+        if self.compare:
+            texts = [side for pair in texts for side in pair]
+        if self.template is None:
+            tokens, truncated = self.backbone.tokenize(texts, self.max_length)
         else:
-            tokens, cut = self.backbone.tokenize(texts, self.max_length)
-        self.cut += cut
+            tokens, truncated = fill_template(self.backbone, self.template, texts, self.max_length)
+        self.seen += len(texts)
+        self.truncated += truncated
         if self.compare:
             return list(zip(tokens[::2], tokens[1::2], strict=True))
         return [(text,) for text in tokens]
+
+    def report(self) -> None:
+        """Tell the user how many texts were truncated, if any were."""
+        if self.truncated:
+            notify(
+                f"{self.truncated:,} of {self.seen:,} texts are longer than {self.max_length} "
+                "tokens, and were cut. Train with a higher maximum length to read more of them."
+            )

@@ -15,16 +15,16 @@ from simplextune.backbones.backbone import Text
 from simplextune.backbones.packing import Pack, Tokens
 from simplextune.backbones.runner import padded_inputs
 from simplextune.estimators.loading import load
-from simplextune.estimators.targets import Scale
 from simplextune.export.padded import Scorer
 from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
 from simplextune.export.source import Source
 from simplextune.export.tokenizing import leads
 from simplextune.simplex import centroid
+from simplextune.tasks import Numbers
 from simplextune.training.heads import Head
 
 HEAD_FILE = "head.safetensors"
-_ACTIVATIONS = {"classify": "softmax", "multilabel": "sigmoid", "regress": None}
+_ACTIVATIONS = {"softmax": lambda x: x.softmax(dim=-1), "sigmoid": torch.sigmoid, None: lambda x: x}
 
 
 class EstimatorSource(Source):
@@ -39,7 +39,7 @@ class EstimatorSource(Source):
         self.model_class = type(self.backbone.model)
         self.max_length: int = self.manifest.recipe.max_length
         restored = self.estimator.build_model()
-        self.kinds = {adapter.kind for adapter in self.manifest.recipe.adapters}
+        self.kinds = {adapter.kind for adapter in self.estimator.recipe_.adapters}
         self.parts, self.whole = [], {}
         for part in restored.parts:
             part.disconnect(restored.runner.model)
@@ -47,7 +47,7 @@ class EstimatorSource(Source):
                 self.whole = part.by_every_name()
             else:
                 self.parts.append(part)
-        self.point = centroid(self.manifest.recipe.adapter_vertices)
+        self.point = centroid(self.estimator.recipe_.adapter_vertices)
         self.probes = [self.probe(self.estimator, texts) for texts in self._texts()]
         self.unit = self._unit()
 
@@ -111,7 +111,7 @@ class ReadoutSource(EstimatorSource):
     def _unit(self) -> float:
         scale = self.readout.targets
         # Float32 cannot show a small spread around a large mean.
-        return max(scale.spread, abs(scale.mean) / 100) if isinstance(scale, Scale) else 1.0
+        return max(scale.spread, abs(scale.mean) / 100) if isinstance(scale, Numbers) else 1.0
 
     def probe(self, estimator: Any, texts: list[Text]) -> Probe:
         tokens = [text for row in estimator.row_tokenizer()(texts) for text in row]
@@ -120,17 +120,18 @@ class ReadoutSource(EstimatorSource):
 
     def outputs(self, head: Head, features: Tensor) -> Tensor:
         """The centroid's calibrated outputs. A regressor's are in the units of y."""
-        outputs = self.readout.calibration(head(features, centroid(len(head.weight))[None]))
-        return self.estimator._in_units(outputs)
+        outputs = head(features, centroid(len(head.weight))[None]).double()
+        calibration = self.readout.calibration
+        return self.readout.targets.in_units(outputs * calibration.scale + calibration.shift)
 
     def scorer(self) -> Scorer:
         """The whole model, from token ids to scores."""
-        head, task = self.head, self.readout.targets.task
+        head, task = self.head, self.readout.targets
 
         def scores_of(features: Tensor) -> Tensor:
             if head.settings.hidden:
                 features = head.hidden_layer(features, centroid(len(head.weight))[None])
-            return task.activate(self.outputs(head, features).float())
+            return _ACTIVATIONS[task.activation](self.outputs(head, features).float())
 
         return Scorer(self.tuned(), head, scores_of)
 
@@ -148,13 +149,15 @@ class ReadoutSource(EstimatorSource):
 
     def answers(self, model: Any, folder: Path) -> Callable[[Probe], Tensor]:
         saved, head = load_file(folder / HEAD_FILE), copy.deepcopy(self.head)
-        head.centre, task = saved["centre"], self.readout.targets.task
+        head.centre, task = saved["centre"], self.readout.targets
 
         def scores_of(states: Tensor) -> Tensor:
             if head.settings.hidden:
                 states = functional.linear(states, saved["hidden_weight"], saved["hidden_bias"])
                 states = states.tanh()
-            return task.activate(functional.linear(states, saved["weight"], saved["bias"]))
+            return _ACTIVATIONS[task.activation](
+                functional.linear(states, saved["weight"], saved["bias"])
+            )
 
         scorer = Scorer(model, head, scores_of)
         return lambda probe: scorer(**probe.inputs)
@@ -170,7 +173,7 @@ class ReadoutSource(EstimatorSource):
             "compare": settings.compare,
             "align": settings.align,
             "hidden": settings.hidden,
-            "activation": _ACTIVATIONS[readout.targets.task.name],
-            "labels": getattr(readout.targets, "labels", None),
+            "activation": readout.targets.activation,
+            "labels": readout.targets.labels or None,
             "thresholds": readout.calibration.thresholds,
         }

@@ -20,9 +20,8 @@ class Scorer(nn.Module):
     def __init__(self, model: Any, head: Head, scores_of: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
         self.model, self.head, self.scores_of = model, head, scores_of
-        self.pooler = getattr(model, "pooler", None)
-        if self.pooler is not None:
-            model.pooler = None
+        if getattr(model, "pooler", None) is not None:
+            model.pooler = None  # the head has its own
         if head.settings.pooling == "mask":
             remove_lm_head(model)
         self.options = _without_cache(model)
@@ -36,29 +35,8 @@ class Scorer(nn.Module):
         types = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
         with _FreeBatch():
             states = self.model(input_ids, attention_mask=real.long(), **types, **self.options)[0]
-        pooled = self.pool(states, input_ids, real)
-        embeddings = pooled.reshape(-1, 1 + self.head.settings.compare, pooled.shape[1])
-        if self.head.settings.align:
-            embeddings = self.head.with_coverage(embeddings, states, input_ids, real)
+        embeddings = self.head.embed(states, input_ids, real)
         return self.scores_of(self.head.features(embeddings)).float()
-
-    def pool(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
-        """`Head.pool` for states of shape (texts, length, width)."""
-        pooling = self.head.settings.pooling
-        if pooling == "pooler" and self.pooler is not None:
-            return self.pooler(states)
-        if pooling in ("pooler", "first"):
-            return states[:, 0]
-        if pooling == "max":
-            return states.masked_fill(~real[..., None], -torch.inf).amax(dim=1)
-        lengths = real.long().sum(dim=1, keepdim=True)
-        if pooling == "last":
-            weights = (torch.arange(ids.shape[1]) == lengths - 1).float()
-        elif pooling == "mask":
-            weights = (real & (ids == self.head.mask_id)).float()
-        else:
-            weights = real.float() / lengths
-        return (weights[:, None] @ states)[:, 0]
 
 
 class Logits(nn.Module):

@@ -7,8 +7,9 @@ import numpy as np
 from tokenizers import Tokenizer, processors
 
 from simplextune.backbones.backbone import Backbone, Text
-from simplextune.backbones.templates import _SLOT, _ids
+from simplextune.backbones.templates import _ids
 from simplextune.tasks.manifest import Manifest
+from simplextune.tasks.texts import SLOT
 
 
 def leads(backbone: Backbone, manifest: Manifest) -> list[str]:
@@ -16,7 +17,7 @@ def leads(backbone: Backbone, manifest: Manifest) -> list[str]:
     assert manifest.readout is not None
     prompt, added = backbone.conventions.prompt, backbone.tokenizer.num_special_tokens_to_add
     if template := manifest.readout.template:
-        spaces = {slot: space for space, slot in _SLOT.findall(template)}
+        spaces = {slot: space for space, slot in SLOT.findall(template)}
         return [spaces[slot] for slot in ("text", "text_pair") if slot in spaces]
     if not manifest.pairs:
         return [prompt]
@@ -56,7 +57,7 @@ def encode(tokenizer: Tokenizer, side: dict[str, Any], texts: Sequence[Text]) ->
 
 def _around_texts(backbone: Backbone, template: str) -> processors.TemplateProcessing:
     """The template's words become special tokens, which truncation never cuts."""
-    stock, parts = backbone.tokenizer, _SLOT.split(template)  # words, space, slot, words...
+    stock, parts = backbone.tokenizer, SLOT.split(template)  # words, space, slot, words...
     first, *_, last = stock("a")["input_ids"]
     slots = {"text": ["$A"], "text_pair": ["$B"], "mask": [stock.mask_token_id]}
     pieces: list[Any] = [first, *_ids(backbone, parts[0])]

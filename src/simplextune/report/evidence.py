@@ -8,9 +8,8 @@ import numpy as np
 
 from simplextune.backbones.backbone import Text
 from simplextune.errors import notify
-from simplextune.estimators.targets import UNKNOWN, Labels, Scale
 from simplextune.labelling.examples import Examples
-from simplextune.tasks import metrics
+from simplextune.tasks import UNKNOWN, Classes, LabelSets, Numbers, metrics
 from simplextune.tasks.texts import text_hash
 
 
@@ -71,7 +70,7 @@ def from_evaluation(model: Any, examples: Examples) -> Evidence:
         answers.append(Answers(_coded(targets, found.predictions), found.scores, found.confidence))
     labels, truth = _truth(targets, examples.labels)
     return Evidence(
-        task=targets.task.name,
+        task=targets.name,
         labels=labels,
         texts=examples.texts,
         places=examples.places,
@@ -90,7 +89,7 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
     texts = [source.texts[row] for row in held.rows]
     labels, truth = _truth(targets, source.labels)
     return Evidence(
-        task=targets.task.name,
+        task=targets.name,
         labels=labels,
         texts=texts,
         places=[source.places[row] for row in held.rows],
@@ -108,15 +107,17 @@ def trained_on(model: Any, texts: list[Text]) -> np.ndarray:
     return np.array([text_hash(text) in hashes for text in texts], bool)
 
 
-def _coded(targets: Labels | Scale, predictions: Any) -> np.ndarray:
+def _coded(targets: Classes | LabelSets | Numbers, predictions: Any) -> np.ndarray:
     if targets.form in ("classes", "lists"):
         return targets.encode(predictions, "the predictions")[0]
     return np.asarray(predictions, float if targets.form == "numbers" else np.int64)
 
 
-def _truth(targets: Labels | Scale, given: list[Any]) -> tuple[list[str], np.ndarray]:
+def _truth(
+    targets: Classes | LabelSets | Numbers, given: list[Any]
+) -> tuple[list[str], np.ndarray]:
     """A file's labels are text, and those of a model from Python may be numbers."""
-    if isinstance(targets, Scale):
+    if isinstance(targets, Numbers):
         return [], np.array(given, float)
     labels, single = [str(label) for label in targets.labels], targets.form == "classes"
     named = dict.fromkeys(given if single else (name for row in given for name in row))

@@ -5,20 +5,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from simplextune.backbones.backbone import Text
 from simplextune.errors import InputError
+from simplextune.tasks.texts import Text
 
 
-def as_list(values: Any, name: str) -> list[Any]:
-    """One plain Python value for each row. A row of several columns is a list."""
+def as_rows(values: Any, name: str) -> list[Any] | np.ndarray | pd.DataFrame:
+    """An array or a DataFrame where `values` is a table of several columns, and else a list."""
     if isinstance(values, str | bytes):
         raise InputError(f"{name} is one string. Give a list, with one item for each row.")
-    if isinstance(values, pd.DataFrame):
-        values = values.to_numpy(dtype=object)
-    if isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] == 1:
-        values = np.asarray(values)[:, 0]
-    values = values.tolist() if hasattr(values, "tolist") else values
+    if sparse.issparse(values):
+        values = values.toarray()
+    elif hasattr(values, "to_pandas"):  # Arrow and Polars
+        values = values.to_pandas()
+    if getattr(values, "ndim", None) == 2:
+        if not isinstance(values, pd.DataFrame):
+            values = np.asarray(values if isinstance(values, np.ndarray) else plain(values))
+        if values.shape[-1] != 1:
+            return values
+        values = np.asarray(values, object)[:, 0]
+    values = plain(values)
     if not isinstance(values, Iterable) or isinstance(values, Mapping | Set | str):
         raise InputError(
             f"{name} is a {type(values).__name__}. Give a list, an array, a Series or a DataFrame."
@@ -26,9 +33,17 @@ def as_list(values: Any, name: str) -> list[Any]:
     return [plain(value) for value in values]
 
 
+def as_list(values: Any, name: str) -> list[Any]:
+    """One plain Python value for each row. A row of several columns is a list."""
+    rows = as_rows(values, name)
+    if isinstance(rows, pd.DataFrame):
+        rows = rows.to_numpy(dtype=object)
+    return plain(rows)
+
+
 def plain(value: Any) -> Any:
-    """A NumPy value as a Python one."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    """A NumPy, pandas or torch value as a Python one."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def is_missing(value: Any) -> bool:
@@ -39,7 +54,7 @@ def is_missing(value: Any) -> bool:
 
 
 def as_texts(X: Any, name: str = "X", *, empty: bool, pairs: bool | None = None) -> list[Text]:
-    """Texts, or pairs of texts. `pairs` says which a fitted model needs."""
+    """Texts, or pairs of texts. `empty` allows empty texts, and `pairs` says which are needed."""
     texts: list[Text] = []
     for row, value in enumerate(as_list(X, name)):
         sides = value if isinstance(value, list | tuple) else [value]
@@ -58,6 +73,30 @@ def as_texts(X: Any, name: str = "X", *, empty: bool, pairs: bool | None = None)
             raise InputError(f"Row {row} of {name} is {found}, and this model reads {wanted}.")
         texts.append((sides[0], sides[1]) if pairs else sides[0])
     return texts
+
+
+def as_training_texts(X: Any) -> list[Text]:
+    """The texts of `fit`: at least one, and none empty."""
+    if texts := as_texts(X, empty=False):
+        return texts
+    raise InputError("X has no rows, so there is nothing to learn from.")
+
+
+def pair_names(X: Any) -> tuple[str, str] | None:
+    """The column names of a table of pairs. As in scikit-learn, only strings count as names."""
+    names = list(getattr(X, "column_names" if hasattr(X, "num_rows") else "columns", ()))
+    named = len(names) == 2 and all(isinstance(name, str) for name in names)
+    return (names[0], names[1]) if named else None
+
+
+def check_pair_names(X: Any, expected: tuple[str, str] | None, name: str = "X") -> None:
+    """Raise if a table of pairs has other column names than in `fit`, or has them swapped."""
+    found = pair_names(X)
+    if expected and found and found != expected:
+        raise InputError(
+            f"The feature names should match those that were passed during fit: {name} has the "
+            f"columns {list(found)}, and the model was trained on {list(expected)}, in that order."
+        )
 
 
 def check_lengths(texts: Sized, values: Any, name: str) -> None:
@@ -94,10 +133,13 @@ def as_weights(sample_weight: Any, texts: Sized) -> np.ndarray:
     return weights
 
 
-def as_validation(validation: Any, pairs: bool) -> tuple[list[Text], Any]:
+def as_validation(
+    validation: Any, pairs: bool, names: tuple[str, str] | None
+) -> tuple[list[Text], Any]:
     """The texts and the targets of `validation=(X, y)`."""
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise InputError("validation is not a pair. Give validation=(texts, labels).")
+    check_pair_names(validation[0], names, "the validation X")
     texts = as_texts(validation[0], "the validation X", empty=False, pairs=pairs)
     if not texts:
         raise InputError("validation has no rows. Leave it out, and some rows are held out.")

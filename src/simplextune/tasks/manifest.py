@@ -1,22 +1,40 @@
-"""What a saved estimator's JSON holds. Loading checks all of it before any tensor is made."""
+"""What a saved estimator's JSON holds. It is checked before any tensor is made."""
 
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_serializer, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
-from simplextune.adapters import adapter_from_json, adapter_to_json
+from simplextune import storage
 from simplextune.backbone_spec import COMMIT, DIGEST, Checkpoint, Conventions
-from simplextune.estimators.targets import Labels, Scale
-from simplextune.settings import Saved
-from simplextune.tasks.texts import check_template
-from simplextune.training.calibration import Calibration
-from simplextune.training.heads import HeadSettings
-from simplextune.training.recipe import Recipe
-from simplextune.training.tasks import LabelSets
+from simplextune.errors import SavedModelError
+from simplextune.files import StrPath
+from simplextune.settings import Count, Saved
+from simplextune.tasks.base import Task
+from simplextune.tasks.classes import Classes
+from simplextune.tasks.generation import Generation
+from simplextune.tasks.inputs import as_texts, check_pair_names
+from simplextune.tasks.readout import Readout
+from simplextune.tasks.texts import Text, check_template
+
+# The `centroid_logit_scale` of the models that were saved before the manifest recorded it.
+_UNRECORDED_LOGIT_SCALE = 1.2
 
 
-class Validation(Saved):
+class SavedRecipe(BaseModel, extra="allow"):
+    """A recipe as plain values. `Recipe.from_saved` checks those that are not listed here."""
+
+    backbone: str
+    adapter: list[dict[str, Any]]
+    n_vertices: Count
+    max_length: Count
+    single_head: bool = False
+    single_adapter: bool = False
+    hold_out_faces: bool = False
+    calibrate: bool = False
+
+
+class ValidationScores(Saved):
     """How the model, and a linear map on frozen embeddings, scored on held-out rows."""
 
     metric: str
@@ -25,50 +43,49 @@ class Validation(Saved):
     baseline_score: float | None = None
 
 
-class Readout(Saved):
-    """A classifier's or a regressor's way from embeddings to answers."""
-
-    head: HeadSettings
-    targets: Annotated[Labels | Scale, Field(discriminator="form")]
-    calibration: Calibration
-    baseline_calibration: Calibration
-    # The median and the 95th percentile of the training rows' distances to a landmark.
-    usual_distances: tuple[Annotated[float, Field(gt=0)], float]
-    template: str | None = None
-
-    @model_validator(mode="after")
-    def _agree(self) -> Self:
-        outputs, task = self.head.outputs, self.targets.task
-        wanted = outputs if isinstance(task, LabelSets) else 0
-        counts = {
-            len(each.thresholds or ()) for each in (self.calibration, self.baseline_calibration)
-        }
-        if task.n_outputs != outputs or counts != {wanted}:
-            raise ValueError("its labels, its thresholds and its head differ in number")
-        if (self.template is None) == (self.head.pooling == "mask"):
-            raise ValueError("its template and its pooling do not go together")
-        return self
-
-
 class Manifest(Saved):
-    """A fitted estimator, but for its tensors. Every setting in it is resolved."""
+    """A fitted estimator without its tensors. Every setting in it is resolved."""
 
     type: Literal["classifier", "regressor", "generator"]
     backbone: Checkpoint
     # The digest of the copy of the backbone that the folder holds, if it holds one.
     bundled: Annotated[str, Field(pattern=f"^{DIGEST}$")] | None = None
     conventions: Conventions
-    recipe: Recipe
+    recipe: SavedRecipe
     pairs: bool
+    # The column names of X, if it was a DataFrame of pairs.
+    feature_names: tuple[str, str] | None = None
     readout: Readout | None = None
     # The constructor's arguments that are not the recipe's.
     arguments: dict[str, Any]
     # The command line's columns.
     columns: dict[str, Any] = Field(default_factory=dict)
     rows: int
-    validation: Validation
+    validation: ValidationScores
     history: list[dict[str, int | float | None]]
     text_hashes: list[str]
+
+    @classmethod
+    def read(cls, values: dict[str, Any], path: StrPath) -> Self:
+        """Check the values of a manifest. `path` names the model in an error."""
+        if values.get("type") == "adapter":
+            raise SavedModelError(f"{path} is an adapter. Open it with attach(model, path).")
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = ".".join(map(str, first["loc"])) or "its manifest"
+            raise storage.damaged(path, f"{key} is wrong ({first['msg'].rstrip('.')})") from None
+
+    @property
+    def task(self) -> Task:
+        """What the model predicts."""
+        return self.readout.targets if self.readout else Generation()
+
+    def read_texts(self, X: Any) -> list[Text]:
+        """The texts of X, checked to be of the kind that the model was trained on."""
+        check_pair_names(X, self.feature_names)
+        return as_texts(X, empty=True, pairs=self.pairs)
 
     @field_validator("backbone")
     @classmethod
@@ -77,31 +94,30 @@ class Manifest(Saved):
             raise ValueError("its revision is neither a commit nor a digest")
         return backbone
 
-    @field_validator("recipe", mode="before")
-    @classmethod
-    def _read_recipe(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        adapters = [adapter_from_json(each) for each in value["adapter"]]
-        return Recipe.parse({**value, "adapter": adapters})
-
     @model_validator(mode="after")
-    def _agree(self) -> Self:
-        form = self.readout.targets.form if self.readout else None
-        if self.type != {None: "generator", "numbers": "regressor"}.get(form, "classifier"):
+    def _is_consistent(self) -> Self:
+        if self.type != self.task.estimator:
             raise ValueError(f"its targets are not those of a {self.type}")
-        if self.readout and self.readout.head.n_vertices != self.recipe.head_vertices:
+        if (readout := self.readout) is None:
+            return self
+        if readout.head.n_vertices != (1 if self.recipe.single_head else self.recipe.n_vertices):
             raise ValueError("its head and its recipe differ in their vertices")
-        if self.readout and self.readout.head.relates and not self.pairs:
+        if readout.head.has_pair_features and not self.pairs:
             raise ValueError("its head compares pairs, and it reads single texts")
-        if self.readout and self.readout.template is not None:
-            check_template(self.readout.template, self.pairs)
-        if self.recipe.max_length is None:
-            raise ValueError("it has no maximum length")
+        if readout.template is not None:
+            check_template(readout.template, self.pairs)
+        if "centroid_logit_scale" not in readout.model_fields_set and self._calibrated_on_folds():
+            readout.centroid_logit_scale = _UNRECORDED_LOGIT_SCALE
         return self
 
-    @field_serializer("recipe")
-    def _write_recipe(self, recipe: Recipe) -> dict[str, Any]:
-        settings = recipe.get_params(deep=False)
-        del settings["presets"]
-        return {**settings, "adapter": [adapter_to_json(each) for each in recipe.adapters]}
+    def _calibrated_on_folds(self) -> bool:
+        """Whether class probabilities were calibrated on the folds that the vertices held out."""
+        recipe, scored = self.recipe, self.validation.rows
+        single = recipe.n_vertices == 1 or recipe.single_head or recipe.single_adapter
+        if single or not (isinstance(self.task, Classes) and recipe.hold_out_faces and scored):
+            return False
+        # Given validation rows are scored after every epoch, and folds only after the last.
+        if len(self.history) > 1:
+            return recipe.calibrate and self.history[0].get("validation_score") is None
+        # Folds score every training row, except that of a class with only one.
+        return recipe.calibrate and self.rows - len(self.task.labels) < scored <= self.rows

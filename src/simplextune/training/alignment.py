@@ -1,7 +1,7 @@
 """How much of each text of a pair the other text covers, token by token.
 
 These are the recall and the precision of BERTScore (Zhang et al., 2020). A pooled embedding cannot
-tell which text holds the other, and few rows cannot teach a backbone to.
+tell which text contains the other, and a backbone cannot learn that from few rows.
 """
 
 from dataclasses import dataclass
@@ -17,22 +17,25 @@ COVERAGES = 2
 
 @dataclass
 class Aligner:
-    """With `apart`, texts 2i and 2i + 1 are pair i. Otherwise a separator splits each text."""
+    """Computes coverages. Special tokens are left out.
+
+    With `apart`, texts 2i and 2i + 1 are pair i. Otherwise a separator token splits each text.
+    """
 
     apart: bool
     separator: int
-    marks: list[int]
+    special_ids: list[int]
 
     @classmethod
     def of(cls, backbone: Backbone, apart: bool) -> "Aligner":
         tokenizer = backbone.tokenizer
-        marks = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        special_ids = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
         separator = -1 if tokenizer.sep_token_id is None else tokenizer.sep_token_id
-        return cls(apart, separator, sorted(marks))
+        return cls(apart, separator, sorted(special_ids))
 
     def __call__(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
         """Padded states (texts, length, width) to the coverage of each side, (pairs, 2)."""
-        words = real & (ids[..., None] != ids.new_tensor([-1, *self.marks])).all(dim=-1)
+        words = real & (ids[..., None] != ids.new_tensor([-1, *self.special_ids])).all(dim=-1)
         states = functional.normalize(states.float(), dim=-1)
         if self.apart:
             first, second = states.reshape(-1, 2, *states.shape[1:]).unbind(dim=1)

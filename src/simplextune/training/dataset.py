@@ -3,33 +3,66 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from simplextune.training.model import Row
 
 
 @dataclass
 class Dataset:
-    """Rows, each with a target in its task's form and a weight in the loss."""
+    """Rows to train or to score on. Index it with an array, and join two with `+`.
+
+    Attributes
+    ----------
+    rows, targets, weights
+        Each row's tokens, its target in the task's form, and its weight in the loss.
+    embeddings
+        The rows' frozen embeddings, once they are computed.
+    vertex_mask
+        Booleans of shape (rows, vertices): which vertices may train on each row. With None, all.
+    """
 
     rows: list[Row]
     targets: np.ndarray
     weights: np.ndarray
+    embeddings: Tensor | None = None
+    vertex_mask: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, places: np.ndarray) -> "Dataset":
-        places = np.arange(len(self))[places] if places.dtype == bool else places
-        rows = [self.rows[place] for place in places]
-        return Dataset(rows, self.targets[places], self.weights[places])
+    def __getitem__(self, indices: np.ndarray) -> "Dataset":
+        indices = np.flatnonzero(indices) if indices.dtype == bool else indices
+        return Dataset(
+            [self.rows[index] for index in indices],
+            self.targets[indices],
+            self.weights[indices],
+            None if self.embeddings is None else self.embeddings[indices],
+            None if self.vertex_mask is None else self.vertex_mask[indices],
+        )
 
     def __add__(self, other: "Dataset") -> "Dataset":
-        targets = np.concatenate([self.targets, other.targets])
-        return Dataset(self.rows + other.rows, targets, np.r_[self.weights, other.weights])
+        joined = Dataset(
+            self.rows + other.rows,
+            np.concatenate([self.targets, other.targets]),
+            np.r_[self.weights, other.weights],
+        )
+        if self.embeddings is not None and other.embeddings is not None:
+            joined.embeddings = torch.cat([self.embeddings, other.embeddings])
+        if masks := [x.vertex_mask for x in (self, other) if x.vertex_mask is not None]:
+            joined.vertex_mask = np.r_[self.mask(masks[0].shape[1]), other.mask(masks[0].shape[1])]
+        return joined
+
+    def mask(self, n_vertices: int) -> np.ndarray:
+        """`vertex_mask`, or all True where there is none."""
+        if self.vertex_mask is None:
+            return np.ones((len(self), n_vertices), bool)
+        return self.vertex_mask
 
 
-def copies_of(rows: list[Row]) -> np.ndarray:
-    """A number for each row, shared by the rows that the backbone cannot tell apart."""
+def duplicate_groups(rows: list[Row]) -> np.ndarray:
+    """A number for each row, which rows with the same tokens share."""
     numbers: dict[tuple[bytes, ...], int] = {}
     keys = (tuple(text.ids.tobytes() for text in row) for row in rows)
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

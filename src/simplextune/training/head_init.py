@@ -1,6 +1,7 @@
-"""Linear maps in closed form: where a cosine head starts and ends, and the baseline."""
+"""Heads in closed form, from embeddings alone: class prototypes, or ridge regression."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,103 +9,138 @@ from sklearn.linear_model import Ridge
 from torch import Tensor
 from torch.nn import functional
 
-from simplextune.training.dataset import Dataset
-from simplextune.training.label_names import Names
-from simplextune.training.model import Model
+from simplextune.tasks import Classes, HeadSettings, HeadTask
+from simplextune.training.heads import centre_of, features_of
 from simplextune.training.recipe import Recipe
-from simplextune.training.tasks import Classes, Numbers, Task
 
-# A name has the recipe's weight beside this many rows, and fades as the rows' mean gets surer.
-ROWS_BESIDE_A_NAME = 8
-CLASSES_AT_THE_SCALE = 6
+# A label's name has the weight `recipe.name_weight` when the label has this many rows.
+ROWS_AT_NAME_WEIGHT = 8
+# A head's weights have the length `recipe.head_scale` when there are this many classes.
+CLASSES_AT_HEAD_SCALE = 6
 RIDGE_PENALTY = 1.0
 # Least squares gives about 0 or 1 for a label. This turns that range into logits.
 RIDGE_TO_LOGITS = 6.0
 
 
-@torch.no_grad()
-def start_head(
-    model: Model,
+class LinearHead(NamedTuple):
+    """A head's tensors: weight (n, outputs, features), bias (n, outputs) and centre (width,)."""
+
+    weight: Tensor
+    bias: Tensor
+    centre: Tensor
+
+
+def init_head(
+    task: HeadTask,
     recipe: Recipe,
-    task: Task,
-    data: Dataset,
+    settings: HeadSettings,
     embeddings: Tensor,
-    seen: np.ndarray,
-    names: Names,
-) -> None:
-    """Start each vertex of the head from the rows that `seen`, (rows, n), lets it see.
+    targets: np.ndarray,
+    weights: np.ndarray,
+    *,
+    vertex_mask: np.ndarray | None = None,
+    unlabelled: Tensor | None = None,
+    names: Tensor | None = None,
+) -> LinearHead:
+    """Fit each vertex of a cosine head to embeddings. This needs no backbone.
 
-    `embeddings` are those of the rows, then of any unlabelled texts.
+    Parameters
+    ----------
+    embeddings, targets, weights
+        The labelled rows. Embeddings have the shape (rows, texts of a row, width).
+    vertex_mask
+        Which rows each vertex is fitted to, (rows, n). By default all.
+    unlabelled
+        More embeddings, which count toward the centre.
+    names
+        An embedding for each label's name, (labels, width), toward which its prototype is moved.
     """
-    named = names.meanings(model) if names.rows else None
-    head = model.head.cpu()
-    if head.settings.cosine:
-        head.centre_on(embeddings)
-    features = head.features(embeddings)
-    for vertex, column in enumerate(seen.T):
-        rows = np.flatnonzero(column)
-        if names.words is not None:
-            # Some words are likelier than others whatever the text, so centre their logits.
-            found = names.words, -names.words @ features.mean(dim=0)
-        elif isinstance(task, Numbers) or head.settings.relates:
-            found = ridge_map(task, features[rows], data[rows])
-        else:
-            found = prototype_map(recipe, task, features[rows], data[rows], named)
-        head.weight[vertex], head.bias[vertex] = found
-    head.to(model.device).weight.requires_grad_(False)
+    everything = embeddings if unlabelled is None else torch.cat([embeddings, unlabelled])
+    centre = centre_of(settings, everything)
+    features = features_of(settings, embeddings, centre)
+    if vertex_mask is None:
+        vertex_mask = np.ones((len(targets), settings.n_vertices), bool)
+    maps = [
+        prototype_map(task, recipe, features[rows], targets[rows], weights[rows], names)
+        if task.has_labels and not settings.has_pair_features
+        else ridge_map(task, features[rows], targets[rows], weights[rows])
+        for rows in map(np.flatnonzero, vertex_mask.T)
+    ]
+    weight, bias = map(torch.stack, zip(*maps, strict=True))
+    return LinearHead(weight, bias, centre)
 
 
-def halfway_biases(
-    task: Task, weights: Tensor, features: Tensor, data: Dataset, seen: np.ndarray
-) -> Tensor:
-    """Biases (n, classes) that score a text by how far it is past halfway to each class's mean.
-
-    Training draws a class along its direction, and some get less far than others. The directions
-    stay: refitted ones would tell a vertex of its own fold, which has shaped the embeddings.
-    """
-    biases = []
-    for weight, column in zip(weights, seen.T, strict=True):
-        rows = np.flatnonzero(column)
-        means, share = _means(task, features[rows], data[rows])
-        biases.append(share.log() - (weight * (means + means.mean(dim=0))).sum(dim=1) / 2)
-    return torch.stack(biases)
-
-
-def ridge_map(task: Task, features: Tensor, data: Dataset) -> tuple[Tensor, Tensor]:
-    """Weight (outputs, features) and bias (outputs,), by penalised least squares."""
-    ridge = Ridge(RIDGE_PENALTY).fit(
-        features.double().numpy(), task.matrix(data.targets).numpy(), data.weights
-    )
-    weight = torch.tensor(ridge.coef_, dtype=torch.float32).view(task.n_outputs, -1)
-    bias = torch.tensor(np.atleast_1d(ridge.intercept_), dtype=torch.float32)
-    if isinstance(task, Numbers):
-        return weight, bias
-    return RIDGE_TO_LOGITS * weight, RIDGE_TO_LOGITS * (bias - 0.5)
+def init_template_head(settings: HeadSettings, embeddings: Tensor, words: Tensor) -> LinearHead:
+    """A head that gives a masked language model's logits for `words`, (labels, width)."""
+    # Some words are likelier than others whatever the text, so centre their logits.
+    bias = -words @ embeddings[:, 0].mean(dim=0)
+    n = settings.n_vertices
+    return LinearHead(words.expand(n, -1, -1), bias.expand(n, -1), torch.zeros(words.shape[1]))
 
 
 def prototype_map(
-    recipe: Recipe, task: Task, features: Tensor, data: Dataset, names: Tensor | None
+    task: HeadTask,
+    recipe: Recipe,
+    features: Tensor,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    names: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    """Each label's direction: from the mean of all to its own mean, and toward its name."""
-    means, share = _means(task, features, data)
+    """Weight and bias, where a label's weight points from the overall mean to its own mean."""
+    means, shares = _label_means(task, features, targets, weights)
     exclusive = isinstance(task, Classes)
     middle = means.mean(dim=0) if exclusive else features.mean(dim=0)
     directions = means - middle
     if names is not None:
-        counts = task.matrix(data.targets).sum(dim=0).clamp_min(1)
-        trust = recipe.name_weight * (ROWS_BESIDE_A_NAME / counts).sqrt()
-        directions += trust[:, None] * (names - names.mean(dim=0))
-    # A softmax needs logits that grow with the log of its classes to single one out.
-    growth = math.log(task.n_outputs, CLASSES_AT_THE_SCALE) if exclusive else 1
+        # The name counts less as the mean of the rows gets more precise.
+        counts = torch.from_numpy(task.matrix(targets)).sum(dim=0).clamp_min(1)
+        name_weights = recipe.name_weight * (ROWS_AT_NAME_WEIGHT / counts).sqrt()
+        directions += name_weights[:, None] * (names - names.mean(dim=0))
+    # For the same top probability, a softmax needs logits that grow with the log of its classes.
+    growth = math.log(task.n_outputs, CLASSES_AT_HEAD_SCALE) if exclusive else 1
     weight = recipe.head_scale * growth * functional.normalize(directions, dim=-1)
     if exclusive:
-        return weight, share.log() - weight @ middle
-    return weight, share.logit() - 1 - weight @ middle
+        return weight, shares.log() - weight @ middle
+    return weight, shares.logit() - 1 - weight @ middle
 
 
-def _means(task: Task, features: Tensor, data: Dataset) -> tuple[Tensor, Tensor]:
-    """Each label's mean, and its share of the rows, both by the rows' weights."""
-    members = task.matrix(data.targets) * torch.tensor(data.weights, dtype=torch.float32)[:, None]
+def ridge_map(
+    task: HeadTask, features: Tensor, targets: np.ndarray, weights: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """Weight (outputs, features) and bias (outputs,), by ridge regression."""
+    ridge = Ridge(RIDGE_PENALTY).fit(features.double().numpy(), task.matrix(targets), weights)
+    weight = torch.tensor(ridge.coef_, dtype=torch.float32).view(task.n_outputs, -1)
+    bias = torch.tensor(np.atleast_1d(ridge.intercept_), dtype=torch.float32)
+    if not task.has_labels:
+        return weight, bias
+    return RIDGE_TO_LOGITS * weight, RIDGE_TO_LOGITS * (bias - 0.5)
+
+
+def halfway_biases(
+    task: HeadTask,
+    head_weight: Tensor,
+    features: Tensor,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    vertex_mask: np.ndarray,
+) -> Tensor:
+    """Biases (n, classes) that put each class's zero halfway between its mean and the overall mean.
+
+    Training moves each class along its weight vector, and some classes move less far than others.
+    Only the biases are refitted: refitting the weights would leak a held-out fold into its vertex.
+    """
+    biases = []
+    for weight, rows in zip(head_weight, map(np.flatnonzero, vertex_mask.T), strict=True):
+        means, shares = _label_means(task, features[rows], targets[rows], weights[rows])
+        biases.append(shares.log() - (weight * (means + means.mean(dim=0))).sum(dim=1) / 2)
+    return torch.stack(biases)
+
+
+def _label_means(
+    task: HeadTask, features: Tensor, targets: np.ndarray, weights: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """Each label's weighted mean, and its smoothed share of the total weight."""
+    members = torch.from_numpy(task.matrix(targets) * weights.astype(np.float32)[:, None])
     mass = members.sum(dim=0)
     means = members.T @ features / mass.clamp_min(1e-9)[:, None]
-    return means, (mass + 0.5) / (float(data.weights.sum()) + 1)
+    return means, (mass + 0.5) / (float(weights.sum()) + 1)

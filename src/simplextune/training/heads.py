@@ -1,46 +1,18 @@
 """From a backbone's token states to a task's outputs: pooling, then a simplex of linear maps."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from simplextune.adapters.base import normal, zeros
-from simplextune.backbone_spec import Pooling
 from simplextune.backbones.backbone import Backbone
-from simplextune.backbones.packing import Pack
 from simplextune.backbones.runner import share_weights
-from simplextune.settings import Count, Settings
+from simplextune.tasks import HeadSettings
 from simplextune.training.alignment import COVERAGES, Aligner
 
 INITIAL_STD = 0.02
 # How much more a pair's cosine, or a coverage, counts than any other feature of the pair.
 COSINE_GAIN = 8.0
-
-
-@dataclass(repr=False, kw_only=True)
-class HeadSettings(Settings):
-    """A head's shape.
-
-    With `cosine`, embeddings are centred and scaled to length one. With `compare`, the two texts of
-    a pair are embedded apart, as a sentence encoder expects. With `align`, each embedding of a
-    pair ends in two more numbers: how much of each text the other covers. With `hidden`, a tanh
-    layer as wide as the features comes before the output layer.
-    """
-
-    outputs: Count
-    n_vertices: Count
-    pooling: Pooling
-    cosine: bool = False
-    compare: bool = False
-    align: bool = False
-    hidden: bool = False
-
-    @property
-    def relates(self) -> bool:
-        """Whether the features tell how two texts relate, and not what a text is about."""
-        return self.compare or self.align
 
 
 class Head(nn.Module):
@@ -74,56 +46,42 @@ class Head(nn.Module):
         """The head's tensors, without the backbone's pooler."""
         return dict(self.named_parameters(recurse=False)) | {"centre": self.centre}
 
-    def pool(self, states: Tensor, pack: Pack) -> Tensor:
-        """(tokens, width) to one embedding a text, (texts, width), in float32."""
+    def pool(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
+        """States (texts, length, width), padded on the right, to float32 (texts, width).
+
+        `ids` are the tokens, and `real` marks those that are no padding. Both are (texts, length).
+        No step branches on the data, so that an export can trace it.
+        """
         pooling = self.settings.pooling
         if pooling in ("pooler", "first"):
-            first = states if len(states) == pack.rows else states[pack.first_tokens]
-            return (first if self.pooler is None else self.pooler(first[:, None])).float()
-        if pooling == "last":
-            return states[pack.last_tokens].float()
+            return (states[:, 0] if self.pooler is None else self.pooler(states)).float()
         states = states.float()
         if pooling == "max":
-            return pack.whole.pad(states).amax(dim=1)  # padding repeats a real token
-        if pooling == "mask":
-            states = states * (pack.ids == self.mask_id)[:, None]
-        sums = states.new_zeros(pack.rows, states.shape[1]).index_add(0, pack.row_of_token, states)
-        return (
-            sums
-            if pooling == "mask"
-            else sums / (pack.last_tokens - pack.first_tokens + 1)[:, None]
-        )
+            return states.masked_fill(~real[..., None], -torch.inf).amax(dim=1)
+        lengths, pooled = real.long().sum(dim=1, keepdim=True), real
+        if pooling == "last":
+            pooled = torch.arange(ids.shape[1], device=ids.device) == lengths - 1
+        elif pooling == "mask":
+            pooled = real & (ids == self.mask_id)
+        sums = (pooled.float()[:, None] @ states)[:, 0]
+        return sums / lengths if pooling == "mean" else sums
 
-    def with_coverage(
-        self, embeddings: Tensor, states: Tensor, ids: Tensor, real: Tensor
-    ) -> Tensor:
-        """Lengthen each embedding by its pair's coverages. The texts are padded, and in order."""
-        assert self.aligner is not None
+    def embed(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
+        """`pool`'s arguments to embeddings of shape (rows, texts of a row, width).
+
+        Where the head compares two texts, texts 2i and 2i + 1 are row i. Where it aligns them,
+        each embedding ends with the pair's two coverages.
+        """
+        pooled = self.pool(states, ids, real)
+        embeddings = pooled.reshape(-1, 1 + self.settings.compare, pooled.shape[1])
+        if self.aligner is None:
+            return embeddings
         coverage = self.aligner(states, ids, real)[:, None].expand(-1, embeddings.shape[1], -1)
         return torch.cat([embeddings, coverage], dim=-1)
 
-    def pooled(self, embeddings: Tensor) -> Tensor:
-        """The embeddings without any coverages."""
-        return embeddings[..., : len(self.centre)]
-
-    def centre_on(self, embeddings: Tensor) -> None:
-        self.centre.copy_(self.pooled(embeddings).mean(dim=(0, 1)))
-
     def features(self, embeddings: Tensor) -> Tensor:
-        """(rows, texts of a row, width) to what the linear maps read, (rows, features)."""
-        features = self._of_pooled(self.pooled(embeddings))
-        if not self.settings.align:
-            return features
-        return torch.cat([features, COSINE_GAIN * embeddings[:, 0, -COVERAGES:]], dim=-1)
-
-    def _of_pooled(self, embeddings: Tensor) -> Tensor:
-        if self.settings.cosine:
-            embeddings = functional.normalize(embeddings - self.centre, dim=-1)
-        if not self.settings.compare:
-            return embeddings[:, 0]
-        u, v = embeddings[:, 0], embeddings[:, 1]
-        cosine = functional.cosine_similarity(u, v)[:, None]
-        return torch.cat([COSINE_GAIN * cosine, u * v, (u - v).abs(), u / 2, v / 2], dim=-1)
+        """The input of the head's first layer, (rows, features)."""
+        return features_of(self.settings, embeddings, self.centre)
 
     def hidden_layer(self, features: Tensor, weights: Tensor) -> Tensor:
         """The hidden layer's output at a point (rows or 1, n), as (rows, features)."""
@@ -132,6 +90,32 @@ class Head(nn.Module):
     def forward(self, features: Tensor, weights: Tensor) -> Tensor:
         """The output layer at a point (rows or 1, n), from (rows, features) to (rows, outputs)."""
         return _mixed_linear(features, self.weight, self.bias, weights)
+
+
+def without_coverage(settings: HeadSettings, embeddings: Tensor) -> Tensor:
+    """The pooled part of embeddings that may end with coverages."""
+    return embeddings[..., :-COVERAGES] if settings.align else embeddings
+
+
+def centre_of(settings: HeadSettings, embeddings: Tensor) -> Tensor:
+    """The mean embedding, (width,), which a cosine head subtracts."""
+    return without_coverage(settings, embeddings).mean(dim=(0, 1))
+
+
+def features_of(settings: HeadSettings, embeddings: Tensor, centre: Tensor) -> Tensor:
+    """Embeddings (rows, texts of a row, width) to the input of a head, (rows, features)."""
+    pooled = without_coverage(settings, embeddings)
+    if settings.cosine:
+        pooled = functional.normalize(pooled - centre, dim=-1)
+    if settings.compare:
+        u, v = pooled[:, 0], pooled[:, 1]
+        cosine = functional.cosine_similarity(u, v)[:, None]
+        features = torch.cat([COSINE_GAIN * cosine, u * v, (u - v).abs(), u / 2, v / 2], dim=-1)
+    else:
+        features = pooled[:, 0]
+    if settings.align:
+        features = torch.cat([features, COSINE_GAIN * embeddings[:, 0, -COVERAGES:]], dim=-1)
+    return features
 
 
 def _mixed_linear(inputs: Tensor, weight: Tensor, bias: Tensor, weights: Tensor) -> Tensor:

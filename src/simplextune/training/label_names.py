@@ -1,4 +1,4 @@
-"""What the labels' names say: evidence that costs no labelling."""
+"""The labels' names as extra training signal: their tokens, and related words."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -10,23 +10,30 @@ from torch.nn import functional
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import word_map
+from simplextune.tasks import Classes, HeadSettings, HeadTask
 from simplextune.training.dataset import Dataset
-from simplextune.training.heads import HeadSettings
 from simplextune.training.model import Model, Row
-from simplextune.training.tasks import Classes, Task
 
 LONGEST_NAME = 32
-# The embedding table proposes this many words for each one that the whole backbone keeps.
+# For each related word, this many candidates are found in the input embeddings, which is cheap.
+# The whole backbone then ranks them.
 CANDIDATES_PER_WORD = 3
 # How much it counts against a word that it is also near the other labels.
-RIVALRY = 0.5
+OTHER_LABELS_PENALTY = 0.5
 
 
 @dataclass
-class Names:
-    """The labels in plain words: as a row each, or as a masked language model's linear map.
+class LabelNames:
+    """The labels in plain words.
 
-    `candidates` are the words of the vocabulary that may be related to each label.
+    Attributes
+    ----------
+    rows
+        Each label's name, tokenised.
+    candidates
+        For each label, words of the vocabulary that may be related to it.
+    words
+        Instead, for a template: the masked language model's output vector for each label.
     """
 
     rows: list[Row] = field(default_factory=list)
@@ -37,7 +44,7 @@ class Names:
     def of(
         cls, backbone: Backbone, phrases: list[str] | None, head: HeadSettings, related: int
     ) -> Self:
-        """`related` is the number of words that will stand for each label."""
+        """From a phrase for each label. `related` is the number of words that join each."""
         if not phrases:
             return cls()
         if head.pooling == "mask":
@@ -49,26 +56,28 @@ class Names:
         near = nearest_words(backbone, phrases, CANDIDATES_PER_WORD * related) if related else []
         return cls(rows_of(phrases), [rows_of(words) for words in near])
 
-    def lessons(self, task: Task) -> Dataset:
+    def dataset(self, task: HeadTask) -> Dataset:
         """The names as rows to train on, each with its own label."""
         count = len(self.rows)
         targets = np.arange(count) if isinstance(task, Classes) else np.eye(count, dtype=np.int64)
         return Dataset(self.rows, targets, np.ones(count))
 
-    def meanings(self, model: Model) -> Tensor:
+    def embed(self, model: Model) -> Tensor:
         """Each label's embedding, (labels, width): the mean of its name's and related words'.
 
-        One word's embedding holds much that is peculiar to it, and the mean of many does not.
+        Averaging over related words removes what is specific to one word.
         """
         names = _embedded(model, self.rows)
-        meanings = names.clone()
+        embeddings = names.clone()
         for label, rows in enumerate(self.candidates):
             words = torch.cat([names[[label]], _embedded(model, rows)])
             cosines = words @ names.T
-            rivals = cosines.index_fill(1, torch.tensor(label), -1).amax(dim=1)
+            others = cosines.index_fill(1, torch.tensor(label), -1).amax(dim=1)
             count = 1 + len(rows) // CANDIDATES_PER_WORD
-            meanings[label] = words[(cosines[:, label] - RIVALRY * rivals).topk(count)[1]].mean(0)
-        return meanings
+            embeddings[label] = words[
+                (cosines[:, label] - OTHER_LABELS_PENALTY * others).topk(count)[1]
+            ].mean(0)
+        return embeddings
 
 
 def _embedded(model: Model, rows: list[Row]) -> Tensor:
@@ -83,11 +92,11 @@ def nearest_words(backbone: Backbone, phrases: list[str], count: int) -> list[li
     tokens = backbone.tokenize([f" {each}" for each in phrases], LONGEST_NAME, False)[0]
     means = torch.stack([table[each.ids.tolist()].mean(dim=0) for each in tokens])
     queries = functional.normalize(means - centre, dim=-1)
-    queries -= RIVALRY * queries.mean(dim=0)
+    queries -= OTHER_LABELS_PENALTY * queries.mean(dim=0)
     # The cosine of the centred embeddings, without a centred copy of the table.
     lengths = (table.norm(dim=1) ** 2 - 2 * table @ centre + centre @ centre).clamp_min(1e-9).sqrt()
     cosines = (queries @ table.T - (queries @ centre)[:, None]) / lengths
-    # Unused tokens and pieces of words crowd some neighbourhoods, so look well beyond `count`.
+    # Many neighbours are unused tokens or pieces of words, so look well beyond `count`.
     nearest = cosines.topk(min(10 * count, len(table)))[1].tolist()
     return [_whole_words(backbone, ids)[:count] for ids in nearest]
 

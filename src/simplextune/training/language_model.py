@@ -1,7 +1,7 @@
-"""Learning to write: the loss on a target's tokens given its source, and a fit that lowers it."""
+"""A language model's loss on a target given its source, and the fit of its adapters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import torch
@@ -11,8 +11,8 @@ from torch.nn import functional
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.simplex import Point, Reordered
-from simplextune.training.dataset import copies_of
-from simplextune.training.loop import Trained, train
+from simplextune.training.dataset import duplicate_groups
+from simplextune.training.loop import TrainingResult, train
 from simplextune.training.model import Model, Row, lengths_of
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
@@ -27,19 +27,19 @@ def target_losses(
 ) -> Tensor:
     """-log p(target | source) for each row of (source, target), summed over the target's tokens."""
     order = np.argsort([-length for length in lengths_of(rows)], kind="stable")
-    sources, targets = zip(*(rows[place] for place in order), strict=True)
-    places = torch.from_numpy(order).to(model.device)
+    sources, targets = zip(*(rows[index] for index in order), strict=True)
+    indices = model.to_device(order)
     wanted = Pack(targets, model.device)
-    with model.at(point and Reordered(point, len(rows), places)):
+    with model.at(point and Reordered(point, len(rows), indices)):
         logits = _target_logits(model, sources, targets)
     losses = functional.cross_entropy(
         logits.float(), wanted.ids, reduction="none", label_smoothing=smoothing
     )
-    return losses.new_zeros(len(rows)).index_add(0, places[wanted.row_of_token], losses)
+    return losses.new_zeros(len(rows)).index_add(0, indices[wanted.row_of_token], losses)
 
 
 def _target_logits(model: Model, sources: Sequence[Tokens], targets: Sequence[Tokens]) -> Tensor:
-    """The logits from which each token of the targets is told, (target tokens, vocabulary)."""
+    """The logits that predict each token of the targets, (target tokens, vocabulary)."""
     stock, device = model.runner.model, model.device
     if stock.config.is_encoder_decoder:
         start = stock.generation_config.decoder_start_token_id
@@ -50,58 +50,54 @@ def _target_logits(model: Model, sources: Sequence[Tokens], targets: Sequence[To
     pack = Pack([Tokens(np.r_[source.ids, target.ids[:-1]]) for source, target in pairs], device)
     ends = zip(pack.lengths.cumsum(), targets, strict=True)
     kept = np.concatenate([np.arange(end - len(target), end) for end, target in ends])
-    places = torch.from_numpy(kept).to(device)
+    indices = model.to_device(kept)
     if model.runner.family is None:
-        return model.runner(pack)[places]  # in a padded batch each row's places differ
-    return model.runner(pack, logits_to_keep=places)
+        return model.runner(pack)[indices]  # in a padded batch each row's indices differ
+    return model.runner(pack, logits_to_keep=indices)
 
 
 @torch.no_grad()
 def loss_per_token(
     model: Model, rows: Sequence[Row], next_point: Callable[[], Point | None] = lambda: None
 ) -> float:
-    """The mean of -log p over all the targets' tokens. `next_point` is asked once a batch."""
+    """The mean of -log p over all the targets' tokens. `next_point` is called once a batch."""
     total = sum(
-        target_losses(model, [rows[place] for place in batch], next_point()).sum().item()
+        target_losses(model, [rows[index] for index in batch], next_point()).sum().item()
         for batch in by_token_budget(lengths_of(rows), TOKENS_PER_SCORING_BATCH)
     )
     return total / sum(len(target) for _, target in rows)
 
 
-@dataclass
-class WritingFit:
-    """One fit of a language model's adapters."""
+def fit_language_model(
+    backbone: Backbone,
+    recipe: Recipe,
+    rows: list[Row],
+    weights: np.ndarray,
+    held: list[Row],
+    seed: int | None,
+    verbose: bool | None,
+) -> tuple[TrainingResult, list[Row]]:
+    """Train adapters. Also return the rows that were scored: `held`, or else some of `rows`."""
+    random = Randomness(seed, backbone.device)
+    if not held:
+        sources = duplicate_groups([row[:1] for row in rows])
+        out = hold_out(np.zeros(len(rows), int), sources, recipe.validation_share, random.rows)
+        held = list(compress(rows, out))
+        rows, weights = list(compress(rows, ~out)), weights[~out]
+    model = Model(backbone, recipe.adapters, recipe.adapter_vertices, None, random.init)
+    weights = (weights / weights.mean()).astype(np.float32)
 
-    backbone: Backbone
-    recipe: Recipe
-    seed: int | None
-    verbose: bool | None
+    def loss_of(indices: np.ndarray) -> Tensor:
+        batch = [rows[index] for index in indices]
+        losses = target_losses(model, batch, random.draws(recipe), recipe.label_smoothing)
+        return losses @ model.to_device(weights[indices]) / sum(len(target) for _, target in batch)
 
-    def run(
-        self, rows: list[Row], weights: np.ndarray, held: list[Row]
-    ) -> tuple[Trained, list[Row]]:
-        """Train, and also return the rows that were scored: `held`, or else some of `rows`."""
-        recipe, device = self.recipe, self.backbone.device
-        random = Randomness(self.seed, device)
-        if not held:
-            sources = copies_of([row[:1] for row in rows])
-            out = hold_out(np.zeros(len(rows), int), sources, recipe.validation_share, random.rows)
-            held = [rows[place] for place in np.flatnonzero(out)]
-            rows, weights = [rows[place] for place in np.flatnonzero(~out)], weights[~out]
-        model = Model(self.backbone, recipe.adapters, recipe.adapter_vertices, None, random.start)
-        shares = torch.tensor(weights / weights.mean(), dtype=torch.float32)
+    def validate() -> float:
+        if recipe.validate_on_centroid or recipe.adapter_vertices == 1:
+            return -loss_per_token(model, held)
+        repeated = held * recipe.validation_repeats
+        per_example = recipe.checked(draw_per_example=True)
+        return -loss_per_token(model, repeated, lambda: random.draws(per_example))
 
-        def loss_of(places: np.ndarray) -> Tensor:
-            batch = [rows[place] for place in places]
-            losses = target_losses(model, batch, random.draws(recipe), recipe.label_smoothing)
-            return losses @ shares[places].to(device) / sum(len(target) for _, target in batch)
-
-        def validate() -> float:
-            if recipe.validate_on_centroid or recipe.adapter_vertices == 1:
-                return -loss_per_token(model, held)
-            repeated = held * recipe.validation_repeats
-            draws = recipe.checked(draw_per_example=True)
-            return -loss_per_token(model, repeated, lambda: random.draws(draws))
-
-        scoring = validate if held else None
-        return train(model, len(rows), loss_of, scoring, recipe, random, self.verbose), held
+    scoring = validate if held else None
+    return train(model, len(rows), loss_of, scoring, recipe, random, verbose), held

@@ -1,8 +1,7 @@
 """The one training loop, for every adapter and every task."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -27,40 +26,50 @@ class Epoch(TypedDict):
 
 
 @dataclass
-class Trained:
-    """The delivered tensors, and the epoch that they are from."""
+class TrainingResult:
+    """The model's inference state, every epoch's record, and the epoch that the state is from."""
 
     state: dict[str, Tensor]
     history: list[Epoch]
     epoch: int
 
+    @property
+    def kept_epoch(self) -> Epoch:
+        """The record of the epoch that the state is from."""
+        return self.history[self.epoch - 1]
 
-class Descent:
-    """AdamW with clipped gradients, at a rate that falls to zero over `steps`."""
+    @property
+    def score(self) -> float | None:
+        """That epoch's validation score."""
+        return self.kept_epoch["validation_score"]
+
+
+class Optimiser:
+    """AdamW with clipped gradients, and a learning rate that decays linearly over `steps`."""
 
     def __init__(self, model: Model, recipe: Recipe, steps: int, random: Randomness) -> None:
         self.recipe, self.random = recipe, random
-        self.parameters = [x for x in model.to(model.device).parameters() if x.requires_grad]
+        self.parameters = [x for x in model.parameters() if x.requires_grad]
         self.vertices = [x for x in self.parameters if len(x) == recipe.n_vertices > 1]
-        self.optimizer = torch.optim.AdamW(
+        self.adamw = torch.optim.AdamW(
             self.parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
         )
         warmup = round(recipe.warmup_share * steps)
         self.schedule = torch.optim.lr_scheduler.LambdaLR(
-            self.optimizer,
+            self.adamw,
             lambda step: min((step + 1) / (warmup + 1), (steps - step) / max(steps - warmup, 1)),
         )
 
     def step(self, loss: Tensor) -> Tensor:
-        """Take one step down `loss`, and return its value without waiting for the device."""
+        """Take one step, and return the loss as a tensor, so as not to wait for the device."""
         total = loss
         if self.recipe.cosine_penalty and self.vertices:
             pair = self.random.extras.choice(self.recipe.n_vertices, 2, replace=False).tolist()
             total = loss + self.recipe.cosine_penalty * squared_cosine(self.vertices, *pair)
         total.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.max_gradient_norm)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
+        self.adamw.step()
+        self.adamw.zero_grad()
         self.schedule.step()
         return loss.detach()
 
@@ -73,15 +82,15 @@ def train(
     recipe: Recipe,
     random: Randomness,
     verbose: bool | None = None,
-) -> Trained:
-    """Minimise `loss_of(rows)` over batches of rows. `validate` scores an epoch: higher wins."""
+) -> TrainingResult:
+    """Minimise `loss_of(rows)` over batches of indices. `validate` scores each epoch."""
     batches_per_epoch = math.ceil(n_rows / recipe.batch_size)
     epochs = recipe.epochs(n_rows)
     steps = epochs * batches_per_epoch
-    descent = Descent(model, recipe, steps, random)
+    optimiser = Optimiser(model, recipe, steps, random)
 
     history: list[Epoch] = []
-    best: Trained | None = None
+    best: TrainingResult | None = None
     best_score = -math.inf
     with random.dropout_for(model), progress_bar("Training", steps, verbose) as advance:
         for epoch in range(1, epochs + 1):
@@ -89,7 +98,7 @@ def train(
             order, losses = random.rows.permutation(n_rows), []
             for start in range(0, n_rows, recipe.batch_size):
                 with torch.enable_grad():
-                    losses.append(descent.step(loss_of(order[start : start + recipe.batch_size])))
+                    losses.append(optimiser.step(loss_of(order[start : start + recipe.batch_size])))
                 advance(1)
             model.eval()
             loss = _finite(torch.stack(losses).mean().item(), recipe)
@@ -97,13 +106,13 @@ def train(
             history.append({"epoch": epoch, "loss": loss, "validation_score": score})
             if score is None or recipe.patience is None:
                 continue
-            if best is None or score > best_score:  # only a strict rise counts
-                best, best_score = Trained(model.inference_state(), history, epoch), score
+            if best is None or score > best_score:  # a tie keeps the earlier epoch
+                best, best_score = TrainingResult(model.inference_state(), history, epoch), score
             elif epoch - best.epoch >= recipe.patience:
                 break
-    trained = best or Trained(model.inference_state(), history, epochs)
-    _finite(sum(tensor.sum().item() for tensor in trained.state.values()), recipe)
-    return trained
+    result = best or TrainingResult(model.inference_state(), history, epochs)
+    _finite(sum(tensor.sum().item() for tensor in result.state.values()), recipe)
+    return result
 
 
 def _finite(value: float, recipe: Recipe) -> float:
@@ -112,18 +121,3 @@ def _finite(value: float, recipe: Recipe) -> float:
             f"Training diverged: the loss is not finite. Lower the learning rate ({recipe.rate:g})."
         )
     return value
-
-
-@contextmanager
-def memory_advice() -> Iterator[None]:
-    """Turn running out of memory into an error that says what to change."""
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        signs = ("out of memory", "allocate memory", "not enough memory")
-        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in signs):
-            raise
-        raise TrainingError(
-            "Ran out of memory. Lower the maximum length or the batch size, "
-            "or choose a smaller backbone."
-        ) from None

@@ -1,4 +1,4 @@
-"""A backbone, its adapters and a head: rows of tokens and a point in, outputs out."""
+"""A backbone with its adapters and a head, which runs rows of tokens at a point."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,10 +17,11 @@ from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.errors import InputError
 from simplextune.simplex import Fixed, Point, Reordered, centroid
 from simplextune.storage import check_tensors
+from simplextune.tasks import HeadSettings
 from simplextune.training.alignment import COVERAGES
-from simplextune.training.heads import Head, HeadSettings
+from simplextune.training.heads import Head
 
-# One example: a text, a pair read as one text, or the two texts of a pair that is read apart.
+# One example: a text, a pair tokenised as one text, or the two texts of a pair.
 Row = tuple[Tokens, ...]
 
 # Batches of this many tokens keep a processor busy, and their activations in its cache.
@@ -58,6 +59,8 @@ class Model(nn.Module):
             self._connect()
         if head is not None:
             self.head = Head(backbone, head, generator)
+        if connected:
+            self.to(self.device)
         self._in_use = threading.RLock()
         self.eval()
 
@@ -77,8 +80,8 @@ class Model(nn.Module):
         """The frozen model whose `inference_state` is `state`. It shares the given tensors."""
         # Nothing is allocated before the settings are known to agree with the tensors.
         with torch.device("meta"):
-            delivered = [each.for_inference() for each in adapters]
-            model = cls(backbone, delivered, n_vertices, head, connected=False)
+            frozen = [each.for_inference() for each in adapters]
+            model = cls(backbone, frozen, n_vertices, head, connected=False)
         check_tensors(model.inference_state(), state)
         tensors = {name: each.to(model.device, torch.float32) for name, each in state.items()}
         for part in model.parts:
@@ -124,19 +127,26 @@ class Model(nn.Module):
         """The pooled embeddings, (rows, texts of a row, width), and any coverages after each."""
         texts = [text for row in rows for text in row]
         order = np.argsort([-len(text) for text in texts], kind="stable")
-        pack = Pack([texts[place] for place in order], self.device)
-        row_of_text, places = torch.from_numpy(
-            np.stack([order // len(rows[0]), order.argsort()])
-        ).to(self.device, non_blocking=self.device.type == "cuda")
-        with self.at(point and Reordered(point, len(rows), row_of_text)):
+        pack = Pack([texts[index] for index in order], self.device)
+        with self.at(point and Reordered(point, len(rows), self.to_device(order // len(rows[0])))):
             states = self.runner(pack)
-            embeddings = self.head.pool(states, pack)[places].unflatten(0, (len(rows), -1))
-        if not self.head.settings.align:
-            return embeddings
-        states, ids = (pack.whole.pad(each)[places] for each in (states, pack.ids))
-        lengths = (pack.last_tokens - pack.first_tokens + 1)[places]
-        real = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
-        return self.head.with_coverage(embeddings, states, ids, real)
+        # The head reads padded texts in their original order. Padding repeats a text's last token.
+        restored = order.argsort()
+        lengths = pack.lengths[restored, None]
+        if len(states) < pack.tokens:  # the runner has kept only each text's first token
+            tokens, real = restored[:, None], np.ones((len(texts), 1), bool)
+        else:
+            positions, ends = np.arange(lengths.max()), pack.lengths.cumsum()[restored, None]
+            tokens, real = np.minimum(ends - lengths + positions, ends - 1), positions < lengths
+        indices = self.to_device(tokens.ravel())
+        states, ids = (
+            x.index_select(0, indices).unflatten(0, real.shape) for x in (states, pack.ids)
+        )
+        return self.head.embed(states, ids, self.to_device(real))
+
+    def to_device(self, array: np.ndarray) -> Tensor:
+        """An array as a tensor on the model's device. On CUDA this does not wait for the copy."""
+        return torch.from_numpy(array).to(self.device, non_blocking=self.device.type == "cuda")
 
     def outputs(self, embeddings: Tensor, point: Point | None = None, dropout: float = 0) -> Tensor:
         """The head's outputs, (rows, outputs)."""
@@ -152,18 +162,21 @@ class Model(nn.Module):
     def infer(
         self, rows: Sequence[Row], point_of: Callable[[np.ndarray], Point | None] = lambda _: None
     ) -> tuple[Tensor, Tensor]:
-        """Any number of rows' embeddings and outputs, on the CPU. `point_of` is given a batch."""
+        """The embeddings and the outputs of any number of rows, on the CPU.
+
+        `point_of` gives the point for a batch, from its rows' indices. By default the centroid.
+        """
         width = len(self.head.centre) + COVERAGES * self.head.settings.align
-        embeddings = torch.empty(len(rows), len(rows[0]) if rows else 2, width)
+        embeddings = torch.empty(len(rows), 1 + self.head.settings.compare, width)
         outputs = torch.empty(len(rows), self.head.settings.outputs)
         for batch in self.batches(lengths_of(rows)):
             point = point_of(batch)
-            embedded = self.embed([rows[place] for place in batch], point)
+            embedded = self.embed([rows[index] for index in batch], point)
             embeddings[batch], outputs[batch] = embedded.cpu(), self.outputs(embedded, point).cpu()
         return embeddings, outputs
 
     def batches(self, lengths: Sequence[int]) -> Iterator[np.ndarray]:
-        """The places of rows of these lengths, in batches that suit a pass without gradients."""
+        """The indices of rows of these lengths, in batches of a good size for inference."""
         budget = TOKENS_PER_BATCH.get(self.device.type, TOKENS_PER_ACCELERATOR_BATCH)
         return by_token_budget(lengths, budget)
 

@@ -1,4 +1,4 @@
-"""Every source of chance in a fit, from one seed. Global random state is left alone."""
+"""All random number generators of a fit, from one seed. Global random state is left alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,17 +18,17 @@ class Randomness:
     def __init__(self, seed: int | None, device: torch.device) -> None:
         seeds = np.random.SeedSequence(seed).generate_state(5).tolist()
         self.rows = np.random.default_rng(seeds[0])
-        self.start = torch.Generator().manual_seed(seeds[1])
+        self.init = torch.Generator().manual_seed(seeds[1])
         self.points = torch.Generator(device).manual_seed(seeds[2])
         self.extras = np.random.default_rng(seeds[3])
         self._dropout_seed = seeds[4]
 
-    def draws(self, recipe: Recipe, faces: Tensor | None = None) -> Draws:
-        """The points of one forward pass."""
-        if faces is not None and recipe.vertex_share:
-            faces = narrow_to_vertices(faces, recipe.vertex_share, self.points)
+    def draws(self, recipe: Recipe, vertex_mask: Tensor | None = None) -> Draws:
+        """The points of one forward pass. `vertex_mask`, (rows, n), confines each row."""
+        if vertex_mask is not None and recipe.vertex_share:
+            vertex_mask = narrow_to_vertices(vertex_mask, recipe.vertex_share, self.points)
         per_example, per_layer = recipe.draw_per_example, recipe.draw_per_layer
-        return Draws(recipe.n_vertices, self.points, per_example, per_layer, faces)
+        return Draws(recipe.n_vertices, self.points, per_example, per_layer, vertex_mask)
 
     @contextmanager
     def dropout_for(self, model: Model) -> Iterator[None]:
@@ -38,7 +38,7 @@ class Randomness:
         if on_cpu and model.runner.family is not None:
             yield
             return
-        # Stock attention and accelerators take no generator, so the global one is borrowed.
+        # Stock attention and accelerators take no generator, so the global one is forked.
         kind = None if on_cpu else device.type
         with torch.random.fork_rng([] if on_cpu else [device.index], device_type=kind or "cuda"):
             state = torch.Generator(device).manual_seed(self._dropout_seed).get_state()

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from simplextune.adapters import LoRA, Prefix, resolve_adapters
+from simplextune.adapters import LoRA, Prefix, adapter_from_json, adapter_to_json, resolve_adapters
 from simplextune.adapters.base import Adapter
 from simplextune.backbone_spec import Pooling
 from simplextune.errors import InputError
 from simplextune.settings import Count, NonNegative, Positive, Settings, Share
+from simplextune.tasks.manifest import SavedRecipe
 
 
 @dataclass(repr=False, kw_only=True)
@@ -165,6 +166,18 @@ class Recipe(Settings):
             patience=None,
             calibrate=True,
         ).checked(**changes)
+
+    @classmethod
+    def from_saved(cls, saved: SavedRecipe) -> Self:
+        """The recipe of a manifest, checked."""
+        adapters = [adapter_from_json(each) for each in saved.adapter]
+        return cls.parse({**dict(saved), "adapter": adapters})
+
+    def to_saved(self) -> SavedRecipe:
+        """The recipe as plain values, with every setting of its adapters."""
+        settings = self.get_params(deep=False)
+        del settings["presets"]
+        return SavedRecipe(**settings | {"adapter": list(map(adapter_to_json, self.adapters))})
 
     def epochs(self, rows: int) -> int:
         """The most epochs for this many rows."""

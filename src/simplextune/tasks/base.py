@@ -1,0 +1,156 @@
+"""The interface of a task. Each kind of target has one subclass, in a file of its own."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from simplextune.errors import InputError
+from simplextune.settings import Saved
+from simplextune.tasks.calibration import SCALE_PRIOR, Calibration, fit_scale_and_shift
+from simplextune.tasks.metrics import Metric
+
+Label = bool | int | float | str
+
+
+class Task(Saved):
+    """What a model predicts.
+
+    Attributes
+    ----------
+    name
+        The task's name on the command line.
+    estimator
+        The type of estimator that learns it, as a saved model records it.
+    has_labels, labels
+        Whether predictions come from a fixed list of labels, and that list, which may be empty.
+    """
+
+    name: ClassVar[str]
+    estimator: ClassVar[Literal["classifier", "regressor", "generator"]]
+    has_labels: ClassVar[bool] = False
+
+    if TYPE_CHECKING:  # A field of some subclasses, and a property of the others.
+
+        @property
+        def labels(self) -> list[Label]: ...
+
+    @property
+    @abstractmethod
+    def metric_names(self) -> list[str]:
+        """The validation metrics that suit the task. The first is the default."""
+
+    def resolve_metric(self, name: str | None) -> str:
+        """The name of the validation metric: the one given if it suits the task, or the default."""
+        if name is not None and name not in self.metric_names:
+            raise InputError(
+                f"validation_metric={name!r} does not fit this task. "
+                f"Use: {', '.join(self.metric_names)}."
+            )
+        return name or self.metric_names[0]
+
+    def plain(self, predictions: Any) -> list[Any]:
+        """An estimator's predictions as a list with one plain Python value for each row."""
+        return predictions.tolist() if isinstance(predictions, np.ndarray) else list(predictions)
+
+
+class HeadTask(Task):
+    """A task that a head on pooled embeddings can learn.
+
+    Values take four forms. `y` and predictions are in the user's form. Targets are the arrays that
+    training uses. Outputs, of shape (rows, n_outputs), are the head's logits or raw numbers.
+    Scores are outputs after the activation: probabilities, or standardised numbers.
+
+        y --encode--> targets
+        outputs --activate--> scores --decide--> targets --decode--> predictions
+    """
+
+    metrics: ClassVar[dict[str, Metric]]
+    # The name of the function that `activate` applies, for an export that has to apply it itself.
+    activation: ClassVar[Literal["softmax", "sigmoid"] | None]
+
+    @property
+    @abstractmethod
+    def n_outputs(self) -> int:
+        """The number of the head's outputs."""
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(self.metrics)
+
+    @abstractmethod
+    def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:
+        """The targets of `y`, and those of its labels that the task does not have."""
+
+    @abstractmethod
+    def decode(self, targets: np.ndarray, index: Any = None) -> Any:
+        """Targets in the form of y. `index` becomes the index of a DataFrame."""
+
+    @abstractmethod
+    def activate(self, outputs: np.ndarray) -> np.ndarray:
+        """Outputs to scores."""
+
+    @abstractmethod
+    def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
+        """Scores to predicted targets."""
+
+    def in_units(self, scores: Any) -> Any:
+        """Scores as the user reads them. Probabilities stay as they are."""
+        return scores
+
+    def matrix(self, targets: np.ndarray) -> np.ndarray:
+        """The targets as float32, of shape (rows, n_outputs)."""
+        return targets.astype(np.float32).reshape(len(targets), self.n_outputs)
+
+    @abstractmethod
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """A small integer for each row, by which folds and splits are stratified."""
+
+    @abstractmethod
+    def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's loss, and its gradient with respect to the outputs."""
+
+    def calibrate(
+        self,
+        outputs: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        *,
+        adjust: bool = True,
+        scale_prior: float = SCALE_PRIOR,
+    ) -> Calibration:
+        """Fit a calibration to held-out rows. Without `adjust`, the outputs stay as they are."""
+        if not adjust or not len(targets):
+            return Calibration()
+        found = fit_scale_and_shift(lambda x: self.loss(x, targets), outputs, weights, scale_prior)
+        if self.activation == "softmax":
+            found.shift = 0.0  # it has no effect
+        return found
+
+    def score(
+        self,
+        metric: str,
+        targets: np.ndarray,
+        outputs: np.ndarray,
+        thresholds: list[float] | None = None,
+    ) -> float:
+        """One validation metric of some outputs, or NaN if any of them is not finite."""
+        if not np.isfinite(outputs).all():
+            return float("nan")
+        return self.metrics[metric](targets, self.decide(self.activate(outputs), thresholds))
+
+    @abstractmethod
+    def evaluate(
+        self, truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
+    ) -> dict[str, float]:
+        """Every metric. Labels are given as targets, and numbers in the units of y."""
+
+    @abstractmethod
+    def confidence(self, scores: np.ndarray, calibration: Calibration) -> np.ndarray | None:
+        """The probability that each prediction is right, or None for numbers."""
+
+    @abstractmethod
+    def uncertainty(
+        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+    ) -> np.ndarray:
+        """One number a row, higher where the prediction is more likely wrong."""

@@ -1,0 +1,49 @@
+"""Temperature scaling with a shift, fitted to held-out rows."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from simplextune.settings import Saved
+
+# The standard deviations of normal priors, centred on zero, for log(scale) and for the shift.
+SCALE_PRIOR = 1.0
+SHIFT_PRIOR = 1.0
+
+
+class Calibration(Saved):
+    """Calibrated outputs are outputs * scale + shift.
+
+    `thresholds` are the probabilities from which each label of a label set is predicted. `error`
+    is a regressor's root mean squared error on held-out rows, in standardised units.
+    """
+
+    scale: float = 1.0
+    shift: float = 0.0
+    thresholds: list[float] | None = None
+    error: float = 1.0
+
+    def __call__(self, outputs: np.ndarray) -> np.ndarray:
+        return np.asarray(outputs, np.float64) * self.scale + self.shift
+
+
+def fit_scale_and_shift(
+    loss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    outputs: np.ndarray,
+    weights: np.ndarray,
+    scale_prior: float,
+) -> Calibration:
+    """The most probable scale and shift. `loss` gives each row's loss, and its gradient."""
+    outputs, weights = np.asarray(outputs, np.float64), weights / weights.mean()
+    priors = np.array([scale_prior, SHIFT_PRIOR])
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        scaled = outputs * np.exp(values[0])
+        losses, gradient = loss(scaled + values[1])
+        slopes = weights @ np.c_[(gradient * scaled).sum(axis=1), gradient.sum(axis=1)]
+        return losses @ weights + np.square(values / priors).sum() / 2, slopes + values / priors**2
+
+    log_scale, shift = minimize(objective, np.zeros(2), jac=True, bounds=[(-5, 5), (-20, 20)]).x
+    return Calibration.model_construct(scale=math.exp(log_scale), shift=float(shift))

@@ -1,0 +1,197 @@
+"""Multi-label classification: any number of labels for each row."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain, compress
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from simplextune.errors import InputError
+from simplextune.tasks.base import Label
+from simplextune.tasks.calibration import SCALE_PRIOR, Calibration
+from simplextune.tasks.inputs import as_list, as_rows, plain
+from simplextune.tasks.labels import (
+    UNKNOWN,
+    LabelTask,
+    check_label_count,
+    distinct_labels,
+    is_collection,
+    label_rows,
+    uncertainty_of,
+)
+from simplextune.tasks.metrics import LABEL_SET_METRICS, label_set_scores
+
+Matrix = np.ndarray | pd.DataFrame
+# What a cell of an indicator matrix may hold. These equal 0.0, 1.0, False and True too.
+_INDICATORS = (0, 1, "0", "1")
+
+
+class LabelSets(LabelTask):
+    """Any number of labels a row. The targets are zeros and ones, of shape (rows, labels).
+
+    y is lists of labels, or an indicator matrix with one column for each label. Predictions are
+    lists, an array or a DataFrame, as y was.
+    """
+
+    name = "multilabel"
+    metrics = LABEL_SET_METRICS
+    activation = "sigmoid"
+    unknown_labels = "are left out"
+
+    form: Literal["lists", "array", "frame"] = "lists"
+
+    @staticmethod
+    def matches(y: Any) -> bool:
+        """Whether y has several labels a row, and not one."""
+        return any(map(is_collection, as_list(y, "y")))
+
+    @classmethod
+    def from_y(cls, y: Any, used: np.ndarray) -> Self:
+        """The task with the labels of those rows of y that `used` marks."""
+        y = as_rows(y, "y")
+        matrix = _as_matrix(y, "y")
+        if matrix is None:
+            rows = label_rows(as_list(y, "y"), "y", several=True)
+            return cls(labels=check_label_count(distinct_labels(compress(rows, used)), 1))
+        labels = [plain(name) for name in getattr(matrix, "columns", range(matrix.shape[1]))]
+        if len(set(labels)) < len(labels) or not all(isinstance(x, Label) for x in labels):
+            raise InputError("The columns of y need distinct names, each a string or a number.")
+        if not _zeros_and_ones(matrix, "y")[used].any():
+            raise InputError("No row of y has a label, so there is nothing to learn.")
+        return cls(
+            form="frame" if isinstance(matrix, pd.DataFrame) else "array",
+            labels=check_label_count(labels, 1),
+            boolean=np.asarray(matrix).dtype == bool,
+        )
+
+    def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:
+        y = as_rows(y, name)
+        matrix = None if self._are_own_labels(y) else _as_matrix(y, name)
+        if matrix is not None:
+            return _zeros_and_ones(self._in_label_order(matrix, name), name), []
+        rows = label_rows(as_list(y, name), name, several=True)
+        codes = self.codes_of(chain.from_iterable(rows))
+        targets = np.zeros((len(rows), self.n_outputs), np.int64)
+        for index, row in enumerate(rows):
+            targets[index, [codes[label] for label in row if codes[label] != UNKNOWN]] = 1
+        return targets, [label for label, code in codes.items() if code == UNKNOWN]
+
+    def _are_own_labels(self, y: Any) -> bool:
+        """Whether rows such as [0, 1] list this task's labels 0 and 1, and are no matrix."""
+        if not isinstance(y, list) or not all(isinstance(row, Sequence) for row in y):
+            return False
+        if self.form != "lists" and all(len(row) == self.n_outputs for row in y):
+            return False
+        return all(row.count(x) == 1 and x in self.labels for row in y for x in row)
+
+    def _in_label_order(self, matrix: Matrix, name: str) -> Matrix:
+        if self.form != "array" and isinstance(matrix, pd.DataFrame):
+            if missing := [label for label in self.labels if label not in matrix.columns]:
+                raise InputError(f"{name} has no column {missing[0]!r}.")
+            matrix = matrix[self.labels]
+        if matrix.shape[1] != self.n_outputs:
+            raise InputError(f"{name} has {matrix.shape[1]} columns, not {self.n_outputs}.")
+        return matrix
+
+    def decode(self, targets: np.ndarray, index: Any = None) -> Any:
+        if self.form == "lists":
+            return self.plain(targets)
+        matrix = targets.astype(bool if self.boolean else np.int64)
+        return pd.DataFrame(matrix, index, self.labels) if self.form == "frame" else matrix
+
+    def plain(self, predictions: Any) -> list[list[Label]]:
+        if isinstance(predictions, list):
+            return predictions
+        return [list(compress(self.labels, row)) for row in np.asarray(predictions)]
+
+    def activate(self, outputs: np.ndarray) -> np.ndarray:
+        return expit(outputs)
+
+    def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
+        return (scores >= np.array(thresholds or 0.5)).astype(np.int64)
+
+    def strata(self, targets: np.ndarray) -> np.ndarray:
+        """A row's rarest label. Rows with no label are a stratum of their own."""
+        rarity = targets / np.maximum(targets.sum(axis=0), 1)
+        return np.where(targets.any(axis=1), rarity.argmax(axis=1), self.n_outputs)
+
+    def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses = np.logaddexp(0, outputs) - targets * outputs
+        return losses.sum(axis=1), expit(outputs) - targets
+
+    def calibrate(
+        self,
+        outputs: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        *,
+        adjust: bool = True,
+        scale_prior: float = SCALE_PRIOR,
+    ) -> Calibration:
+        found = super().calibrate(outputs, targets, weights, adjust=adjust, scale_prior=scale_prior)
+        threshold = 0.5
+        if adjust and len(targets):
+            threshold = _best_threshold(self.activate(found(outputs)), targets)
+        found.thresholds = [threshold] * self.n_outputs
+        return found
+
+    def evaluate(
+        self, truth: np.ndarray, predicted: np.ndarray, scores: np.ndarray
+    ) -> dict[str, float]:
+        return label_set_scores(truth, predicted)
+
+    def confidence(self, scores: np.ndarray, calibration: Calibration) -> np.ndarray:
+        chosen = self.decide(scores, calibration.thresholds)
+        return np.where(chosen, scores, 1 - scores).prod(axis=1)
+
+    def uncertainty(
+        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+    ) -> np.ndarray:
+        return uncertainty_of(self.confidence(scores, calibration), novelty)
+
+
+def _best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
+    """The one threshold with the best micro-F1. A label has too few rows for one of its own."""
+
+    def f1(threshold: float) -> float:
+        return LABEL_SET_METRICS["micro_f1"](truth, probabilities >= threshold)
+
+    # For calibrated probabilities the best threshold is half the best F1, so at most one half.
+    return max((step / 40 for step in range(20, 1, -1)), key=f1)
+
+
+def _as_matrix(y: Any, name: str) -> Matrix | None:
+    """y as an array or a DataFrame if it is an indicator matrix, or None if it lists labels."""
+    if isinstance(y, Matrix):
+        return y
+    if y and all(isinstance(row, Mapping) for row in y):
+        return pd.DataFrame(y)
+    if not y or not all(isinstance(row, list | tuple) for row in y):
+        return None
+    rows = [[plain(cell) for cell in row] for row in y]
+    if not all(isinstance(cell, Label) for row in rows for cell in row):
+        return None
+    widths, binary = set(map(len, rows)), all(x in _INDICATORS for row in rows for x in row)
+    # A list of labels has no reason to repeat the label 0, so such rows are a matrix with a fault.
+    if len(widths) == 1 and max(widths) > 1 and (binary or any(x.count(0) > 1 for x in rows)):
+        return np.array(rows)
+    if binary and max(widths) > 2:
+        index = next(index for index, row in enumerate(rows) if len(row) != len(rows[0]))
+        raise InputError(
+            f"Row {index} of {name} has {len(rows[index])} values, and row 0 has {len(rows[0])}. "
+            "Rows of 0 and 1 need one value for each label."
+        )
+    return None
+
+
+def _zeros_and_ones(matrix: Matrix, name: str) -> np.ndarray:
+    cells = pd.DataFrame(matrix)
+    if len(bad := np.argwhere(~cells.isin([*_INDICATORS, False, True]).to_numpy())):
+        row, column = bad[0]
+        raise InputError(
+            f"Row {row} of {name} has {plain(cells.iat[row, column])!r} in column "
+            f"{cells.columns[column]!r}. Several columns must hold only 0 and 1."
+        )
+    return cells.to_numpy(np.int64)

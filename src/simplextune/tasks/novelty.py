@@ -1,0 +1,44 @@
+"""How far a text lies from the training texts: its cosine distance to the nearest class mean.
+
+Embeddings have the shape (rows, texts of a row, width). For label sets and numbers, the strata of
+the task take the place of classes.
+"""
+
+import numpy as np
+
+
+def class_means(embeddings: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """The mean direction of each stratum's embeddings, as unit vectors of shape (strata, width)."""
+    return _unit(_sums(_unit(embeddings).mean(axis=1), strata)[0])
+
+
+def distances(embeddings: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Each row's cosine distance to the nearest of the class means."""
+    cosines = _directions(embeddings) @ means.T
+    return np.maximum(1 - cosines.max(axis=1), 0).astype(np.float64)
+
+
+def usual_distances(embeddings: np.ndarray, strata: np.ndarray) -> tuple[float, float]:
+    """The median and the 95th percentile of the training rows' leave-one-out distances."""
+    directions = _directions(embeddings)
+    sums, codes = _sums(directions, strata)
+    cosines = directions @ _unit(sums).T
+    cosines[np.arange(len(codes)), codes] = (directions * _unit(sums[codes] - directions)).sum(1)
+    median, far = np.quantile(np.maximum(1 - cosines.max(axis=1), 1e-6), [0.5, 0.95])
+    return float(median), float(far)
+
+
+def _directions(embeddings: np.ndarray) -> np.ndarray:
+    return _unit(_unit(embeddings).mean(axis=1))
+
+
+def _sums(vectors: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sum of each stratum's vectors, and the index of each row's sum."""
+    present, codes = np.unique(strata, return_inverse=True)
+    sums = np.zeros((len(present), vectors.shape[1]), vectors.dtype)
+    np.add.at(sums, codes, vectors)
+    return sums, codes
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -1,0 +1,133 @@
+"""From a head's outputs to predictions, confidence, uncertainty and novelty."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from simplextune.backbone_spec import Pooling
+from simplextune.settings import Count, Positive, Saved, Settings
+from simplextune.tasks.calibration import Calibration
+from simplextune.tasks.classes import Classes
+from simplextune.tasks.label_sets import LabelSets
+from simplextune.tasks.numbers import Numbers
+
+
+@dataclass(repr=False, kw_only=True)
+class HeadSettings(Settings):
+    """The shape of a head.
+
+    Parameters
+    ----------
+    outputs, n_vertices, pooling
+        The number of outputs and of vertices, and how token states become one embedding.
+    cosine
+        Embeddings are centred, and scaled to length one.
+    compare
+        The two texts of a pair are embedded separately, as a sentence encoder expects.
+    align
+        A pair has two more features: how much of each text the other covers.
+    hidden
+        A tanh layer as wide as the features comes before the output layer.
+    """
+
+    outputs: Count
+    n_vertices: Count
+    pooling: Pooling
+    cosine: bool = False
+    compare: bool = False
+    align: bool = False
+    hidden: bool = False
+
+    @property
+    def has_pair_features(self) -> bool:
+        """Whether the features describe how two texts relate, and not what a text is about."""
+        return self.compare or self.align
+
+
+@dataclass
+class Assessment:
+    """The results of one pass over some texts. Each array has a row for each text.
+
+    Attributes
+    ----------
+    predictions
+        In the form of y.
+    scores
+        Probabilities of shape (rows, labels), or numbers of shape (rows, 1) in the units of y.
+    confidence
+        The probability that the prediction is right, or None for numbers.
+    uncertainty
+        Higher where the prediction is more likely wrong.
+    novelty
+        The distance to the nearest class mean, divided by the median for the training texts.
+    unfamiliar
+        Whether that distance is larger than it is for 95% of the training texts.
+    cut
+        The number of texts that were truncated at the maximum length.
+    """
+
+    predictions: Any
+    scores: np.ndarray
+    confidence: np.ndarray | None
+    uncertainty: np.ndarray
+    novelty: np.ndarray
+    unfamiliar: np.ndarray
+    cut: int = 0
+
+
+class Readout(Saved):
+    """All that a classifier or a regressor needs to turn its head's outputs into predictions."""
+
+    head: HeadSettings
+    targets: Annotated[Classes | LabelSets | Numbers, Field(discriminator="form")]
+    calibration: Calibration
+    baseline_calibration: Calibration
+    # The median and the 95th percentile of the training rows' distances to a class mean.
+    usual_distances: tuple[Positive, float]
+    template: str | None = None
+    # The factor in `calibration.scale` that is meant for the centroid, and not for a vertex.
+    centroid_logit_scale: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        outputs, calibrations = self.head.outputs, (self.calibration, self.baseline_calibration)
+        wanted = outputs if isinstance(self.targets, LabelSets) else 0
+        counts = {len(each.thresholds or ()) for each in calibrations}
+        if self.targets.n_outputs != outputs or counts != {wanted}:
+            raise ValueError("its labels, its thresholds and its head differ in number")
+        if (self.template is None) == (self.head.pooling == "mask"):
+            raise ValueError("its template and its pooling do not go together")
+        return self
+
+    def scores(
+        self, outputs: np.ndarray, point: np.ndarray | None = None, baseline: bool = False
+    ) -> np.ndarray:
+        """The calibrated scores of a head's outputs at a point. None is the centroid."""
+        calibration = self.baseline_calibration if baseline else self.calibration
+        if point is not None and len(point) > 1 and not baseline:
+            # The extra scale fades from the centroid (1) to a vertex (0), as the variance of a
+            # weighted mean of independent errors grows: with the sum of the squared weights.
+            centrality = (1 - np.square(point).sum()) / (1 - 1 / len(point))
+            factor = (1 + (self.centroid_logit_scale - 1) * centrality) / self.centroid_logit_scale
+            calibration = calibration.model_copy(update={"scale": calibration.scale * factor})
+        return self.targets.activate(calibration(outputs))
+
+    def assess(
+        self, scores: np.ndarray, distances: np.ndarray, index: Any = None, baseline: bool = False
+    ) -> Assessment:
+        """Assess rows from their `scores` and their `novelty.distances`.
+
+        `index` becomes the index of predictions that are a DataFrame.
+        """
+        task, (median, far) = self.targets, self.usual_distances
+        calibration = self.baseline_calibration if baseline else self.calibration
+        return Assessment(
+            predictions=task.decode(task.decide(scores, calibration.thresholds), index),
+            scores=task.in_units(scores),
+            confidence=task.confidence(scores, calibration),
+            uncertainty=task.uncertainty(scores, distances / median, calibration),
+            novelty=distances / median,
+            unfamiliar=distances > far,
+        )
