@@ -2,12 +2,15 @@ import errno
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from simplextune import files
 from simplextune.errors import OutputError
-from simplextune.files import atomic_file, atomic_folder, check_writable
+from simplextune.files import atomic_file, atomic_folder, check_writable, unrelated_entries
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and links")
 
 
 @pytest.fixture(params=["file", "folder", "folder without exchange"])
@@ -63,22 +66,96 @@ def test_killed_process_keeps_the_old(tmp_path):
     assert read(tmp_path / "file") == read(tmp_path / "folder") == "old"
 
 
-def test_interruption_between_two_renames_puts_the_old_folder_back(tmp_path, monkeypatch):
+@pytest.mark.parametrize("after_it", [False, True])
+@pytest.mark.parametrize("step", range(3))
+def test_interruption_at_any_rename_puts_the_old_files_back(tmp_path, monkeypatch, step, after_it):
     write("folder", tmp_path / "out", "old")
-    rename = type(tmp_path).rename
+    rename, steps = Path.rename, iter(range(99))
 
     def interrupted(source, target):
-        if (source / "new.txt").exists():
+        now = next(steps) == step
+        if after_it or not now:
+            rename(source, target)
+        if now:
             raise KeyboardInterrupt
-        return rename(source, target)
 
     monkeypatch.setattr(files, "_exchange", lambda first, second: False)
-    monkeypatch.setattr(type(tmp_path), "rename", interrupted)
+    monkeypatch.setattr(Path, "rename", interrupted)
     with pytest.raises(KeyboardInterrupt):
         write("folder", tmp_path / "out", "new")
     assert read(tmp_path / "out") == "old"
 
 
+@pytest.mark.parametrize(
+    "error",
+    [
+        Exception("Error while serializing: I/O error: No space left on device (os error 28)"),
+        Exception("There is not enough space on the disk. (os error 112)"),
+        Exception("IO_EFBIG"),
+        OSError(errno.EFBIG, "File too large"),
+    ],
+)
+def test_a_full_disk_is_recognised_however_a_library_reports_it(tmp_path, error):
+    with pytest.raises(OutputError, match="Free some space"):
+        write("file", tmp_path / "out", "new", then=error)
+    with pytest.raises(ZeroDivisionError):
+        write("file", tmp_path / "out", "new", then=ZeroDivisionError())
+
+
+@pytest.mark.parametrize("inside", [".", "kept"])
+def test_the_working_directory_is_never_replaced(tmp_path, monkeypatch, inside):
+    (tmp_path / inside).mkdir(exist_ok=True)
+    monkeypatch.chdir(tmp_path / inside)
+    before = tmp_path.stat().st_ino
+    for text in ("old", "new"):
+        with atomic_folder(os.path.relpath(tmp_path), {"a"}) as draft:
+            (draft / "a").write_text(text)
+    assert Path.cwd().samefile(tmp_path / inside) and tmp_path.stat().st_ino == before
+    assert (tmp_path / "a").read_text() == "new"
+    assert {entry.name for entry in tmp_path.iterdir()} == {"a", inside} - {"."}
+
+
+def test_only_the_named_entries_are_replaced_and_no_other_is_overwritten(tmp_path):
+    for name in ("outdated", "mine"):
+        (tmp_path / name).write_text("old")
+    with pytest.raises(OutputError, match="holds mine"), atomic_folder(tmp_path, ()) as draft:
+        (draft / "mine").write_text("new")
+    with atomic_folder(tmp_path, {"outdated"}) as draft:
+        (draft / "added").write_text("new")
+    found = {entry.name: entry.read_text() for entry in tmp_path.iterdir()}
+    assert found == {"mine": "old", "added": "new"}
+
+
+def test_a_folder_with_another_purpose_is_told_from_a_clone(tmp_path):
+    for name in ("own", "README.md", "LICENSE", ".DS_Store", "Thumbs.db", "desktop.ini", "tax.pdf"):
+        (tmp_path / name).touch()
+    assert unrelated_entries(tmp_path, {"own"}) == ["tax.pdf"]
+    (tmp_path / ".git").mkdir()
+    assert unrelated_entries(tmp_path, {"own"}) == []
+
+
+@posix_only
+def test_drafts_are_made_in_an_ordinary_folder(kind, tmp_path):
+    """Windows gives a file its folder's access list, and the file keeps it when it is moved."""
+    (tmp_path / "ordinary").mkdir()
+    with (atomic_file if kind == "file" else atomic_folder)(tmp_path / "out") as draft:
+        assert draft.parent.stat().st_mode == (tmp_path / "ordinary").stat().st_mode
+
+
+def test_a_folder_that_denies_access_is_tried_once(tmp_path, monkeypatch):
+    tries = []
+
+    def denied(path, *args, **kwargs):
+        tries.append(path)
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    monkeypatch.setattr(os, "mkdir", denied)
+    with pytest.raises(OutputError, match="Access is denied"):
+        check_writable(tmp_path / "out")
+    assert len(tries) == 1
+
+
+@posix_only
 def test_link_stays_and_its_target_is_replaced(kind, tmp_path):
     write(kind, tmp_path / "real", "old")
     (tmp_path / "link").symlink_to("real")
@@ -87,6 +164,7 @@ def test_link_stays_and_its_target_is_replaced(kind, tmp_path):
     assert read(tmp_path / "real") == "new"
 
 
+@posix_only
 def test_permissions_follow_the_umask_then_the_old_path(kind, tmp_path):
     path = tmp_path / "out"
     before = os.umask(0o022)

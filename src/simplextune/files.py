@@ -1,18 +1,25 @@
-"""Atomic writing: whatever interrupts it, a path holds the old thing or the new one."""
+"""Atomic writing: whatever interrupts it, a path holds the old content or the new."""
 
 import ctypes
 import errno
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 
-from simplextune.errors import OutputError
+from simplextune.errors import OutputError, SimplextuneError
 
 StrPath = str | os.PathLike[str]
+
+# While a folder's files are replaced one by one, the new ones wait in this subfolder.
+PENDING = ".simplextune-pending"
+_STAGE_PREFIX = ".simplextune-"
+_ABANDONED_AFTER_SECONDS = 3
+_HARMLESS_NAMES = {"readme", "license", "licence", "notice", "thumbs", "desktop"}
 
 _AT_FDCWD = -100
 _SWAP = 2  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS have the same value.
@@ -28,31 +35,63 @@ def expand(path: StrPath) -> Path:
 def atomic_file(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path to write to, and move that file to `path` if the block succeeds.
 
-    Missing parent folders are made. An `OSError` in the block becomes an `OutputError`.
+    Missing parent folders are made. A failure to write in the block becomes an `OutputError`.
     """
-    with _staged(path, folder=False) as (draft, target):
-        draft.touch()
-        yield draft
-        _settle(draft, target)
-        draft.replace(target)
+    check_writable(path, folder=False)
+    with write_errors(path):
+        target = _target(path, folder=False)
+        with _stage(target.parent) as stage:
+            draft = stage / target.name
+            draft.touch()
+            _copy_mode(target, draft)
+            yield draft
+            _copy_mode(target, draft)  # again, since some writers replace the file
+            _flush(draft)
+            draft.replace(target)
 
 
 @contextmanager
-def atomic_folder(path: StrPath) -> Iterator[Path]:
-    """Yield an empty temporary folder, and move it to `path` if the block succeeds.
+def atomic_folder(
+    path: StrPath, replaces: Collection[str] | None = None, *, in_place: bool = False
+) -> Iterator[Path]:
+    """Yield an empty temporary folder, whose content goes to `path` if the block succeeds.
 
-    Any folder at `path` is replaced whole, so the caller checks first that it may be.
+    `replaces` names the entries of an existing folder that are replaced or deleted. The others
+    are kept, and writing one of their names is an error. With None, nothing is kept.
+
+    Where it can be, the whole folder is swapped in one step. Otherwise, or with `in_place`, the
+    folder stays and its entries are replaced through `PENDING`.
     """
-    with _staged(path, folder=True) as (draft, target):
-        draft.mkdir()
-        yield draft
-        for entry in draft.rglob("*"):
-            _flush(entry)
-        _settle(draft, target)
-        if not target.exists():
-            draft.rename(target)
-        elif not _exchange(draft, target):
-            _replace_in_two_steps(draft, target)
+    check_writable(path, folder=True)
+    with write_errors(path):
+        target = _target(path, folder=True)
+        in_place = target.exists() and (in_place or not _can_swap(target, replaces))
+        with _stage(target if in_place else target.parent) as stage:
+            draft = stage / "new"
+            draft.mkdir()
+            _copy_mode(target, draft)
+            yield draft
+            for entry in (*draft.rglob("*"), draft):
+                _flush(entry)
+            if not target.exists():
+                draft.rename(target)
+            elif in_place or _kept(target, replaces) or not _exchange(draft, target):
+                _replace_entries(draft, target, replaces)
+
+
+def unrelated_entries(folder: Path, own: Collection[str]) -> list[str]:
+    """The entries which suggest that `folder` has another purpose, and was named by mistake.
+
+    Hidden files, a README and a licence do not count, nor does anything in a git or Hub clone.
+    """
+    names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else set()
+    if names & {".git", ".gitattributes"}:
+        return []
+    return sorted(
+        name
+        for name in names - set(own)
+        if not name.startswith(".") and name.partition(".")[0].lower() not in _HARMLESS_NAMES
+    )
 
 
 def check_writable(path: StrPath, *, folder: bool | None = None) -> None:
@@ -60,38 +99,139 @@ def check_writable(path: StrPath, *, folder: bool | None = None) -> None:
 
     `folder` says whether a folder or a file will be written; `None` allows either.
     """
-    with _explained(path):
+    with write_errors(path):
         target = _target(path, folder)
-        nearest = next(parent for parent in target.parents if parent.exists())
+        nearest = next(each for each in (target, *target.parents) if each.exists())
+        if nearest == target and not target.is_dir():
+            nearest = target.parent
         if not nearest.is_dir():
             raise OutputError(f"Cannot write {path}: {nearest} is a file. Choose another path.")
-        Path(tempfile.mkdtemp(prefix=".", dir=nearest)).rmdir()
+        probe = _new_folder(nearest)
+        with suppress(FileNotFoundError):  # Another writer may have swapped its folder away.
+            probe.rmdir()
 
 
 @contextmanager
-def _staged(path: StrPath, folder: bool) -> Iterator[tuple[Path, Path]]:
-    """Yield (draft, target). The draft has the target's name, in a hidden folder beside it."""
-    check_writable(path, folder=folder)
-    with _explained(path):
-        target = _target(path, folder)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(
-            prefix=f".{target.name[:40]}.", dir=target.parent, ignore_cleanup_errors=True
-        ) as stage:
-            yield Path(stage, target.name), target
-        _flush(target.parent)
-
-
-@contextmanager
-def _explained(path: StrPath) -> Iterator[None]:
+def write_errors(path: StrPath) -> Iterator[None]:
+    """Turn a failure to write `path` into an `OutputError` that says what to do."""
     try:
         yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    except SimplextuneError:
+        raise
+    except Exception as error:
+        if reason := _lack_of_space(error):
             advice = "Free some space, or choose a path on another disk."
-        else:
+        elif isinstance(error, OSError):
+            reason = error.strerror or str(error)
             advice = "Choose another path, or close the program that has this one open."
-        raise OutputError(f"Cannot write {path}: {error.strerror or error}. {advice}") from error
+        else:
+            raise
+        raise OutputError(f"Cannot write {path}: {reason}. {advice}") from error
+
+
+def _lack_of_space(error: BaseException | None) -> str | None:
+    """The system's words for a full disk or a size limit, if one led to `error`."""
+    # safetensors, tokenizers, ONNX Runtime and lxml report the system's error only as text.
+    while error is not None:
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            signs = [os.strerror(code), f"IO_{errno.errorcode[code]}"]
+            if code == errno.ENOSPC:
+                signs.append("not enough space on the disk")  # Windows
+            if isinstance(error, OSError) and error.errno == code:
+                return error.strerror or signs[0]
+            if any(sign in str(error) for sign in signs):
+                return signs[0]
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _new_folder(parent: Path) -> Path:
+    """A new hidden folder, with the permissions and access list that `parent` passes on.
+
+    `tempfile.mkdtemp` would make it owner-only, which on Windows its files keep when they move.
+    It also retries almost for ever in a Windows folder that denies access (cpython#66305).
+    """
+    folder = parent / (_STAGE_PREFIX + token_hex(6))
+    folder.mkdir()
+    return folder
+
+
+@contextmanager
+def _stage(parent: Path) -> Iterator[Path]:
+    """A hidden folder in `parent`, which is deleted afterwards."""
+    parent.mkdir(parents=True, exist_ok=True)
+    stage = _new_folder(parent)
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+    _flush(parent)
+
+
+def _kept(folder: Path, replaces: Collection[str] | None) -> set[str]:
+    """The names in `folder` that a write must leave alone."""
+    names = _names(folder)
+    return set() if replaces is None else names - set(replaces)
+
+
+def _names(folder: Path) -> set[str]:
+    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(_STAGE_PREFIX)}
+
+
+def _can_swap(folder: Path, replaces: Collection[str] | None) -> bool:
+    """Whether another folder can take the place of this one without anyone noticing."""
+    with suppress(FileNotFoundError):  # The working directory may have been deleted.
+        if Path.cwd().is_relative_to(folder):
+            return False
+    movable = not os.path.ismount(folder) and os.access(folder.parent, os.W_OK)
+    return sys.platform != "win32" and movable and not _kept(folder, replaces)
+
+
+def _replace_entries(draft: Path, target: Path, replaces: Collection[str] | None) -> None:
+    """Move the old entries of `target` out and those of `draft` in. An error undoes it all.
+
+    If the process is killed, each new entry is whole, either in `PENDING` or in its place.
+    """
+    new, aside, pending = _names(draft), draft.with_name("old"), target / PENDING
+    if clashes := new & _kept(target, replaces):
+        raise OutputError(
+            f"{target} holds {min(clashes)}, which would be overwritten, so it is left alone. "
+            "Move it, or choose another folder."
+        )
+    aside.mkdir()
+    for name in new:
+        _copy_mode(target / name, draft / name)
+    with ExitStack() as undo:
+        undo.callback(_move_back, draft, pending)
+        _take_turn(draft, pending)
+        old = _names(target) if replaces is None else _names(target) & {*replaces, *new}
+        moves = [(target / name, aside / name) for name in sorted(old)]
+        moves += [(pending / name, target / name) for name in sorted(new)]
+        for source, destination in moves:
+            undo.callback(_move_back, source, destination)
+            source.rename(destination)
+        undo.pop_all()
+    with suppress(OSError):  # The next writer may have taken it already.
+        pending.rmdir()
+
+
+def _move_back(source: Path, destination: Path) -> None:
+    """Undo a move, if it took place."""
+    if not os.path.lexists(source):
+        destination.rename(source)
+
+
+def _take_turn(draft: Path, pending: Path) -> None:
+    """Rename `draft` to `pending`, which also keeps other writers out until it is empty."""
+    deadline = time.monotonic() + _ABANDONED_AFTER_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            draft.rename(pending)
+            return
+        except OSError:  # Another write is under way or, on Windows, a scanner has a file open.
+            time.sleep(0.02)
+    shutil.rmtree(pending, ignore_errors=True)  # left by a process that was killed
+    draft.rename(pending)
 
 
 def _target(path: StrPath, folder: bool | None) -> Path:
@@ -110,10 +250,9 @@ def _target(path: StrPath, folder: bool | None) -> Path:
     raise OutputError(f"Cannot write {path}: {fault}. Choose another path.")
 
 
-def _settle(draft: Path, target: Path) -> None:
-    """Put the draft on the disk. What the user had made private stays private."""
-    _flush(draft)
-    if target.exists():
+def _copy_mode(target: Path, draft: Path) -> None:
+    """Give the draft the permissions of what it replaces, so that a private file stays private."""
+    if target.exists() and target.is_dir() == draft.is_dir():
         shutil.copymode(target, draft)
 
 
@@ -144,14 +283,3 @@ def _exchange(first: Path, second: Path) -> bool:
     if failed and (code := ctypes.get_errno()) not in _NO_EXCHANGE:
         raise OSError(code, os.strerror(code))
     return not failed
-
-
-def _replace_in_two_steps(draft: Path, target: Path) -> None:
-    """Only a kill between the two renames leaves the old folder aside, in the hidden one."""
-    aside = draft.with_name(draft.name + ".old")
-    try:
-        target.rename(aside)
-        draft.rename(target)
-    finally:
-        if not target.exists():
-            aside.rename(target)

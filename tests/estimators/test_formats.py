@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 from simplextune import TextGenerator, load
-from simplextune.storage import FORMAT_VERSION
 
 SAVED = Path(__file__).parents[1] / "saved"
+VERSIONS = sorted(folder.name.removeprefix("estimators-") for folder in SAVED.glob("estimators-*"))
 
 
 def ensemble_as_released(model, texts):
@@ -23,7 +23,7 @@ def ensemble_as_released(model, texts):
     return softmax(factor * np.log(vertices), axis=-1).mean(axis=0)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["classes", "label-sets", "template", "numbers", "generator"])
 def test_a_model_of_each_format_gives_the_answers_that_it_gave(version, name):
     folder = SAVED / f"estimators-{version}"

@@ -266,9 +266,7 @@ class AttachedAdapter:
         tensors = {present.get(name, name): tensor for name, tensor in tensors.items()}
         if (state_dict := options.get("state_dict")) is not None and not self.merged:
             tensors = {name: state_dict[name] for name in tensors}  # gathered by the caller
-        # Trainer keeps files of its own in the folder, so the folder cannot be replaced whole.
-        folder.mkdir(parents=True, exist_ok=True)
-        storage.write_files(folder, installed.description.manifest(), tensors)
+        storage.write(folder, installed.description.manifest(), tensors, shared_folder=True)
 
     def _accept_checkpoint(self, model: nn.Module, keys: Any) -> None:
         """Do not report the frozen weights as missing from a state dict that has none of them."""

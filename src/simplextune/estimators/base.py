@@ -1,6 +1,5 @@
 """What every fitted estimator has: a manifest and tensors, the models built from them, saving."""
 
-import shutil
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -17,7 +16,7 @@ from simplextune.backbones.loading import load_backbone
 from simplextune.errors import InputError, SimplextuneError
 from simplextune.estimators.arguments import EstimatorArguments
 from simplextune.estimators.pickling import from_pickled, to_pickled
-from simplextune.files import StrPath, atomic_folder
+from simplextune.files import StrPath
 from simplextune.simplex import Fixed, centroid
 from simplextune.tasks import Manifest, Task, Text, text_hash
 from simplextune.tasks.inputs import as_numbers
@@ -43,11 +42,8 @@ class Estimator(EstimatorArguments):
     def save(self, path: StrPath) -> None:
         """Write the model as a folder, whole or not at all. It replaces only a saved model."""
         manifest = self._manifest_to_save()
-        storage.check_destination(path)
-        with atomic_folder(path) as folder:
-            storage.write_files(folder, manifest.model_dump(mode="json"), self._tensors)
-            if manifest.bundled:
-                shutil.copytree(self._checkpoint.id, folder / storage.BUNDLED_BACKBONE)
+        bundled = self._checkpoint.id if manifest.bundled else None
+        storage.write(path, manifest.model_dump(mode="json"), self._tensors, backbone=bundled)
 
     @property
     def manifest_(self) -> Manifest:

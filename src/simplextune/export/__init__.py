@@ -47,7 +47,7 @@ def export(
     write = _writer(to, rank, int8)
     path, target = Path(model_path).expanduser(), Path(output).expanduser()
     check_apart(target, path, "the model itself")
-    check_replaceable(target)
+    earlier = check_replaceable(target)
     # Loading a stock model draws random numbers, and the check's own texts are no user's concern.
     with (
         quiet_transformers(),
@@ -58,7 +58,7 @@ def export(
         source = _open(path)
         if source.checkpoint.is_local:
             check_apart(target, Path(source.checkpoint.id), "the model's backbone")
-        with atomic_folder(target) as folder:
+        with atomic_folder(target, earlier) as folder:
             lines = [*write(source, folder), *source.notes]
             size = finish(folder, to, source)
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]

@@ -40,7 +40,7 @@ class AdapterSource(Source):
                 f"{path} was saved from a {origin.model_class}, and export builds only the text "
                 f"models of transformers. {_BY_HAND}"
             )
-        if bundled.is_dir():
+        if bundled.is_dir() and not origin.id:
             self.checkpoint = locate(str(bundled.resolve()))
         elif origin.id:
             self.checkpoint = locate(origin.id, origin.revision)

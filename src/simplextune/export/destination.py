@@ -7,7 +7,7 @@ from pathlib import Path
 from simplextune import storage
 from simplextune.errors import OutputError
 from simplextune.export.source import Source
-from simplextune.files import check_writable
+from simplextune.files import check_writable, unrelated_entries
 
 SIDE_FILE = "export.json"
 _MAKER = "simplextune"
@@ -23,14 +23,16 @@ def check_apart(output: Path, kept: Path, name: str) -> None:
         )
 
 
-def check_replaceable(output: Path) -> None:
-    """Raise unless `output` can be written, and holds nothing but an earlier export."""
+def check_replaceable(output: Path) -> set[str]:
+    """Raise unless `output` is a fit place for an export. Return an earlier export's entries."""
     check_writable(output, folder=True)
-    if output.exists() and (others := sorted(_names(output) - _exported(output))):
+    earlier = _exported(output) if output.exists() else set()
+    if others := unrelated_entries(output, earlier):
         raise OutputError(
             f"{output} holds {others[0]}, which is not part of an export, so it is left alone. "
             "Choose another folder."
         )
+    return earlier
 
 
 def finish(folder: Path, to: str, source: Source) -> int:
