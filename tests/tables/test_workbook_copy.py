@@ -312,17 +312,18 @@ def test_texts_and_dates_are_written_as_the_workbook_needs_them(book):
         [(SHEET, "<(/?)(?=[a-z])", r"<\1x:"), (SHEET, "xmlns=", "xmlns:x=")],
         [(SHEET, r' r="\w+"', "")],
         [(SHEET, "A1:C4", "A1")],
+        [(SHEET, '(?=</row><row r="2")', '<c r="F1" t="inlineStr"><is><t/></is></c>')],
         [(SHEET, "(?=<(row|c|/row|/sheetData)[ >])", "\n  ")],
         [("xl/styles.xml", "<(/?)(?=[a-z])", r"<\1x:"), ("xl/styles.xml", "xmlns=", "xmlns:x=")],
     ],
-    ids=["prefixed", "no positions", "wrong size", "indented", "prefixed styles"],
+    ids=["prefixed", "no positions", "wrong size", "padded", "indented", "prefixed styles"],
 )
 def test_sheets_as_other_programs_write_them(book, changes):
     book.save("in.xlsx")
     patch(changes)
     assert fill()["C3"].fill.fgColor.rgb == Tint.FILLED.value
     rows = list(load_workbook("out.xlsx", read_only=True).active.values)
-    assert rows[::3] == [("id", "text", "label", "prediction"), (3, "refund", "bug", 4)]
+    assert (rows[0], rows[3]) == (("id", "text", "label", "prediction"), (3, "refund", "bug", 4))
 
 
 def test_excels_extensions_and_the_order_of_elements_are_kept(report):

@@ -109,7 +109,9 @@ class CopiedWorkbook:
         return (next(same) for _, same in groupby(merged, key=lambda row: row[0]))
 
     def _write_header(self, number: int, cells: dict[int, Element]) -> None:
-        named = [column for column, cell in cells.items() if len(cell)]
+        named = [
+            column for column, cell in cells.items() if len(cell) and column <= self._last_read
+        ]
         model = cells[max(named)] if named else Element("c")
         style = self._maker.styles.formatted(int(model.get("s", 0)), GENERAL)
         for name, column in self._added.items():

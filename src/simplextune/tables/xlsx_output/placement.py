@@ -67,9 +67,10 @@ class Placement:
         self.arrays: list[Area] = []
         for number, _, cells in sheet.read_rows():
             for column, cell in cells.items():
-                if len(cell) and number >= self._header[0]:
-                    self._last = max(self._last, column)
                 formula = cell.find("f")
+                is_used = formula is not None or any(map(str.strip, cell.itertext()))
+                if is_used and number >= self._header[0]:
+                    self._last = max(self._last, column)
                 if formula is not None and formula.get("t") == "array" and formula.get("ref"):
                     self.arrays.append(Area.of(formula))
 
@@ -97,11 +98,11 @@ class Placement:
         elif own_filter is not None and self._is_ours(Area.of(own_filter)):
             joined = self._extend_filter(own_filter, last)
         else:
-            joined = first == self._last + 1
+            joined = first == max(self._table.column_numbers.values()) + 1
         if not joined:
             notify(
                 f"The new columns start at column {get_column_letter(first)} of the sheet, and "
-                "are not joined to your table. Select them too when you sort its rows."
+                "are apart from your table or filter. Select them too when you sort its rows."
             )
 
     def _is_ours(self, area: Area) -> bool:

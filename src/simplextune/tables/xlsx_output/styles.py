@@ -77,7 +77,7 @@ class Styles:
             if (number := known.get(code)) is None:
                 # Conditional formats define number formats too, under ids of the same series.
                 taken = (int(each.attrib["numFmtId"]) + 1 for each in self._root.iter("numFmt"))
-                number = max(_FIRST_CUSTOM_FORMAT, *taken, 0)
+                number = max([_FIRST_CUSTOM_FORMAT, *taken])
                 append_counted(formats, Element("numFmt", numFmtId=str(number), formatCode=code))
         if self._style(style).get("numFmtId", "0") == str(number):
             return style
