@@ -1,4 +1,4 @@
-"""The measures against NumPy, on whole matrices that the model's own parts build."""
+"""The measures against NumPy, on whole matrices that the adapter's modules build."""
 
 import itertools
 import re
@@ -110,7 +110,7 @@ def test_similarity_of_folders_covers_the_layers_that_both_adapt(tmp_path):
 
 
 @pytest.mark.parametrize("rank", [None, 1, 5])
-def test_amplification_of_bare_matrices(rank):
+def test_amplification_of_plain_matrices(rank):
     assert amplification(B @ A, W, rank) == pytest.approx(factor(B @ A, W, min(rank or 3, 3)))
 
 
@@ -123,7 +123,7 @@ def test_amplification_finds_a_block_of_a_transposed_matrix(tmp_path):
     assert found == pytest.approx(expected, rel=1e-4)
 
 
-def test_an_estimator_brings_its_backbone_and_is_described_without_it(tmp_path):
+def test_an_estimator_needs_its_backbone_for_amplification_only(tmp_path):
     backbone, folder = tiny.save("bert", tmp_path / "backbone"), tmp_path / "model"
     model = TextClassifier(backbone, adapter=LoRA(2), n_vertices=2, max_epochs=1)
     model.fit(*tiny.task()).save(folder)

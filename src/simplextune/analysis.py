@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from simplextune import storage
-from simplextune.adapters import LoRA
+from simplextune.adapters import LoRA, Prefix
 from simplextune.adapters.prefix import PrefixMLPs
 from simplextune.attaching.saved import TYPE, read_adapter
 from simplextune.backbones.families import QKV
@@ -24,12 +24,15 @@ Matrix = Tensor | np.ndarray
 
 # Adapters are trained in float32, so a singular value below this share of the largest is noise.
 _NOISE = 1e-6
-# Parts that are measured by all their parameters as one vector.
-_PLAIN_PARTS = {"bottleneck": ("down", "down_bias", "up", "up_bias"), "gates": ("weight", "bias")}
+# Modules whose parameters are concatenated, and measured as one vector.
+_VECTOR_MODULES = {
+    "bottleneck": ("down", "down_bias", "up", "up_bias"),
+    "gates": ("weight", "bias"),
+}
 
 
 def product_svd(left: Tensor, right: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The thin SVD (U, S, V^T) of `left @ right`, in float64, without that product."""
+    """The thin SVD (U, S, V^T) of `left @ right`, in float64, without forming that product."""
     (q_left, r_left), (q_right, r_right) = (torch.linalg.qr(x.double()) for x in (left, right.T))
     u, values, vt = torch.linalg.svd(r_left @ r_right.T, full_matrices=False)
     return q_left @ u, values, vt @ q_right.T
@@ -92,7 +95,7 @@ def subspace_similarity(first: Matrix | StrPath, second: Matrix | StrPath) -> An
 def amplification(
     update: Matrix | StrPath, frozen: Matrix | nn.Module | None = None, rank: int | None = None
 ) -> Any:
-    """How much an update magnifies what the frozen matrix has in the update's own directions.
+    """How much an update amplifies the frozen matrix's component in the update's directions.
 
     |dW|_F / |U^T W V|_F, with U and V the top singular vectors of dW.
 
@@ -101,7 +104,7 @@ def amplification(
     update : matrix or folder
         dW, or a saved model or adapter.
     frozen : matrix or torch.nn.Module, optional
-        W, or the unmerged model of an attached adapter. An estimator brings its own backbone.
+        W, or the unmerged model of an attached adapter. An estimator's backbone is loaded.
     rank : int, optional
         The number of singular vectors. By default the update's rank.
 
@@ -140,7 +143,7 @@ class _Factors:
         return self.down.flatten(0, 1)
 
     def svd(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Of the centroid's update, (outputs, inputs)."""
+        """The SVD of the centroid's update, (outputs, inputs)."""
         return product_svd(self.up.flatten(0, 1).T / len(self.up), self.a)
 
     def gram(self) -> Tensor:
@@ -151,17 +154,17 @@ class _Factors:
     def frozen_in(self, model: nn.Module) -> Tensor:
         """The matrix that this update is added to, (outputs, inputs)."""
         try:
-            host = model.get_submodule(self.path)
-            weight = _matrix(host.get_parameter("weight"))
+            base_layer = model.get_submodule(self.path)
+            weight = _matrix(base_layer.get_parameter("weight"))
         except AttributeError:
             raise InputError(f"This {type(model).__name__} has no layer {self.path}.") from None
-        weight = weight if isinstance(host, nn.Linear) else weight.T
+        weight = weight if isinstance(base_layer, nn.Linear) else weight.T
         return weight.chunk(3)[QKV.index(self.block)] if self.block else weight
 
 
 @dataclass
 class _Saved:
-    """A folder's tensors, in the order of their layers' numbers, and its LoRA's alpha / r."""
+    """A folder's tensors, sorted by layer number, and its LoRA's scale alpha / r."""
 
     tensors: dict[str, Tensor]
     scale: float
@@ -179,12 +182,12 @@ class _Saved:
         return cls({name: tensors[name] for name in names}, scale)
 
     def _owners(self, ending: str) -> list[str]:
-        """What stands before `ending` in the names that have it, with its dot."""
+        """The prefixes, with their final dot, of the tensor names that end in `ending`."""
         return [x.removesuffix(ending) for x in self.tensors if f".{x}".endswith(f".{ending}")]
 
     def loras(self, with_gated: bool = False) -> dict[str, _Factors]:
+        """Each LoRA by its layer's name. UniPELT's are measured with their gates at 1."""
         found = {}
-        # UniPELT's are measured as if their gates were wide open.
         parts = {"lora": ""} | {f"lora_{block}": block for block in QKV}
         gated = {f"gated_{x}.low_rank": f"gated_{x}" for x in QKV} if with_gated else {}
         for part, block in (parts | gated).items():
@@ -195,8 +198,8 @@ class _Saved:
         return {f"{each.path}.{each.block}".strip("."): each for each in in_order}
 
     def vectors(self) -> Iterator[tuple[str, str, Tensor]]:
-        """The name, kind and vertices of each part that is no LoRA."""
-        for kind, leaves in _PLAIN_PARTS.items():
+        """The name, kind and vertices of each module other than LoRA."""
+        for kind, leaves in _VECTOR_MODULES.items():
             for owner in self._owners(f"{kind}.{leaves[0]}"):
                 own = [self.tensors[f"{owner}{kind}.{leaf}"].flatten(1) for leaf in leaves]
                 yield f"{owner}{kind}", kind, torch.cat(own, dim=1)
@@ -205,9 +208,10 @@ class _Saved:
         for owner in self._owners("prefix.vertices"):
             for layer, vertices in enumerate(self.tensors[f"{owner}prefix.vertices"].unbind(1)):
                 yield f"{owner}prefix.{layer}", "prefix", vertices
-        # Trainer's checkpoints keep the MLPs, whose outputs do not show where a layer ends.
+        # Trainer's checkpoints hold the MLPs, whose outputs only the model can split by layer.
         for owner in self._owners("prefix.mlps.embedding"):
-            mlps = PrefixMLPs(0, 0, (0, 0, 0), None)
+            with torch.device("meta"):
+                mlps = PrefixMLPs(1, Prefix(1), (1, 1, 1), None)
             state = {x: self.tensors[f"{owner}prefix.mlps.{x}"] for x in mlps.state_dict()}
             yield f"{owner}prefix", "prefix", torch.func.functional_call(mlps, state, ())
 
@@ -245,7 +249,7 @@ def _matrix(value: Any) -> Tensor:
     if not isinstance(value, Matrix) or value.ndim != 2 or 0 in value.shape:
         found = f"shape {tuple(value.shape)}" if isinstance(value, Matrix) else f"{value!r:.40}"
         raise InputError(f"Expected a matrix, as a tensor or an array, and got {found}.")
-    matrix = value.detach().cpu() if isinstance(value, Tensor) else torch.tensor(value.copy())
+    matrix = value.detach().cpu() if isinstance(value, Tensor) else torch.from_numpy(value.copy())
     if not matrix.isfinite().all():
         raise InputError("A matrix holds values that are not finite.")
     return matrix.double()
@@ -258,7 +262,7 @@ def _svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _top(
     u: Tensor, values: Tensor, vt: Tensor, most: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """An SVD without its directions of no weight, which are arbitrary."""
+    """Truncate an SVD to its numerical rank, or to `most`. The other directions are arbitrary."""
     rank = min(int((values > _NOISE * values[0]).sum()), most or len(values))
     return u[:, :rank], values[:rank], vt[:rank]
 

@@ -1,4 +1,4 @@
-"""Points of a simplex, and the mixing of its vertices, on bare tensors.
+"""Points of a simplex, and the mixing of its vertices, on plain tensors.
 
 A tensor of vertices has the vertex as its first axis. A point is n weights that sum to one.
 """
@@ -18,7 +18,7 @@ def sample_points(
     device: torch.device | None = None,
 ) -> Tensor:
     """Draw points uniformly from the simplex, as weights of shape (*shape, n_vertices)."""
-    # Exp(1) draws over their sum are Dirichlet(1). Uniform draws over theirs favour the centre.
+    # Normalised exponentials are Dirichlet(1); normalised uniforms would crowd the centre.
     draws = torch.empty(*shape, n_vertices, device=device).exponential_(generator=generator)
     return onto_simplex(draws.clamp_min_(1e-20))
 
@@ -29,7 +29,10 @@ def onto_simplex(weights: Tensor) -> Tensor:
 
 
 def narrow_to_vertices(faces: Tensor, share: float, generator: Generator) -> Tensor:
-    """Of faces (rows, n), marked with ones, narrow about `share` to a random vertex of theirs."""
+    """Replace about `share` of the rows of a vertex mask by one of their vertices, at random.
+
+    `faces` is (rows, n), with a one for each vertex that the row may use.
+    """
     draws = torch.rand(len(faces), faces.shape[1] + 1, generator=generator, device=faces.device)
     chosen = (faces + draws[:, 1:]).argmax(dim=1, keepdim=True)
     return torch.where(draws[:, :1] < share, torch.zeros_like(faces).scatter(1, chosen, 1), faces)
@@ -56,7 +59,7 @@ def squared_cosine(vertices: Sequence[Tensor], first: int, second: int) -> Tenso
 
 
 class Point(Protocol):
-    """Where in the simplex a forward pass runs. Each layer asks once for each thing it mixes."""
+    """The point of the simplex for a forward pass. Each layer asks for it each time it mixes."""
 
     def weights(self, rows: int) -> Tensor:
         """Weights of shape (rows, n), or (1, n) where all rows share them."""
@@ -78,7 +81,8 @@ class Fixed:
 class Draws:
     """Uniform draws for one forward pass.
 
-    `faces`, of shape (rows, n), confines each row to the vertices that it marks with a one.
+    `faces` is a vertex mask of shape (rows, n): each row is drawn from the face of the simplex
+    that its ones span.
     """
 
     n_vertices: int
@@ -101,7 +105,7 @@ class Draws:
 
 @dataclass
 class Reordered:
-    """A point of `rows` examples, for texts in another order. Text i is of example `index[i]`."""
+    """The points of `rows` examples, reordered by text. Text i belongs to example `index[i]`."""
 
     point: Point
     rows: int

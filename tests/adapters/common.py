@@ -42,7 +42,7 @@ def loss_of(output):
 
 
 def trained(model, adapter, n_vertices=1, also_train=(), seed=0):
-    """Attach, and move the adapter off its start."""
+    """Attach, and randomise the adapter so that it changes the outputs."""
     handle = attach(model, adapter, n_vertices, also_train)
     tiny.randomise(model, seed)
     return handle

@@ -4,5 +4,5 @@ import torch
 
 @pytest.fixture(autouse=True)
 def seeded():
-    """`attach` starts its vertices, and draws its points, from PyTorch's generator."""
+    """`attach` initialises its vertices, and draws its points, from PyTorch's generator."""
     torch.manual_seed(0)

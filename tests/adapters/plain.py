@@ -1,4 +1,4 @@
-"""BERT with a bottleneck or UniPELT, spelt out for one text from a stock model's weights."""
+"""BERT with a bottleneck or UniPELT, written out for one text from a stock model's weights."""
 
 import torch
 from torch.nn import functional
@@ -16,7 +16,7 @@ def bottleneck(state, key, point, states):
 
 
 def bert(stock, state, point, ids):
-    """The last states of one text. `state` has an adapter's delivered tensors."""
+    """The last states of one text. `state` has an adapter's inference state."""
 
     def mixed(name):
         return sum(a * vertex for a, vertex in zip(point, state[name], strict=True))

@@ -80,7 +80,7 @@ def test_a_padded_batch_matches_plain_bert(adapter):
     close(run(model, batch("bert")), expected)
 
 
-def test_where_layers_normalise_first_a_bottleneck_reads_the_blocks_output():
+def test_in_a_pre_norm_model_a_bottleneck_reads_the_blocks_output():
     stock, model = tiny.model("llama"), tiny.model("llama")
     state = trained(model, BOTTLENECK, 2).installed.for_inference()[1]
     for number, layer in enumerate(stock.model.layers):
@@ -93,7 +93,7 @@ def test_where_layers_normalise_first_a_bottleneck_reads_the_blocks_output():
 
 
 @pytest.mark.parametrize(("adapter", "family"), CASES)
-def test_attached_it_ignores_padding_reloads_and_comes_off(adapter, family, tmp_path):
+def test_attached_it_ignores_padding_reloads_and_is_removed(adapter, family, tmp_path):
     model, inputs = tiny.model(family), batch(family)
     before, frozen = snapshot(model), run(model, inputs)
     handle = trained(model, adapter, 2)
@@ -184,7 +184,9 @@ def test_attach_refuses_with_the_reason(family, adapter, reason):
 
 @pytest.mark.parametrize("recipe", ["auto", "paper"])
 @pytest.mark.parametrize("name", ["bottleneck", "unipelt", "full"])
-def test_a_baseline_trains_saves_and_spares_the_backbone(name, recipe, backbone_of, tmp_path):
+def test_a_baseline_trains_saves_and_leaves_the_backbone_unchanged(
+    name, recipe, backbone_of, tmp_path
+):
     backbone, (texts, labels) = backbone_of("bert"), tiny.task(24)
     before = snapshot(backbone.model)
     model = TextClassifier(backbone, adapter=name, recipe=recipe, max_epochs=2).fit(texts, labels)

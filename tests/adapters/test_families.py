@@ -1,4 +1,4 @@
-"""Kind by family by vertices, through `attach`."""
+"""Each adapter kind on each model family, with one vertex and with several."""
 
 import copy
 

@@ -45,7 +45,7 @@ def test_the_papers_parameter_counts(config, rank, count):
     assert model.num_parameters(only_trainable=True) == count
 
 
-def test_one_factor_starts_gaussian_and_the_other_at_zero():
+def test_one_factor_is_initialised_gaussian_and_the_other_to_zero():
     model = nn.Sequential(nn.Embedding(50, 300), nn.Linear(300, 50))
     attach(model, LoRA(8, targets=["0", "1"]), 2)
     table, linear = model[0].lora, model[1].lora

@@ -1,4 +1,4 @@
-"""A start of torchrun on loopback, and one of the two processes that `test_loops.py` starts so."""
+"""A helper that runs torchrun on loopback, and the worker that `test_loops.py` runs with it."""
 
 import os
 import socket

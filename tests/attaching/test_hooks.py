@@ -77,7 +77,7 @@ def test_the_families_get_no_notice(family):
     model.train()(**batch(family))
 
 
-def test_a_watched_model_compiles_as_one_graph():
+def test_an_adapted_model_compiles_as_one_graph():
     model, states = Skipping(), torch.randn(3, 4)
     trained(model, LoRA(2, targets="all"))
     close(torch.compile(model, fullgraph=True, backend="eager")(states), model(states))

@@ -1,4 +1,4 @@
-"""Other people's loops: Trainer, generate, checkpointing, bfloat16 and DDP."""
+"""Users' own training loops: Trainer, generate, checkpointing, bfloat16 and DDP."""
 
 from functools import partial
 from pathlib import Path

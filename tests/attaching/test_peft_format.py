@@ -1,6 +1,9 @@
 """PEFT as the reference: its saved adapters give its outputs, and its gradients."""
 
+import errno
 import json
+from pathlib import Path
+from unittest.mock import Mock
 
 import peft
 import pytest
@@ -85,7 +88,7 @@ def prefix(**options):
         ("llama", lora(target_modules=["q_proj"], exclude_modules=["0.self_attn.q_proj"])),
     ],
 )
-def test_pefts_options_and_heads_come_along_and_can_be_saved_again(family, config, tmp_path):
+def test_pefts_options_and_heads_are_loaded_and_can_be_saved_again(family, config, tmp_path):
     auto, inputs = CLASSIFIER if config.task_type else None, batch(family)
     expected = run(saved_by_peft(tiny.model(family, auto), config, tmp_path / "peft"), inputs)
     model = tiny.model(family, auto)
@@ -108,7 +111,7 @@ def test_a_saved_table_is_loaded_only_where_it_differs(tmp_path):
     assert adapter.installed.description.also_train == ["model.embed_tokens.weight"]
 
 
-def test_an_adapter_of_the_bare_model_fits_one_with_a_head(tmp_path):
+def test_an_adapter_of_the_base_model_fits_one_with_a_head(tmp_path):
     inputs, model = batch("bert"), tiny.model("bert", CLASSIFIER)
     theirs = saved_by_peft(tiny.model("bert", CLASSIFIER).bert, lora(), tmp_path)
     attach(model, tmp_path)
@@ -203,10 +206,24 @@ def test_another_model_raises_and_is_left_alone(config, changes, tmp_path):
     assert snapshot(model) == before
 
 
-def test_a_pickle_or_a_cut_file_is_not_read(tmp_path):
+def test_a_pickle_or_a_truncated_file_is_not_read(tmp_path):
     peft.get_peft_model(tiny.model("bert"), lora()).save_pretrained(tmp_path, False)
     with pytest.raises(SimplextuneError, match="pickle"):
         attach(tiny.model("bert"), tmp_path)
     (tmp_path / WEIGHTS).write_bytes(b"cut")
     with pytest.raises(SimplextuneError, match="damaged"):
         attach(tiny.model("bert"), tmp_path)
+
+
+def test_a_lack_of_memory_or_a_save_in_progress_is_not_called_damage(tmp_path, monkeypatch):
+    saved_by_peft(tiny.model("bert"), lora(), tmp_path)
+    model, whole = tiny.model("bert"), (tmp_path / WEIGHTS).read_bytes()
+    with monkeypatch.context() as patch:
+        error = OSError(errno.ENOMEM, "Cannot allocate memory")
+        patch.setattr(Path, "read_bytes", Mock(side_effect=error))
+        with pytest.raises(SimplextuneError, match=r"^Cannot read .*allocate memory\.$"):
+            attach(model, tmp_path)
+    (tmp_path / WEIGHTS).write_bytes(whole[:100])
+    monkeypatch.setattr("time.sleep", lambda _: (tmp_path / WEIGHTS).write_bytes(whole[:200]))
+    with pytest.raises(SimplextuneError, match="being saved by another program"):
+        attach(model, tmp_path)

@@ -19,7 +19,7 @@ AdapterChoice = str | Adapter | Sequence[str | Adapter]
 
 
 def resolve_adapters(choice: AdapterChoice, presets: Sequence[Adapter] = ()) -> list[Adapter]:
-    """Checked copies of the adapters chosen. A name takes its kind's preset, or its defaults."""
+    """Validated copies of the chosen adapters. A name stands for its preset or its defaults."""
     by_name = {name: kind() for name, kind in KINDS.items()} | {each.kind: each for each in presets}
     wanted = choice.lower().split("+") if isinstance(choice, str) else choice
     adapters = []
@@ -43,7 +43,7 @@ def adapter_to_json(adapter: Adapter) -> dict[str, Any]:
 
 
 def adapter_from_json(saved: dict[str, Any]) -> Adapter:
-    """The adapter that `adapter_to_json` described."""
+    """The inverse of `adapter_to_json`."""
     settings = dict(saved)
     kind = settings.pop("kind", None)
     if kind not in KINDS:

@@ -1,4 +1,4 @@
-"""What every adapter kind is made of: its settings, and the parts that it puts into a model."""
+"""The base classes of an adapter kind: its settings, and the modules that it adds to a model."""
 
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
@@ -12,10 +12,10 @@ from simplextune.settings import Settings
 
 
 class AdapterModule(nn.Module):
-    """An adapter's vertices at one place in a model. Each parameter's first axis is the vertex.
+    """An adapter's parameters for one layer of a model. Their first axis is the vertex.
 
-    While connected, a part is the child `name` of the module at `path`, its host, and acts through
-    hooks. So the model's own modules and weights keep their names and their types.
+    While connected, this module is the child `name` of the base layer at `path`, and runs in that
+    layer's hooks. So the model's own modules and weights keep their names and their types.
     """
 
     def __init__(self, path: str, name: str, scope: ForwardContext) -> None:
@@ -25,55 +25,59 @@ class AdapterModule(nn.Module):
 
     @property
     def key(self) -> str:
-        """The part's own path in the model."""
+        """This module's path in the model."""
         return f"{self.path}.{self.name}".lstrip(".")
 
     def connect(self, model: nn.Module) -> None:
-        host = model.get_submodule(self.path)
-        host.add_module(self.name, self.train(host.training))
+        """Add this module to its base layer. Subclasses register their hooks here."""
+        base_layer = model.get_submodule(self.path)
+        base_layer.add_module(self.name, self.train(base_layer.training))
 
     def disconnect(self, model: nn.Module) -> None:
+        """Undo `connect`."""
         while self.hooks:
             self.hooks.pop().remove()
         delattr(model.get_submodule(self.path), self.name)
 
     def inference_state(self) -> dict[str, Tensor]:
-        """What is kept of the vertices once training is over."""
+        """The tensors that prediction needs, by their names in this module."""
         return dict(self.named_parameters())
 
     def load_frozen(self, name: str, tensor: Tensor) -> None:
-        """Take one of the `delivered` tensors back, frozen, before the part is connected."""
+        """Set one tensor of `inference_state`, frozen and not copied, before `connect`."""
         setattr(*owner_of(self, name), nn.Parameter(tensor, requires_grad=False))
 
 
 class Update(AdapterModule):
-    """A part that adds to its host's output, and so can be merged into one of its parameters."""
+    """A linear addition to the base layer's output, which can be merged into its `parameter`."""
 
     parameter: ClassVar[str]
 
     def connect(self, model: nn.Module) -> None:
         super().connect(model)
-        host = model.get_submodule(self.path)
-        self.hooks.append(host.register_forward_hook(self._add, prepend=True, with_kwargs=True))
+        base_layer = model.get_submodule(self.path)
+        self.hooks.append(
+            base_layer.register_forward_hook(self._add, prepend=True, with_kwargs=True)
+        )
 
     def _add(self, _: nn.Module, args: tuple, kwargs: dict[str, Any], output: Tensor) -> Tensor:
         states = args[0] if args else next(iter(kwargs.values()))
-        if output.is_nested:  # nn.TransformerEncoder drops the padding when it only predicts
+        if output.is_nested:  # nn.TransformerEncoder drops the padding at inference
             rows = zip(states.unbind(), output.unbind(), strict=True)
             return torch.nested.as_nested_tensor([self.forward(*row) for row in rows])
         return self.forward(states, output)
 
     def change(self, weights: Tensor) -> Tensor:
-        """What the point `weights`, of shape (n,), adds to the host's parameter."""
+        """The change to the base layer's parameter at the point `weights`, of shape (n,)."""
         raise NotImplementedError
 
     @torch.no_grad()
     def merge(self, model: nn.Module, weights: Tensor) -> nn.Parameter:
-        """Give the host a new parameter with the change in it. Return the old one, untouched."""
-        host = model.get_submodule(self.path)
-        old = host.get_parameter(self.parameter)
+        """Replace the base layer's parameter by a merged copy, and return the original."""
+        base_layer = model.get_submodule(self.path)
+        old = base_layer.get_parameter(self.parameter)
         new = (old + self.change(weights).to(old.device)).to(old.dtype)
-        setattr(host, self.parameter, nn.Parameter(new, requires_grad=False))
+        setattr(base_layer, self.parameter, nn.Parameter(new, requires_grad=False))
         return old
 
 
@@ -81,13 +85,13 @@ class Adapter(Settings):
     """The settings of one kind of adapter."""
 
     kind: ClassVar[str]
-    alone: ClassVar[bool] = False  # it takes no other kind beside it
-    reads_every_token: ClassVar[bool] = False  # also those that the last layer could skip
+    alone: ClassVar[bool] = False  # it cannot be combined with another kind
+    reads_every_token: ClassVar[bool] = False  # so the last layer cannot skip any
 
     def build(
         self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
     ) -> list[AdapterModule]:
-        """New parts for a model, in float32 on PyTorch's default device, not yet connected."""
+        """New modules for a model, in float32 on PyTorch's default device, not yet connected."""
         raise NotImplementedError
 
     def for_inference(self) -> Self:
@@ -96,7 +100,7 @@ class Adapter(Settings):
 
 
 def inference_state(parts: Iterable[AdapterModule]) -> dict[str, Tensor]:
-    """Copies of the parts' delivered tensors, by their names in the model."""
+    """Copies of the tensors that prediction needs, by their names in the model."""
     with torch.no_grad():
         return {
             f"{part.key}.{name}": tensor.clone(memory_format=torch.contiguous_format)
@@ -119,11 +123,11 @@ def owner_of(model: nn.Module, name: str) -> tuple[nn.Module, str]:
 def normal(shape: tuple[int, ...], std: float, generator: Generator | None) -> nn.Parameter:
     """A parameter drawn from N(0, std^2)."""
     tensor = torch.empty(shape)
-    if not tensor.is_meta:  # there a draw gives no numbers, and is slow
+    if not tensor.is_meta:  # sampling on the meta device is slow, and yields nothing
         tensor.normal_(std=std, generator=generator)
     return nn.Parameter(tensor)
 
 
 def zeros(*shape: int) -> nn.Parameter:
-    """A parameter that starts at zero."""
+    """A parameter initialised to zero."""
     return nn.Parameter(torch.zeros(shape))

@@ -25,7 +25,7 @@ class Bottleneck(Adapter):
     Parameters
     ----------
     reduction : int
-        A vertex has the backbone's width over this many hidden units, and at least one.
+        Each vertex has hidden_size // reduction hidden units, and at least one.
     """
 
     kind: ClassVar[str] = "bottleneck"
@@ -41,7 +41,7 @@ class Bottleneck(Adapter):
 
 
 def feed_forward_ends(model: nn.Module) -> list[str]:
-    """The path of each layer's place for a bottleneck."""
+    """The path of the module at which each layer's bottleneck goes."""
     family = family_of(model)
     if not (paths := list(find(model, family.feed_forward_end if family else None))):
         raise InputError(
@@ -54,8 +54,8 @@ def feed_forward_ends(model: nn.Module) -> list[str]:
 class BottleneckVertices(AdapterModule):
     """One layer's vertices. `down` is D, and `up` is U^T, both (n, hidden units, width).
 
-    With x the feed-forward block's input and h its output, a layer that normalises last gives
-    LayerNorm(s + A(LayerNorm(s))) for s = x + h. One that normalises first gives x + h + A(h).
+    With x the feed-forward block's input and h its output, a post-norm layer gives
+    LayerNorm(s + A(LayerNorm(s))) for s = x + h. A pre-norm layer gives x + h + A(h).
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class BottleneckVertices(AdapterModule):
         self.up, self.up_bias = normal(shape, INITIAL_STD, generator), zeros(n_vertices, width)
 
     def forward(self, states: Tensor) -> Tensor:
-        # To mix outputs is to scale each vertex's hidden units by its weight.
+        # All vertices run as one wide network, with vertex i's hidden units times a_i.
         weights = self.scope.weights_like(states, self.down, self.training, self.pack)
         down, bias = self.down.flatten(0, 1), self.down_bias.flatten()
         hidden = functional.linear(states.to(down.dtype), down, bias).relu()
@@ -84,15 +84,15 @@ class BottleneckVertices(AdapterModule):
 
     def connect(self, model: nn.Module) -> None:
         super().connect(model)
-        host = model.get_submodule(self.path)
-        if isinstance(host, nn.LayerNorm):
-            self.hooks.append(host.register_forward_pre_hook(self._before_norm))
+        base_layer = model.get_submodule(self.path)
+        if isinstance(base_layer, nn.LayerNorm):
+            self.hooks.append(base_layer.register_forward_pre_hook(self._before_norm))
         else:
-            self.hooks.append(host.register_forward_hook(self._after_block))
+            self.hooks.append(base_layer.register_forward_hook(self._after_block))
 
     def _before_norm(self, norm: nn.Module, args: tuple) -> Tensor | None:
-        # Our own call names its argument, and so passes this hook by. It must still meet the
-        # other hooks, as LoRA may have trained the norm's bias.
+        # The inner call passes a keyword, so this hook skips it. The norm's other hooks must still
+        # run, as LoRA may have trained its bias.
         return args[0] + self(norm(input=args[0])) if args else None
 
     def _after_block(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:

@@ -31,10 +31,10 @@ class Full(Adapter):
 
 
 class Weights(AdapterModule):
-    """The copies, which have no axis for the vertex.
+    """Trainable copies of the backbone's parameters, with no vertex axis.
 
-    While connected they stand in the originals' places, so they cost no time, and the originals,
-    which other models may share, are never written to. Tied weights stay tied.
+    While connected they replace the originals, which other models may share and which are never
+    written to. Tied weights stay tied.
     """
 
     def __init__(self, model: nn.Module, scope: ForwardContext) -> None:

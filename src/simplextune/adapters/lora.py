@@ -74,12 +74,13 @@ class LoRA(Adapter):
 
 
 def _adds_bias_last(layer: nn.Module) -> bool:
-    # A subclass of LayerNorm may move the axes around it, as ConvNeXt's does.
+    # A subclass of LayerNorm may permute the axes, as ConvNeXt's does.
     known = isinstance(layer, LINEAR_LAYERS + _CHANNELS_FIRST) or type(layer) is nn.LayerNorm
     return known and isinstance(layer.bias, Tensor) and layer.bias.ndim == 1
 
 
 def _pack_of(model: nn.Module, path: str) -> int:
+    """Which packed batch a layer reads: 1, the target's, in a decoder, and otherwise 0."""
     family = FAMILIES.get(type_of(model))
     return int(family is not None and matches(family.decoder, path))
 
@@ -88,7 +89,7 @@ class LowRank(Update):
     """One matrix's vertices. `down` is A, (n, r, inputs), and `up` is B^T, (n, r, outputs)."""
 
     parameter = "weight"
-    output_scale = 1.0  # by which the host multiplies its output, as Gemma's embedding does
+    output_scale = 1.0  # by which the base layer multiplies its output, as Gemma's embedding does
 
     def __init__(
         self,
@@ -100,30 +101,30 @@ class LowRank(Update):
         generator: Generator | None,
     ) -> None:
         super().__init__(target.path, f"lora_{target.block}" if target.block else "lora", scope)
-        host = model.get_submodule(target.path)
-        inputs, outputs = features_of(host)
+        base_layer = model.get_submodule(target.path)
+        inputs, outputs = features_of(base_layer)
         self.scale, self.dropout = settings.scale, settings.dropout
         self.pack = _pack_of(model, target.path)
-        self.is_table = isinstance(host, nn.Embedding)
-        if isinstance(host, nn.Embedding):
-            self.output_scale = embedding_scale(host) or 1.0
-        self.outputs_first = isinstance(host, nn.Linear)
-        self.margins = (0, 0)  # the host's outputs before and after this part's
+        self.is_table = isinstance(base_layer, nn.Embedding)
+        if isinstance(base_layer, nn.Embedding):
+            self.output_scale = embedding_scale(base_layer) or 1.0
+        self.outputs_first = isinstance(base_layer, nn.Linear)
+        self.margins = (0, 0)  # the base layer's outputs before and after this third
         if target.block:
             outputs //= 3
             place = QKV.index(target.block)
             self.margins = (place * outputs, (2 - place) * outputs)
-        # One factor starts at zero, so the first output is the frozen model's.
+        # One factor is initialised to zero, so the model's outputs are unchanged at first.
         shape = (n_vertices, settings.rank)
         if self.is_table:
             self.down, self.up = zeros(*shape, inputs), normal((*shape, outputs), 1.0, generator)
         else:
-            # The variance of the Kaiming-uniform start in the authors' code and in PEFT.
+            # The variance of the Kaiming-uniform initialisation in the authors' code and in PEFT.
             std = (3 * inputs) ** -0.5
             self.down, self.up = normal((*shape, inputs), std, generator), zeros(*shape, outputs)
 
     def forward(self, states: Tensor, output: Tensor) -> Tensor:
-        # To mix products is to scale each vertex's r hidden units by its weight.
+        # sum_i a_i B_i A_i x is one LoRA of rank n * r, with vertex i's hidden units times a_i.
         down, up = self.down.flatten(0, 1), self.up.flatten(0, 1)
         weights = self.scope.weights_like(output, self.down, self.training, self.pack)
         gates = (weights * self.scale).repeat_interleave(self.down.shape[1], dim=-1)
@@ -150,16 +151,16 @@ class LowRank(Update):
 
 
 class BiasShift(Update):
-    """A trained bias, as n shifts of the frozen one."""
+    """A trained bias, as one offset from the frozen bias for each vertex."""
 
     parameter = "bias"
 
     def __init__(self, model: nn.Module, path: str, scope: ForwardContext, n_vertices: int) -> None:
         super().__init__(path, "lora_bias", scope)
-        host = model.get_submodule(path)
+        base_layer = model.get_submodule(path)
         self.pack = _pack_of(model, path)
-        self.axis = 1 if isinstance(host, _CHANNELS_FIRST) else -1
-        self.shift = zeros(n_vertices, len(host.get_parameter("bias")))
+        self.axis = 1 if isinstance(base_layer, _CHANNELS_FIRST) else -1
+        self.shift = zeros(n_vertices, len(base_layer.get_parameter("bias")))
 
     def forward(self, states: Tensor, output: Tensor) -> Tensor:
         output = output.movedim(self.axis, -1)

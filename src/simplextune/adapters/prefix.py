@@ -84,9 +84,8 @@ class PrefixMLPs(nn.Module):
             weight, bias = (n, 2, inputs, outputs), (n, 2, 1, outputs)
             if settings.init == "normal":
                 return normal(weight, INITIAL_STD, generator), zeros(*bias)
-            return _uniform(weight, inputs**-0.5, generator), _uniform(
-                bias, inputs**-0.5, generator
-            )
+            bound = inputs**-0.5
+            return _uniform(weight, bound, generator), _uniform(bias, bound, generator)
 
         std = INITIAL_STD if settings.init == "normal" else 1.0
         self.embedding = normal((n, 1, settings.length, inputs), std, generator)
@@ -130,7 +129,7 @@ class PrefixVertices(AdapterModule):
             self.mlps = PrefixMLPs(n_vertices, settings, sizes, generator)
         self._routing: Routing | None = None
         self._computed: tuple[Tensor, ...] = ()
-        self._with_gradients: tuple[Tensor, ...] = ()  # those of the last pass that had them on
+        self._with_gradients: tuple[Tensor, ...] = ()  # from the last pass that built a graph
         self._reusable = False
         self._versions: list[int] = []
         self._in_graph = False
@@ -146,7 +145,7 @@ class PrefixVertices(AdapterModule):
         return {"vertices": self.outputs()}
 
     def forward(self, layer: int, rows: int) -> tuple[Tensor, Tensor]:
-        """A layer's keys and values for each row, mixed at separate draws."""
+        """A layer's keys and values for each row, each mixed at a point of its own."""
         if self._in_graph and not torch.is_grad_enabled():
             # Each layer's own backward pass would go through the vertices, which all layers share.
             raise InputError(
@@ -161,7 +160,7 @@ class PrefixVertices(AdapterModule):
         return keys, values
 
     def _compute(self, stack: Any, _: tuple) -> None:
-        """Run the MLPs once a step, and only once for a whole validation or generation."""
+        """Run the MLPs before the stack. At inference, reuse the result while it is valid."""
         if stack.config._attn_implementation != NAME and not self.family.replace_attention:
             raise InputError(
                 "The model's attention implementation was changed, so its prefix would be ignored. "

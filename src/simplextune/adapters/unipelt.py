@@ -1,6 +1,6 @@
 """UniPELT (Mao et al., 2022): a prefix, LoRA and a bottleneck, each behind a learnt gate.
 
-A gate is mean_t sigmoid(w x_t + b) over a text's real tokens: one number for each text and layer.
+A gate is mean_t sigmoid(w x_t + b) over a text's tokens: one number for each text and layer.
 Gates have vertices too, and it is their linear maps that are mixed.
 """
 
@@ -88,7 +88,7 @@ class UniPELT(Adapter):
 
 
 class _Pass(threading.local):
-    """What one layer knows of the batch that this thread is running. A copy starts empty."""
+    """One layer's mask and gate values for this thread's batch. A copy starts empty."""
 
     real: Tensor | None  # (rows, length), or None where no token is padding
     values: dict[str, Tensor]
@@ -98,7 +98,7 @@ class _Pass(threading.local):
 
 
 class Gates(AdapterModule):
-    """One layer's gates, in the order of `GATED`. Their host is its attention module.
+    """One layer's gates, in the order of `GATED`. Their base layer is its attention module.
 
     They take the mask from that module's arguments, which gradient checkpointing replays.
     """
@@ -131,7 +131,7 @@ class Gates(AdapterModule):
         return (of_token * real).sum(dim=1) / real.sum(dim=1).clamp_min(1)
 
     def take(self, name: str) -> Tensor:
-        """A gate that has read the layer's input."""
+        """Pop the value of a gate that was computed from the attention module's input."""
         return self._pass.values.pop(name)
 
     def scale(self, states: Tensor, gate: Tensor) -> Tensor:
@@ -142,15 +142,15 @@ class Gates(AdapterModule):
 
     def connect(self, model: nn.Module) -> None:
         super().connect(model)
-        host = model.get_submodule(self.path)
-        self.hooks.append(host.register_forward_pre_hook(self._read, with_kwargs=True))
+        base_layer = model.get_submodule(self.path)
+        self.hooks.append(base_layer.register_forward_pre_hook(self._read, with_kwargs=True))
 
     def _read(self, _: nn.Module, args: tuple, kwargs: dict[str, Any]) -> None:
         states = args[0] if args else kwargs["hidden_states"]
         mask = args[1] if len(args) > 1 else kwargs.get("attention_mask", kwargs.get("mask"))
         self._pass.real = None
         if mask is not None and not self.scope.packs:
-            # A token is real if any query sees it. An additive mask is 0 there.
+            # A token is not padding if any query sees it. An additive mask is 0 there.
             visible = mask if mask.dtype == torch.bool else mask == 0
             self._pass.real = visible[:, 0].long().amax(dim=1)
         self._pass.values = {name: self(name, states) for name in GATED[:-1]}
@@ -170,7 +170,7 @@ class GatedPrefix(PrefixVertices):
 
 
 class GatedLoRA(AdapterModule):
-    """h = W0 x + gate * B A x. The gate differs by text, so this is no `Update` of a weight."""
+    """h = W0 x + gate * B A x. The gate differs by text, so this cannot be merged."""
 
     def __init__(
         self,

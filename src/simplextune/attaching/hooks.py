@@ -1,4 +1,4 @@
-"""What an adapter must learn from the calls to a model whose training loop is not ours."""
+"""Hooks on the forward pass of a model that runs in the user's own training loop."""
 
 from functools import partial
 from typing import Any
@@ -14,10 +14,10 @@ from simplextune.errors import listing, notify
 
 
 class AttachedContext(ForwardContext):
-    """A scope that reads the batch size off the model's input.
+    """A context that takes the batch size from the model's input.
 
-    In the families that we know, every layer's first axis is the batch. Elsewhere a layer may be
-    given flattened tokens or windows, and then draws once for the whole batch.
+    In the supported families, every layer's first axis is the batch. In other models a layer may be
+    given flattened tokens or windows, and then draws one point for the whole batch.
     """
 
     def __init__(self) -> None:
@@ -26,7 +26,8 @@ class AttachedContext(ForwardContext):
         self._batch_size_at: dict[tuple[int, ...], int | None] = {}  # by a layer's first axis
 
     def watch(self, model: nn.Module) -> list[RemovableHandle]:
-        hooks = [model.register_forward_pre_hook(_reach_checkpoints, with_kwargs=True)]
+        """Register the hooks that the model needs while it has an adapter."""
+        hooks = [model.register_forward_pre_hook(_require_input_grad, with_kwargs=True)]
         if type_of(model) not in FAMILIES:
             hooks.append(model.register_forward_pre_hook(self._enter, with_kwargs=True))
             hooks.append(model.register_forward_hook(self._leave, always_call=True))
@@ -50,21 +51,23 @@ class AttachedContext(ForwardContext):
 
 
 class UncalledLayerCheck:
-    """Tells of adapted layers that a training pass leaves uncalled while it calls their parents.
+    """Warns of adapted layers that a training pass did not call, though it called their parents.
 
-    Such a parent most likely reads the layer's weights itself, which only running it shows. An idle
-    expert or a dropped block is skipped along with the parents of its layers, and gets no notice.
+    Such a parent probably reads the layer's weights directly, which bypasses the adapter. An idle
+    expert or a dropped block gets no warning, since its layers' parents are skipped too.
     """
 
     def __init__(self) -> None:
-        self._due: dict[str, None] = {}  # hosts whose parents have run, in order
-        self._settled: set[str] = set()  # hosts that have run, or have had their notice
+        self._due: dict[str, None] = {}  # layers whose parents have run, in order
+        self._settled: set[str] = set()  # layers that have run, or have been reported
 
     def follow(self, model: nn.Module, part: AdapterModule) -> None:
-        """Watch a part's host for as long as the part is connected."""
-        host, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
+        """Watch an adapted layer for as long as its adapter module is connected."""
+        base_layer, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
         if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # these choose among children
-            part.hooks.append(host.register_forward_pre_hook(partial(self._host_runs, part.path)))
+            part.hooks.append(
+                base_layer.register_forward_pre_hook(partial(self._host_runs, part.path))
+            )
             part.hooks.append(parent.register_forward_pre_hook(partial(self._expect, part.path)))
 
     # A compiled pass is not watched, since each change of this state would compile it again.
@@ -78,7 +81,7 @@ class UncalledLayerCheck:
             self._due[path] = None
 
     def report(self, *_: Any) -> None:
-        """The model's forward hook. Each layer is told of once."""
+        """The model's forward hook. Each layer is reported once."""
         if torch.compiler.is_compiling():
             return
         if idle := [path for path in self._due if path not in self._settled]:
@@ -91,10 +94,27 @@ class UncalledLayerCheck:
             )
 
 
-def _reach_checkpoints(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict]:
+def allow_attention_dropout_on_mps(model: nn.Module) -> list[RemovableHandle]:
+    """Make embeddings require a gradient while they train on MPS.
+
+    MPS refuses fused attention with dropout if no input needs a gradient (pytorch#184126), which is
+    the case in the frozen layers that come before the first adapted one.
+    """
+    tables = [each for each in model.modules() if isinstance(each, nn.Embedding)]
+    return [each.register_forward_hook(_require_grad_on_mps) for each in tables]
+
+
+def _require_grad_on_mps(table: nn.Module, _: tuple, output: Any) -> Tensor | None:
+    on_mps = isinstance(output, Tensor) and output.is_mps
+    if on_mps and table.training and torch.is_grad_enabled() and not output.requires_grad:
+        return output.requires_grad_().clone()  # not a leaf, which the model may change in place
+    return None
+
+
+def _require_input_grad(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict]:
     """A reentrant checkpoint gives no gradients unless its input needs one.
 
-    Transformers sees to that where the input is token ids, but not for pixels or embeddings.
+    Transformers arranges that for token ids, but not for pixels or embeddings.
     """
     training = model.training and torch.is_grad_enabled() and hasattr(model, "main_input_name")
     if not (training and any(vars(each).get("gradient_checkpointing") for each in model.modules())):

@@ -11,7 +11,7 @@ from simplextune.adapters.base import AdapterModule, Update, inference_state, pa
 from simplextune.adapters.full import Full
 from simplextune.attaching.also_trained import AlsoTrained
 from simplextune.attaching.compiled import forget_traced_graphs
-from simplextune.attaching.hooks import UncalledLayerCheck
+from simplextune.attaching.hooks import UncalledLayerCheck, allow_attention_dropout_on_mps
 from simplextune.attaching.saved import AdapterConfig
 from simplextune.attaching.swaps import Swap, default_labels, moved_like, untie_weights
 from simplextune.backbones.scope import ForwardContext
@@ -138,6 +138,9 @@ class InstalledAdapter:
         self._move(part).connect(self.model)
         if isinstance(part, Update):
             self._watch.follow(self.model, part)
+        # Once for each kind, so that the hooks last while any kind is still unmerged.
+        if part is next(each for each in self.parts if type(each) is type(part)):
+            part.hooks += allow_attention_dropout_on_mps(self.model)
 
     def _move(self, part: AdapterModule) -> AdapterModule:
         return part.to(next(self.model.get_submodule(part.path).parameters()).device)
@@ -168,8 +171,12 @@ class InstalledAdapter:
         self._untied = Swap()
         # In reverse, since the thirds of a fused matrix were merged one on top of the other.
         for part, old in reversed(self.unmerged):
-            host = self.model.get_submodule(part.path)
-            setattr(host, part.parameter, moved_like(old, host.get_parameter(part.parameter)))
+            base_layer = self.model.get_submodule(part.path)
+            setattr(
+                base_layer,
+                part.parameter,
+                moved_like(old, base_layer.get_parameter(part.parameter)),
+            )
         for part, _ in self.unmerged:
             self._connect(part)
         if self.unmerged:

@@ -2,13 +2,14 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import Tensor, nn
 
 from simplextune import storage
@@ -50,6 +51,7 @@ _UNDERSTOOD = {
 }
 # The other initialisations (PiSSA, OLoRA, CorDA, Astra, LoftQ, LoRA-GA) change the base weights.
 _PLAIN_INITIALISATIONS = ("true", "gaussian", "orthogonal", "eva", "nora", "mica")
+_WRITER_PAUSE = 0.25  # seconds
 
 
 def prefix_from_peft(embeddings: Tensor, heads: int, size: int) -> Tensor:
@@ -82,13 +84,14 @@ def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str,
             f"{folder} keeps its weights in a pickle, which could run code when read. "
             "Save it again from PEFT with safe_serialization=True."
         )
+    before = _file_versions(folder)
     try:
         config = json.loads((folder / CONFIG).read_bytes())
         _check_options(folder, config)
         root = ROOTS[config["peft_type"]]
         saved = {
             _name_in_model(model, plain_name(key).removeprefix(root)): tensor
-            for key, tensor in load_file(folder / WEIGHTS).items()
+            for key, tensor in load((folder / WEIGHTS).read_bytes()).items()
             # With bias="all" PEFT also writes a head's bias under the names of its inner copies.
             if not re.search(r"\.(modules_to_save|original_module)\.", key)
         }
@@ -97,14 +100,27 @@ def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str,
         origin = BackboneInfo(id=config.get("base_model_name_or_path") or None)
     except KeyError as error:
         raise storage.damaged(folder, f"{error} is missing") from None
-    except (OSError, SafetensorError, ValueError, TypeError, AttributeError) as error:
+    except (FileNotFoundError, SafetensorError, ValueError, TypeError, AttributeError) as error:
+        time.sleep(_WRITER_PAUSE)  # PEFT writes in place, so a file may be half written
+        if _file_versions(folder) != before:
+            raise SavedModelError(
+                f"{folder} is being saved by another program. Load it when that save has ended."
+            ) from None
         raise storage.damaged(folder, f"it cannot be read ({error})") from None
+    except OSError as error:  # no permission or no memory, which says nothing about the files
+        raise SavedModelError(f"Cannot read {folder}: {error.strerror}.") from None
     known = model.state_dict().keys()
     # PEFT lists every name that a head may have, whether or not the model has it.
     heads = [each for each in config.get("modules_to_save") or [] if _any_within(known, [each])]
     whole, untied = _whole_tensors(model, heads, saved)
     others = [name for name in whole if name in known and not _any_within([name], heads)]
     return AdapterConfig([adapter], 1, heads + others, untied, origin), tensors | whole
+
+
+def _file_versions(folder: Path) -> list[tuple[int, int]]:
+    """The size and the time of the last change of each of PEFT's files that exists."""
+    found = [path.stat() for path in (folder / CONFIG, folder / WEIGHTS) if path.exists()]
+    return [(each.st_size, each.st_mtime_ns) for each in found]
 
 
 def _any_within(names: Iterable[str], owners: list[str]) -> bool:
