@@ -155,6 +155,7 @@ def test_what_cannot_be_measured_is_refused(tmp_path):
             function(*arguments)
 
 
+@pytest.mark.slow
 def test_the_manuals_example_runs_as_written(tmp_path, monkeypatch, folder_of):
     monkeypatch.chdir(tmp_path)
     for name, seed in (("tickets", 0), ("tickets-again", 1)):

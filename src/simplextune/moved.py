@@ -24,6 +24,7 @@ MOVED = {
     "adapters.watching": {
         "BypassWatch": "attaching.hooks.UncalledLayerCheck",
         "WatchingScope": "attaching.hooks.AttachedContext",
+        "_reach_checkpoints": "attaching.hooks._require_input_grad",
     },
 }
 

@@ -60,10 +60,14 @@ def differ(first, second):
     return (first - second).abs().max() > 1e-3
 
 
+def bits(tensor):
+    return tensor.detach().flatten().view(torch.uint8).numpy().tobytes()
+
+
 def snapshot(model):
     """All of a model that an adapter might leave changed, in a form that `==` compares."""
     tensors = {
-        name: (id(each), each.requires_grad, each.dtype, each.detach().flatten().tolist())
+        name: (id(each), each.requires_grad, each.dtype, bits(each))
         for name, each in model.state_dict(keep_vars=True).items()
     }
     modules = {

@@ -184,6 +184,7 @@ def test_attach_refuses_with_the_reason(family, adapter, reason):
 
 @pytest.mark.parametrize("recipe", ["auto", "paper"])
 @pytest.mark.parametrize("name", ["bottleneck", "unipelt", "full"])
+@pytest.mark.slow
 def test_a_baseline_trains_saves_and_leaves_the_backbone_unchanged(
     name, recipe, backbone_of, tmp_path
 ):
@@ -201,6 +202,7 @@ def test_a_baseline_trains_saves_and_leaves_the_backbone_unchanged(
 
 
 @pytest.mark.parametrize("name", ["bottleneck", "unipelt", "full"])
+@pytest.mark.slow
 def test_a_baseline_learns_the_toy_task(name, backbone_of):
     wider = [Bottleneck(2)]  # by default, a backbone this narrow gives it two hidden units
     recipe = Recipe(

@@ -27,6 +27,7 @@ from torch.utils.checkpoint import checkpoint
 from simplextune import LoRA, Prefix, SimplextuneError, attach
 
 
+@pytest.mark.slow
 def test_trainer_writes_the_adapter_alone_and_resumes_exactly(tmp_path, caplog, monkeypatch):
     whole = trainer_in(tmp_path / "whole")
     start = whole.evaluate()["eval_loss"]
@@ -42,6 +43,7 @@ def test_trainer_writes_the_adapter_alone_and_resumes_exactly(tmp_path, caplog, 
     assert "missing keys" not in caplog.text
 
 
+@pytest.mark.slow
 def test_trainer_ends_on_the_best_checkpoint_which_attach_reads(tmp_path):
     scores = iter([1, 3, 2])
     trainer = trainer_in(
@@ -167,6 +169,7 @@ def test_bfloat16_stays_near_float32_and_trains_float32_vertices(family, autocas
         assert 0 < gradient.norm() < torch.inf
 
 
+@pytest.mark.slow
 def test_two_processes_under_torchrun_train_one_adapter(tmp_path):
     arguments = ["--nproc-per-node=2", "-m", "attaching.ddp_worker", tmp_path]
     torchrun(arguments, Path(__file__).parents[1])

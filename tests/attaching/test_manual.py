@@ -12,6 +12,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "attach.md"
 
 
 @pytest.mark.pretrained
+@pytest.mark.slow
 def test_the_manuals_examples_run_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```python\n(?!# train\.py)(.*?)```", MANUAL.read_text(), re.DOTALL)
@@ -22,6 +23,7 @@ def test_the_manuals_examples_run_as_written(tmp_path, monkeypatch):
 
 
 @pytest.mark.pretrained
+@pytest.mark.slow
 def test_the_manuals_ddp_script_learns_from_both_ranks(tmp_path):
     manual = MANUAL.read_text()
     script = re.search(r"```python\n(# train\.py\n.*?)```", manual, re.DOTALL)[1]
