@@ -1,17 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv-lowest
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 # Compiling every dependency takes minutes, so Python compiles, and keeps, only what it imports.
-INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+PIP := $(BIN)/pip --quiet --disable-pip-version-check
+UV := $(BIN)/uv pip install --quiet
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest
+.PHONY: demo test lint pytest quick lowest docs
 
 demo: .venv/installed
 	$(BIN)/simplextune train examples/tickets.csv -o demo/tickets
 	$(BIN)/simplextune predict demo/tickets examples/new_tickets.csv
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs 2 lint pytest
+	$(MAKE) --no-print-directory --jobs 2 pytest lint docs
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,15 +23,40 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 pytest: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+quick: .venv/installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) --quick
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+lowest: $(LOWEST)/installed
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python $(PYTEST)
+
+# The site, in site/. A broken link or anchor, or a page left out of mkdocs.yml, fails the build.
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/pip
+	$(PIP) install --constraint constraints.txt uv
+
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) .
+	$(PIP) install --no-compile --constraint constraints.txt --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+# uv installs much faster than pip, but does not read pip's settings. So pip chooses the build of
+# torch, and does the whole job where uv cannot reach an index.
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(PIP) download --no-deps --constraint constraints.txt --dest .venv/wheels torch
+	$(UV) --python $(BIN)/python --find-links .venv/wheels -c constraints.txt -e '.[dev]' || \
+		$(PIP) install --no-compile --constraint constraints.txt --editable '.[dev]'
+	rm -r .venv/wheels
 	touch $@ .venv/installed
+
+$(LOWEST)/installed: pyproject.toml | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(LOWEST)
+	grep -Eo '"[^" ]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(LOWEST)/floors.txt
+	$(UV) --python $(LOWEST)/bin/python -c $(LOWEST)/floors.txt -e '.[test]'
+	touch $@

@@ -10,8 +10,28 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
-settings.load_profile("seeded")
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=5)
 torch.set_num_threads(1)  # tiny models gain nothing from threads, and the workers share the cores
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="the first case of each fast test")
+
+
+def pytest_configure(config):
+    settings.load_profile("quick" if config.getoption("quick") else "seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("quick"):
+        return
+    first_cases = {}
+    for item in items:
+        if not (item.get_closest_marker("slow") or item.get_closest_marker("pretrained")):
+            first_cases.setdefault(item.nodeid.partition("[")[0], item)
+    kept = set(first_cases.values())
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = first_cases.values()
 
 
 def pytest_collection_finish():
@@ -21,6 +41,16 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("no CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except OSError as error:
+        if getattr(error, "winerror", None) == 1314:  # ERROR_PRIVILEGE_NOT_HELD
+            pytest.skip("Windows allows symbolic links only in developer mode")
+        raise
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import tiny
 import torch
 from adapters.common import CLASSIFIER, KINDS, batch, gradients, loss_of, run, trained, trainer_in
@@ -15,6 +16,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 
 def torchrun(arguments, folder):
+    if sys.platform == "win32":
+        pytest.skip("the loopback interface is found by its POSIX name")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import shlex
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -37,7 +38,7 @@ def bench(tmp_path, monkeypatch):
     def run(line, status=0):
         out = io.TextIOWrapper(io.BytesIO(), "utf-8")
         with redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
-            ended = main(["bench", *shlex.split(line)])
+            ended = main(["bench", *shlex.split(line.replace(os.sep, "/"))])
         assert ended == status, err.getvalue()
         out.flush()
         return SimpleNamespace(out=out.buffer.getvalue().decode(), err=err.getvalue())

@@ -28,7 +28,7 @@ def test_a_cluster_gives_the_serial_records_though_a_worker_is_killed(
 
         def write_and_kill(self, record):
             if not killed:
-                os.kill(worker, signal.SIGKILL)
+                os.kill(worker, getattr(signal, "SIGKILL", signal.SIGTERM))
                 killed.append(worker)
             return write(self, record)
 

@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import shlex
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def run():
             redirect_stderr(io.StringIO()) as err,
             patch.object(Recipe, "auto", brief),
         ):
-            ended = main(shlex.split(line))
+            ended = main(shlex.split(line.replace(os.sep, "/")))
         out.flush()
         assert ended == status, err.getvalue()
         return Result(ended, out.buffer.getvalue().decode(), err.getvalue())

@@ -237,4 +237,4 @@ def _read(checkpoint: Checkpoint, name: str, form: Any, default: Any) -> Any:
 
 def _write(path: Path, content: Any) -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(content, indent=1) + "\n")
+    path.write_text(json.dumps(content, indent=1) + "\n", "utf-8")

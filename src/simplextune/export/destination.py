@@ -42,7 +42,7 @@ def finish(folder: Path, to: str, source: Source) -> int:
     if to != "bundle":
         files = sorted({*_names(folder), SIDE_FILE})
         side = {"exported_by": _MAKER, "format": to, **source.described(), "files": files}
-        own.write_text(json.dumps(side, indent=1) + "\n")
+        own.write_text(json.dumps(side, indent=1) + "\n", "utf-8")
     written = [path for path in folder.rglob("*") if path.is_file()]
     for path in written:
         shutil.copymode(own, path)  # safetensors makes files that a server's user could not read

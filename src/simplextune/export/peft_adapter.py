@@ -199,7 +199,7 @@ class _Files:
             "modules_to_save": list(_HEADS) if self.heads else None,
             **settings,
         }
-        (self.folder / peft_format.CONFIG).write_text(json.dumps(config, indent=1) + "\n")
+        (self.folder / peft_format.CONFIG).write_text(json.dumps(config, indent=1) + "\n", "utf-8")
         tensors = {peft_format.ROOTS[kind] + key: x for key, x in in_model.items()} | (others or {})
         # Copies, since safetensors refuses tied tensors.
         copies = {key: x.clone(memory_format=torch.contiguous_format) for key, x in tensors.items()}
