@@ -19,7 +19,7 @@ _validator: Callable[[type], TypeAdapter] = cache(TypeAdapter)
 
 
 class Saved(BaseModel):
-    """A part of a saved manifest: no unknown key, and no number that is not finite."""
+    """A part of a saved manifest. It refuses unknown keys, NaN and infinity."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 

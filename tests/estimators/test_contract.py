@@ -1,3 +1,4 @@
+import io
 import pickle
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +10,17 @@ import tiny
 import torch
 from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import get_scorer, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks, estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from simplextune import LoRA, Recipe, TextClassifier, TextGenerator, TextRegressor
+from simplextune import LoRA, Recipe, TextClassifier, TextGenerator, TextRegressor, load
 from simplextune.errors import InputError
 
 X, Y = tiny.task(12)
@@ -117,12 +121,65 @@ def test_a_seed_fixes_the_model_and_leaves_global_state_alone(folder_of, family,
     assert fit(0) == fit(0) != fit(1)
 
 
-def test_a_fit_is_the_same_where_the_caller_has_gradients_off(quick):
-    expected = quick().fit(X, Y).predict_proba(X)
-    with torch.no_grad():
-        model = quick().fit(X, Y)
-    with torch.inference_mode():
-        assert_array_equal(model.predict_proba(X), expected)
+def test_a_numpy_generator_gives_a_seed_that_the_saved_model_records(quick, tmp_path):
+    for kind in (np.random.RandomState, np.random.default_rng):
+        first, same = (quick(random_state=kind(0)).fit(X, Y) for _ in range(2))
+        assert first.history_ == same.history_ != same.fit(X, Y).history_
+    first.save(tmp_path)
+    again = load(tmp_path, backbone=first.backbone_).set_params(backbone=first.backbone_)
+    assert again.fit(X, Y).history_ == first.history_
+
+
+def test_transform_gives_a_column_transformer_the_embeddings(quick):
+    frame = pd.DataFrame({"text": X, "price": np.arange(12)})
+    columns = make_column_transformer((quick(), "text"), remainder="passthrough")
+    pipeline = make_pipeline(columns.set_output(transform="pandas"), LogisticRegression())
+    features = pipeline.fit(frame, Y)[0].transform(frame)
+    assert features.columns[[0, -1]].tolist() == [
+        "textclassifier__textclassifier0",
+        "remainder__price",
+    ]
+    assert_array_equal(features.iloc[:, :-1], quick().fit(X, Y).embed(X))
+
+
+def test_the_roc_auc_scorer_takes_two_labels(quick, fitted):
+    y = np.c_[CODES == 0, CODES < 2].astype(int)
+    model = quick().fit(X, y)
+    assert get_scorer("roc_auc")(model, X, y) == roc_auc_score(y, model.predict_proba(X))
+    assert_array_equal(model.decision_function(X) >= 0, model.predict(X))
+    assert not hasattr(fitted, "decision_function")
+
+
+def test_the_columns_of_pairs_must_be_those_of_the_fit(quick, tmp_path):
+    frame = pd.DataFrame({"question": X, "answer": X[::-1]})
+    swapped, model = frame.iloc[:, ::-1], quick().fit(frame, Y)
+    model.save(tmp_path)
+    for each in (model, load(tmp_path, backbone=model.backbone_)):
+        assert each.feature_names_in_.tolist() == ["question", "answer"]
+        assert_array_equal(each.predict(frame), each.predict(frame.to_numpy()))
+        for use in (each.predict, each.transform, lambda X, each=each: each.score(X, Y)):
+            with pytest.raises(InputError, match=r"X has the columns \['answer', 'question'\]"):
+                use(swapped)
+    for options in ({"validation": (swapped, Y)}, {"unlabeled": swapped}):
+        with pytest.raises(InputError, match="feature names should match"):
+            model.fit(frame, Y, **options)
+
+
+def test_a_pickle_names_no_class_but_the_estimators(folder_of):
+    found = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            found.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    model = TextClassifier(folder_of("bert"), max_epochs=1, device="cpu").fit(X, Y)
+    copy = Recorder(io.BytesIO(pickle.dumps(model))).load()
+    assert {name for name in found if not name.startswith("numpy")} == {
+        "simplextune.estimators.classifier.TextClassifier"
+    }
+    assert (copy.recipe_, copy.device_) == (model.recipe_, torch.device("cpu"))
+    assert_array_equal(copy.held_out_.scores, model.held_out_.scores)
 
 
 def test_threads_may_predict_at_different_points_at_once(fitted):

@@ -235,3 +235,21 @@ def test_a_loaded_backbone_is_not_used_in_another_precision_than_asked_for(folde
     backbone = load_backbone(locate(folder_of("bert")))
     model = TextClassifier(backbone, dtype="bfloat16", max_epochs=1).fit(X, Y)
     assert (model.backbone_.model.dtype, backbone.model.dtype) == (torch.bfloat16, torch.float32)
+
+
+def test_a_vertex_gives_the_probabilities_that_it_was_calibrated_with(fitted):
+    assert fitted.manifest_.readout.centroid_logit_scale > 1
+    texts = [X[row] for row in fitted.held_out_.rows]
+    vertices = np.array([fitted.predict_proba(texts, point=point) for point in np.eye(3)])
+    # Each held-out row was scored by one of the vertices.
+    assert np.abs(vertices - fitted.held_out_.scores).max(axis=2).min(axis=0).max() < 1e-4
+
+
+def test_a_prompt_is_put_before_each_text_and_is_saved(quick, backbone_of, tmp_path):
+    model = quick(prompt="the old ").fit(X, CODES)
+    model.save(tmp_path)
+    loaded = load(tmp_path, backbone=backbone_of("bert"))
+    typed = quick().fit([f"the old {text}" for text in X], CODES)
+    expected = typed.predict_proba([f"the old {text}" for text in NEW])
+    assert loaded.prompt == "the old "
+    assert_allclose(loaded.predict_proba(NEW), expected, atol=1e-5)

@@ -66,7 +66,7 @@ def test_validation_is_one_metric_over_ten_repeats(backbone_of, monkeypatch, on_
         assert epoch["validation_score"] == accuracy_score(targets, outputs.argmax(axis=1))
 
 
-def test_early_stopping_delivers_the_model_that_scored_best(backbone_of):
+def test_early_stopping_keeps_the_model_that_scored_best(backbone_of):
     settings = {"validate_on_centroid": True, "patience": 3, "learning_rate": 0.02}
     model = paper(backbone_of("bert"), TextRegressor, max_epochs=40, **settings)
     model.set_params(recipe__validation_metric="r2").fit(X, CODES, validation=(X, -CODES))
@@ -112,7 +112,7 @@ def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, mon
 
 
 @pytest.mark.parametrize("n_vertices", [1, 4])
-def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of, n_vertices):
+def test_random_labels_are_memorised_and_still_score_as_chance(backbone_of, n_vertices):
     texts = tiny.task(40)[0] * 2
     labels = np.tile(np.random.default_rng(0).permutation(40) % 2, 2)
     recipe = Recipe.auto(n_vertices=n_vertices, learning_rate=0.01, validation_share=0.5)
@@ -124,7 +124,7 @@ def test_random_labels_are_learnt_by_heart_and_still_score_as_chance(backbone_of
     assert model.manifest_.readout.calibration.scale < 0.9
 
 
-def test_copies_of_the_rows_do_not_make_new_texts_unfamiliar(backbone_of):
+def test_duplicate_rows_do_not_make_new_texts_unfamiliar(backbone_of):
     model = TextClassifier(backbone_of("bert"), max_epochs=1, learning_rate=1e-9)
     once = model.fit(X[:9], Y[:9]).manifest_.readout.usual_distances
     assert model.fit(X[:9] * 3, Y[:9] * 3).manifest_.readout.usual_distances == pytest.approx(
@@ -132,13 +132,13 @@ def test_copies_of_the_rows_do_not_make_new_texts_unfamiliar(backbone_of):
     )
 
 
-def test_the_history_ends_with_the_score_of_the_delivered_model(backbone_of):
+def test_the_history_ends_with_the_score_of_the_final_model(backbone_of):
     held = tiny.task(60, 1)
     model = TextClassifier(backbone_of("bert"), max_epochs=3).fit(X, Y, validation=held)
     assert model.history_[-1]["validation_score"] == model.validation_score_ == model.score(*held)
 
 
-def test_the_work_grows_in_line_with_the_rows(backbone_of, monkeypatch):
+def test_the_work_grows_linearly_with_the_rows(backbone_of, monkeypatch):
     sizes, stock = [], Model.embed
 
     def spy(model, rows, *rest, **options):

@@ -5,11 +5,12 @@ import torch
 from numpy.testing import assert_allclose
 
 from simplextune import Recipe, TextClassifier
-from simplextune.tasks import Classes
-from simplextune.training.head_init import halfway_biases
+from simplextune.tasks import Classes, HeadSettings
+from simplextune.training.head_init import halfway_biases, init_head
+from simplextune.training.heads import features_of
 
 
-def test_a_class_that_training_drew_less_far_needs_less_to_be_chosen():
+def test_a_class_that_training_moved_less_far_gets_a_higher_bias():
     # Each class has an axis. The third has got half as far along its own, and the last row strays.
     features = torch.cat([torch.diag(torch.tensor([1, 1, 0.5])), torch.full((1, 3), 9.0)])
     task, rows = Classes(labels=[0, 1, 2]), (features, np.array([0, 1, 2, 2]), np.ones(4))
@@ -39,3 +40,22 @@ def test_two_rows_for_each_of_150_classes_are_all_scored_and_learnt(backbone_of)
     model = TextClassifier(backbone_of("bert"), max_epochs=2).fit(texts, labels)
     assert model.held_out_.scores.shape == (300, 150)
     assert model.score(texts, labels) > 0.3  # chance is 0.007
+
+
+def test_a_head_is_initialised_from_embeddings_alone_and_a_vertex_from_its_own_rows():
+    codes = np.arange(12) % 3
+    noise = torch.randn(12, 1, 3, generator=torch.Generator().manual_seed(0))
+    embeddings = 5 + torch.eye(3)[codes, None] + noise / 10
+    settings = HeadSettings(outputs=3, n_vertices=2, pooling="mean", cosine=True)
+    mask = np.c_[np.arange(12) < 6, np.ones(12, bool)]
+
+    def head_for(targets):
+        rows = (embeddings, targets, np.ones(12))
+        task = Classes(labels=[0, 1, 2])
+        return init_head(task, Recipe.auto(), settings, *rows, vertex_mask=mask)
+
+    head, relabelled = head_for(codes), head_for(np.r_[codes[:6], [0] * 6])
+    features = features_of(settings, embeddings, head.centre)
+    for weight, bias in zip(head.weight, head.bias, strict=True):
+        assert (features @ weight.T + bias).argmax(dim=1).tolist() == codes.tolist()
+    assert [torch.equal(*x) for x in zip(head.weight, relabelled.weight, strict=True)] == [1, 0]

@@ -55,7 +55,7 @@ def test_each_epoch_has_every_row_once_in_a_new_order(model):
 
 
 @pytest.mark.parametrize(("patience", "epochs", "best"), [(2, 4, 2), (3, 6, 5), (None, 6, 6)])
-def test_early_stopping_delivers_the_last_strict_rise(model, patience, epochs, best):
+def test_early_stopping_keeps_the_first_best_epoch(model, patience, epochs, best):
     scores, states = [0.1, 0.5, 0.5, 0.2, 0.9, 0.3], []
 
     def validate():

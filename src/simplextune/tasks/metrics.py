@@ -52,7 +52,7 @@ def _matthews(truth: np.ndarray, predicted: np.ndarray) -> float:
 def _correlation(measure: Callable) -> Metric:
     def score(truth: np.ndarray, predicted: np.ndarray) -> float:
         if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
-            return 0.0  # a constant agrees with nothing
+            return 0.0  # the correlation with a constant is undefined
         return float(measure(truth, predicted).statistic)
 
     return score

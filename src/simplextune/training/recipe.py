@@ -1,4 +1,4 @@
-"""Everything about a fit that can vary, as data."""
+"""Every setting of a fit, as data."""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +19,14 @@ from simplextune.tasks.manifest import SavedRecipe
 class Recipe(Settings):
     """The settings of a fit. Start from `Recipe.auto()` or `Recipe.paper()`.
 
-    The defaults of the constructor are the prefix paper's, but for a linear head on the pooler.
+    The defaults of the constructor are the prefix paper's, except for a linear head on the pooler.
 
     Parameters
     ----------
     backbone, adapter, n_vertices, max_epochs, batch_size, max_length
         As in the estimators, whose own arguments win. Without `max_length`, a sentence encoder's
         own length holds, and 256 for any other backbone. "full" has one vertex in any recipe.
+        An estimator's `max_epochs` also lifts `max_steps` and `steps_per_root_row`.
     presets : list of adapters
         The settings that an adapter's name, such as "lora", stands for.
     learning_rate : float or dict
@@ -35,7 +36,7 @@ class Recipe(Settings):
     steps_per_root_row : float, optional
         Likewise, for this many steps times the square root of the number of rows.
     warmup_share : float
-        The share of the steps over which the rate rises. It then falls to zero in a line.
+        The share of the steps over which the rate rises. It then decays linearly.
     weight_decay, max_gradient_norm : float
         For AdamW, and for clipping.
     label_smoothing : float
@@ -49,14 +50,14 @@ class Recipe(Settings):
         before that one. A cosine head reads embeddings of length one, and starts from the frozen
         embeddings of the rows and of the labels' names.
     head_scale : float
-        The length of a cosine head's weights. The lower, the closer each class is drawn together.
-        This is for six classes, and goes with the log of their number.
+        The length of a cosine head's weights. Shorter weights make training cluster each class more
+        tightly. This is the length for six classes, and it scales with the log of their number.
     name_weight : float
-        How far a cosine head leans toward the labels' names. With 0 they are not read at all.
+        The weight of the labels' names when a cosine head is initialised. With 0 they are not used.
     related_words : int
-        The number of words from the backbone's vocabulary that join each name.
+        The number of words from the backbone's vocabulary that are averaged with each name.
     refit_bias : bool
-        After training, set a cosine head's bias by where each class has ended up. This
+        After training, refit a cosine head's bias to the new class means. This
         applies to one class a row, but not to pairs that the head compares or aligns.
     align_pairs : bool
         Give a cosine head the share of each text of a pair that the other covers, token by token.
@@ -69,11 +70,12 @@ class Recipe(Settings):
     cosine_penalty : float
         The weight of cos^2 between one random pair of vertices, added to each step's loss.
     hold_out_faces : bool
-        Learn from every row: each vertex holds a fold out, and scores it. With one vertex, a first
-        fit on a split gives the score, and a second fit the model.
+        Validate on held-out folds: each vertex leaves one fold out and scores it, so the centroid
+        learns from every row. With one vertex, a first fit on a split gives the score, and a
+        second fit on all rows gives the model.
     vertex_share : float
-        With `hold_out_faces`, the share of the examples that run at a vertex of their face and
-        not inside it. Each vertex then learns to stand alone, as it must to score its fold.
+        With `hold_out_faces`, the share of the examples that run at a single vertex, and not at a
+        mixture. This trains each vertex to predict alone, as it does when it scores its fold.
     validation_share : float
         The share of the rows that a split holds out.
     validation_repeats : int
@@ -84,10 +86,10 @@ class Recipe(Settings):
         Classes: "accuracy" (the default), "macro_f1", "f1", "matthews". Several labels a row:
         "micro_f1", "macro_f1", "accuracy". Numbers: "spearman", "pearson", "r2". Text: "loss".
     patience : int, optional
-        Stop after this many epochs without a rise, and deliver the best epoch. With None, train to
-        the end and deliver the last.
+        Stop after this many epochs without a better score, and keep the best epoch. With None,
+        train to the end and keep the last.
     calibrate : bool
-        Fit the probabilities, and the thresholds, to the held-out rows.
+        Calibrate the probabilities, and choose the thresholds, on the held-out rows.
     """
 
     backbone: str = "google-bert/bert-base-cased"
