@@ -1,5 +1,6 @@
 """The errors that a user can mend, and the notices that a user should read."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -64,9 +65,19 @@ def notify(text: str, *, count: int | None = None, total: int | None = None) -> 
     """Give a notice to the current handler. With none, it is a `SimplextuneWarning`."""
     notice, handler = Notice(text, count, total), _handler.get()
     if handler is None:
-        warnings.warn(str(notice), SimplextuneWarning, stacklevel=3)
+        warnings.warn(str(notice), SimplextuneWarning, stacklevel=_callers_level())
     else:
         handler(notice)
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the user's own line, past our frames and those of our decorators."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("simplextune", "contextlib")
+    ):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 @contextmanager

@@ -21,7 +21,10 @@ TARGETS = {
 }
 KINDS = ["lora", "prefix", "bottleneck", "unipelt", "full"]
 
-pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning"),
+]
 
 
 def brief(recipe, adapter):
@@ -49,7 +52,7 @@ def answers(model, texts, targets):
 def assert_answers_as_on_the_cpu(model, texts, targets, folder, **options):
     with simulated_mps():
         model.fit(texts, targets, **options).save(folder)
-        assert model.backbone_.device.type == "mps"
+        assert model.device_.type == "mps"
         found = answers(model, texts[:4], targets[:4])
     expected = answers(load(folder, device="cpu"), texts[:4], targets[:4])
     for now, then in zip(found, expected, strict=True):
@@ -95,7 +98,7 @@ def test_a_model_from_the_cpu_loads_and_pickles_on_the_device(folder_of, tmp_pat
     with simulated_mps():
         moved = pickle.loads(pickle.dumps(load(tmp_path, device="mps")))
         found = moved.predict_proba(X, point=[0.25, 0.75])
-        assert moved.backbone_.device.type == "mps"
+        assert moved.device_.type == "mps"
     assert_allclose(found, model.predict_proba(X, point=[0.25, 0.75]), atol=1e-4)
 
 
@@ -115,7 +118,7 @@ def test_generation(folder_of, tmp_path, family, recipe, adapter, beams):
     with simulated_mps():
         model.fit(X, Y).save(tmp_path)
         written, score = model.predict(X[:3]), model.score(X, Y)
-        assert model.backbone_.device.type == "mps"
+        assert model.device_.type == "mps"
     on_cpu = load(tmp_path, device="cpu")
     assert written == on_cpu.predict(X[:3])
     assert score == pytest.approx(on_cpu.score(X, Y), abs=1e-3)

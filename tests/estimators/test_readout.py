@@ -29,8 +29,9 @@ def test_training_beats_the_frozen_backbone_on_new_texts(quick):
 
 
 def test_a_label_unknown_to_the_model_counts_as_a_mistake(fitted):
-    with pytest.warns(SimplextuneWarning, match="count as mistakes.*fish"):
+    with pytest.warns(SimplextuneWarning, match="count as mistakes.*fish") as caught:
         assert fitted.score(X[:2], [fitted.predict(X[:1])[0], "fish"]) == 0.5
+    assert caught[0].filename == __file__
 
 
 def test_the_ensemble_is_the_vertices_mean_and_equal_weights_are_the_centroid(fitted):

@@ -62,6 +62,7 @@ def test_a_model_trains_saves_and_reloads(quick, tmp_path, kind, family, n_verti
     assert all(tensor.any() for name, tensor in loaded._tensors.items() if name.endswith(".up"))
 
 
+@pytest.mark.slow
 def test_another_process_with_another_seed_gives_the_same_probabilities(quick, tmp_path):
     paths, expected = [str(tmp_path / family) for family in tiny.FAMILIES], []
     for family, path in zip(tiny.FAMILIES, paths, strict=True):
@@ -157,6 +158,7 @@ def edited(manifest, place, value):
 
 @pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 @pytest.mark.parametrize("estimator", [TextClassifier, TextRegressor, TextGenerator])
+@pytest.mark.slow
 def test_any_edited_manifest_is_refused_or_still_works(backbone_of, tmp_path, estimator):
     writes = estimator is TextGenerator
     backbone = backbone_of("gpt2", "generate") if writes else backbone_of("bert")

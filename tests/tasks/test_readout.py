@@ -14,7 +14,6 @@ from simplextune.tasks.calibration import Calibration
 SAVED = Path(__file__).parents[1] / "saved" / "estimators-1"
 WITHOUT_TORCH = """
 import json, sys
-sys.modules["torch"] = sys.modules["transformers"] = None
 import numpy as np
 from safetensors.numpy import load_file
 from simplextune import storage
@@ -27,6 +26,7 @@ for folder, embeddings, outputs in json.load(sys.stdin):
     distances = novelty.distances(np.array(embeddings), means)
     found = manifest.readout.assess(manifest.readout.scores(np.array(outputs)), distances)
     answers.append([manifest.task.plain(found.predictions), found.uncertainty.tolist()])
+assert not {"torch", "transformers"} & set(sys.modules)
 print(json.dumps(answers))
 """
 

@@ -32,6 +32,7 @@ def test_the_paper_recipe_has_the_papers_settings():
 
 @pytest.mark.parametrize("pairs", [False, True])
 @pytest.mark.parametrize("estimator", [TextClassifier, TextRegressor])
+@pytest.mark.slow
 def test_the_paper_recipe_learns_on_a_seventy_thirty_split(backbone_of, estimator, pairs):
     texts = [(text, "the red one") for text in X] if pairs else X
     # Dropout drowns what little a backbone this small can tell.
@@ -138,6 +139,7 @@ def test_the_history_ends_with_the_score_of_the_final_model(backbone_of):
     assert model.history_[-1]["validation_score"] == model.validation_score_ == model.score(*held)
 
 
+@pytest.mark.slow
 def test_the_work_grows_linearly_with_the_rows(backbone_of, monkeypatch):
     sizes, stock = [], Model.embed
 
