@@ -49,8 +49,9 @@ $(BIN)/uv: | $(BIN)/pip
 # uv installs much faster than pip, but does not read pip's settings. So pip chooses the build of
 # torch, and does the whole job where uv cannot reach an index.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	rm -rf .venv/wheels
 	$(PIP) download --no-deps --constraint constraints.txt --dest .venv/wheels torch
-	$(UV) --python $(BIN)/python --find-links .venv/wheels -c constraints.txt -e '.[dev]' || \
+	$(UV) --python $(BIN)/python -c constraints.txt .venv/wheels/torch-*.whl -e '.[dev]' || \
 		$(PIP) install --no-compile --constraint constraints.txt --editable '.[dev]'
 	rm -r .venv/wheels
 	touch $@ .venv/installed
