@@ -1,6 +1,7 @@
 """The model's own tensors that are saved with an adapter."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -71,7 +72,8 @@ class AlsoTrained:
 
     def tensors(self) -> dict[str, Tensor]:
         """The tensors that are in the model now, by their first names."""
-        owners = {name: owner_of(self.model, name) for name in self.aliases}
+        # Not through getattr, which gives the float16 cast during a forward pass.
+        owners: dict[str, Any] = {name: owner_of(self.model, name) for name in self.aliases}
         return {name: (x._parameters | x._buffers)[leaf] for name, (x, leaf) in owners.items()}
 
     def spare(self) -> dict[str, Tensor]:

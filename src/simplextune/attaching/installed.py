@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers import PreTrainedConfig
 
 from simplextune import storage
 from simplextune.adapters.base import AdapterModule, Update, inference_state, parameters_named
@@ -224,6 +226,7 @@ class InstalledAdapter:
 
 def _label_names(model: nn.Module) -> list[str]:
     """The names of the model's classes, or none if they are the defaults."""
-    by_index = getattr(getattr(model, "config", None), "id2label", None) or {}
+    config: Any = getattr(model, "config", None)
+    by_index = (config.id2label or {}) if isinstance(config, PreTrainedConfig) else {}
     names = [str(by_index[index]) for index in sorted(by_index)]
     return [] if names == default_labels(len(names)) else names

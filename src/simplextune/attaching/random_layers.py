@@ -10,6 +10,7 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 from torch import nn
+from transformers import PreTrainedModel
 
 
 def random_parameters(model: nn.Module) -> tuple[list[str], list[str]]:
@@ -21,7 +22,7 @@ def random_parameters(model: nn.Module) -> tuple[list[str], list[str]]:
     missing: set[int] = set()
     seen: set[nn.Module] = set()
     for module in model.modules():
-        if module in seen or not vars(module).get("name_or_path"):
+        if module in seen or not (isinstance(module, PreTrainedModel) and module.name_or_path):
             continue
         seen.update(module.modules())
         parameters = {id(each): each for each in module.parameters()}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
+from transformers import PreTrainedConfig
 
 from simplextune.adapters.base import owner_of, parameters_named
 
@@ -57,8 +58,8 @@ def untie_weights(model: nn.Module) -> Swap:
 
 def resize_head(model: nn.Module, saved: Mapping[str, Tensor], labels: Sequence[str]) -> Swap:
     """The changes that give a model's last layer the classes of a saved head."""
-    config = getattr(model, "config", None)
-    classes = getattr(config, "num_labels", None)
+    config: Any = getattr(model, "config", None)
+    classes = config.num_labels if isinstance(config, PreTrainedConfig) else None
     linear = {path: each for path, each in model.named_modules() if isinstance(each, nn.Linear)}
     vocabulary = getattr(model, "get_output_embeddings", lambda: None)()
     heads = [path for path, layer in linear.items() if layer.out_features == classes]
