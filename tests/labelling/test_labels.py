@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from simplextune.errors import InputError, SimplextuneWarning
 from simplextune.labelling import sources
-from simplextune.labelling.descriptions import read_descriptions
+from simplextune.labelling.class_files import read_descriptions
 from simplextune.labelling.examples import guess_task, labelled_examples
 from simplextune.labelling.labels import class_labels, join_labels, label_sets
 from simplextune.labelling.numeric import numbers
 from simplextune.tables import Table
 from simplextune.tables.table import FileInfo
+from simplextune.tasks import TASKS
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
 
@@ -23,7 +24,7 @@ def labelled(*cells, delimiter=","):
 
 
 def examples(*tables, task="classify", **options):
-    return labelled_examples(tables, ["text"], ["label"], task, **options)
+    return labelled_examples(tables, ["text"], ["label"], TASKS[task], **options)
 
 
 def test_labels_stay_as_typed():
@@ -65,7 +66,7 @@ def test_too_many_classes_are_refused():
     ],
 )
 def test_task_follows_the_labels(cells, task):
-    assert guess_task([labelled(*cells)], ["label"]) == task
+    assert guess_task([labelled(*cells)], ["label"]).name == task
 
 
 @pytest.mark.parametrize(
@@ -137,30 +138,30 @@ def test_later_file_may_hold_one_row_each_of_many_known_classes(read):
     assert len(examples(first, second).texts) == 85
 
 
-def givers(table, label=("label",), task="classify"):
-    return " ".join(giver.name.lower() for giver in sources.givers(table, label, task))
+def source_names(table, label=("label",), task="classify"):
+    return " ".join(x.name.lower() for x in sources.label_sources(table, label, TASKS[task]))
 
 
-def test_label_is_a_persons_once_it_differs_from_its_record_whatever_the_prediction(read):
+def test_label_is_the_users_once_it_differs_from_its_record_whatever_the_prediction(read):
     table = read(
         "text,label,label_source,label_as_filled,prediction\n"
         "u,a,model,a,b\nv,b,model,a,b\nw,a,user,a,a\nx,a,model,,a\ny,,model,a,a\n"
     )
-    assert givers(table) == "model person person unknown nobody"
+    assert source_names(table) == "model user user unknown none"
     codes = read(
         "text,a,b,label_source,labels_as_filled\nx,1,1,model,a|b\ny,0,0,model,none\nz,1,0,model,b"
     )
-    assert givers(codes, ["a", "b"], "multilabel") == "model model person"
+    assert source_names(codes, ["a", "b"], "multilabel") == "model model user"
 
 
 @pytest.mark.parametrize("task", ["classify", "multilabel", "regress", "generate"])
 def test_training_and_filling_agree_on_which_rows_have_a_label(task):
     table = labelled("1", "#N/A", "\ufeff", "n/a")
-    last = "nobody" if task == "regress" else "person"
-    assert givers(table, task=task) == f"person nobody nobody {last}"
+    last = "none" if task == "regress" else "user"
+    assert source_names(table, task=task) == f"user none none {last}"
     with pytest.warns(SimplextuneWarning):
         found = examples(table, task=task)
-    assert found.texts == ["text 0"] + ["text 3"] * (last == "person")
+    assert found.texts == ["text 0"] + ["text 3"] * (last == "user")
 
 
 @pytest.mark.parametrize(
@@ -216,7 +217,7 @@ def test_zero_one_columns_tell_none_from_not_labelled(read):
         ("y,#N/A", 'line 4: "#N/A" is taken as not labelled'),
     ],
 )
-def test_likely_slips_are_reported(read, rows, notice):
+def test_likely_mistakes_are_reported(read, rows, notice):
     table = read(f"text,label\nw,a\nx,a\n{rows}\n")
     with pytest.warns(SimplextuneWarning, match=notice):
         examples(table)

@@ -52,7 +52,17 @@ def train(
     pair: options.Pair = None,
     label: options.Label = None,
     task: Annotated[
-        options.Task | None, Option(help="What to learn. Without it, as the labels suggest.")
+        options.TaskName | None, Option(help="What to learn. Without it, as the labels suggest.")
+    ] = None,
+    classes: Annotated[
+        str | None,
+        Option(
+            metavar="LIST|FILE",
+            help='The classes, as "a, b, c" or in a file. With these, DATA needs no labels.',
+        ),
+    ] = None,
+    other: Annotated[
+        str | None, Option(metavar="NAME", help="A class for the texts that fit no other.")
     ] = None,
     validation: Annotated[
         str | None, Option(metavar="FILE", help="Rows to score on, in place of held-out ones.")
@@ -66,7 +76,7 @@ def train(
         str | None, Option(metavar="NAME", help="Such as lora, prefix or lora+prefix.")
     ] = None,
     vertices: Annotated[
-        int | None, Option(metavar="N", min=1, help="The simplex's size. 1 is ordinary tuning.")
+        int | None, Option(metavar="N", min=1, help="The number of vertices. 1 is ordinary tuning.")
     ] = None,
     recipe: Annotated[
         options.RecipeName | None, Option(help="Our best settings, or the prefix paper's.")
@@ -81,11 +91,17 @@ def train(
         str | None,
         Option(metavar="TEXT", help='Classify by filling a blank: "{text} It was {mask}."'),
     ] = None,
+    prompt: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help="Put this before each text, in place of the backbone's prompt."
+        ),
+    ] = None,
     class_weight: Annotated[
-        options.ClassWeight | None, Option(help="Weigh rare classes as much as common ones.")
+        options.ClassWeight | None, Option(help="Weigh each row equally, or each class.")
     ] = None,
     max_length: Annotated[
-        int | None, Option(metavar="N", help="The number of tokens at which a text is cut.")
+        int | None, Option(metavar="N", help="The number of tokens at which a text is truncated.")
     ] = None,
     learning_rate: Annotated[
         float | None, Option(metavar="RATE", help="Such as 0.0005. Lower it if training diverges.")
@@ -108,7 +124,7 @@ def train(
         "n_vertices": vertices,
         "recipe": recipe and recipe.value,
         "random_state": seed,
-        "label_descriptions": label_descriptions,
+        "prompt": prompt,
         "template": template,
         "class_weight": class_weight and class_weight.value,
         "max_length": max_length,
@@ -118,7 +134,18 @@ def train(
     }
     typed = {name: value for name, value in arguments.items() if value is not None}
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
-    run(data, reading, output, task and task.value, validation, report, typed)
+    run(
+        data,
+        reading,
+        output,
+        typed,
+        task=task and task.value,
+        validation=validation,
+        classes=classes,
+        other_label=other,
+        descriptions=label_descriptions,
+        report=report,
+    )
 
 
 @app.command()

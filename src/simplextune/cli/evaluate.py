@@ -5,43 +5,34 @@ from typing import Any
 import simplextune
 from simplextune.cli.terminal import say, show_json
 from simplextune.cli.wording import NO_REPORT
-from simplextune.errors import InputError, listing
-from simplextune.labelling import selection
-from simplextune.labelling.examples import Examples, labelled_examples
+from simplextune.errors import InputError
+from simplextune.labelling.evaluation import prepare_evaluation
+from simplextune.labelling.examples import Examples
+from simplextune.labelling.model_info import ModelInfo
 from simplextune.labelling.options import DataOptions
 from simplextune.report.saving import check_report, save_report
-from simplextune.tables.cells import quote
+from simplextune.tasks import Generation
 
 
 def run(
-    model_path: str, path: str, reading: DataOptions, as_json: bool, report: str | None
+    model_path: str, path: str, options: DataOptions, as_json: bool, report: str | None
 ) -> None:
     """Print the model's scores beside the baseline's, and what it gets wrong."""
     if report is not None:
         check_report(report, model_path, [path])
-    table = reading.read(path)
+    info = ModelInfo.read(model_path)
+    if info.kind is Generation and report is not None:
+        raise InputError(NO_REPORT)
+    table = options.read(path, info.column_names)
+    examples = prepare_evaluation(info, table, options).examples
 
-    # Only now is torch imported, so that a fault in the file is reported at once.
+    # Everything has been checked, so torch is imported now.
     from simplextune.cli import findings
-    from simplextune.labelling.answers import classes_of, task_of
     from simplextune.report.evidence import from_evaluation
     from simplextune.report.page import render
 
     model = simplextune.load(model_path)
-    task = task_of(model.manifest_)
-    if task == "generate" and report is not None:
-        raise InputError(NO_REPORT)
-    chosen = selection.for_model(table, reading, model, labelled=True)
-    classes = [str(label) for label in classes_of(model.manifest_)]
-    examples = labelled_examples(
-        [table], chosen.text, chosen.label, task, pair=chosen.pair, classes=classes
-    )
-    if task == "classify" and set(classes).isdisjoint(examples.labels):
-        raise InputError(
-            f"The column {quote(chosen.label[0])} of {table.name} holds none of the model's "
-            f"classes: {listing(classes)}. Choose another with --label."
-        )
-    if task == "generate":
+    if info.kind is Generation:
         _evaluate_generator(model, examples, as_json)
         return
 

@@ -12,8 +12,7 @@ from simplextune.cli.terminal import show, show_json, show_table
 from simplextune.cli.wording import validation_line
 from simplextune.errors import listing
 from simplextune.estimators.loading import read_saved
-from simplextune.labelling.answers import classes_of, task_of
-from simplextune.labelling.selection import remembered
+from simplextune.labelling.model_info import Columns
 
 
 def run(path: str, as_json: bool) -> None:
@@ -39,9 +38,11 @@ def _model_facts(path: str) -> dict[str, Any]:
     values = manifest.model_dump(mode="json")
     return {
         "type": manifest.type,
-        "task": task_of(manifest),
-        "labels": classes_of(manifest),
-        "columns": remembered(manifest.columns).model_dump(include={"text", "pair", "label"}),
+        "task": manifest.task.name,
+        "labels": manifest.task.labels,
+        "columns": Columns.from_saved(manifest.columns).model_dump(
+            include={"text", "pair", "label"}
+        ),
         "backbone": values["backbone"],
         "bundled": manifest.bundled is not None,
         "adapters": values["recipe"]["adapter"],

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     classify = "classify"
     multilabel = "multilabel"
     regress = "regress"
@@ -19,6 +19,7 @@ class RecipeName(StrEnum):
 
 
 class ClassWeight(StrEnum):
+    none = "none"
     balanced = "balanced"
 
 
@@ -31,7 +32,18 @@ class ExportFormat(StrEnum):
 
 FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"
 
-Model = Annotated[str, Argument(metavar="MODEL", help="The folder of a saved model.")]
+
+def _check_model(path: str) -> str:
+    """Report a missing or wrong folder at once, before a command imports anything slow."""
+    from simplextune.storage import read_manifest
+
+    read_manifest(path)
+    return path
+
+
+Model = Annotated[
+    str, Argument(metavar="MODEL", callback=_check_model, help="The folder of a saved model.")
+]
 Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]
 Text = Annotated[
     list[str] | None,

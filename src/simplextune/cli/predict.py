@@ -1,82 +1,73 @@
 """`simplextune predict`."""
 
-from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 
 import simplextune
 from simplextune.cli.destination import Destination
 from simplextune.cli.terminal import say
-from simplextune.errors import InputError, collect_notices, merge_notices
-from simplextune.labelling import selection
-from simplextune.labelling.columns import model_inputs
+from simplextune.labelling.model_info import ModelInfo
 from simplextune.labelling.options import DataOptions
+from simplextune.labelling.predicting import Predictions, predict, prepare_prediction
+from simplextune.tables import Table
 from simplextune.tables.cells import count
+from simplextune.tasks import Generation
 
 
 def run(
     model_path: str,
     path: str,
-    reading: DataOptions,
+    options: DataOptions,
     destination: Destination,
     fill: bool,
     probabilities: bool,
     min_confidence: float | None,
 ) -> None:
-    """Read, predict and write a chunk at a time, so that memory does not grow with the file."""
-    with closing(reading.read_chunks(path)) as chunks:
+    """Write every row of the file with its prediction."""
+    info = ModelInfo.read(model_path)
+    with closing(options.read_chunks(path, info.column_names)) as chunks:
         first = next(chunks)
+        plan = prepare_prediction(
+            info,
+            first,
+            options,
+            fill=fill,
+            probabilities=probabilities,
+            min_confidence=min_confidence,
+        )
+        destination.check(first)
 
-        # Only now is torch imported, so that a fault in the file is reported at once.
-        from simplextune.labelling.answers import AddedColumns, answer, classes_of, task_of
-        from simplextune.labelling.filling import Filler
+        # Everything has been checked, so torch is imported now.
         from simplextune.training.progress import progress_bar
 
         model = simplextune.load(model_path).set_params(verbose=False)
-        task = task_of(model.manifest_)
-        if task in ("regress", "generate") and (probabilities or min_confidence is not None):
-            flag = "--probabilities" if probabilities else "--min-confidence"
-            raise InputError(f"{flag} is for classes, and this model's task is {task}.")
-        chosen = selection.for_model(first, reading, model)
-        if fill:
-            chosen = selection.to_label(first, reading, chosen, task, classes_of(model.manifest_))
-        filler = Filler(chosen, task)
-        added = AddedColumns(first, model.manifest_, chosen.typed_classes, probabilities)
-
-        tally: Counter[str] = Counter()
-        bar = progress_bar(
-            "Predicting", first.origin.rows, False if destination.is_screen else None
-        )
-        as_text = chosen.typed_as_text(task)
-        with collect_notices() as notices, destination.open(as_text) as write, bar as advance:
-            for chunk in chain([first], chunks):
-                texts = model_inputs(chunk, chosen.text, chosen.pair)
-                answers = answer(model, texts)
-                tally.update(rows=len(chunk), empty=texts.count(None))
-                for each in answers:
-                    tally["unfamiliar"] += each.unfamiliar
-                    if each.confidence is not None and each.confidence < (min_confidence or 0):
-                        tally["doubtful"] += 1
-                        each.label = None
-                if fill:
-                    chunk = filler.filled(chunk, texts, answers)
-                write(chunk.with_columns(added.cells(answers)))
-                advance(len(chunk))
-    for notice in merge_notices(notices):
-        say(str(notice))
-    say(f"Wrote {count(tally['rows'], 'row')} to {destination.name}.")
-    if fill:
-        filler.summarise(first)
-    _summarise(tally, task)
+        verbose = False if destination.is_screen else None
+        with (
+            destination.open(plan.text_formatted, plan.choices) as write,
+            progress_bar("Predicting", first.origin.rows, verbose) as advance,
+        ):
+            result = predict(model, plan, _tracked(chain([first], chunks), advance), write)
+    say(f"Wrote {count(result.rows, 'row')} to {destination.name}.")
+    _summarise(result, has_novelty=info.kind is not Generation)
 
 
-def _summarise(tally: Counter[str], task: str) -> None:
-    if tally["empty"]:
-        say(f"{count(tally['empty'], 'row')} had no text, and got no prediction.")
-    if tally["doubtful"]:
-        say(f"Left {count(tally['doubtful'], 'prediction')} blank, for too low a confidence.")
-    if task != "generate" and (scored := tally["rows"] - tally["empty"]):
+def _tracked(chunks: Iterable[Table], advance: Callable[[int], None]) -> Iterator[Table]:
+    for chunk in chunks:
+        yield chunk
+        advance(len(chunk))
+
+
+def _summarise(result: Predictions, has_novelty: bool) -> None:
+    if (labels := result.filled) is not None:
+        copied = f", copied {labels['copied']:,} from your later files" if labels["copied"] else ""
+        say(f"Kept {count(labels['kept'], 'label')}{copied} and filled in {labels['filled']:,}.")
+    if result.empty:
+        say(f"{count(result.empty, 'row')} had no text, and got no prediction.")
+    if result.withheld:
+        say(f"Left {count(result.withheld, 'prediction')} blank, for too low a confidence.")
+    if has_novelty and (scored := result.rows - result.empty):
         say(
-            f"{tally['unfamiliar'] / scored:.0%} of the rows ({tally['unfamiliar']:,}) look unlike "
+            f"{result.unfamiliar / scored:.0%} of the rows ({result.unfamiliar:,}) look unlike "
             "anything that the model was trained on. About 5% is usual."
         )

@@ -1,4 +1,4 @@
-"""All printing. Results go to stdout, the rest to stderr, and no text can steer the terminal."""
+"""All printing. Results go to stdout, the rest to stderr, and control characters are escaped."""
 
 import io
 import json
@@ -10,17 +10,18 @@ from typing import Any
 
 from simplextune.errors import Notice, OutputError, handle_notices
 
-# Control characters but for the tab and the line feed, and the marks that reorder a line.
+# Control characters other than tab and line feed, bidirectional overrides and lone surrogates.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def harmless(text: str) -> str:
-    """The text with its control characters spelled out."""
+def escape_controls(text: str) -> str:
+    """The text with its control characters written as escapes, so they cannot affect a terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
-    print(harmless(message), file=sys.stderr)
+    """Print a line to stderr."""
+    print(escape_controls(message), file=sys.stderr)
 
 
 class Results(io.TextIOBase):
@@ -29,7 +30,7 @@ class Results(io.TextIOBase):
     def write(self, text: str) -> int:
         try:
             if sys.stdout.isatty():
-                sys.stdout.write(harmless(text))
+                sys.stdout.write(escape_controls(text))
             else:
                 sys.stdout.buffer.write(text.encode())
             sys.stdout.flush()
@@ -41,7 +42,8 @@ class Results(io.TextIOBase):
 
 
 def show(line: str = "") -> None:
-    Results().write(harmless(line) + "\n")
+    """Print a line of results to stdout."""
+    Results().write(escape_controls(line) + "\n")
 
 
 def show_json(value: Any) -> None:
@@ -52,7 +54,7 @@ def show_table(rows: Iterable[Sequence[str]]) -> None:
     """Aligned columns. Lines are never wrapped, so that a path can be copied or searched for."""
     from rich.cells import cell_len
 
-    table = [[harmless(cell) for cell in row] for row in rows]
+    table = [[escape_controls(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
         padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths, strict=True))

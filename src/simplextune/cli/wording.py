@@ -16,7 +16,10 @@ def validation_line(validation: Mapping[str, Any]) -> str:
     """A manifest's validation score, beside the baseline's."""
     metric, baseline = validation["metric"], validation["baseline_score"]
     if validation["score"] is None:
-        return "no score: no row could be held out"
+        return (
+            "no score: no row could be held out. To get one, label a few rows of each class and "
+            "train again, or use sample and summarize"
+        )
     rows = count(validation["rows"], "held-out row")
     # A loss is saved with a minus, so that higher is better.
     value = abs(validation["score"]) if metric == "loss" else validation["score"]

@@ -1,103 +1,81 @@
-"""A model's answers for the rows of a table, as cells to write beside them."""
+"""A model's answers for the rows of a table, and the columns that hold them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from simplextune.errors import notify
-from simplextune.labelling.labels import join_labels
+from simplextune.labelling.model_info import Columns
 from simplextune.tables import Table
 from simplextune.tables.cells import Cell, quote
-from simplextune.tasks.manifest import Manifest
+from simplextune.tasks import Generation, Numbers, Task, Text
 
 _DECIMALS = 6
-_DIGITS = 7
+_SIGNIFICANT_DIGITS = 7
 
 
 @dataclass
 class Answer:
-    """One row's. A row with no text has the empty answer."""
+    """A model's answer for one row. For a row with no text, every field has its default."""
 
-    label: Any = None  # a class, a list of labels, a number or a text
+    label: Any = None  # A class, a list of labels, a number or a text.
     confidence: float | None = None
     uncertainty: float | None = None
     probabilities: list[float] | None = None
     unfamiliar: bool = False
 
 
-def task_of(manifest: Manifest) -> str:
-    """The model's task, as `--task` names it."""
-    if manifest.readout is None:
-        return "generate"
-    return {"classes": "classify", "numbers": "regress"}.get(
-        manifest.readout.targets.form, "multilabel"
-    )
-
-
-def classes_of(manifest: Manifest) -> list[Any]:
-    return getattr(manifest.readout and manifest.readout.targets, "labels", [])
-
-
-def answer(model: Any, texts: list[Any]) -> list[Answer]:
+def predict_rows(model: Any, texts: Sequence[Text | None]) -> list[Answer]:
     """An answer for each text. Where a text is None, the answer is empty."""
     present = [text for text in texts if text is not None]
-    answers = iter(_answers(model, present) if present else ())
+    answers = iter(_predict(model, present) if present else ())
     return [Answer() if text is None else next(answers) for text in texts]
 
 
-def _answers(model: Any, texts: list[Any]) -> list[Answer]:
-    task = task_of(model.manifest_)
-    if task == "generate":
+def _predict(model: Any, texts: list[Text]) -> list[Answer]:
+    task = model.task_
+    if isinstance(task, Generation):
         return [Answer(text) for text in model.predict(texts)]
     found = model.assess(texts)
-    if task == "regress":
-        rows = zip(found.predictions, found.uncertainty, found.unfamiliar.tolist(), strict=True)
-        return [Answer(_short(y), None, _short(error), None, far) for y, error, far in rows]
+    predictions, unfamiliar = task.plain(found.predictions), found.unfamiliar.tolist()
+    if isinstance(task, Numbers):
+        rows = zip(predictions, found.uncertainty, unfamiliar, strict=True)
+        return [Answer(_round(y), None, _round(error), None, far) for y, error, far in rows]
     figures = (found.confidence, found.uncertainty, found.scores)
     columns = [each.round(_DECIMALS).tolist() for each in figures]
-    labels = _labels(found.predictions, model.manifest_)
-    return list(map(Answer, labels, *columns, found.unfamiliar.tolist()))
+    labels = [list(map(str, x)) if isinstance(x, list) else x for x in predictions]
+    return list(map(Answer, labels, *columns, unfamiliar))
 
 
-def _short(number: float) -> float:
-    return float(f"{number:.{_DIGITS}g}")
+def _round(number: float) -> float:
+    return float(f"{number:.{_SIGNIFICANT_DIGITS}g}")
 
 
-def _labels(predictions: Any, manifest: Manifest) -> list[Any]:
-    """Plain classes or lists of labels, also from a model that Python gave a 0/1 matrix."""
-    if isinstance(predictions, list):
-        return [[str(label) for label in labels] for labels in predictions]
-    rows = getattr(predictions, "values", predictions).tolist()
-    if predictions.ndim == 1:
-        return rows
-    names = [str(label) for label in classes_of(manifest)]
-    return [[name for name, mark in zip(names, row, strict=True) if mark] for row in rows]
-
-
-def label_cell(label: Any, typed_classes: dict[str, Any]) -> Cell:
-    return join_labels(label) if isinstance(label, list) else typed_classes.get(label, label)
-
-
-class AddedColumns:
-    """The columns that hold the answers, under names that the user's table does not have."""
+class AnswerColumns:
+    """The columns to add for the answers, under names that the user's table does not have."""
 
     def __init__(
-        self, table: Table, manifest: Manifest, typed_classes: dict[str, Any], probabilities: bool
+        self, table: Table, task: Task, columns: Columns, probabilities: bool = False
     ) -> None:
-        figures = {"generate": [], "regress": ["uncertainty"]}
-        self._figures = figures.get(task_of(manifest), ["confidence", "uncertainty"])
-        self._classes = classes_of(manifest) if probabilities else []
-        self._typed_classes = typed_classes
-        wanted = ["prediction", *self._figures, *(f"probability_{c}" for c in self._classes)]
+        self._figures = ["confidence"] if task.has_labels else []
+        self._figures += [] if isinstance(task, Generation) else ["uncertainty"]
+        self._labels = task.labels if probabilities else []
+        self._columns = columns
+        wanted = ["prediction", *self._figures, *(f"probability_{x}" for x in self._labels)]
         self.names = [table.free_name(name) for name in wanted]
-        if renamed := [pair for pair in zip(wanted, self.names, strict=True) if len(set(pair)) > 1]:
-            new = ", ".join(quote(name) for _, name in renamed[:3])
-            notify(
-                f"{table.name} has a column {quote(renamed[0][0])}, which is kept. Added: {new}."
-            )
+        if renamed := {x: name for x, name in zip(wanted, self.names, strict=True) if x != name}:
+            kept, new = quote(next(iter(renamed))), list(map(quote, renamed.values()))[:3]
+            notify(f"{table.name} has a column {kept}, which is kept. Added: {', '.join(new)}.")
 
-    def cells(self, answers: list[Answer]) -> dict[str, list[Cell]]:
-        columns = [[label_cell(each.label, self._typed_classes) for each in answers]]
+    @property
+    def prediction(self) -> str:
+        """The name of the column of predictions."""
+        return self.names[0]
+
+    def cells(self, answers: Sequence[Answer]) -> dict[str, list[Cell]]:
+        """Each column's cells, by its name."""
+        columns = [[self._columns.prediction_cell(each.label) for each in answers]]
         columns += [[getattr(each, name) for each in answers] for name in self._figures]
-        for index in range(len(self._classes)):
+        for index in range(len(self._labels)):
             columns.append([each.probabilities and each.probabilities[index] for each in answers])
         return dict(zip(self.names, columns, strict=True))

@@ -1,26 +1,41 @@
 """Choosing the text and label columns, and taking the texts from them."""
 
+import re
 import shlex
 from collections.abc import Sequence
+from itertools import islice
 from statistics import fmean
 
 from simplextune.errors import InputError
+from simplextune.labelling import tool_exports
+from simplextune.labelling.label_columns import marks_own_name, repeats_of
 from simplextune.labelling.labels import holds_marks
+from simplextune.labelling.sources import added_columns
+from simplextune.tables import Table
 from simplextune.tables.cells import clean, fold, is_void, quote
-from simplextune.tables.names import (
-    ADDED_NAME,
-    HEADING_NAMES,
-    ID_NAME,
-    LABEL_NAMES,
-    TEXT_NAMES,
-    name_key,
-)
-from simplextune.tables.table import Table
+from simplextune.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
+from simplextune.tasks import Text
 
-Text = str | tuple[str, str]
+# The number of a column's filled cells that are examined to tell what it holds.
+SAMPLE_ROWS = 1000
 
-_SAMPLE = 1000
 _JOIN = ", or repeat --text to join several"
+# Columns that often stand beside the text, and are worth joining to it.
+_SUBJECT_NAMES = {
+    "subject",
+    "title",
+    "headline",
+    "summary",
+    "betreff",
+    "titel",
+    "objet",
+    "titre",
+    "asunto",
+}
+# The columns that `predict` and `suggest` add. They are never the obvious text or label.
+_ADDED_NAME = re.compile(
+    r"(prediction|confidence|uncertainty|labelsource)\d*|probability.+|.+asfilled"
+)
 
 
 def choose_columns(
@@ -31,7 +46,7 @@ def choose_columns(
     multilabel: bool = False,
 ) -> tuple[list[str], list[str]]:
     """The text and the label columns: those named, else the obvious ones."""
-    labels = [table.find(name, "--label") for name in label]
+    labels = named_label_columns(table, label)
     second = [table.find(pair, "--text-pair")] if pair else []
     texts = choose_text_columns(table, text, exclude=labels + second)
     if both := [name for name in labels if name in texts + second]:
@@ -39,6 +54,23 @@ def choose_columns(
             f"{quote(both[0])} cannot be both the text and the label. {table.list_columns()}"
         )
     return texts, labels or _obvious_labels(table, texts + second, multilabel)
+
+
+def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns that the names mean. A heading over several columns means all of them."""
+    found: list[str] = []
+    for name in names:
+        under = [] if table.matching(name) else table.under(name)
+        found += under or [table.find(name, "--label")]
+    # A column's repeats are read with it, so naming them too changes nothing.
+    repeats = repeats_of(table, found[0]) if found else []
+    return [name for name in dict.fromkeys(found) if name not in repeats]
+
+
+def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
+    """The columns that could be the text or the label: not those that a program added."""
+    added = {*exclude, *added_columns(table), *tool_exports.metadata_columns(table)}
+    return [x for x in table.columns if x not in added and not _ADDED_NAME.fullmatch(name_key(x))]
 
 
 def choose_text_columns(
@@ -49,7 +81,9 @@ def choose_text_columns(
         return [table.find(name, "--text") for name in text]
     samples = _samples(table, exclude)
     lengths = {name: _mean_length(cells) for name, cells in samples.items()}
-    varied = [name for name, cells in samples.items() if lengths[name] and not _repeat(cells)]
+    varied = [
+        name for name, cells in samples.items() if lengths[name] and not _values_repeat(cells)
+    ]
     for names in TEXT_NAMES:
         named = [name for name in samples if name_key(name) in names]
         if found := [name for name in named if name in varied] or [n for n in named if samples[n]]:
@@ -71,26 +105,39 @@ def choose_text_columns(
 
 
 def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> list[str]:
+    if prodigy := tool_exports.prodigy_label_column(table):
+        return [prodigy]
     samples = _samples(table, exclude)
     for names in LABEL_NAMES:
+        under = [name for name in samples if name_key(table.headings.get(name, "")) in names]
+        if len(under) > 1 and not any(name_key(name) in names for name in samples):
+            return under
         if found := [name for name in samples if name_key(name) in names]:
             found = [name for name in found if samples[name]] or found
-            if names is LABEL_NAMES[-1]:  # A rating often comes with the text, and is not the aim.
-                found += _being_labelled(table, samples, found)
+            if names is LABEL_NAMES[-1]:  # A rating often comes with the text, as metadata.
+                found += _partly_filled(table, samples, found)
             return [_only(table, found, "label")]
     others = [name for name in samples if samples[name] and not ID_NAME.search(fold(name))]
-    codes = [name for name in others if holds_marks(samples[name])]
+    codes = [
+        name
+        for name in others
+        if holds_marks(samples[name]) or marks_own_name(table, name, samples[name])
+    ]
     if len(others) > 1:
-        others = [name for name in others if len(set(samples[name])) > 1 and _repeat(samples[name])]
+        others = [
+            name for name in others if len(set(samples[name])) > 1 and _values_repeat(samples[name])
+        ]
     are_codes = len(codes) > 1 and set(others) <= set(codes)
     if are_codes and multilabel:
         return codes
     advice = ", or use --task multilabel to learn all of its 0/1 columns" if are_codes else ""
-    return [_only(table, others + _being_labelled(table, samples, others), "label", advice)]
+    if not others and not codes:
+        advice = ". To train with no labels, name the classes with --classes"
+    return [_only(table, others + _partly_filled(table, samples, others), "label", advice)]
 
 
-def _being_labelled(table: Table, samples: dict[str, list[str]], found: list[str]) -> list[str]:
-    """If the one column found is full, the partly filled ones that could hold classes."""
+def _partly_filled(table: Table, samples: dict[str, list[str]], found: list[str]) -> list[str]:
+    """If the one column found is full, the columns that someone may have begun to label."""
 
     def is_full(name: str) -> bool:
         return sum(map(is_void, table.column(name))) <= len(table) / 10
@@ -108,10 +155,14 @@ def _being_labelled(table: Table, samples: dict[str, list[str]], found: list[str
 
 def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) -> str:
     """A sentence on how to join another column that holds text, or "" if none does."""
-    usual = HEADING_NAMES.union(*TEXT_NAMES)
+    usual = _SUBJECT_NAMES.union(*TEXT_NAMES)
     used = [column for name in (*text, *exclude) for column in table.matching(name)]
     for name, cells in _samples(table, used).items():
-        if cells and (name_key(name) in usual or _mean_length(cells) >= 20):
+        if (
+            cells
+            and not cells[0].startswith("[")
+            and (name_key(name) in usual or _mean_length(cells) >= 20)
+        ):
             joined = [column for column in table.columns if column in (name, *text)]
             flags = " ".join(f"--text {shlex.quote(column)}" for column in joined)
             return f"The column {quote(name)} also holds text. To join it, use {flags}."
@@ -121,10 +172,9 @@ def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) ->
 def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:
     """The first filled cells of each column that might be chosen."""
     samples = {}
-    for position, name in enumerate(table.columns):
-        if name not in exclude and not ADDED_NAME.fullmatch(name_key(name)):
-            cells = (clean(row[position]) for row in table.rows if row[position] not in ("", None))
-            samples[name] = [cell for cell, _ in zip(cells, range(_SAMPLE), strict=False) if cell]
+    for name in candidate_columns(table, exclude):
+        cells = (clean(cell) for cell in table.column(name) if cell not in ("", None, []))
+        samples[name] = [cell for cell in islice(cells, SAMPLE_ROWS) if cell]
     return samples
 
 
@@ -134,7 +184,7 @@ def _mean_length(cells: list[str]) -> float:
     return fmean(sum(map(str.isalpha, cell[:500])) for cell in prose) if cells else 0
 
 
-def _repeat(cells: list[str]) -> bool:
+def _values_repeat(cells: list[str]) -> bool:
     return len({cell.casefold() for cell in cells}) <= len(cells) / 2
 
 

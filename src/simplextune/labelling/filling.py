@@ -1,81 +1,123 @@
-"""`predict --fill`: the user's labels stay, and the blanks get the model's."""
+"""Filling a label column: the user's labels stay, and the other rows get the model's."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from simplextune.errors import listing, notify
 from simplextune.labelling import sources
-from simplextune.labelling.answers import Answer, label_cell
-from simplextune.labelling.selection import Columns
-from simplextune.labelling.sources import Giver
-from simplextune.tables import Table, is_blank
-from simplextune.tables.cells import Cell, count, quote
-from simplextune.tasks.texts import text_hash
+from simplextune.labelling.label_columns import plain_labels
+from simplextune.labelling.model_info import Columns
+from simplextune.labelling.sources import LabelSource, SourceColumns
+from simplextune.tables import Table
+from simplextune.tables.cells import Cell, count, is_blank, quote, spell
+from simplextune.tasks import Task, Text, text_hash
 
 
 @dataclass
 class Filler:
-    """Fills a file a chunk at a time, and then says what it did."""
+    """Fills one file, a chunk at a time.
 
-    chosen: Columns
-    task: str
-    _tally: Counter[str] = field(default_factory=Counter)
-    _disputed: list[str] = field(default_factory=list)
+    Attributes
+    ----------
+    counts : Counter
+        The number of labels that were "kept", "copied" from a later training file, "filled" in by
+        the model, and left alone because their source is "unknown" or the user "declined" them.
+    """
 
-    def filled(self, table: Table, texts: list[Any], answers: list[Answer]) -> Table:
-        """The table with its labels, each label's source, and a record of those filled in."""
-        label = self.chosen.label
-        names = [*label, sources.column_in(table, label), sources.record_in(table, label)]
+    columns: Columns
+    names: SourceColumns
+    kind: type[Task]
+    counts: Counter[str] = field(default_factory=Counter)
+    _disagreements: list[str] = field(default_factory=list)
+
+    def fill(
+        self, table: Table, texts: Sequence[Text | None], predictions: Sequence[Any]
+    ) -> tuple[Table, list[bool]]:
+        """The filled table, and for each row whether its label was the model's to give."""
+        label = self.columns.label
+        table = table.with_blank_columns(label)
+        found = sources.label_sources(table, label, self.kind)
+        later_labels = list(map(self._later_label, texts))
+        self._compare(table, found, later_labels)
+
+        names = [*label, self.names.source, self.names.record]
         table = table.with_blank_columns(names)
         rows = [list(row) for row in zip(*map(table.column, names), strict=True)]
-        for index, giver in enumerate(sources.givers(table, label, self.task)):
-            *cells, source, _ = rows[index]
-            later, predicted = self._given_later(texts[index]), answers[index].label
-            if giver in (Giver.PERSON, Giver.UNKNOWN):
-                self._tally["kept" if giver is Giver.PERSON else "unknown"] += 1
-                if later is not None and not sources.holds(cells, later, label):
-                    place = f"{table.origin.unit} {table.lines[index]}"
-                    self._disputed.append(f"{quote(label_cell(later, {}))} for {place}")
-                if giver is Giver.PERSON and (is_blank(source) or sources.says_model(source)):
-                    rows[index] = [*cells, sources.USER, None]
-            elif later is not None:
-                self._tally["carried"] += 1
-                rows[index] = [*self._cells(later), sources.USER, None]
-            elif predicted is not None:
-                self._tally["filled"] += 1
-                record = label_cell(predicted, self.chosen.typed_classes)
-                rows[index] = [*self._cells(predicted), sources.MODEL, record]
-            elif sources.says_model(source):
-                rows[index] = [None] * len(names)  # This model does not back the earlier one.
-        return table.with_columns({name: [row[i] for row in rows] for i, name in enumerate(names)})
+        rows = list(map(self._fill_row, rows, found, later_labels, predictions))
+        is_open = [
+            source in (LabelSource.NONE, LabelSource.MODEL) and later is None
+            for source, later in zip(found, later_labels, strict=True)
+        ]
+        cells = {name: [row[index] for row in rows] for index, name in enumerate(names)}
+        return table.with_columns(cells), is_open
 
-    def summarise(self, table: Table) -> None:
-        tally = self._tally
-        carried = f", copied {tally['carried']:,} from your later files" if tally["carried"] else ""
-        notify(f"Kept {count(tally['kept'], 'label')}{carried} and filled in {tally['filled']:,}.")
-        if tally["unknown"]:
-            record = quote(sources.record_in(table, self.chosen.label))
-            source = sources.column_in(table, self.chosen.label)
+    def with_checked_column(self, table: Table, is_open: Sequence[bool]) -> Table:
+        """Add the column to mark. An old mark is cleared if its label has been replaced."""
+        name = self.names.checked
+        marks = zip(table.with_blank_columns([name]).column(name), is_open, strict=True)
+        cells = [None if new and sources.is_checked(mark) else mark for mark, new in marks]
+        return table.with_columns({name: cells})
+
+    def report(self, file_name: str) -> None:
+        """Give notices about the labels that were left alone."""
+        if unknown := self.counts["unknown"]:
             notify(
-                f'Left {count(tally["unknown"], "label")} marked "model" unchanged: with nothing '
-                f"in {record}, a correction cannot be told from a model's label. Set "
-                f'{source} to "user" where a label is yours, and clear the other labels '
-                "to have them filled again."
+                f'Left {count(unknown, "label")} marked "model" unchanged: with nothing in '
+                f"{quote(self.names.record)}, a correction cannot be told from a model's label. "
+                f'Set {self.names.source} to "user" where a label is yours, and clear the other '
+                "labels to have them filled again."
             )
-        if self._disputed:
+        if declined := self.counts["declined"]:
+            notify(f'Did not fill {count(declined, "row")} whose answer is "ignore" or "reject".')
+        if self._disagreements:
             notify(
-                f"Kept the label of {count(len(self._disputed), 'row')} of {table.name} that a "
-                f"later training file labels differently: {listing(self._disputed, 20)}. Where "
-                "that file is right, correct the output before you use it or train on it."
+                f"Kept the label of {count(len(self._disagreements), 'row')} of {file_name} that a "
+                f"later training file labels differently: {listing(self._disagreements, 20)}. "
+                "Where that file is right, correct the output before you use it or train on it."
             )
 
-    def _given_later(self, text: Any) -> Any:
-        if text is None or not self.chosen.later_labels:
+    def _fill_row(
+        self, row: list[Cell], found: LabelSource, later: Any, prediction: Any
+    ) -> list[Cell]:
+        """A row's label cells, source and record."""
+        *cells, source, record = row
+        if found is LabelSource.DECLINED:
+            self.counts["declined"] += 1
+            return row
+        if found is LabelSource.UNKNOWN:
+            self.counts["unknown"] += 1
+            return [*cells, source or sources.MODEL, record]
+        if found is LabelSource.USER:
+            self.counts["kept"] += 1
+            is_note = not is_blank(source) and not sources.says_model(source)
+            return row if is_note else [*cells, sources.USER, None]
+        if later is not None:
+            self.counts["copied"] += 1
+            return [*self.columns.label_cells(later), sources.USER, None]
+        if prediction is not None:
+            self.counts["filled"] += 1
+            cells = self.columns.label_cells(prediction)
+            record = spell(cells[0]) if self.columns.indicator_length else None
+            return [*cells, sources.MODEL, record or self.columns.prediction_cell(prediction)]
+        # An earlier model's label is removed, because this model does not confirm it.
+        is_stale = found is LabelSource.MODEL or sources.says_model(source)
+        return [None] * len(row) if is_stale else row
+
+    def _later_label(self, text: Text | None) -> Any:
+        if text is None or not self.columns.later_labels:
             return None
-        return self.chosen.later_labels.get(text_hash(text))
+        return self.columns.later_labels.get(text_hash(text))
 
-    def _cells(self, label: Any) -> list[Cell]:
-        if len(self.chosen.label) == 1:
-            return [label_cell(label, self.chosen.typed_classes)]
-        return [*sources.marks(label, self.chosen.label)]
+    def _compare(self, table: Table, found: list[LabelSource], later_labels: list[Any]) -> None:
+        """Note the labels that stay although a later training file gave another."""
+        if not self.columns.later_labels:
+            return
+        label = self.columns.label
+        rows = zip(*map(plain_labels(table, label, self.kind).column, label), strict=True)
+        for line, cells, source, later in zip(table.lines, rows, found, later_labels, strict=True):
+            stays = source in (LabelSource.USER, LabelSource.UNKNOWN)
+            if stays and later is not None and not sources.holds(cells, later, label):
+                cell = self.columns.prediction_cell(later)
+                self._disagreements.append(f"{quote(cell)} for {table.origin.unit} {line}")

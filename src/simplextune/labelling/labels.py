@@ -6,20 +6,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from simplextune.errors import InputError, listing, notify
+from simplextune.labelling.label_lists import split_bracketed, unpack
 from simplextune.tables.cells import Cell, clean, count, fold, is_error, is_void, quote, spell
 from simplextune.tables.limits import MAX_CLASSES
+from simplextune.tables.names import name_key
 from simplextune.tables.table import Table
 
 NO_LABEL = "none"
 
 _BARS, _COMMAS, _EITHER = r"[|;\n]", r"[,\n]", r"[|;,\n]"
 _NONE = {NO_LABEL, "(none)"}
-_YES = {"1", "true", "yes", "y", "x", "✓"}
+_YES = {"1", "true", "yes", "y", "x", "✓", "✔", "☑", "✅"}
+# A "#" that ends a label, as in "C#", is part of it.
+_HASH = re.compile(r"(?<=\S)#(?=\w)")
 _NO = {"0", "false", "no", "n"}
 
 
 def label_cells(table: Table, column: str) -> list[Cell]:
-    """The column's cells, with None for each that says nothing."""
+    """The column's cells, with None for each that is blank or a spreadsheet error."""
     cells = table.column(table.find(column, "--label"))
     if errors := [index for index, cell in enumerate(cells) if is_error(cell)]:
         notify(f"{table.where(*errors)}: {quote(cells[errors[0]])} is taken as not labelled.")
@@ -32,7 +36,7 @@ def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[s
     Spellings that differ in case or spacing become one: that in `known`, else the commonest.
     """
     typed = [None if cell is None else _as_label(cell) for cell in label_cells(table, column)]
-    spelling = _one_spelling(table, [label for label in typed if label is not None], known)
+    spelling = _unify_spellings(table, [label for label in typed if label is not None], known)
     return [None if label is None else spelling[label] for label in typed]
 
 
@@ -44,13 +48,13 @@ def label_sets(
     One column holds the labels in its cells. Of several, each is a label, marked with 0 or 1.
     """
     if len(columns) > 1:
-        typed = _marked(table, columns)
+        typed = _marked_labels(table, columns)
     else:
         cells = label_cells(table, columns[0])
         # A comma may be part of a label, so it separates only where nothing else does.
         separator = _BARS if any(re.search(r"[|;]", spell(c)) for c in cells) else _COMMAS
-        typed = _settle_commas([_split(cell, separator) for cell in cells], cells, known)
-    spelling = _one_spelling(table, [label for row in typed for label in row or ()], known)
+        typed = _resolve_commas([_split(cell, separator) for cell in cells], cells, known)
+    spelling = _unify_spellings(table, [label for row in typed for label in row or ()], known)
     return [
         None if row is None else list(dict.fromkeys(map(spelling.__getitem__, row)))
         for row in typed
@@ -58,7 +62,7 @@ def label_sets(
 
 
 def typed_classes(table: Table, column: str) -> dict[str, Cell]:
-    """Each class that the file holds as a number or a truth value, and its cell."""
+    """Each class that the file holds as a number or a boolean, with that value."""
     return {
         _as_label(cell): cell
         for cell in table.column(column)
@@ -76,15 +80,27 @@ def holds_marks(cells: Iterable[Cell]) -> bool:
     return set(map(label_key, cells)) <= _YES | _NO
 
 
+def marks_for(labels: Sequence[str], columns: Sequence[str]) -> list[int]:
+    """The 0/1 cell of each column, for a row with these labels."""
+    keys = set(map(name_key, labels))
+    return [int(name_key(column) in keys) for column in columns]
+
+
+def split_at_hashes(text: str) -> list[str]:
+    """The parts of "billing#login" or of "C##Java"."""
+    return _HASH.split(clean(text))
+
+
 def lists_labels(cell: Cell, labels: Sequence[str]) -> bool:
-    """Whether the cell can be read as just these labels."""
+    """Whether the cell holds exactly these labels, under any of the separators."""
     readings = (_split(cell, separator) or () for separator in (_BARS, _COMMAS, _EITHER))
     return any(set(map(label_key, each)) == set(map(label_key, labels)) for each in readings)
 
 
 def names_class(cell: Cell, keys: set[str]) -> bool:
     """Whether the cell is, or lists, one of the classes that have these `label_key`s."""
-    return not keys.isdisjoint(map(label_key, [cell, *(_split(cell, _EITHER) or ())]))
+    parts = unpack(cell) or _split(cell, f"{_EITHER}|{_HASH.pattern}") or ()
+    return not keys.isdisjoint(map(label_key, [cell, *parts]))
 
 
 def join_labels(labels: Sequence[str]) -> str:
@@ -95,7 +111,7 @@ def join_labels(labels: Sequence[str]) -> str:
 def check_classes(
     table: Table, column: str, labels: Sequence[str | None], known: Iterable[str]
 ) -> None:
-    """Before training on `labels`: refuse ids and free text, and point out likely slips."""
+    """Before training on `labels`: refuse ids and free text, and point out likely mistakes."""
     counts = Counter(label for label in labels if label is not None)
     rows, subject = counts.total(), f"The column {quote(column)} of {table.name}"
     # A round of suggestions may well hold one row each of many classes that are already known.
@@ -128,9 +144,9 @@ def check_class_count(table: Table, column: str, classes: int) -> None:
 
 
 def _holds_several(label: str, labels: Counter[str]) -> bool:
-    parts = [part.strip() for part in label.split(",")]
+    parts = [part.strip() for part in re.split(f",|{_HASH.pattern}", label)]
     listed = len(parts) > 1 and any(part in labels for part in parts)
-    return listed or bool(re.search(r"\w\s*[|;]\s*\w|^\[['\"].*\]$", label))
+    return listed or bool(unpack(label) or re.search(r"\w\s*[|;]\s*\w", label))
 
 
 def _as_label(cell: Cell) -> str:
@@ -138,12 +154,16 @@ def _as_label(cell: Cell) -> str:
 
 
 def label_key(label: Cell) -> str:
-    """Also 1.0 is 1, as pandas saves it in a column with blanks, and "Billing." is "billing"."""
+    """A key that is equal for two spellings of one label.
+
+    It ignores case, spacing and a final full stop. 1.0 is 1, because pandas saves whole numbers
+    that way in a column with blanks.
+    """
     return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(_as_label(label)))
 
 
-def _one_spelling(table: Table, labels: list[str], known: Iterable[str]) -> dict[str, str]:
-    """Map each label as typed to the spelling that stands for it."""
+def _unify_spellings(table: Table, labels: list[str], known: Iterable[str]) -> dict[str, str]:
+    """Map each label as typed to the one spelling that is used for it."""
     variants: dict[str, Counter[str]] = defaultdict(Counter)
     for label, rows in Counter(labels).items():
         variants[label_key(label)][label] = rows
@@ -168,16 +188,15 @@ def _split(cell: Cell, separator: str) -> list[str] | None:
         parts = [_as_label(item) for item in cell]
     elif not text:
         return None
-    elif text.startswith("[") and text.endswith("]"):  # A list as JSON or Python writes it.
-        items = re.findall(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""", text[1:-1])
-        parts = ["".join(item) for item in items]
+    elif text.startswith("[") and text.endswith("]"):
+        parts = split_bracketed(text)
     else:
         parts = re.split(separator, text)
     labels = [clean(part) for part in parts if clean(part)]
     return [] if len(labels) == 1 and fold(labels[0]) in _NONE else labels
 
 
-def _settle_commas(
+def _resolve_commas(
     rows: list[list[str] | None], cells: list[Cell], known: Sequence[str]
 ) -> list[list[str] | None]:
     """A known label keeps its comma, and "a, b" is two labels where a and b also occur alone."""
@@ -196,8 +215,8 @@ def _settle_commas(
     return [row and [part for label in row for part in parts(label)] for row in rows]
 
 
-def _marked(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
-    """A row of blanks is not labelled. Beside any mark, a blank is a 0."""
+def _marked_labels(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
+    """Read 0/1 columns. A row of blanks is not labelled, and in any other row a blank is a 0."""
     rows: list[list[str] | None] = [None] * len(table)
     for name in columns:
         for index, cell in enumerate(label_cells(table, name)):

@@ -19,7 +19,7 @@ _PARTS = re.compile(
 
 @dataclass(frozen=True)
 class _Readings:
-    """What a cell is worth under each decimal mark that makes sense of it."""
+    """A cell's value under each decimal mark ("." or ",") that it can be read with."""
 
     values: dict[str, float]
     unit: str = ""
@@ -30,12 +30,12 @@ def looks_numeric(column: list[Cell]) -> bool:
     cells = [cell for cell in column if not is_missing(cell)]
     readings = [values for cell in cells if (values := _read(cell).values)]
     fractional = any(not value.is_integer() for values in readings for value in values.values())
-    # A few cells that are not numbers are slips, for `numbers` to point at.
+    # A few cells that are not numbers are typing mistakes, which `numbers` reports.
     return fractional and len(readings) >= 0.8 * len(cells)
 
 
 def numbers(table: Table, column: str) -> list[float | None]:
-    """Each row's number, or None if it has none. The whole column settles the decimal mark."""
+    """Each row's number, or None if it has none. The whole column decides the decimal mark."""
     column = table.find(column, "--label")
     cells = table.column(column)
     readings = {i: _read(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
@@ -64,7 +64,7 @@ def numbers(table: Table, column: str) -> list[float | None]:
             f"{cite(marks['.'])} and {cite(marks[','])}. Use one of them throughout."
         )
     for index, reading in readings.items():
-        # Semicolons between cells are the sign of a country where 1.234 may be over a thousand.
+        # CSV files with semicolons come from countries where 1.234 may mean 1234.
         doubtful = "," in clean(cells[index]) or table.origin.delimiter == ";"
         if not marks and doubtful and len(set(reading.values.values())) > 1:
             small, large = sorted(reading.values.values(), key=abs)
@@ -94,7 +94,7 @@ def _read(cell: Cell) -> _Readings:
         return _Readings(dict.fromkeys(".,", value) if math.isfinite(value) else {})
     text = unicodedata.normalize("NFKC", clean(cell))
     text = re.sub(r"[\u2212\u2013]", "-", text).replace("\u2019", "'")
-    text = re.sub(r"^\((.*)\)$", r"-\1", text)  # An accountant's negative.
+    text = re.sub(r"^\((.*)\)$", r"-\1", text)  # Accountants write -3 as (3).
     parts = _PARTS.fullmatch(text) if len(text) < 100 else None
     sign = parts["sign"] + parts["inner"] + parts["trailing"] if parts else ""
     if parts is None or len(sign) > 1:

@@ -1,9 +1,11 @@
 """What the user said about how to read a data file."""
 
 from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from simplextune.errors import InputError, collect_notices
 from simplextune.files import StrPath
 from simplextune.tables import Table, read_chunks, read_table
 
@@ -32,6 +34,19 @@ class DataOptions:
     def read(self, path: StrPath, expected: Iterable[str] = ()) -> Table:
         """Read a whole file. `expected` are more column names that help to find its header."""
         return read_table(path, **self._reader_arguments(expected))
+
+    def read_another(self, path: StrPath, first: Table) -> Table:
+        """Read a file that goes with `first`, and whose header may be on another row.
+
+        A sheet from `suggest` has its header on row 1, wherever the first file has it.
+        """
+        options = self
+        if self.header_row is not None and str(path) != "-":
+            options = replace(self, header_row=None)
+            with suppress(InputError), collect_notices():
+                if any(map(self.read(path).matching, first.columns)):
+                    options = self
+        return options.read(path, first.columns)
 
     def read_chunks(
         self, path: StrPath, expected: Iterable[str] = ()

@@ -1,151 +1,208 @@
-"""Which columns a command reads: those typed, else those the model remembers, else the obvious."""
+"""Which columns a step reads: those the user named, else the model's, else the obvious ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import astuple, replace
+from itertools import islice
 
-from pydantic import BaseModel, ValidationError
-
-from simplextune.errors import InputError, SavedModelError, listing, notify
-from simplextune.labelling import sources
-from simplextune.labelling.columns import choose_columns, choose_text_columns, joining_advice
+from simplextune.errors import InputError, listing, notify
+from simplextune.labelling.columns import (
+    SAMPLE_ROWS,
+    candidate_columns,
+    choose_columns,
+    choose_text_columns,
+    joining_advice,
+    named_label_columns,
+)
 from simplextune.labelling.labels import label_key, names_class
+from simplextune.labelling.model_info import Columns, ModelInfo
 from simplextune.labelling.options import DataOptions
+from simplextune.labelling.sources import SourceColumns
 from simplextune.tables import Table
 from simplextune.tables.cells import is_void, quote
 from simplextune.tables.names import LABEL_NAMES, name_key
+from simplextune.tasks import LabelSets, Task
+
+DEFAULT_LABEL = "label"
 
 
-class Columns(BaseModel):
-    """What a model remembers of the files that it was trained on. One from Python has none."""
-
-    text: list[str] = []
-    pair: str | None = None
-    label: list[str] = []
-    # The classes that the file held as numbers or truth values, to write them back as such.
-    typed_classes: dict[str, bool | int | float] = {}
-    # The labels from the second and later files, by `text_hash`, for `--fill` to put in the first.
-    later_labels: dict[str, str | float | list[str]] = {}
-
-    def typed_as_text(self, task: str) -> list[str]:
-        """The label column, if what people type there must not be turned into a number."""
-        is_text = task != "regress" and len(self.label) == 1 and not self.typed_classes
-        return self.label if is_text else []
-
-
-def remembered(saved: dict[str, Any]) -> Columns:
-    try:
-        return Columns.model_validate(saved)
-    except ValidationError:
-        raise SavedModelError("The model's columns are damaged. Train it again.") from None
-
-
-def for_training(table: Table, reading: DataOptions, task: str | None) -> Columns:
-    text, label = choose_columns(
-        table, reading.text or (), reading.label or (), reading.pair, task == "multilabel"
-    )
-    pair = table.find(reading.pair) if reading.pair else None
-    if not reading.text:
+def columns_for_training(
+    tables: Sequence[Table], options: DataOptions, kind: type[Task] | None, classes: Sequence[str]
+) -> Columns:
+    """The first table's columns. If `classes` are named, it may lack the label column."""
+    table = tables[0]
+    pair = table.find(options.pair, "--text-pair") if options.pair else None
+    if len(classes) > 1:
+        label = _existing_or_new(table, options.label or ())
+        text = choose_text_columns(table, options.text or (), exclude=[*label, pair or ""])
+        _check_distinct(label, [*text, pair])
+        label = label or _label_column_for(tables, [*text, pair or ""], classes, kind is LabelSets)
+    else:
+        text, label = choose_columns(
+            table, options.text or (), options.label or (), options.pair, kind is LabelSets
+        )
+    if not options.text:
         _announce(table, "text", text)
         if not pair and (advice := joining_advice(table, text, label)):
             notify(advice)
-    if not reading.label:
+    if not any(each.matching(label[0]) for each in tables):
+        notify(
+            f"{table.name} has no column {quote(label[0])}, so no row is labelled. predict --fill "
+            "and suggest will add it. If the labels are in another column, name it with --label."
+        )
+    elif not options.label:
         _announce(table, "label", label)
     return Columns(text=text, pair=pair, label=label)
 
 
-def like_first(table: Table, first: Table, chosen: Columns) -> Table:
-    """Another file for training, with its text and label columns named as in the first."""
-    wanted = [*chosen.text, *chosen.label, *filter(None, [chosen.pair])]
+def match_columns(
+    table: Table, first: Table, columns: Columns, labels_are_optional: bool = False
+) -> Table:
+    """Another training table, with its text and label columns renamed to those of the first."""
+    wanted = [*columns.text, *columns.label, *filter(None, [columns.pair])]
     if not (absent := [name for name in wanted if not table.matching(name)]):
         return table
-    renamed = {}
+    renamed: dict[str, str] = {}
     with suppress(InputError):
-        named = _usable(table, chosen.text), _usable(table, chosen.label)
-        text, label = choose_columns(table, *named, chosen.pair)
-        own = zip([*text, *label], [*chosen.text, *chosen.label], strict=True)
-        # A column that the first file has too means something else.
-        renamed = {old: new for old, new in own if new in absent and not first.matching(old)}
-    if lost := [name for name in absent if name not in renamed.values()]:
+        text = choose_text_columns(table, _if_present(table, columns.text), columns.label)
+        renamed.update(zip(text, columns.text, strict=False))
+        label = choose_columns(table, text, _if_present(table, columns.label), columns.pair)[1]
+        if len(label) == len(columns.label):
+            renamed.update(zip(label, columns.label, strict=True))
+    # A column that the first file also has means something else.
+    renamed = {
+        old: new for old, new in renamed.items() if new in absent and not first.matching(old)
+    }
+    lost = [name for name in absent if name not in renamed.values()]
+    if required := [name for name in lost if not labels_are_optional or name not in columns.label]:
         raise InputError(
-            f"{table.name} has no column {quote(lost[0])}. {table.list_columns()} "
+            f"{table.name} has no column {quote(required[0])}. {table.list_columns()} "
             f"Give it the column names of {first.name}."
         )
-    for old, new in renamed.items():
+    for old, new in list(renamed.items()):
         notify(f"{table.name} has no column {quote(new)}, so its {quote(old)} is taken.")
-    renamed[sources.record_in(table, label)] = sources.record_in(table, chosen.label)
-    return replace(table, columns=[renamed.get(name, name) for name in table.columns])
+        if [new] == columns.label:
+            names = astuple(SourceColumns.find(table, [old]))
+            renamed |= {x: new + x[len(old) :] for x in names if name_key(x) != "labelsource"}
+    table = replace(table, columns=[renamed.get(name, name) for name in table.columns])
+    return table.with_blank_columns(lost)
 
 
-def for_model(table: Table, reading: DataOptions, model: Any, *, labelled: bool = False) -> Columns:
-    """The model's columns as this table names them. Unless `labelled`, it may lack the labels'."""
-    saved = remembered(model.columns_)
-    pair = reading.pair or saved.pair
-    if model.manifest_.pairs and not pair:
+def columns_for_model(
+    table: Table, options: DataOptions, info: ModelInfo, *, labelled: bool = False
+) -> Columns:
+    """The model's columns as this table names them. Unless `labelled`, it may lack the labels."""
+    saved = info.columns
+    pair = options.pair or saved.pair
+    if info.pairs and not pair:
         raise InputError("This model reads pairs of texts. Name the second with --text-pair.")
-    if pair and not model.manifest_.pairs:
+    if pair and not info.pairs:
         raise InputError("This model reads one text a row. Leave out --text-pair.")
     pair = pair and table.find(pair, "--text-pair")
-    label = [
-        table.find(name, "--label") if table.matching(name) else name
-        for name in reading.label or saved.label
-    ]
-    text = reading.text or _usable(table, saved.text)
-    chosen = choose_text_columns(table, text, exclude=[*label, pair or ""])
-    if not text:
-        _announce(table, "text", chosen, saved.text)
+    label = _existing_or_new(table, options.label or saved.label)
+    named_text = options.text or _if_present(table, saved.text)
+    text = choose_text_columns(table, named_text, exclude=[*label, pair or ""])
+    if not named_text:
+        _announce(table, "text", text, saved.text)
     if labelled:
-        named = reading.label or _usable(table, saved.label)
-        label = choose_columns(table, chosen, named, pair)[1]
+        named = options.label or _if_present(table, saved.label)
+        label = choose_columns(table, text, named, pair)[1]
         if not named:
             _announce(table, "label", label, saved.label)
-    return saved.model_copy(update={"text": chosen, "pair": pair, "label": label})
+    return saved.model_copy(update={"text": text, "pair": pair, "label": label})
 
 
-def _usable(table: Table, names: list[str]) -> list[str]:
-    """One column may go by another name in a new file. Of several, none may be missing."""
+def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Columns:
+    """The model's columns, with label columns that are safe to write in. They may be new."""
+    columns = columns_for_model(table, options, info)
+    label, texts = columns.label, [*columns.text, columns.pair]
+    if not options.label and not _if_present(table, label):
+        own = _obvious_label(table, columns)
+        if own and _suits_labels(table, own, info.labels):
+            _announce(table, "label", [own], label)
+            label = [own]
+    if not label:  # The model was trained from Python.
+        label = [table.spelling(DEFAULT_LABEL)]
+        _announce(table, "label", label)
+    if len(label) > 1 and info.kind is not LabelSets:
+        raise InputError(f"This model's task is {info.task.name}, which takes one --label column.")
+    _check_distinct(label, texts)
+    if absent := [name for name in label if name not in table.columns]:
+        notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
+    return columns.model_copy(update={"label": label})
+
+
+def _label_column_for(
+    tables: Sequence[Table], exclude: Sequence[str], classes: Sequence[str], multilabel: bool
+) -> list[str]:
+    """The column that holds the named classes, else one that is meant for labels, else a new one.
+
+    A file with no labels yet often has a column such as "region", which must not be learnt.
+    """
+    keys = set(map(label_key, classes))
+    for table in tables:
+        names = candidate_columns(table, exclude)
+        if len(own := [name for name in names if label_key(name) in keys]) > 1 and multilabel:
+            return own
+        usual = [name for name in names if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
+        shares = {name: _share_of_classes(table, name, keys) for name in names}
+        found = [name for name in usual if shares[name]] or [
+            name for name in names if (shares[name] or 0) >= 0.5
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"{table.name} has the classes in {' and '.join(map(quote, found[:5]))}. "
+                "Choose one with --label."
+            )
+        if found:
+            return [tables[0].spelling(found[0])]
+    first = tables[0]
+    for name in candidate_columns(first, exclude):
+        is_empty = all(map(is_void, first.column(name)))
+        if name_key(name) in LABEL_NAMES[0] or (is_empty and name_key(name) in LABEL_NAMES[1]):
+            return [name]
+    return [DEFAULT_LABEL]
+
+
+def _obvious_label(table: Table, columns: Columns) -> str | None:
+    try:
+        label = choose_columns(table, columns.text, (), columns.pair)[1]
+    except InputError:
+        return None
+    return label[0] if len(label) == 1 else None
+
+
+def _suits_labels(table: Table, column: str, labels: Sequence[str]) -> bool:
+    """Whether the column holds the model's labels, or failing evidence, is called "label"."""
+    share = _share_of_classes(table, column, set(map(label_key, labels))) if labels else None
+    return name_key(column) in LABEL_NAMES[0] if share is None else share >= 0.5
+
+
+def _share_of_classes(table: Table, column: str, keys: set[str]) -> float | None:
+    """The share of the first filled cells that name one of the classes. None if all are empty."""
+    filled = (cell for cell in table.column(column) if not is_void(cell))
+    matches = [names_class(cell, keys) for cell in islice(filled, SAMPLE_ROWS)]
+    return sum(matches) / len(matches) if matches else None
+
+
+def _existing_or_new(table: Table, label: Sequence[str]) -> list[str]:
+    """The label columns as the table names them, or as given if it lacks any."""
+    if all(table.matching(name) or table.under(name) for name in label):
+        return named_label_columns(table, label)
+    return [table.spelling(name) for name in label]
+
+
+def _if_present(table: Table, names: list[str]) -> list[str]:
+    """A single column may have another name in a new file. Of several, none may be missing."""
     return [] if len(names) == 1 and not table.matching(names[0]) else names
+
+
+def _check_distinct(label: Sequence[str], texts: Sequence[str | None]) -> None:
+    if both := [name for name in label if name in texts]:
+        raise InputError(f"{quote(both[0])} cannot be both the text and the label.")
 
 
 def _announce(table: Table, role: str, names: list[str], missing: Sequence[str] = ()) -> None:
     lack = f"{table.name} has no column {quote(missing[0])}. " if missing else ""
     verb, other = ("column is", "another") if len(names) == 1 else ("columns are", "others")
     notify(f"{lack}The {role} {verb} {listing(map(quote, names))}. Choose {other} with --{role}.")
-
-
-def to_label(
-    table: Table, reading: DataOptions, chosen: Columns, task: str, classes: list[Any]
-) -> Columns:
-    """The columns, with a place for labels that overwrites no text."""
-    label = chosen.label
-    if (
-        not reading.label
-        and not _usable(table, label)
-        and (own := _own_labels(table, chosen, classes))
-    ):
-        _announce(table, "label", own, label)
-        label = own
-    if not label:  # The model came from Python.
-        label = [table.spelling("label")]
-        _announce(table, "label", label)
-    if len(label) > 1 and task != "multilabel":
-        raise InputError(f"This model's task is {task}, which takes one --label column.")
-    if both := [name for name in label if name in (*chosen.text, chosen.pair)]:
-        raise InputError(f"{quote(both[0])} cannot be both the text and the label.")
-    if absent := [name for name in label if name not in table.columns]:
-        notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
-    return chosen.model_copy(update={"label": label})
-
-
-def _own_labels(table: Table, chosen: Columns, classes: list[Any]) -> list[str]:
-    """The table's obvious label column, unless it holds something other than the model's labels."""
-    try:
-        [name] = choose_columns(table, chosen.text, (), chosen.pair)[1]
-    except InputError:
-        return []
-    cells = [cell for cell in table.column(name) if not is_void(cell)]
-    if not cells or not classes:
-        return [name] if name_key(name) in LABEL_NAMES[0] else []
-    keys = set(map(label_key, classes))
-    return [name] if sum(names_class(cell, keys) for cell in cells) >= len(cells) / 2 else []

@@ -30,12 +30,6 @@ LABEL_NAMES = (
     ),
     _keys("score rating stars"),
 )
-# What often stands beside the text, and is worth joining to it.
-HEADING_NAMES = _keys("subject title headline summary betreff titel objet titre asunto")
-# What `predict` and `suggest` add, which is never the obvious thing to learn from or to learn.
-ADDED_NAME = re.compile(
-    r"(prediction|confidence|uncertainty|labelsource)\d*|probability.+|.+asfilled"
-)
 ID_NAME = re.compile(r"(^|[\s_-])(id|uuid|key|no|nr|number|index|#)$|^unnamed: \d+$")
 # What suggests that a row is a header.
 USUAL_NAMES = _keys("id date subject title response answer code").union(*TEXT_NAMES, *LABEL_NAMES)
