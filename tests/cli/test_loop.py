@@ -1,4 +1,4 @@
-"""Train, suggest, label, train again, fill: nobody's label is lost, and no model's is learnt."""
+"""The labelling loop: the user's labels are never lost, and a model's are never trained on."""
 
 import json
 
@@ -8,7 +8,7 @@ from openpyxl import load_workbook
 from simplextune import load
 
 
-def test_two_rounds_keep_every_label_that_a_person_gave(run, train, files):
+def test_two_rounds_keep_every_label_that_the_user_gave(run, train, files):
     rows = files.tickets("all.csv", 200, labelled=12)
     given = {row["id"]: row["topic"] for row in rows[:12]}
     names = "all.csv"
@@ -17,7 +17,7 @@ def test_two_rounds_keep_every_label_that_a_person_gave(run, train, files):
         assert "will read low" in run(f"suggest m all.csv -n 5 -o {name}").err
         picks = files.read(name)
         assert len(picks) == 5 and not any(row["topic"] or row["id"] in given for row in picks)
-        # Against the prediction, so that these labels can only come from the person.
+        # Against the prediction, so that these labels can only come from the user.
         for row in picks:
             row["topic"] = given[row["id"]] = min(tiny.TOPICS.keys() - {row["prediction"]})
         files.write(name, picks)
@@ -51,7 +51,7 @@ def test_correction_in_a_filled_file_is_trained_on_and_survives_filling_again(
     assert all(row["topic"] == row["prediction_2"] for row in again[22:])
 
 
-def test_suggestions_from_a_filled_file_are_ready_for_a_persons_label(run, train, files, model):
+def test_suggestions_from_a_filled_file_are_ready_for_the_users_label(run, train, files, model):
     files.tickets("t.csv", 30, labelled=18)
     run(f"predict {model} t.csv --fill -o filled.csv")
     picks = run(f"suggest {model} filled.csv -n 3").rows
@@ -99,7 +99,7 @@ def other(label):
     return min(tiny.TOPICS.keys() - {label})
 
 
-def test_editing_or_deleting_predictions_changes_nobodys_label(run, files, model):
+def test_editing_or_deleting_predictions_changes_no_label(run, files, model):
     files.tickets("t.csv", 22, labelled=18)
     rows = run(f"predict {model} t.csv --fill").rows
     rows[18]["topic"] = rows[18]["prediction"] = other(rows[18]["topic"])

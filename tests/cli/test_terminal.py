@@ -2,6 +2,7 @@ import io
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -9,23 +10,39 @@ import pytest
 from simplextune.cli import main
 
 COMMANDS = ["train", "predict", "evaluate", "suggest", "inspect", "export", "bench"]
+EARLY_FAULTS = [
+    "train missing.csv -o m",
+    "train t.csv -o t.csv",
+    *(f"{name} {folder} t.csv" for name in ("predict", "evaluate", "suggest") for folder in "m."),
+    "inspect m",
+    "export m --to bundle -o b",
+]
 STYLED = "[bold]x[/red]\x1b]0;title\x07"
 
 
-def test_help_and_faults_in_a_file_import_nothing_heavy():
+@pytest.mark.slow
+def test_help_and_mendable_faults_import_nothing_heavy(files, model):
+    files.tickets("t.csv")
     script = f"""
 import sys
 from simplextune.cli import main
 assert [main([*name.split(), "--help"]) for name in ["", *{COMMANDS}]] == [0] * 8
 assert not {{"torch", "pandas", "sklearn", "numpy"}} & set(sys.modules)
-assert main("train missing.csv -o m".split()) == main("predict m missing.csv".split()) == 2
+assert main(["--version"]) == 0
+assert [main(line.split()) for line in {EARLY_FAULTS}] == [2] * {len(EARLY_FAULTS)}
 assert not {{"torch", "sklearn"}} & set(sys.modules)
+for command in ("predict", "evaluate", "suggest"):
+    assert main([command, {str(model)!r}, "t.csv", "--text", "nothing"]) == 2
+assert main("train t.csv -o m --label nothing".split()) == 2
+assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert all(f"simplextune {name}" in done.stdout for name in COMMANDS)
+    assert f"simplextune {version('simplextune')}\n" in done.stdout
 
 
+@pytest.mark.slow
 def test_closed_pipe_ends_quietly(files, model):
     files.tickets("t.csv")
     reader, writer = os.pipe()
@@ -43,7 +60,7 @@ def test_wrong_usage_has_status_2(run, line):
     assert "Error: " in run(line, 2).err
 
 
-def test_users_text_cannot_steer_the_terminal(run, train, files):
+def test_users_text_cannot_control_the_terminal(run, train, files):
     rows = files.tickets("t.csv")
     rows[0]["topic"], rows[1]["message"] = STYLED, STYLED
     files.write("t.csv", rows)

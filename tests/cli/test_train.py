@@ -22,7 +22,7 @@ def test_summary_tells_what_was_trained_and_where_it_is(train, files):
     assert summary["Classes"] == "3: fruit (6), tools (6), birds (6)"
     assert f"{model.validation_score_:.1%}" in summary["Validation"]
     assert "frozen embeddings" in summary["Validation"]
-    assert summary["Model"] == "out/model"
+    assert (summary["Model"], summary["Device"]) == ("out/model", str(model.device_))
     assert 'text column is "message"' in result.err and 'label column is "topic"' in result.err
     assert model.columns_ == {"text": ["message"], "label": ["topic"]}
 
@@ -38,7 +38,8 @@ def test_estimator_gets_only_what_was_typed(run, files):
         run(
             "train t.csv -o m --backbone b --adapter prefix --vertices 2 --recipe paper --seed 0 "
             "--label-descriptions d.json --template '{text} {mask}' --class-weight balanced "
-            "--max-length 9 --learning-rate 1e-4 --batch-size 4 --device cpu --validation v.csv",
+            "--max-length 9 --learning-rate 1e-4 --batch-size 4 --device cpu --validation v.csv "
+            "--prompt 'query: '",
             130,
         )
     typed = estimator.call_args.kwargs
@@ -55,6 +56,7 @@ def test_estimator_gets_only_what_was_typed(run, files):
         "learning_rate": 1e-4,
         "batch_size": 4,
         "device": "cpu",
+        "prompt": "query: ",
     }
     assert typed.keys() <= TextClassifier().get_params().keys()
     assert estimator.return_value.fit.call_args.kwargs["validation"] == tiny.task(6, 1)

@@ -207,6 +207,11 @@ def test_naming_jiras_repeats_changes_nothing(read):
     assert prepared(table, LabelSets, label=["Labels", "Labels (2)"]).examples.labels == SEVERAL
 
 
+def test_jira_issue_is_its_summary_and_its_description(read):
+    table = read("Summary,Issue key,Labels,Description,Comment\nw,P-1,a,more,hi\nx,P-2,b,,ho\n")
+    assert prepared(table).examples.texts == ["w\nmore", "x"]
+
+
 def qualtrics(questions, answers):
     names = ["Status", "Finished", "ResponseId", "Q1", *questions]
     wording = ["Response Type", "Finished", "Response ID", "Anything else?", *questions.values()]

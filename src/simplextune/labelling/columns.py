@@ -79,6 +79,8 @@ def choose_text_columns(
     """The named columns, else the one with a usual name, else the one that holds sentences."""
     if text:
         return [table.find(name, "--text") for name in text]
+    if jira := [name for name in tool_exports.jira_text_columns(table) if name not in exclude]:
+        return jira
     samples = _samples(table, exclude)
     lengths = {name: _mean_length(cells) for name, cells in samples.items()}
     varied = [

@@ -1,4 +1,4 @@
-"""What the columns of other tools' exports mean: Label Studio, doccano, Prodigy and Qualtrics."""
+"""What the columns mean in exports of Label Studio, doccano, Prodigy, Qualtrics and Jira."""
 
 from simplextune.tables import Table
 from simplextune.tables.cells import Cell, clean, is_blank
@@ -24,6 +24,13 @@ def metadata_columns(table: Table) -> set[str]:
     """The columns that describe the export itself, and are neither its text nor its labels."""
     names = [[key, *others.split()] for key, others in _METADATA.items() if key in table.columns]
     return {_QUALTRICS_DURATION}.union(*names)
+
+
+def jira_text_columns(table: Table) -> list[str]:
+    """An issue's text is its summary and its description, which is often empty."""
+    if not {"Issue key", "Summary"} <= set(table.columns):
+        return []
+    return [name for name in ("Summary", "Description") if name in table.columns]
 
 
 def is_doccano(table: Table) -> bool:
