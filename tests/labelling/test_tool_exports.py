@@ -57,6 +57,25 @@ def label_studio(labels, suffix):
     )
 
 
+def label_studio_tasks(labels, suffix):
+    """Its full JSON export."""
+
+    def task(i, text, choices):
+        answer = {"from_name": "choice", "to_name": "text", "type": "choices"}
+        done = {"result": [answer | {"value": {"choices": choices}}], "was_cancelled": False}
+        return {
+            "id": i,
+            "annotations": [done] if choices else [],
+            "data": {"text": text},
+            "meta": {},
+            "predictions": [],
+            "total_annotations": int(bool(choices)),
+            "updated_by": i % 2,
+        }
+
+    return save(list(map(task, range(5), [*TEXTS, "Not done"], [*labels, []])), suffix)
+
+
 def doccano(labels, suffix):
     is_csv = suffix == "csv"
     return save(
@@ -99,6 +118,7 @@ def jira(labels, suffix):
     [
         *((label_studio, suffix) for suffix in ("csv", "tsv", "json")),
         *((doccano, suffix) for suffix in ("csv", "json", "jsonl")),
+        (label_studio_tasks, "json"),
         (prodigy, "jsonl"),
         (jira, "csv"),
     ],

@@ -9,10 +9,11 @@ from statistics import fmean
 from simplextune.errors import InputError
 from simplextune.labelling import tool_exports
 from simplextune.labelling.label_columns import marks_own_name, repeats_of
+from simplextune.labelling.label_lists import unpack
 from simplextune.labelling.labels import holds_marks
 from simplextune.labelling.sources import added_columns
 from simplextune.tables import Table
-from simplextune.tables.cells import clean, fold, is_void, quote
+from simplextune.tables.cells import Cell, clean, fold, is_void, quote
 from simplextune.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
 from simplextune.tasks import Text
 
@@ -70,7 +71,21 @@ def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
 def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
     """The columns that could be the text or the label: not those that a program added."""
     added = {*exclude, *added_columns(table), *tool_exports.metadata_columns(table)}
-    return [x for x in table.columns if x not in added and not _ADDED_NAME.fullmatch(name_key(x))]
+    return [
+        name
+        for name in table.columns
+        if name not in added and not _ADDED_NAME.fullmatch(name_key(name))
+        if name_key(name) in LABEL_NAMES[0] or not _holds_objects(table.column(name))
+    ]
+
+
+def _holds_objects(cells: list[Cell]) -> bool:
+    """Whether a column holds JSON objects that are not labels, such as a task's metadata."""
+    first = next((cell for cell in cells if cell and isinstance(cell, dict | list)), None)
+    if first is None:
+        return {} in cells
+    labels = unpack(first)
+    return not labels or any(isinstance(label, dict) for label in labels)
 
 
 def choose_text_columns(

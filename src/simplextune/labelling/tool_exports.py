@@ -6,6 +6,10 @@ from simplextune.tables.cells import Cell, clean, is_blank
 # The columns that a tool adds to every export, by a column that only that tool has.
 _METADATA = {
     "annotation_id": "annotator created_at updated_at lead_time agreement",  # Label Studio
+    "annotations": (  # Label Studio's full JSON
+        "file_upload created_at updated_at updated_by project total_annotations "
+        "cancelled_annotations total_predictions comment_count unresolved_comment_count"
+    ),
     "_input_hash": (  # Prodigy
         "_task_hash _view_id _annotator_id _session_id _timestamp options config meta answer"
     ),
@@ -22,8 +26,8 @@ _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 
 def metadata_columns(table: Table) -> set[str]:
     """The columns that describe the export itself, and are neither its text nor its labels."""
-    names = [[key, *others.split()] for key, others in _METADATA.items() if key in table.columns]
-    return {_QUALTRICS_DURATION}.union(*names)
+    names = [others.split() for key, others in _METADATA.items() if key in table.columns]
+    return {_QUALTRICS_DURATION, "ResponseId", "_input_hash"}.union(*names)
 
 
 def jira_text_columns(table: Table) -> list[str]:
