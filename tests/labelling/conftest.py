@@ -1,15 +1,19 @@
+from pathlib import Path
+
 import pytest
 
+from simplextune.errors import collect_notices
 from simplextune.tables import read_table
 
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    """Save text or bytes under a short name, and read the file as a table."""
+    """From a file's text to its table, without the reader's notices."""
     monkeypatch.chdir(tmp_path)
 
-    def read(content, name="t.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(name, **options)
+    def read(text, name="t.csv"):
+        Path(name).write_text(text, encoding="utf-8", newline="")
+        with collect_notices():
+            return read_table(name)
 
     return read

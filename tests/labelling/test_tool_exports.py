@@ -254,6 +254,7 @@ def test_qualtrics_options_in_columns_of_their_own_are_marks(read):
     assert prepared(table, LabelSets).examples.labels == [["Q2_1"], ["Q2_1", "Q2_2"], ["Q2_2"]]
 
 
+@pytest.mark.filterwarnings("ignore:.*are all the header")
 @pytest.mark.parametrize("label", [None, ["Topics"]])
 def test_heading_over_zero_one_columns_means_all_of_them(tmp_path, label):
     book = Workbook()

@@ -121,7 +121,6 @@ def test_indicator_lists_are_filled_as_such_and_not_learnt_back(read):
     assert labels(filled) == {"w": ["0"]}
 
 
-@pytest.mark.filterwarnings("ignore:.*repeats a column")
 def test_label_added_in_a_repeated_column_is_a_correction(read):
     task = LabelSets(form="lists", labels=["a", "b", "c"])
     table = read("text,topic,topic\nw,,b\nx,,\ny,,\n")
