@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from unittest.mock import patch
 
@@ -134,14 +135,16 @@ def test_model_from_python_is_scored_as_in_python(run, files, folder_of, form):
         ("mine.html", "is not a report"),
     ],
 )
-def test_unusable_path_is_refused_before_any_work(run, files, command, path, message):
+def test_unusable_path_is_refused_before_any_work(run, files, model, command, path, message):
     files.tickets("t.csv")
     Path("link.html").symlink_to("t.csv")
     Path("mine.html").write_text("<!doctype html>\n<p>My own page")
-    before = {each: each.read_bytes() for each in Path().iterdir()}
+    if command.startswith("evaluate"):
+        shutil.copytree(model, "m")
+    before = {each: each.is_dir() or each.read_bytes() for each in Path().iterdir()}
     [error] = run(f"{command} --report {path}", 2).err.splitlines()
     assert message in error
-    assert {each: each.read_bytes() for each in Path().iterdir()} == before
+    assert {each: each.is_dir() or each.read_bytes() for each in Path().iterdir()} == before
 
 
 def test_generation_is_refused_before_training(train, files):

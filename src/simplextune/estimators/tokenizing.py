@@ -41,6 +41,8 @@ class RowTokenizer:
         """Tell the user how many texts were truncated, if any were."""
         if self.truncated:
             notify(
-                f"{self.truncated:,} of {self.seen:,} texts are longer than {self.max_length} "
-                "tokens, and were cut. Train with a higher maximum length to read more of them."
+                f"texts are longer than {self.max_length} "
+                "tokens, and were cut. Train with a higher maximum length to read more of them.",
+                count=self.truncated,
+                total=self.seen,
             )
