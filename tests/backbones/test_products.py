@@ -1,3 +1,6 @@
+import os
+import runpy
+
 import pytest
 import tiny
 import torch
@@ -5,6 +8,8 @@ from torch.nn import functional
 
 from simplextune import TextClassifier
 from simplextune.backbones import products
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.products import HAS_ONEDNN, GatedLowRank, batched_product, linear
 
 pytestmark = pytest.mark.skipif(not HAS_ONEDNN, reason="the plain path is the only one here")
@@ -66,3 +71,13 @@ def test_a_whole_fit_is_the_same_with_either_library(backbone_of, monkeypatch):
     with_onednn = probabilities()
     monkeypatch.setattr(products, "PREFERS_ONEDNN", False)
     assert with_onednn == pytest.approx(probabilities(), abs=1e-4)
+
+
+def test_only_loading_a_backbone_sets_the_cache_sizes(folder_of, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    capabilities = {"cpu_name": "AMD EPYC", "avx512_f": True}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
+    assert runpy.run_path(products.__file__)["PREFERS_ONEDNN"]
+    assert os.environ == {}
+    load_backbone(locate(folder_of("bert")))
+    assert "ONEDNN_PRIMITIVE_CACHE_CAPACITY" in os.environ

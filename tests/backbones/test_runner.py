@@ -2,10 +2,13 @@ import numpy as np
 import pytest
 import tiny
 import torch
+from accelerator import simulated_mps
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.backbones.scope import ForwardContext
 
@@ -50,7 +53,7 @@ def test_packed_language_model_matches_the_stock_one(backbone_of, family):
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_sparing_the_last_block_keeps_each_first_token(backbone_of, family):
+def test_first_tokens_only_gives_the_same_first_tokens(backbone_of, family):
     backbone, pack = backbone_of(family), Pack(texts_of([30, 8, 7, 1]), CPU)
     spared = backbone.runner(first_tokens_only=True)(pack)
     assert_close(spared, backbone.runner()(pack)[pack.first_tokens], atol=1e-5, rtol=1e-4)
@@ -77,3 +80,11 @@ def test_batches_hold_every_row_once_within_the_budget(lengths, budget):
     batches = list(by_token_budget(lengths, budget))
     assert sorted(np.concatenate(batches)) == list(range(len(lengths)))
     assert all(len(rows) == 1 or sum(lengths[row] for row in rows) <= budget for rows in batches)
+
+
+@pytest.mark.parametrize("family", ["bert", "mpnet", "ernie"])
+def test_attention_with_dropout_runs_on_mps_when_no_input_needs_a_gradient(folder_of, family):
+    with simulated_mps():
+        backbone = load_backbone(locate(folder_of(family)), "mps")
+        runner, pack = backbone.runner().train(), Pack(texts_of([9, 4]), backbone.device)
+        assert not torch.equal(runner(pack), runner(pack))

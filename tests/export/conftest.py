@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,24 @@ def sentence_encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def dense_encoder(sentence_encoder, tmp_path_factory):
+    """The same with a Dense and a Normalize module, and a prompt that is not pooled."""
+    folder = shutil.copytree(sentence_encoder, tmp_path_factory.mktemp("dense") / "encoder")
+    (folder / "dense").mkdir()
+    modules = [{"path": kind.lower(), "type": kind} for kind in ("Dense", "Normalize")]
+    for name, content in {
+        "modules.json": [{"path": "pool", "type": "Pooling"}, *modules],
+        "pool/config.json": {"pooling_mode": "mean", "include_prompt": False},
+        "dense/config.json": {"activation_function": "torch.nn.modules.activation.Tanh"},
+    }.items():
+        (folder / name).write_text(json.dumps(content))
+    values = torch.randn(20, 33, generator=torch.Generator().manual_seed(0)) * 0.2
+    weights = {"linear.weight": values[:, 1:], "linear.bias": values[:, 0]}
+    torch.save(weights, folder / "dense" / "pytorch_model.bin")
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
 def masked_model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("masked")
     return tiny.save("bert", folder, auto=transformers.AutoModelForMaskedLM)
@@ -43,7 +62,7 @@ def fitted(tmp_path_factory):
         if "template" not in arguments and kind.type != "generator":
             arguments["recipe"] = Recipe.auto(**recipe or {})
         adapter = adapter or LoRA(2, alpha=3)
-        model = kind(backbone, adapter=adapter, n_vertices=3, max_epochs=1, **arguments)
+        model = kind(backbone, adapter=adapter, max_epochs=1, **{"n_vertices": 3} | arguments)
         model.fit(*data or tiny.task(18)).save(folder := root / str(next(numbers)))
         manifest, tensors = storage.read(folder)
         generator = torch.Generator().manual_seed(0)

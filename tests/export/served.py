@@ -40,7 +40,7 @@ def prepared(side, row):
 
 
 @torch.no_grad()
-def scores_by_the_side_file(model, folder, rows):
+def scores_by_the_manual(model, folder, rows):
     """Each row alone, as the manual's table of export.json says."""
     side, head = side_of(folder), load_file(folder / "head.safetensors")
     tokenizer, blanks = transformers.AutoTokenizer.from_pretrained(folder), []
@@ -53,14 +53,22 @@ def scores_by_the_side_file(model, folder, rows):
         ids = tokenizer(*texts, truncation=True, max_length=side["max_length"], return_tensors="pt")
         output = model(**ids)
         states = output[0][0]
+        pooled = states[side["unpooled_tokens"] :]
         embedding = {
-            "mean": lambda: states.mean(0),
-            "max": lambda: states.amax(0),
-            "first": lambda: states[0],
+            "mean": lambda: pooled.mean(0),
+            "max": lambda: pooled.amax(0),
+            "first": lambda: pooled[0],
             "last": lambda: states[-1],
             "pooler": lambda: output.pooler_output[0],
             "mask": lambda: blanks[-1][ids["input_ids"][0] == tokenizer.mask_token_id][0],
         }[side["pooling"]]()
+        for step in side["projection"]:
+            if step == "normalize":
+                embedding = functional.normalize(embedding, dim=0)
+            else:
+                dense = load_file(folder / step["path"] / "model.safetensors")
+                embedding = dense["linear.weight"] @ embedding + dense["linear.bias"]
+                embedding = getattr(torch.nn, step["activation"])()(embedding)
         if side["cosine"]:
             embedding = functional.normalize(embedding - head["centre"], dim=0)
         return embedding, list(zip(ids["input_ids"][0].tolist(), states, strict=True))

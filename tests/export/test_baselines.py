@@ -1,7 +1,5 @@
 """Each format holds a bottleneck, UniPELT or full fine-tuning, or says why it cannot."""
 
-import numpy as np
-import onnxruntime
 import pytest
 import tiny
 import torch
@@ -33,25 +31,10 @@ def test_a_bundle_holds_every_kind(name, saved, tmp_path):
     close(load(tmp_path).predict_proba(TEXTS), load(saved / name).predict_proba(TEXTS))
 
 
-@pytest.mark.parametrize("name", ["unipelt", "full"])  # UniPELT has bottlenecks in it
-def test_a_graph_runs_on_any_batch(name, saved, folder_of, tmp_path):
-    export(saved / name, "onnx", tmp_path)
-    session, tokenizer = (
-        onnxruntime.InferenceSession(tmp_path / "model.onnx"),
-        tiny.tokenizer("bert"),
-    )
-    for texts in (tiny.task(1)[0], tiny.task(7)[0]):
-        inputs = tokenizer(texts, padding=True, return_tensors="np")
-        found = session.run(
-            None, {x.name: np.asarray(inputs[x.name]) for x in session.get_inputs()}
-        )
-        close(found[0], load(saved / name).predict_proba(texts))
-
-
 def test_full_fine_tuning_is_a_plain_checkpoint(saved, tmp_path):
     export(saved / "full", "merged", tmp_path)
     model = transformers.AutoModel.from_pretrained(tmp_path)
-    found = served.scores_by_the_side_file(model, tmp_path, TEXTS)
+    found = served.scores_by_the_manual(model, tmp_path, TEXTS)
     close(found, load(saved / "full").predict_proba(TEXTS))
 
 

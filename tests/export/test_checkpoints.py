@@ -40,7 +40,7 @@ def opened(folder, **options):
 
 def assert_scores_match(saved, to, folder, rows=TEXTS):
     export(saved, to, folder)
-    found = served.scores_by_the_side_file(opened(folder), folder, rows)
+    found = served.scores_by_the_manual(opened(folder), folder, rows)
     close(found, load(saved).assess(rows).scores)
 
 
@@ -66,7 +66,7 @@ def test_peft_runs_a_shifted_prefix(family, fitted, folder_of, tmp_path):
         ({"pooling": "last"}, {"data": served.NUMBER_DATA, "kind": TextRegressor}),
     ],
 )
-def test_the_side_file_holds_each_head(recipe, arguments, fitted, folder_of, tmp_path):
+def test_export_json_describes_each_head(recipe, arguments, fitted, folder_of, tmp_path):
     saved = fitted(folder_of("bert"), recipe=recipe, **arguments)
     assert_scores_match(saved, "merged", tmp_path)
     readout = json.loads((saved / "simplextune.json").read_text())["readout"]
@@ -82,6 +82,16 @@ def test_pairs_are_read_together_or_apart(compare, fitted, folder_of, sentence_e
     assert side_of(tmp_path)["compare"] == compare
 
 
+def test_dense_modules_and_the_prompt_are_exported(fitted, dense_encoder, tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    saved = fitted(dense_encoder, prompt="THE OLD ")
+    for to in BOTH:
+        assert_scores_match(saved, to, tmp_path / to)
+        encoder = SentenceTransformer(str(tmp_path / to), device="cpu")
+        close(encoder.encode(TEXTS), load(saved).embed(TEXTS))
+
+
 @pytest.mark.parametrize("to", BOTH)
 def test_a_template_keeps_its_masked_language_model(to, fitted, masked_model, tmp_path):
     saved = fitted(masked_model, EVERYWHERE, template="{text} is a {mask}")
@@ -91,7 +101,7 @@ def test_a_template_keeps_its_masked_language_model(to, fitted, masked_model, tm
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
 def test_a_generator_writes_the_same_texts(family, fitted, folder_of, tmp_path):
     adapter = LoRA(2, alpha=30, targets=["all", "embedding"])
-    saved = fitted(folder_of(family), adapter, TextGenerator, max_new_tokens=6)
+    saved = fitted(folder_of(family), adapter, TextGenerator, max_new_tokens=6, prompt="the ")
     expected = load(saved).predict(TEXTS[:3])
     assert any(expected)
     for folder in (tmp_path / to for to in BOTH):
@@ -99,7 +109,9 @@ def test_a_generator_writes_the_same_texts(family, fitted, folder_of, tmp_path):
         side, model = side_of(folder), opened(folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         for text, wanted in zip(TEXTS[:3], expected, strict=True):
-            ids = torch.tensor([tokenizer(text)["input_ids"] + side["separator_ids"]])
+            ids = torch.tensor(
+                [tokenizer(side["prompts"][0] + text)["input_ids"] + side["separator_ids"]]
+            )
             written = model.generate(input_ids=ids, **side["generate"])[0]
             written = written[0 if family == "t5" else ids.shape[1] :]
             assert tokenizer.decode(written, skip_special_tokens=True) == wanted
@@ -160,7 +172,7 @@ def test_a_lower_rank_is_the_truncated_svd_and_its_errors_are_reported(plain, tm
     model = opened(tmp_path / "low")
     config = model.peft_config["default"]
     assert (config.r, config.target_modules) == (4, {"query", "value"})
-    found = served.scores_by_the_side_file(model, tmp_path / "low", TEXTS).numpy()
+    found = served.scores_by_the_manual(model, tmp_path / "low", TEXTS).numpy()
     moved = np.abs(found - load(plain).predict_proba(TEXTS)).max()
     assert moved / 5 < float(re.search(r"(\S+) at most", summary)[1]) < moved * 5
 

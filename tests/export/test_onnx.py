@@ -1,23 +1,30 @@
 """ONNX exports, run by onnxruntime. Tracing is slow, so each model has several traits."""
 
 import re
+import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from accelerator import simulated_mps
 from export import served
 from export.served import CLASSIFIER, PAIRS, TEXTS, attached, close, side_of, token_batch
+from export.systems import mapped_files_block_renames, size_limit
 from tokenizers import Tokenizer
 
-from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, load
-from simplextune.export import export
-from simplextune.export.padded import Scorer
+from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, UniPELT, load
+from simplextune.errors import OutputError
+from simplextune.export import export, onnx_graph
 from simplextune.export.tokenizing import serving_tokenizer
 
-pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning"),
+]
 
 BOTH_KINDS = [LoRA(2, targets="all"), Prefix(3, hidden_size=None)]
 SHIFTED = Prefix(3, shift_positions=True, hidden_size=None)
@@ -48,13 +55,15 @@ def assert_serves(saved, folder, rows):
 
 
 @pytest.fixture(scope="module")
-def tickets(fitted, sentence_encoder, tmp_path_factory):
-    saved, folder = fitted(sentence_encoder, BOTH_KINDS), tmp_path_factory.mktemp("served")
+def tickets(fitted, dense_encoder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    with simulated_mps():
+        saved = fitted(dense_encoder, BOTH_KINDS, device="mps")
     export(saved, "onnx", folder / "tickets-onnx")
     return saved, folder / "tickets-onnx"
 
 
-def test_the_graph_has_prefix_and_head_for_any_batch_and_length(tickets):
+def test_the_graph_has_prefix_dense_modules_and_head_for_any_batch_and_length(tickets):
     assert_serves(*tickets, TEXTS)
     assert b".py" not in (tickets[1] / "model.onnx").read_bytes()
 
@@ -74,19 +83,25 @@ def test_the_manuals_ten_lines_serve_it_without_torch(tickets):
 
 def test_a_regressor_of_pairs_that_are_embedded_apart(fitted, sentence_encoder, tmp_path):
     data = (served.PAIR_DATA[0], served.NUMBER_DATA[1])
-    export(saved := fitted(sentence_encoder, SHIFTED, TextRegressor, data), "onnx", tmp_path)
+    saved = fitted(sentence_encoder, SHIFTED, TextRegressor, data, {"pooling": "first"})
+    export(saved, "onnx", tmp_path)
     assert side_of(tmp_path)["compare"]
     assert_serves(saved, tmp_path, PAIRS)
 
 
-def test_pairs_that_are_read_together_are_aligned_in_the_graph(fitted, folder_of, tmp_path):
-    export(saved := fitted(folder_of("bert"), data=served.PAIR_DATA), "onnx", tmp_path)
+def test_unipelt_and_the_alignment_of_pairs_are_in_the_graph(fitted, folder_of, tmp_path):
+    unipelt = UniPELT(length=3, hidden_size=4, rank=2)  # it has bottlenecks in it
+    saved = fitted(folder_of("bert"), unipelt, data=served.PAIR_DATA, learning_rate=0.05)
+    export(saved, "onnx", tmp_path)
     assert side_of(tmp_path)["align"]
     assert_serves(saved, tmp_path, PAIRS)
 
 
-def test_a_template_is_in_the_tokenizer_and_is_never_cut(fitted, masked_model, tmp_path):
-    saved = fitted(masked_model, data=served.SET_DATA, template="the {text} is a {mask}")
+def test_a_fully_tuned_model_with_a_template_that_is_never_truncated(
+    fitted, masked_model, tmp_path
+):
+    arguments = {"template": "the {text} is a {mask}", "learning_rate": 0.05, "n_vertices": 1}
+    saved = fitted(masked_model, "full", data=served.SET_DATA, **arguments)
     export(saved, "onnx", tmp_path)
     assert_serves(saved, tmp_path, TEXTS)
 
@@ -100,7 +115,7 @@ def test_a_template_of_pairs_may_put_the_second_text_first(fitted, masked_model)
 
 
 def test_int8_reports_its_error_and_leaves_the_head_in_float(fitted, folder_of, tmp_path, capfd):
-    saved = fitted(folder_of("gpt2"), BOTH_KINDS, recipe={"pooling": "last"})
+    saved = fitted(folder_of("gpt2"), BOTH_KINDS, recipe={"pooling": "last", "head": "mlp"})
     capfd.readouterr()
     summary = export(saved, "onnx", tmp_path, int8=True)[-1]
     assert capfd.readouterr() == ("", "")
@@ -123,19 +138,40 @@ def test_an_attached_classifier_gives_its_logits(folder_of, tmp_path):
     close(found, model(**inputs).logits)
 
 
-def test_a_graph_that_is_right_only_without_padding_is_caught(plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(Scorer, "pool", lambda _, states, ids, real: states.mean(dim=1))
+@pytest.fixture
+def traced(tickets, monkeypatch):
+    """The saved model of `tickets`, whose export now reuses that graph in place of tracing."""
+    saved, folder = tickets
+    program = SimpleNamespace(model=SimpleNamespace(graph=[]))
+    program.save = lambda path: shutil.copy(folder / "model.onnx", path)
+    monkeypatch.setattr(onnx_graph, "_trace", lambda *_: program)
+    return saved
+
+
+def test_an_export_that_is_right_only_without_padding_is_caught(traced, tmp_path, monkeypatch):
+    def pads_left(*arguments):
+        tokenizer = serving_tokenizer(*arguments)
+        tokenizer.enable_padding(direction="left")
+        return tokenizer
+
+    monkeypatch.setattr(onnx_graph, "serving_tokenizer", pads_left)
     with pytest.raises(SimplextuneError, match="differ from the model's"):
-        export(plain, "onnx", tmp_path / "out")
+        export(traced, "onnx", tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("size", [500, 20_000])  # the tokenizer fails, or the graph
+def test_a_full_disk_is_one_message(traced, tmp_path, size):
+    with size_limit(size), pytest.raises(OutputError, match=r"Cannot write .* Free some space"):
+        export(traced, "onnx", tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_file_is_mapped_when_the_export_is_put_in_place(traced, tmp_path):
+    with mapped_files_block_renames():
+        export(traced, "onnx", tmp_path / "out")
 
 
 def test_a_generator_is_refused(fitted, folder_of, tmp_path):
     with pytest.raises(SimplextuneError, match="an output for each token"):
         export(fitted(folder_of("gpt2"), kind=TextGenerator), "onnx", tmp_path)
-
-
-def test_a_head_of_two_layers_is_in_the_graph(fitted, sentence_encoder, tmp_path):
-    saved = fitted(sentence_encoder, recipe={"head": "mlp", "pooling": "first"})
-    export(saved, "onnx", tmp_path)
-    assert_serves(saved, tmp_path, TEXTS)

@@ -17,13 +17,11 @@ from simplextune.backbones.packing import Tokens
 from simplextune.backbones.projection import Projection, load_projection
 from simplextune.backbones.runner import Runner, first_position, share_weights
 from simplextune.errors import InputError
+from simplextune.tasks.texts import Text, TextFormat
 
-Text = str | tuple[str, str]
 # What the model outputs: hidden states, the input of its masked-LM head, or next-token logits.
 Purpose = Literal["encode", "fill", "generate"]
 
-# A huge text is shortened before it is tokenised, as most of its tokens would be truncated.
-_CHARACTERS_PER_TOKEN = 100
 _TEXTS_PER_CALL = 1024
 _LONGEST_PROMPT = 8192
 _LARGEST_ENGLISH_VOCABULARY = 70_000
@@ -136,6 +134,14 @@ class Backbone:
         default: Pooling = "last" if is_causal_lm and getattr(config, "is_causal", True) else "mean"
         return wanted or self.conventions.pooling or default
 
+    def prompts(self, pairs: bool) -> list[str]:
+        """What is put before a text, or before each text of a pair that is tokenised as one."""
+        if not pairs:
+            return [self.conventions.prompt]
+        added = self.tokenizer.num_special_tokens_to_add
+        has_separator = added(pair=True) > added(pair=False)
+        return [self.conventions.prompt, "" if has_separator else "\n"]
+
     def tokenize(
         self, texts: Sequence[Text], max_length: int, special_tokens: bool = True
     ) -> tuple[list[Tokens], int]:
@@ -144,10 +150,10 @@ class Backbone:
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = texts[start : start + _TEXTS_PER_CALL]
             tokens += self._tokenize(some, max_length + 1, special_tokens)
-        cut = [row for row, text in enumerate(tokens) if len(text) > max_length]
-        for row in cut:
+        truncated = [row for row, text in enumerate(tokens) if len(text) > max_length]
+        for row in truncated:
             (tokens[row],) = self._tokenize([texts[row]], max_length, special_tokens)
-        return tokens, len(cut)
+        return tokens, len(truncated)
 
     def seems_foreign(self, texts: Sequence[Text]) -> bool:
         """Whether an English vocabulary lacks most of the words of some texts."""
@@ -165,19 +171,10 @@ class Backbone:
         return self
 
     def _tokenize(self, texts: Sequence[Text], length: int, special_tokens: bool) -> list[Tokens]:
-        def prepare(lead: str, text: str) -> str:
-            text = lead + text[: length * _CHARACTERS_PER_TOKEN]
-            text = text.encode(errors="replace").decode()  # a lone surrogate stops a tokenizer
-            return text.lower() if self.conventions.lower_case else text
-
-        prompt = self.conventions.prompt if special_tokens else ""
-        if isinstance(texts[0], str):
-            sides = [[prepare(prompt, str(text)) for text in texts]]
-        else:
-            added = self.tokenizer.num_special_tokens_to_add
-            joint = "" if added(pair=True) > added(pair=False) else "\n"
-            sides = [[prepare(prompt, pair[0]) for pair in texts]]
-            sides += [[prepare(joint, pair[1]) for pair in texts]]
+        pairs = not isinstance(texts[0], str)
+        prompts = self.prompts(pairs) if special_tokens else [""]
+        inputs = TextFormat(prompts, self.conventions.lower_case, True, length).inputs(texts)
+        sides = [list(side) for side in zip(*inputs, strict=True)] if pairs else [inputs]
         with self._tokenizing:
             encoded = self.tokenizer(
                 *sides,
@@ -186,7 +183,7 @@ class Backbone:
                 add_special_tokens=special_tokens,
                 return_attention_mask=False,
             )
-        has_types = len(sides) == 2 and getattr(self.model.config, "type_vocab_size", 0) > 1
+        has_types = pairs and getattr(self.model.config, "type_vocab_size", 0) > 1
         types = encoded.get("token_type_ids") if has_types else None
         # Without special tokens an empty text has no token at all, and could not be scored.
         blank = [self.tokenizer.eos_token_id or 0]

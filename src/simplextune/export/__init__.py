@@ -13,10 +13,9 @@ from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, collect_notices
 from simplextune.export import bundle, merged, peft_adapter
 from simplextune.export.adapter_source import AdapterSource
-from simplextune.export.destination import check_apart, check_replaceable, finish
-from simplextune.export.estimator_source import GeneratorSource, ReadoutSource
-from simplextune.export.source import Source
-from simplextune.files import StrPath, atomic_folder
+from simplextune.export.destination import check_separate, finish, replaceable_entries
+from simplextune.export.estimator_source import open_estimator
+from simplextune.files import StrPath, atomic_folder, expand
 
 FORMATS = ("peft", "merged", "onnx", "bundle")
 _ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")
@@ -33,7 +32,7 @@ def export(
         The folder of an estimator, or of an attached adapter.
     to : {"peft", "merged", "onnx", "bundle"}
     output : str or Path
-        A new folder, an empty one, or an earlier export, which is replaced.
+        A new or empty folder, a git or Hub clone, or an earlier export, which is replaced.
     rank : int, optional
         For "peft": compress LoRA to this rank.
     int8 : bool
@@ -45,22 +44,25 @@ def export(
         What was written, and how far its outputs are from the model's.
     """
     write = _writer(to, rank, int8)
-    path, target = Path(model_path).expanduser(), Path(output).expanduser()
-    check_apart(target, path, "the model itself")
-    earlier = check_replaceable(target)
-    # Loading a stock model draws random numbers, and the check's own texts are no user's concern.
+    path, target = expand(model_path), expand(output)
+    check_separate(target, path, "the model itself")
+    replaced = replaceable_entries(target)
+    is_adapter = storage.read_manifest(path).get("type") == "adapter"
+    # Loading a stock model draws random numbers. Notices would be about the reference texts.
     with (
         quiet_transformers(),
         collect_notices(),
         torch.random.fork_rng(devices=[]),
         torch.no_grad(),
     ):
-        source = _open(path)
-        if source.checkpoint.is_local:
-            check_apart(target, Path(source.checkpoint.id), "the model's backbone")
-        with atomic_folder(target, earlier) as folder:
+        source = AdapterSource(path) if is_adapter else open_estimator(path)
+        # These differ for a bundle: the copy inside it, and the backbone that it was trained on.
+        for backbone in (source.checkpoint.id, source.origin[0]):
+            if backbone and Path(backbone).is_dir():
+                check_separate(target, Path(backbone), "the model's backbone")
+        with atomic_folder(target, replaced) as folder:
             lines = [*write(source, folder), *source.notes]
-            size = finish(folder, to, source)
+            size = finish(folder, to, source.metadata())
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]
 
 
@@ -84,10 +86,3 @@ def _writer(to: str, rank: int | None, int8: bool) -> Callable[..., list[str]]:
     from simplextune.export import onnx_graph
 
     return partial(onnx_graph.write, int8=int8)
-
-
-def _open(path: Path) -> Source:
-    kind = storage.read(path)[0].get("type")
-    if kind == "adapter":
-        return AdapterSource(path)
-    return GeneratorSource(path) if kind == "generator" else ReadoutSource(path)

@@ -17,19 +17,19 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.pretrained import load_config, load_tokenizer
 from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import BackboneError, InputError
-from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
-from simplextune.export.source import Source, first_output
+from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, reference_texts
+from simplextune.export.source import ExportSource, first_output
 from simplextune.simplex import centroid
 
 _BY_HAND = "Attach it to your model, call merge(), and save that model."
 
 
-class AdapterSource(Source):
+class AdapterSource(ExportSource):
     """The model is built again from the class and the checkpoint that the folder names."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        description, self.whole = read_adapter(path)
+        description, self.trained = read_adapter(path)
         self.kinds = {adapter.kind for adapter in description.adapters}
         self._untied, self._grew = description.untied, False
         origin, bundled = description.backbone, path / storage.BUNDLED_BACKBONE
@@ -62,10 +62,9 @@ class AdapterSource(Source):
             ) from error
 
         handle = attach(model, path)
-        self.probes = self._ask(model)
-        self.unit = max(float(probe.expected.abs().max()) for probe in self.probes)
+        self.references = self._references(model)
         also_trained = handle.installed.also_trained
-        self.whole = {
+        self.trained = {
             name: tensor.requires_grad_(False)
             for first, tensor in also_trained.tensors().items()
             for name in also_trained.aliases[first]
@@ -86,7 +85,7 @@ class AdapterSource(Source):
         tokens, tables = None, (empty.get_input_embeddings(), empty.get_output_embeddings())
         by_token = {id(x) for table in tables if table is not None for x in table.parameters()}
         for name, parameter in parameters_named(empty).items():
-            if name in self.whole and (rows := len(self.whole[name])) != len(parameter):
+            if name in self.trained and (rows := len(self.trained[name])) != len(parameter):
                 if id(parameter) in by_token:
                     tokens = rows
                 elif "Classification" in self.model_class.__name__:
@@ -104,7 +103,7 @@ class AdapterSource(Source):
         return self._options
 
     def check_loaded(self, missing: set[str]) -> None:
-        if lacking := sorted(missing - self.whole.keys()):
+        if lacking := sorted(missing - self.trained.keys()):
             raise InputError(
                 f"{lacking[0]} is neither in {self.checkpoint.id} nor saved with the adapter, so "
                 "it would be random. Name its module in also_train, and train again."
@@ -115,17 +114,17 @@ class AdapterSource(Source):
             return
         before = {name: each.numel() for name, each in parameters_named(model).items()}
         tokens = len(model.get_input_embeddings().weight)
-        # The default start costs a covariance of each table, whose new rows are all replaced.
+        # The default initialisation computes a covariance, for rows that are all replaced.
         model.resize_token_embeddings(self.resized_to, mean_resizing=False)
         after = parameters_named(model)
-        known = {id(after[name]) for name in (after.keys() & self.whole) - {*self._untied}}
+        known = {id(after[name]) for name in (after.keys() & self.trained) - {*self._untied}}
         head = model.get_output_embeddings()
         if head is not None and head.weight is model.get_input_embeddings().weight:
-            # A tied layer's bias grows by zeros, whatever the start.
+            # A tied layer's bias grows by zeros, whatever the initialisation.
             known.add(id(getattr(head, "bias", None)))
         for name, parameter in after.items():
             grew = parameter.numel() > before.get(name, 0)
-            if grew and name not in self.whole and id(parameter) not in known:
+            if grew and name not in self.trained and id(parameter) not in known:
                 raise InputError(
                     f"The new tokens' rows of {name} are neither in {self.checkpoint.id} nor saved "
                     "with the adapter, so they would be random. Name its module in also_train, and "
@@ -145,11 +144,11 @@ class AdapterSource(Source):
             notes.append(f"{sizes} New tokens' rows are saved only if also_train names the table.")
         return notes
 
-    def _ask(self, model: Any) -> list[Probe]:
-        """The answers of a model that has the adapter in it."""
-        batches = probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
+    def _references(self, model: Any) -> list[ReferenceBatch]:
+        """The outputs of the model with the adapter attached."""
+        batches = reference_texts(self.tokenizer, LONGEST_FOR_LOGITS)
         try:
-            probes = [self._probe(model, texts) for texts in batches]
+            references = [self._reference(model, texts) for texts in batches]
         # Each class fails in its own way on inputs that are not of its kind.
         except Exception as error:
             raise InputError(
@@ -157,10 +156,10 @@ class AdapterSource(Source):
                 f"does not run on those ({error}). {_BY_HAND}"
             ) from error
         self.tokenizer("")  # it keeps the truncation of its last call, and would be saved with that
-        return probes
+        return references
 
-    def _probe(self, model: Any, texts: list[Any]) -> Probe:
-        # The tokenizer's own cut keeps the end token, at which T5's classifier reads a text.
+    def _reference(self, model: Any, texts: list[Any]) -> ReferenceBatch:
+        # The tokenizer's own truncation keeps the end token, at which T5's classifier reads a text.
         encoded = self.tokenizer(texts, truncation=True, max_length=LONGEST_FOR_LOGITS)
         rows = [torch.tensor(ids) for ids in encoded["input_ids"]]
         padding = model.config.pad_token_id
@@ -173,10 +172,10 @@ class AdapterSource(Source):
             inputs |= {f"decoder_{name}": tensor[:, :4] for name, tensor in inputs.items()}
         if getattr(model.config, "type_vocab_size", 0) > 1:
             inputs["token_type_ids"] = (inputs["attention_mask"].cumsum(dim=1) > 4).long()
-        return Probe(texts, inputs, first_output(model, inputs))
+        return ReferenceBatch(texts, inputs, first_output(model, inputs))
 
-    def described(self) -> dict[str, Any]:
-        return super().described() | {"type": "adapter"}
+    def metadata(self) -> dict[str, Any]:
+        return super().metadata() | {"type": "adapter"}
 
 
 def padding_id(tokenizer: Any) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 from simplextune import storage
 from simplextune.attaching.handle import attach
 from simplextune.backbones.checkpoints import folder_digest
+from simplextune.backbones.conventions import write_conventions
 from simplextune.estimators.loading import load
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import EstimatorSource
@@ -19,22 +20,25 @@ def write(source: EstimatorSource | AdapterSource, folder: Path) -> list[str]:
     source.write_tokenizer(inside)
     if isinstance(source, AdapterSource):
         return _write_adapter(source, folder, inside)
+    backbone = source.backbone.with_prompt(None)
+    if backbone.conventions.pooling:
+        write_conventions(backbone.conventions, source.checkpoint, backbone.width, inside)
     manifest, tensors = storage.read(source.path)
     storage.write_files(folder, manifest | {"bundled": folder_digest(inside)}, tensors)
     copy = load(folder, device="cpu")
     return [
         "It holds its backbone, and loads with no network.",
-        source.check(lambda probe: source.probe(copy, probe.texts).expected, _ADVICE),
+        source.check(lambda batch: source.reference(copy, batch.texts).expected, _ADVICE),
     ]
 
 
 def _write_adapter(source: AdapterSource, folder: Path, inside: Path) -> list[str]:
-    # The backbone's name is now its place, which changes whenever the bundle moves.
+    # The backbone is found inside the bundle, wherever that moves, so its name is dropped.
     origin = source.description.backbone.model_copy(update={"id": None, "revision": None})
     description = replace(source.description, backbone=origin)
     storage.write_files(folder, description.manifest(), source.tensors)
     model = attach(source.stock(inside), folder).model
     return [
         f"Load {source.model_class.__name__} from its folder {inside.name}, and attach the bundle.",
-        source.check(source.answers(model, folder), _ADVICE),
+        source.check(source.runner(model, folder), _ADVICE),
     ]

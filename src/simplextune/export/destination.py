@@ -1,64 +1,71 @@
-"""Which folders an export may replace, and the side file by which an export is known."""
+"""Which folders an export may be written to, and the export.json that describes an export."""
 
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 from simplextune import storage
-from simplextune.errors import OutputError
-from simplextune.export.source import Source
+from simplextune.errors import OutputError, SavedModelError
 from simplextune.files import check_writable, unrelated_entries
 
-SIDE_FILE = "export.json"
+METADATA_FILE = "export.json"
 _MAKER = "simplextune"
 _BUNDLE = {storage.MANIFEST, storage.WEIGHTS, storage.BUNDLED_BACKBONE}
 
 
-def check_apart(output: Path, kept: Path, name: str) -> None:
-    """Raise if writing `output` would replace the folder `kept`, or add to it."""
+def check_separate(output: Path, kept: Path, name: str) -> None:
+    """Raise if `output` is the folder `kept`, contains it, or is inside it."""
     output, kept = output.resolve(), kept.resolve()
-    if output.is_relative_to(kept) or kept.is_relative_to(output):
+    if _contains(output, kept) or _contains(kept, output):
         raise OutputError(
             f"An export to {output} would change {name}, {kept}. Choose another folder."
         )
 
 
-def check_replaceable(output: Path) -> set[str]:
-    """Raise unless `output` is a fit place for an export. Return an earlier export's entries."""
+def replaceable_entries(output: Path) -> set[str]:
+    """The names in `output` that an earlier export wrote. Raises if it has another purpose."""
     check_writable(output, folder=True)
-    earlier = _exported(output) if output.exists() else set()
-    if others := unrelated_entries(output, earlier):
+    exported = _exported(output)
+    others = unrelated_entries(output, exported)
+    # Even in a clone, another model's files would be overwritten, or be loaded in place of ours.
+    models = {storage.MANIFEST, storage.WEIGHTS, "config.json", "adapter_config.json"} - exported
+    if others := others or sorted(name for name in models if (output / name).exists()):
         raise OutputError(
             f"{output} holds {others[0]}, which is not part of an export, so it is left alone. "
             "Choose another folder."
         )
-    return earlier
+    return exported
 
 
-def finish(folder: Path, to: str, source: Source) -> int:
-    """Add the side file. Return the size of the export, in bytes."""
-    # A bundle is a saved model, which has no other files.
-    own = folder / (storage.MANIFEST if to == "bundle" else SIDE_FILE)
+def finish(folder: Path, to: str, metadata: dict[str, Any]) -> int:
+    """Write export.json, and return the size of the export in bytes."""
+    # A bundle is a saved model, and its manifest describes it.
+    own = folder / (storage.MANIFEST if to == "bundle" else METADATA_FILE)
     if to != "bundle":
-        files = sorted({*_names(folder), SIDE_FILE})
-        side = {"exported_by": _MAKER, "format": to, **source.described(), "files": files}
-        own.write_text(json.dumps(side, indent=1) + "\n", "utf-8")
+        files = sorted({METADATA_FILE, *(entry.name for entry in folder.iterdir())})
+        content = {"exported_by": _MAKER, "format": to, **metadata, "files": files}
+        own.write_text(json.dumps(content, indent=1) + "\n")
     written = [path for path in folder.rglob("*") if path.is_file()]
     for path in written:
-        shutil.copymode(own, path)  # safetensors makes files that a server's user could not read
+        shutil.copymode(own, path)  # safetensors makes files that only their owner can read
     return sum(path.stat().st_size for path in written)
 
 
-def _names(folder: Path) -> set[str]:
-    return {entry.name for entry in folder.iterdir()} - {".DS_Store"}
+def _contains(outer: Path, inner: Path) -> bool:
+    # Comparing paths is not enough: macOS ignores case, and a folder can be mounted twice.
+    existing = [path for path in (inner, *inner.parents) if path.exists()]
+    return outer.exists() and any(map(outer.samefile, existing))
 
 
 def _exported(folder: Path) -> set[str]:
-    """The names in a folder that an export wrote."""
-    if _names(folder) >= _BUNDLE:
-        return _BUNDLE
     try:
-        side = json.loads((folder / SIDE_FILE).read_bytes())
-        return set(side["files"]) if side["exported_by"] == _MAKER else set()
-    except (OSError, ValueError, KeyError, TypeError):
+        if (folder / storage.BUNDLED_BACKBONE).is_dir():
+            manifest = storage.read_manifest(folder)
+            # A model that was trained on the folder of that name is no bundle.
+            if manifest.get("bundled") or manifest["backbone"]["id"] is None:
+                return _BUNDLE
+        metadata = json.loads((folder / METADATA_FILE).read_bytes())
+        return set(metadata["files"]) if metadata["exported_by"] == _MAKER else set()
+    except (SavedModelError, OSError, ValueError, KeyError, TypeError):
         return set()

@@ -1,179 +1,172 @@
 """A saved estimator, as the source of an export."""
 
 import copy
-from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn import functional
 
 from simplextune.adapters.full import Weights
-from simplextune.backbones.backbone import Text
+from simplextune.backbones.conventions import write_conventions
 from simplextune.backbones.packing import Pack, Tokens
 from simplextune.backbones.runner import padded_inputs
 from simplextune.estimators.loading import load
 from simplextune.export.padded import Scorer
-from simplextune.export.probes import LONGEST_FOR_LOGITS, Probe, probe_texts
-from simplextune.export.source import Source
-from simplextune.export.tokenizing import leads
+from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, reference_texts
+from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.simplex import centroid
 from simplextune.tasks import Numbers
-from simplextune.training.heads import Head
+from simplextune.tasks.texts import SLOT, Text
 
 HEAD_FILE = "head.safetensors"
-_ACTIVATIONS = {"softmax": lambda x: x.softmax(dim=-1), "sigmoid": torch.sigmoid, None: lambda x: x}
 
 
-class EstimatorSource(Source):
+def open_estimator(path: Path) -> "EstimatorSource":
+    estimator = load(path, device="cpu")
+    return (ReadoutSource if estimator.manifest_.readout else GeneratorSource)(path, estimator)
+
+
+class EstimatorSource(ExportSource):
     """What classifiers, regressors and generators share."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.estimator = path, load(path, device="cpu")
-        self.manifest, self.backbone = self.estimator.manifest_, self.estimator.backbone_
+    def __init__(self, path: Path, estimator: Any, longest: int) -> None:
+        self.path, self.estimator = path, estimator
+        self.manifest, self.backbone = estimator.manifest_, estimator.backbone_
         self.checkpoint, self.tokenizer = self.backbone.checkpoint, self.backbone.tokenizer
         saved = self.manifest.backbone
         self.origin = (saved.id, None if saved.is_local else saved.revision)
         self.model_class = type(self.backbone.model)
         self.max_length: int = self.manifest.recipe.max_length
-        restored = self.estimator.build_model()
-        self.kinds = {adapter.kind for adapter in self.estimator.recipe_.adapters}
-        self.parts, self.whole = [], {}
+        restored = estimator.build_model()
+        self.kinds = {adapter.kind for adapter in estimator.recipe_.adapters}
+        self.parts, self.trained = [], {}
         for part in restored.parts:
             part.disconnect(restored.runner.model)
             if isinstance(part, Weights):
-                self.whole = part.by_every_name()
+                self.trained = part.by_every_name()
             else:
                 self.parts.append(part)
-        self.point = centroid(self.estimator.recipe_.adapter_vertices)
-        self.probes = [self.probe(self.estimator, texts) for texts in self._texts()]
-        self.unit = self._unit()
+        self.point = centroid(estimator.recipe_.adapter_vertices)
+        batches = reference_texts(self.tokenizer, longest, self.manifest.pairs)
+        self.references = [self.reference(estimator, texts) for texts in batches]
 
-    def _texts(self) -> list[list[Text]]:
+    def reference(self, estimator: Any, texts: list[Text]) -> ReferenceBatch:
+        """The outputs of this estimator, or of a copy of it, on some texts."""
         raise NotImplementedError
 
-    def _unit(self) -> float:
-        raise NotImplementedError
+    def prompts(self) -> list[str]:
+        """What is put before a text, or before each text of a pair."""
+        return self.backbone.prompts(self.manifest.pairs)
 
-    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
-        """Ask this estimator, or a copy of it."""
-        raise NotImplementedError
-
-    def described(self) -> dict[str, Any]:
-        manifest = self.manifest
-        own = {"type": manifest.type, "max_length": self.max_length, "pairs": manifest.pairs}
-        return super().described() | own
+    def metadata(self) -> dict[str, Any]:
+        return super().metadata() | {
+            "type": self.manifest.type,
+            "max_length": self.max_length,
+            "pairs": self.manifest.pairs,
+            "prompts": self.prompts(),
+            "lower_case": self.backbone.conventions.lower_case,
+        }
 
 
 class GeneratorSource(EstimatorSource):
-    """A generator, which is held against its logits."""
+    """A generator. Its exports are checked on their logits."""
 
-    def _texts(self) -> list[list[Text]]:
-        return probe_texts(self.tokenizer, LONGEST_FOR_LOGITS)
+    def __init__(self, path: Path, estimator: Any) -> None:
+        super().__init__(path, estimator, LONGEST_FOR_LOGITS)
 
-    def _unit(self) -> float:
-        return max(float(probe.expected.abs().max()) for probe in self.probes)
-
-    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
+    def reference(self, estimator: Any, texts: list[Text]) -> ReferenceBatch:
         backbone = estimator.backbone_
         tokens = backbone.tokenize(texts, min(self.max_length, LONGEST_FOR_LOGITS))[0]
         pack, target = Pack(tokens, backbone.device), None
         if backbone.model.config.is_encoder_decoder:
             target = Pack([Tokens(text.ids[:4]) for text in tokens], backbone.device, like=pack)
-        return Probe(
-            texts, padded_inputs(pack, target), estimator.centroid_model().runner(pack, target)
-        )
+        logits = estimator.centroid_model().runner(pack, target)
+        return ReferenceBatch(texts, padded_inputs(pack, target), logits)
 
-    def described(self) -> dict[str, Any]:
-        frame, decoding = self.estimator.layout_, self.estimator.decoding_.get_params()
-        return super().described() | {
-            "separator_ids": frame.separator.tolist(),
-            "generate": decoding | {"eos_token_id": frame.end},
+    def metadata(self) -> dict[str, Any]:
+        layout, decoding = self.estimator.layout_, self.estimator.decoding_.get_params()
+        return super().metadata() | {
+            "separator_ids": layout.separator.tolist(),
+            "generate": decoding | {"eos_token_id": layout.end},
         }
 
 
 class ReadoutSource(EstimatorSource):
-    """A classifier or a regressor, which is held against its scores."""
+    """A classifier or a regressor. Its exports are checked on their scores."""
+
+    def __init__(self, path: Path, estimator: Any) -> None:
+        super().__init__(path, estimator, estimator.manifest_.recipe.max_length)
+        self.readout, self.task = self.manifest.readout, estimator.task_
+        self.head = estimator.centroid_model().head
+        self.conventions = replace(self.backbone.conventions, max_length=self.max_length)
+        self.is_sentence_encoder = self.conventions.pooling == self.head.settings.pooling
 
     @property
-    def readout(self) -> Any:
-        return self.manifest.readout
+    def output_scale(self) -> float:
+        if not isinstance(self.task, Numbers):
+            return 1.0
+        # Float32 cannot resolve a small spread around a large mean.
+        return max(self.task.spread, abs(self.task.mean) / 100)
 
-    @property
-    def head(self) -> Head:
-        return self.estimator.centroid_model().head
-
-    def _texts(self) -> list[list[Text]]:
-        return probe_texts(self.tokenizer, self.max_length, self.manifest.pairs)
-
-    def _unit(self) -> float:
-        scale = self.readout.targets
-        # Float32 cannot show a small spread around a large mean.
-        return max(scale.spread, abs(scale.mean) / 100) if isinstance(scale, Numbers) else 1.0
-
-    def probe(self, estimator: Any, texts: list[Text]) -> Probe:
+    def reference(self, estimator: Any, texts: list[Text]) -> ReferenceBatch:
         tokens = [text for row in estimator.row_tokenizer()(texts) for text in row]
         inputs = padded_inputs(Pack(tokens, estimator.backbone_.device))
-        return Probe(texts, inputs, torch.from_numpy(estimator.assess(texts).scores))
+        return ReferenceBatch(texts, inputs, torch.from_numpy(estimator.assess(texts).scores))
 
-    def outputs(self, head: Head, features: Tensor) -> Tensor:
-        """The centroid's calibrated outputs. A regressor's are in the units of y."""
-        outputs = head(features, centroid(len(head.weight))[None]).double()
-        calibration = self.readout.calibration
-        return self.readout.targets.in_units(outputs * calibration.scale + calibration.shift)
+    def head_tensors(self) -> dict[str, Tensor]:
+        """The head's centroid, with the calibration and a regressor's units in its last layer."""
+        vertices = self.head.named_parameters(recurse=False)
+        tensors = {name: each.double().mean(dim=0) for name, each in vertices}
+        calibration, in_units = self.readout.calibration, self.task.in_units
+        tensors["weight"] = in_units(tensors["weight"] * calibration.scale) - in_units(0.0)
+        tensors["bias"] = in_units(tensors["bias"] * calibration.scale + calibration.shift)
+        return {name: each.float() for name, each in tensors.items()} | {"centre": self.head.centre}
 
     def scorer(self) -> Scorer:
         """The whole model, from token ids to scores."""
-        head, task = self.head, self.readout.targets
-
-        def scores_of(features: Tensor) -> Tensor:
-            if head.settings.hidden:
-                features = head.hidden_layer(features, centroid(len(head.weight))[None])
-            return _ACTIVATIONS[task.activation](self.outputs(head, features).float())
-
-        return Scorer(self.tuned(), head, scores_of)
+        return Scorer(self.tuned(), self.head, self.head_tensors(), self.task.activation)
 
     def write_head(self, folder: Path) -> list[str]:
-        # The output layer is affine, so its values at 0 and at I give the one map.
-        head, width = copy.deepcopy(self.head).double(), self.head.weight.shape[-1]
-        outputs = self.outputs(head, torch.eye(width + 1, width, dtype=torch.float64))
-        tensors = {"weight": (outputs[:-1] - outputs[-1]).T, "bias": outputs[-1]}
-        tensors["centre"] = head.centre
-        if head.settings.hidden:
-            tensors["hidden_weight"] = head.hidden_weight.mean(dim=0)
-            tensors["hidden_bias"] = head.hidden_bias.mean(dim=0)
-        save_file({name: x.float().contiguous() for name, x in tensors.items()}, folder / HEAD_FILE)
-        return [f"The head is in {HEAD_FILE}, and its pooling and labels are in export.json."]
+        safetensors.torch.save_file(self.head_tensors(), folder / HEAD_FILE)
+        lines = [f"The head is in {HEAD_FILE}, and its pooling and labels are in export.json."]
+        if self.is_sentence_encoder:
+            write_conventions(self.conventions, self.checkpoint, self.backbone.width, folder)
+            if self.conventions.projection:
+                lines += ["Apply its Dense modules after the pooling, as SentenceTransformer does."]
+        return lines
 
-    def answers(self, model: Any, folder: Path) -> Callable[[Probe], Tensor]:
-        saved, head = load_file(folder / HEAD_FILE), copy.deepcopy(self.head)
-        head.centre, task = saved["centre"], self.readout.targets
+    def runner(self, model: Any, folder: Path) -> BatchRunner:
+        # `load_file` would keep the file mapped, and Windows could not rename its folder.
+        tensors, head = safetensors.torch.load((folder / HEAD_FILE).read_bytes()), self.head
+        if head.pooler is not None:
+            head = copy.deepcopy(head)
+            head.pooler = model.pooler
+        scorer = Scorer(model, head, tensors, self.task.activation)
+        return lambda batch: scorer(**batch.inputs)
 
-        def scores_of(states: Tensor) -> Tensor:
-            if head.settings.hidden:
-                states = functional.linear(states, saved["hidden_weight"], saved["hidden_bias"])
-                states = states.tanh()
-            return _ACTIVATIONS[task.activation](
-                functional.linear(states, saved["weight"], saved["bias"])
-            )
+    def prompts(self) -> list[str]:
+        if self.readout.template:
+            spaces = {slot: space for space, slot in SLOT.findall(self.readout.template)}
+            return [spaces[slot] for slot in ("text", "text_pair") if slot in spaces]
+        return self.backbone.prompts(False) * 2 if self.head.settings.compare else super().prompts()
 
-        scorer = Scorer(model, head, scores_of)
-        return lambda probe: scorer(**probe.inputs)
-
-    def described(self) -> dict[str, Any]:
-        readout, settings = self.readout, self.readout.head
-        return super().described() | {
-            "prompts": leads(self.backbone, self.manifest),
-            "lower_case": self.backbone.conventions.lower_case,
-            "template": readout.template,
+    def metadata(self) -> dict[str, Any]:
+        settings = self.head.settings
+        declared = asdict(self.conventions) if self.is_sentence_encoder else {}
+        return super().metadata() | {
+            "template": self.readout.template,
             "pooling": settings.pooling,
+            "unpooled_tokens": self.head.unpooled_tokens,
+            "projection": declared.get("projection", []),
+            "truncate_dim": declared.get("truncate_dim"),
             "cosine": settings.cosine,
             "compare": settings.compare,
             "align": settings.align,
             "hidden": settings.hidden,
-            "activation": readout.targets.activation,
-            "labels": readout.targets.labels or None,
-            "thresholds": readout.calibration.thresholds,
+            "activation": self.task.activation,
+            "labels": self.task.labels or None,
+            "thresholds": self.readout.calibration.thresholds,
         }

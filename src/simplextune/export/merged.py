@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from simplextune.export.source import Source
+from simplextune.export.source import ExportSource
 
 _ELSEWHERE = "so a plain checkpoint cannot hold it. Export to onnx or bundle."
 _REFUSED = {
@@ -12,12 +12,12 @@ _REFUSED = {
 }
 
 
-def write(source: Source, folder: Path) -> list[str]:
+def write(source: ExportSource, folder: Path) -> list[str]:
     source.refuse(_REFUSED)
     source.tuned().save_pretrained(folder)
     source.write_tokenizer(folder)
     return [
         f"Load it with {source.model_class.__name__}.from_pretrained.",
         *source.write_head(folder),
-        source.check(source.answers(source.stock(folder), folder)),
+        source.check(source.runner(source.stock(folder), folder)),
     ]

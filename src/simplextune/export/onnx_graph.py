@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,24 +12,25 @@ import onnxruntime
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
+from torch.fx import config as fx_config
 
 from simplextune.errors import InputError, OutputError
 from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import ReadoutSource
-from simplextune.export.padded import Logits
-from simplextune.export.probes import Probe
-from simplextune.export.source import Source
+from simplextune.export.padded import FirstOutput
+from simplextune.export.reference import ReferenceBatch
+from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.export.tokenizing import encode, serving_tokenizer
 
 GRAPH = "model.onnx"
 TOKENIZER = "tokenizer.json"
 OPSET = 20
-# An average error above this is no longer the same model.
+# int8 is refused if the average error is above this.
 INT8_TOLERANCE = 0.2
 
 
-def write(source: Source, folder: Path, int8: bool) -> list[str]:
+def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
     module: nn.Module
     if isinstance(source, ReadoutSource):
         _write_tokenizer(source, folder)
@@ -37,28 +38,28 @@ def write(source: Source, folder: Path, int8: bool) -> list[str]:
         output = "probabilities" if source.manifest.type == "classifier" else "values"
     elif isinstance(source, AdapterSource) and source.classifies:
         source.write_tokenizer(folder)
-        module, output = Logits(source.tuned()), "logits"
+        module, output = FirstOutput(source.tuned()), "logits"
     else:
         raise InputError(
             f"An ONNX export scores whole texts, and a {source.model_class.__name__} gives an "
             "output for each token. Export to merged, peft or bundle."
         )
-    example = source.probes[2].inputs
+    example = source.references[2].inputs
     lines = [f"{GRAPH} takes {', '.join(example)}, and gives {output}."]
     with _silence():
         program = _trace(module, example, output, quantizing.OPSET if int8 else OPSET)
         if not int8:
             for node in program.model.graph:
-                node.metadata_props.clear()  # stack traces, with the paths of this machine's files
+                node.metadata_props.clear()  # the exporter's debugging notes
             program.save(folder / GRAPH)
-            return [*lines, source.check(_answers(source, folder, folder / GRAPH))]
+            return [*lines, source.check(_runner(source, folder, folder / GRAPH))]
         with TemporaryDirectory(dir=folder) as scratch:
             program.save(exact := Path(scratch, GRAPH))
-            lines.append(source.check(_answers(source, folder, exact)))
+            lines.append(source.check(_runner(source, folder, exact)))
             quantizing.quantize(exact, folder / GRAPH)
-    errors = source.errors(_answers(source, folder, folder / GRAPH))
+    errors = source.errors(_runner(source, folder, folder / GRAPH))
     moved = f"moves those outputs by {errors.mean():.2g} on average and {errors.max():.2g} at most"
-    if not errors.mean() <= INT8_TOLERANCE * source.unit:
+    if not errors.mean() <= INT8_TOLERANCE * source.output_scale:
         raise OutputError(f"int8 {moved}, so nothing was written. Export without int8.")
     return [*lines, f"Then quantised to int8, which {moved}."]
 
@@ -77,6 +78,8 @@ def _trace(module: nn.Module, example: dict[str, Tensor], output: str, opset: in
     # The first input names the axes, and the exporter finds that the others share them.
     shapes: dict[str, Any] = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
     shapes["input_ids"] = ("texts", "length")
+    # Stack traces take long to record, and would put this machine's paths into the graph.
+    before, fx_config.do_not_emit_stack_traces = fx_config.do_not_emit_stack_traces, True
     try:
         return torch.onnx.export(
             module,
@@ -92,28 +95,30 @@ def _trace(module: nn.Module, example: dict[str, Tensor], output: str, opset: in
         raise OutputError(
             f"PyTorch cannot turn this model into ONNX ({reason}). Export to merged or bundle."
         ) from error
+    finally:
+        fx_config.do_not_emit_stack_traces = before
 
 
-def _answers(source: Source, folder: Path, graph: Path) -> Callable[[Probe], Tensor]:
-    """Run the folder's files as a server would. An estimator's start from the texts."""
+def _runner(source: ExportSource, folder: Path, graph: Path) -> BatchRunner:
+    """Run the folder's files as a server would. For an estimator that includes tokenising."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def answer(probe: Probe) -> Tensor:
-        inputs = {name: tensor.numpy() for name, tensor in probe.inputs.items()}
+    def run(batch: ReferenceBatch) -> Tensor:
+        inputs = {name: tensor.numpy() for name, tensor in batch.inputs.items()}
         if isinstance(source, ReadoutSource):
             tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-            encoded = encode(tokenizer, source.described(), probe.texts)
+            encoded = encode(tokenizer, source.metadata(), batch.texts)
             inputs = {name: encoded[name] for name in inputs}
         return torch.from_numpy(session.run(None, inputs)[0])
 
-    return answer
+    return run
 
 
 @contextmanager
 def _silence() -> Iterator[None]:
-    """The exporter and the quantiser warn of much, and the check of the outputs covers it all."""
+    """Hide the exporter's and the quantiser's warnings. The outputs are checked anyway."""
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:

@@ -18,10 +18,10 @@ from simplextune.attaching import peft_format
 from simplextune.attaching.handle import attach
 from simplextune.backbones.families import type_of
 from simplextune.errors import InputError
-from simplextune.export.source import Source
+from simplextune.export.source import ExportSource
 from simplextune.simplex import mix
 
-# B, (outputs, rank), and A, (rank, inputs), of scale one, by their layer's path.
+# B, (outputs, rank), and A, (rank, inputs), with the scale folded in, by their layer's path.
 Factors = dict[str, tuple[Tensor, Tensor]]
 
 _TASK_TYPES = {
@@ -42,19 +42,19 @@ _REFUSED = {
 }
 
 
-def write(source: Source, folder: Path, rank: int | None) -> list[str]:
+def write(source: ExportSource, folder: Path, rank: int | None) -> list[str]:
     source.refuse(_REFUSED)
-    files = _Files(source, folder)
+    writer = PeftWriter(source, folder)
     if source.prefixes:
-        return files.write_prefix(rank)
-    factors = files.factors()
+        return writer.write_prefix(rank)
+    factors = writer.factors()
     full = max(len(down) for _, down in factors.values())
-    files.write_lora(factors)
-    lines = [f"The centroid is a LoRA of rank {full}.", *files.finish()]
+    writer.write_lora(factors)
+    lines = [f"The centroid is a LoRA of rank {full}.", *writer.finish()]
     if rank is not None and rank < full:
         compressed, error = compress(factors, rank)
-        files.write_lora(compressed)
-        moved = source.errors(source.answers(files.read_back(), folder))
+        writer.write_lora(compressed)
+        moved = source.errors(source.runner(writer.read_back(), folder))
         lines += [
             f"Then compressed to rank {rank} by SVD, which changes the update by {error:.1%}, and "
             f"those outputs by {moved.mean():.2g} on average and {moved.max():.2g} at most."
@@ -76,10 +76,10 @@ def compress(factors: Factors, rank: int) -> tuple[Factors, float]:
     return compressed, (lost / total) ** 0.5 if total else 0.0
 
 
-class _Files:
-    """PEFT's config and tensors for one source."""
+class PeftWriter:
+    """Writes PEFT's config and tensors."""
 
-    def __init__(self, source: Source, folder: Path) -> None:
+    def __init__(self, source: ExportSource, folder: Path) -> None:
         self.source, self.folder, self.model = source, folder, source.stock()
         name = source.model_class.__name__
         self.task = next((task for end, task in _TASK_TYPES.items() if name.endswith(end)), None)
@@ -91,7 +91,7 @@ class _Files:
         return any(f"{name}.".startswith(f"{head}.") for head in self.heads)
 
     def factors(self) -> Factors:
-        """One pair a matrix: the blocks of a fused one are stacked along the rank."""
+        """B and A for each matrix. The blocks of a fused matrix are stacked along the rank."""
         pairs = defaultdict(list)
         for part in self.source.parts:
             if isinstance(part, LowRank) and not self._in_head(part.path):
@@ -112,7 +112,7 @@ class _Files:
             # Zeros give every layer the same rank, since few servers read PEFT's rank patterns.
             tensors[f"{path}.{a}"] = functional.pad(down, (0, 0, 0, rank - len(down)))
             tensors[f"{path}.{b}"] = functional.pad(up, (0, rank - len(down)))
-        for name, tensor in self._whole().items():
+        for name, tensor in self._replaced_tensors().items():
             path, _, leaf = name.rpartition(".")
             tensors[f"{path}.base_layer.{leaf}" if path in factors else name] = tensor
         shifted = {part.path for part in self.source.parts if isinstance(part, BiasShift)}
@@ -155,25 +155,27 @@ class _Files:
             "num_transformer_submodules": 1,
             "prefix_projection": False,
         }
-        self._write("PREFIX_TUNING", config, self._whole(), {peft_format.PREFIX_KEY: embeddings})
+        self._write(
+            "PREFIX_TUNING", config, self._replaced_tensors(), {peft_format.PREFIX_KEY: embeddings}
+        )
         return [f"The centroid is a prefix of length {length}.", *self.finish()]
 
-    def _whole(self) -> dict[str, Tensor]:
+    def _replaced_tensors(self) -> dict[str, Tensor]:
         """The tensors that replace the backbone's: a head, trained modules and shifted biases."""
-        own = self.model.state_dict() | self.source.whole
-        whole = {name: each for name, each in own.items() if self._in_head(name)}
-        whole |= self.source.whole
+        own = self.model.state_dict() | self.source.trained
+        replaced = {name: each for name, each in own.items() if self._in_head(name)}
+        replaced |= self.source.trained
         for part in self.source.parts:
             # PEFT puts no LoRA into a head that it copies, so that one is merged.
             if isinstance(part, BiasShift) or (
                 isinstance(part, LowRank) and self._in_head(part.path)
             ):
                 name = f"{part.path}.{part.parameter}"
-                whole[name] = whole.get(name, own[name]) + part.change(self.source.point)
-        return whole
+                replaced[name] = replaced.get(name, own[name]) + part.change(self.source.point)
+        return replaced
 
     def _shortest(self, paths: list[str]) -> list[str]:
-        """The layers' last names, which servers prefer, where those name no other layer."""
+        """The last parts of the paths, which servers prefer, unless those match other layers."""
         leaves = {path.rpartition(".")[2] for path in paths}
         named = {x for x, _ in self.model.named_modules() if x.rpartition(".")[2] in leaves}
         return sorted(leaves) if named == set(paths) else paths
@@ -218,5 +220,5 @@ class _Files:
             + (f" from {source.origin[0]}." if source.origin[0] else "."),
             *([resize] if source.resized_to else []),
             *source.write_head(self.folder),
-            source.check(source.answers(self.read_back(), self.folder)),
+            source.check(source.runner(self.read_back(), self.folder)),
         ]

@@ -12,7 +12,7 @@ OPSET = 23
 
 
 def quantize(source: Path, target: Path) -> None:
-    """Write the graph at `source`, which is used up, to `target`."""
+    """Write the graph at `source`, which is modified, to `target`."""
     model = onnx.load(source, load_external_data=False)
     graph = model.graph
     # onnxruntime fuses Add and LayerNormalization into a kernel that is slower than the two apart.
@@ -20,11 +20,13 @@ def quantize(source: Path, target: Path) -> None:
     for node in graph.node:
         if node.op_type == "Add" and node.output[0] in normalised:
             node.op_type = "Sum"
-    # The head and the pooler cost next to nothing, and their errors would reach the scores whole.
-    in_blocks = [node.name for node in graph.node if re.search(r"\.\d+\.", _module_path(node))]
+    # The pooler, Dense modules and head stay in float: they are cheap, and their errors count most.
+    in_blocks = [
+        node.name for node in graph.node if re.search(r"\bmodel\.[\w.]*\d+\.", _module_path(node))
+    ]
     del graph.value_info[:]  # the quantiser transposes weights, but not their recorded shapes
     for node in graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this machine's files
+        del node.metadata_props[:]  # the exporter's debugging notes
     onnx.save(model, source)
     quantize_dynamic(
         source,

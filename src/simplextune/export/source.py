@@ -1,4 +1,4 @@
-"""What every format needs of a saved model: its parts, its stock backbone, and its answers."""
+"""What every format needs of a saved model: its adapters, its backbone and reference outputs."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,13 +13,16 @@ from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.pretrained import load_model, load_tokenizer
 from simplextune.errors import InputError, OutputError
-from simplextune.export.probes import Probe
+from simplextune.export.reference import ReferenceBatch
 
-# Float32 sums in another order differ by about a hundredth of this.
+# About 100 times the difference that the order of float32 sums makes.
 TOLERANCE = 2e-4
 
+# Runs an export on a batch, and returns its outputs.
+BatchRunner = Callable[[ReferenceBatch], Tensor]
 
-class Source:
+
+class ExportSource:
     """A saved model, opened on the CPU in float32.
 
     Attributes
@@ -30,13 +33,13 @@ class Source:
     kinds
         The kinds of its adapters.
     parts
-        The vertices. Their paths are those of the stock model.
-    whole
+        The adapters' modules, with their vertices. Their paths are those of the stock model.
+    trained
         The stock model's tensors that were trained in full, under each of their names.
-    unit
-        The size of the outputs, against which an error is measured.
+    references
+        Batches of texts with the model's outputs, which an export must reproduce.
     notes
-        Lines for the summary, about what the folder does not hold and so no check can see.
+        Warnings for the summary, about problems that the check of the outputs cannot detect.
     """
 
     path: Path
@@ -47,18 +50,22 @@ class Source:
     kinds: set[str]
     parts: list[AdapterModule]
     point: Tensor
-    whole: dict[str, Tensor]
-    probes: list[Probe]
-    unit: float
+    trained: dict[str, Tensor]
+    references: list[ReferenceBatch]
     notes: Sequence[str] = ()
     resized_to: int | None = None  # the number of tokens, where that is not the checkpoint's
+
+    @property
+    def output_scale(self) -> float:
+        """The size of the outputs, relative to which an error is measured."""
+        return max(float(batch.expected.abs().max()) for batch in self.references)
 
     @property
     def prefixes(self) -> list[PrefixVertices]:
         return [part for part in self.parts if isinstance(part, PrefixVertices)]
 
     def refuse(self, reasons: dict[str, str]) -> None:
-        """Raise if the model has a kind of adapter that a format has a reason to refuse."""
+        """Raise if the model has a kind of adapter in `reasons`, with that kind's message."""
         for kind, reason in reasons.items():
             if kind in self.kinds:
                 raise InputError(reason)
@@ -69,18 +76,18 @@ class Source:
         options = self.loading_options() if folder is None else {}
         model, report = load_model(self.model_class, checkpoint, dtype=torch.float32, **options)
         missing = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-        if "pooler.dense.weight" in missing - self.whole.keys():
-            model.pooler = None  # a random one must not pass for a trained one
+        if "pooler.dense.weight" in missing - self.trained.keys():
+            model.pooler = None  # it is randomly initialised, so it is not exported
         self.check_loaded(missing & model.state_dict().keys())
         if folder is None:
             self.resize(model)
         return model.requires_grad_(False).eval()
 
     def tuned(self) -> Any:
-        """A stock model at the centroid: LoRA is merged, and other parts are connected."""
+        """A stock model at the centroid: LoRA is merged, and other adapters are inserted."""
         model = self.stock()
         ties = _count_ties(model)
-        for name, tensor in self.whole.items():
+        for name, tensor in self.trained.items():
             _assign(model, name, tensor)
         for part in self.parts:
             if isinstance(part, Update):
@@ -100,40 +107,40 @@ class Source:
         """Save the tokenizer with its chat template, and read both back."""
         self.tokenizer.save_pretrained(folder)
         ours, written = self.tokenizer, load_tokenizer(Checkpoint(str(folder), "sha256:"))
-        texts = [text for probe in self.probes for text in probe.texts]
+        texts = [text for batch in self.references for text in batch.texts]
         if written.chat_template != ours.chat_template or (
             written(texts)["input_ids"] != ours(texts)["input_ids"]
         ):
             raise OutputError("The tokenizer changes when it is saved, so nothing was exported.")
 
-    def answers(self, model: Any, folder: Path) -> Callable[[Probe], Tensor]:
-        """How a stock model answers a probe, with what `write_head` has put in `folder`."""
-        return lambda probe: first_output(model, probe.inputs)
+    def runner(self, model: Any, folder: Path) -> BatchRunner:
+        """Runs a stock model, followed by any head that `write_head` has put in `folder`."""
+        return lambda batch: first_output(model, batch.inputs)
 
-    def errors(self, answer: Callable[[Probe], Tensor]) -> Tensor:
+    def errors(self, run: BatchRunner) -> Tensor:
         """An export's largest error in each row of outputs: a text's, or a token's."""
-        pairs = [(answer(probe), probe.expected) for probe in self.probes]
+        pairs = [(run(batch), batch.expected) for batch in self.references]
         if any(found.shape != expected.shape for found, expected in pairs):
             return torch.tensor([torch.inf])
         return torch.cat([(found - expected).abs().amax(dim=-1) for found, expected in pairs])
 
-    def check(self, answer: Callable[[Probe], Tensor], advice: str = "Export to bundle.") -> str:
-        """Raise unless an export answers as the model does. Return a line of summary."""
-        error = float(self.errors(answer).max())
-        if not error <= TOLERANCE * self.unit:
+    def check(self, run: BatchRunner, advice: str = "Export to bundle.") -> str:
+        """Raise unless an export gives the model's outputs. Return a line for the summary."""
+        error = float(self.errors(run).max())
+        if not error <= TOLERANCE * self.output_scale:
             raise OutputError(
                 f"The export's outputs differ from the model's by {error:.2g}, so nothing was "
                 f"written. This format cannot hold this model. {advice}"
             )
-        count = sum(len(probe.texts) for probe in self.probes)
+        count = sum(len(batch.texts) for batch in self.references)
         return f"Checked on {count} texts: outputs are within {error:.1e} of the model's."
 
-    def described(self) -> dict[str, Any]:
-        """What the side file says of the model."""
+    def metadata(self) -> dict[str, Any]:
+        """The model's description in export.json."""
         name, revision = self.origin
         return {"backbone": name, "revision": revision, "model_class": self.model_class.__name__}
 
-    # What only some sources have
+    # Hooks for subclasses
 
     def loading_options(self) -> dict[str, Any]:
         return {}
@@ -145,7 +152,7 @@ class Source:
         """Give the checkpoint's model the number of tokens that it was trained with."""
 
     def write_head(self, folder: Path) -> list[str]:
-        """Save a head that is not part of the stock model. Return lines of summary."""
+        """Save a head that is not part of the stock model. Return lines for the summary."""
         return []
 
 

@@ -1,4 +1,4 @@
-"""An estimator's way from texts to token ids, in a form that needs only `tokenizers`."""
+"""An estimator's tokenisation, in a form that needs only the `tokenizers` library."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,32 +6,17 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer, processors
 
-from simplextune.backbones.backbone import Backbone, Text
-from simplextune.backbones.templates import _ids
-from simplextune.tasks.manifest import Manifest
-from simplextune.tasks.texts import SLOT
-
-
-def leads(backbone: Backbone, manifest: Manifest) -> list[str]:
-    """What is put before a text, or before each text of a pair, when it is tokenised."""
-    assert manifest.readout is not None
-    prompt, added = backbone.conventions.prompt, backbone.tokenizer.num_special_tokens_to_add
-    if template := manifest.readout.template:
-        spaces = {slot: space for space, slot in SLOT.findall(template)}
-        return [spaces[slot] for slot in ("text", "text_pair") if slot in spaces]
-    if not manifest.pairs:
-        return [prompt]
-    if manifest.readout.head.compare:
-        return [prompt, prompt]
-    return [prompt, "" if added(pair=True) > added(pair=False) else "\n"]
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.templates import template_tokens
+from simplextune.tasks.texts import SLOT, Text, TextFormat
 
 
 def serving_tokenizer(backbone: Backbone, max_length: int, template: str | None) -> Tokenizer:
-    """A copy of the tokenizer that cuts, sets a text into its template, and pads on the right."""
+    """A copy of the tokenizer that truncates, applies the template, and pads on the right."""
     stock = backbone.tokenizer
     tokenizer = Tokenizer.from_str(stock.backend_tokenizer.to_str())
     if template is not None:
-        tokenizer.post_processor = _around_texts(backbone, template)
+        tokenizer.post_processor = _template_processor(backbone, template)
     tokenizer.enable_truncation(max_length, direction=stock.truncation_side)
     # Where an empty text has no token at all, the estimator reads this one in its place.
     padding = stock.pad_token_id if stock.num_special_tokens_to_add() else None
@@ -40,14 +25,12 @@ def serving_tokenizer(backbone: Backbone, max_length: int, template: str | None)
     return tokenizer
 
 
-def encode(tokenizer: Tokenizer, side: dict[str, Any], texts: Sequence[Text]) -> dict[str, Any]:
-    """Token ids, by the steps that the manual gives a server. `side` is the side file."""
-    rows: list[Any] = []
-    for text in texts:
-        sides = zip(side["prompts"], [text] if isinstance(text, str) else text, strict=True)
-        row = [(lead + x).lower() if side["lower_case"] else lead + x for lead, x in sides]
-        rows += [tuple(row)] if side["pairs"] and not side["compare"] else row
-    encoded = tokenizer.encode_batch(rows)
+def encode(tokenizer: Tokenizer, metadata: dict[str, Any], texts: Sequence[Text]) -> dict[str, Any]:
+    """An ONNX graph's inputs, from an export's tokenizer and the content of its export.json."""
+    text_format = TextFormat(
+        metadata["prompts"], metadata["lower_case"], not metadata["compare"], metadata["max_length"]
+    )
+    encoded = tokenizer.encode_batch(text_format.inputs(texts))
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {
         name: np.array([getattr(each, field) for each in encoded], np.int64)
@@ -55,15 +38,13 @@ def encode(tokenizer: Tokenizer, side: dict[str, Any], texts: Sequence[Text]) ->
     }
 
 
-def _around_texts(backbone: Backbone, template: str) -> processors.TemplateProcessing:
-    """The template's words become special tokens, which truncation never cuts."""
-    stock, parts = backbone.tokenizer, SLOT.split(template)  # words, space, slot, words...
-    first, *_, last = stock("a")["input_ids"]
-    slots = {"text": ["$A"], "text_pair": ["$B"], "mask": [stock.mask_token_id]}
-    pieces: list[Any] = [first, *_ids(backbone, parts[0])]
-    for slot, words in zip(parts[2::3], parts[3::3], strict=True):
-        pieces += [*slots[slot], *_ids(backbone, words)]
-    pieces.append(last)
+def _template_processor(backbone: Backbone, template: str) -> processors.TemplateProcessing:
+    """The template's words become special tokens, which are never truncated."""
+    slots = {"text": "$A", "text_pair": "$B", "mask": backbone.tokenizer.mask_token_id}
+    before, *between = template_tokens(backbone, template)
+    pieces: list[Any] = before
+    for (_, slot), words in zip(SLOT.findall(template), between, strict=True):
+        pieces += [slots[slot], *words]
     special = [(f"<{each}>", each) for each in sorted({*pieces} - {"$A", "$B"})]
     names = [each if isinstance(each, str) else f"<{each}>" for each in pieces]
     if "$B" in names:

@@ -31,7 +31,10 @@ class Head(nn.Module):
         pooler = backbone.pooler if settings.pooling == "pooler" else None
         self.pooler = None if pooler is None else share_weights(pooler)
         self.mask_id = backbone.tokenizer.mask_token_id
-        features = 4 * backbone.width + 1 if settings.compare else backbone.width
+        self.unpooled_tokens = backbone.unpooled_tokens(settings.pooling)
+        self.projection = backbone.projection(settings.pooling)
+        width = self.projection.width
+        features = 4 * width + 1 if settings.compare else width
         features += COVERAGES * settings.align
         self.aligner = Aligner.of(backbone, settings.compare) if settings.align else None
         shape = (settings.n_vertices, settings.outputs)
@@ -40,10 +43,10 @@ class Head(nn.Module):
             shape = (settings.n_vertices, features)
             self.hidden_weight = normal((*shape, features), INITIAL_STD, generator)
             self.hidden_bias = zeros(*shape)
-        self.register_buffer("centre", torch.zeros(backbone.width))
+        self.register_buffer("centre", torch.zeros(width))
 
     def own_state(self) -> dict[str, Tensor]:
-        """The head's tensors, without the backbone's pooler."""
+        """The head's tensors, without the backbone's pooler and Dense modules."""
         return dict(self.named_parameters(recurse=False)) | {"centre": self.centre}
 
     def pool(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
@@ -52,7 +55,13 @@ class Head(nn.Module):
         `ids` are the tokens, and `real` marks those that are no padding. Both are (texts, length).
         No step branches on the data, so that an export can trace it.
         """
-        pooling = self.settings.pooling
+        pooling, skipped = self.settings.pooling, self.unpooled_tokens
+        if skipped and pooling != "last":
+            # Leave out the prompt. A text that has no other token is pooled at its last one.
+            positions = torch.arange(ids.shape[1], device=ids.device)
+            start = (real.long().sum(dim=1, keepdim=True) - 1).clamp_max(skipped)
+            real = real & (positions == start if pooling == "first" else positions >= start)
+            pooling = "mean" if pooling == "first" else pooling
         if pooling in ("pooler", "first"):
             return (states[:, 0] if self.pooler is None else self.pooler(states)).float()
         states = states.float()
@@ -72,7 +81,7 @@ class Head(nn.Module):
         Where the head compares two texts, texts 2i and 2i + 1 are row i. Where it aligns them,
         each embedding ends with the pair's two coverages.
         """
-        pooled = self.pool(states, ids, real)
+        pooled = self.projection(self.pool(states, ids, real))
         embeddings = pooled.reshape(-1, 1 + self.settings.compare, pooled.shape[1])
         if self.aligner is None:
             return embeddings

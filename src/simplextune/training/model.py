@@ -48,6 +48,7 @@ class Model(nn.Module):
             )
         self.device = backbone.device
         first_only = head is not None and head.pooling in ("pooler", "first") and not head.align
+        first_only = first_only and not backbone.unpooled_tokens("first")
         self.runner = backbone.runner(first_only and not any(x.reads_every_token for x in adapters))
         self.scope = self.runner.scope
         self.parts = [

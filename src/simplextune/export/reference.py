@@ -1,4 +1,4 @@
-"""The texts on which an export is held against its model."""
+"""The texts on which an export is compared with its model."""
 
 from dataclasses import dataclass
 from itertools import cycle
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from simplextune.backbones.backbone import Text
+from simplextune.tasks.texts import Text
 
-# Logits take a vocabulary of numbers for each token, so those batches stay short.
+# Logits have a value for each token and each word of the vocabulary, so those texts are short.
 LONGEST_FOR_LOGITS = 24
 
 _SENTENCES = (
@@ -29,30 +29,30 @@ _SENTENCES = (
 
 
 @dataclass
-class Probe:
-    """A batch: its texts, its padded token ids, and what the model itself answers."""
+class ReferenceBatch:
+    """A batch: its texts, its padded token ids, and the saved model's outputs."""
 
     texts: list[Text]
     inputs: dict[str, Tensor]
     expected: Tensor
 
 
-def probe_texts(tokenizer: Any, longest: int, pairs: bool = False) -> list[list[Text]]:
+def reference_texts(tokenizer: Any, longest: int, pairs: bool = False) -> list[list[Text]]:
     """Batches of 1, 2, 5 and 12 texts, from one token to more than `longest`."""
     random = np.random.default_rng(0)
     ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), tokenizer.all_special_ids)
 
-    # A tokenizer may know none of our sentences' words, but it knows its own.
-    def made_up(tokens: int) -> str:
+    # Our sentences may be all unknown tokens to a tokenizer, so also sample its own vocabulary.
+    def random_text(tokens: int) -> str:
         return tokenizer.decode(random.choice(ordinary, tokens).tolist())
 
     batches: list[list[Any]] = [
-        [made_up(1)],
-        [made_up(3), made_up(longest + 8)],
-        [made_up(tokens) for tokens in (9, 2, 14, 5, 6)],
+        [random_text(1)],
+        [random_text(3), random_text(longest + 8)],
+        [random_text(tokens) for tokens in (9, 2, 14, 5, 6)],
         list(_SENTENCES),
     ]
     if not pairs:
         return batches
-    seconds = cycle([made_up(2), made_up(1), made_up(3)])
+    seconds = cycle([random_text(2), random_text(1), random_text(3)])
     return [[(text, next(seconds)) for text in batch] for batch in batches]
