@@ -45,7 +45,7 @@ def finish(folder: Path, to: str, metadata: dict[str, Any]) -> int:
     if to != "bundle":
         files = sorted({METADATA_FILE, *(entry.name for entry in folder.iterdir())})
         content = {"exported_by": _MAKER, "format": to, **metadata, "files": files}
-        own.write_text(json.dumps(content, indent=1) + "\n")
+        own.write_text(json.dumps(content, indent=1) + "\n", "utf-8")
     written = [path for path in folder.rglob("*") if path.is_file()]
     for path in written:
         shutil.copymode(own, path)  # safetensors makes files that only their owner can read
