@@ -225,3 +225,11 @@ def test_a_local_backbone_may_move_but_not_change(folder_of, backbone_of, tmp_pa
         load(tmp_path / "model")
     with pytest.raises(BackboneError, match="not on the backbone given"):
         load(tmp_path / "model", backbone=backbone_of("roberta"))
+
+
+def test_saving_keeps_a_backbone_that_lies_inside_the_destination(fitted, folder_of, tmp_path):
+    fitted.save(tmp_path)
+    inside = shutil.copytree(folder_of("bert"), tmp_path / storage.BUNDLED_BACKBONE)
+    model = TextClassifier(inside, max_epochs=1, device="cpu").fit(X, Y)
+    model.save(tmp_path)
+    assert_array_equal(load(tmp_path, device="cpu").predict_proba(X), model.predict_proba(X))
