@@ -19,19 +19,26 @@ import numpy as np
 import pandas as pd
 import torch
 from fewshot_data import draw_rows
-from fewshot_peers import Frozen, SetFit
+from fewshot_peers import Frozen, SetFit, SetFitWithNames
 from fewshot_tables import print_tables
 from sklearn.metrics import roc_auc_score
 
 from simplextune import Recipe, TextClassifier
+from simplextune.backbones.checkpoints import NAMED_BACKBONES
 from simplextune.tasks.metrics import class_scores
 
-BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+POOL_ROWS = 1000
 RECORDS = Path(__file__).parent / "records" / "fewshot.jsonl"
 SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), (8, 32)) | {"banking77": (5,)}
-PEERS = {"frozen": Frozen, "setfit": SetFit}
+PEERS = {"frozen": Frozen, "setfit": SetFit, "setfit-best": SetFitWithNames}
+# These methods are also given unlabelled rows, and the first of them no labelled ones.
+WITH_POOL = ("names-and-pool", "pool", "pool-one-vertex", "pool-no-self-training")
 RECIPES = {
     "auto": Recipe.auto(),
+    "names-and-pool": Recipe.auto(),
+    "pool": Recipe.auto(),
+    "pool-one-vertex": Recipe.auto(n_vertices=1),
+    "pool-no-self-training": Recipe.auto(pseudo_label_share=0),
     "no-onednn": Recipe.auto(),
     "one-vertex": Recipe.auto(n_vertices=1),
     "no-names": Recipe.auto(name_weight=0),
@@ -40,6 +47,12 @@ RECIPES = {
     "no-refit": Recipe.auto(refit_bias=False),
     "no-vertex-draws": Recipe.auto(vertex_share=0),
 }
+
+
+def recipe_key(method: str) -> str:
+    """A method's recipe as text, without the settings that its runs do not use."""
+    unused = {} if method in WITH_POOL else {"pseudo_label_share": 0}
+    return repr(RECIPES[method].checked(backbone="fast", **unused))
 
 
 def score(model, rows: pd.DataFrame) -> dict[str, float]:
@@ -59,18 +72,23 @@ def run(data: Path, key: dict, split: str) -> dict:
     draw, method = draw_rows(data / key["set"], key["shots"], key["draw"]), key["method"]
     # On some processors we have faster matrix products than the peers. This method goes without.
     torch.backends.mkldnn.enabled = method != "no-onednn"
+    train, extras = draw.train[:0] if method == WITH_POOL[0] else draw.train, {}
+    if method in WITH_POOL:
+        extras["unlabeled"] = list(draw.pool.text[:POOL_ROWS])
     start = time.process_time()  # loading the backbone counts, for every method
     if method in PEERS:
         model = PEERS[method](key["backbone"], key["draw"])
     else:
         model = TextClassifier(key["backbone"], recipe=RECIPES[method], random_state=key["draw"])
-    model.fit(list(draw.train.text), list(draw.train.label))
+        model.set_params(classes=sorted(set(draw.train.label)))
+    model.fit(list(train.text), list(train.label), **extras)
     seconds = time.process_time() - start
-    splits = ("development", "test") if method == "setfit" else (split,)  # too slow to run twice
-    packages = ["setfit"] * (method == "setfit") + ["transformers", "torch"]
+    is_setfit = method.startswith("setfit")
+    splits = ("development", "test") if is_setfit else (split,)  # too slow to run twice
+    packages = ["setfit"] * is_setfit + ["transformers", "torch"]
     return {
         **key,
-        "rows": len(draw.train),
+        "rows": len(train),
         "fit_seconds": seconds,
         "processor": torch.cpu.get_capabilities()["cpu_name"],
         **{name: score(model, getattr(draw, name)) for name in splits},
@@ -81,12 +99,12 @@ def run(data: Path, key: dict, split: str) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("data", type=Path)
-    headline = [*PEERS, "one-vertex", "auto"]
+    headline = ["auto", "pool", "names-and-pool"]
     parser.add_argument("--methods", nargs="+", choices=[*PEERS, *RECIPES], default=headline)
     parser.add_argument("--sets", nargs="+", choices=SHOTS, default=list(SHOTS))
     parser.add_argument("--shots", nargs="+", type=int, default=[8, 32, 5])
     parser.add_argument("--draws", type=int, default=3)
-    parser.add_argument("--backbone", default=BACKBONE)
+    parser.add_argument("--backbone", default=Recipe.auto().backbone)
     parser.add_argument("--split", choices=["test", "development"], default="test")
     parser.add_argument("--again", action="store_true", help="repeat runs that have a record")
     parser.add_argument("--records", type=Path, default=RECORDS)
@@ -97,14 +115,17 @@ def main() -> None:
     torch.set_num_threads(1)
     options.records.parent.mkdir(exist_ok=True)
     options.records.touch()
-    records = []
+    records, backbone = [], NAMED_BACKBONES.get(options.backbone, options.backbone)
     for shots, method, draw, name in product(
         options.shots, options.methods, range(options.draws), options.sets
     ):
         if shots not in SHOTS[name]:
             continue
-        key = {"method": method, "backbone": options.backbone, "set": name, "shots": shots}
-        key |= {"draw": draw} | ({} if method in PEERS else {"recipe": repr(RECIPES[method])})
+        key = {"method": method, "backbone": backbone, "set": name, "shots": shots, "draw": draw}
+        if method == "setfit-best":
+            key["backbone"] = SetFitWithNames.BACKBONE
+        elif method not in PEERS:
+            key["recipe"] = recipe_key(method)
         earlier = map(json.loads, options.records.read_text().splitlines())
         done = [each for each in earlier if key.items() <= each.items() and options.split in each]
         if options.again or not done:

@@ -43,6 +43,20 @@ class SetFit:
         return self.model.predict_proba(texts, as_numpy=True)
 
 
+class SetFitWithNames(SetFit):
+    """SetFit at its best: its usual backbone, and 8 sentences made from each label's name."""
+
+    BACKBONE = "sentence-transformers/paraphrase-mpnet-base-v2"
+
+    def fit(self, texts: list[str], labels: list[str]) -> SetFit:
+        import setfit
+
+        names = sorted(set(labels))
+        spelt = [name.replace("_", " ") for name in names]
+        made = setfit.get_templated_dataset(candidate_labels=spelt, sample_size=8)
+        return super().fit([*texts, *made["text"]], [*labels, *(names[x] for x in made["label"])])
+
+
 class Frozen:
     """Logistic regression, as scikit-learn sets it, on the untrained encoder's embeddings."""
 

@@ -23,6 +23,7 @@ from simplextune.errors import BackboneError
 
 NAMED_BACKBONES = {
     "fast": "sentence-transformers/all-MiniLM-L6-v2",
+    "balanced": "intfloat/e5-small-v2",
     "accurate": "sentence-transformers/all-mpnet-base-v2",
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }

@@ -65,6 +65,8 @@ class PlannedFit:
             "backbone": self.backbone.id,
         }
         del recipe["presets"]
+        # A fit has no unlabelled rows, and this setting would only change the keys of records.
+        del recipe["pseudo_label_share"]
         return {
             "experiment": self.experiment,
             "place": self.place,

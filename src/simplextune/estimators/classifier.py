@@ -1,6 +1,6 @@
 """`TextClassifier`: one class a text, or several labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self, cast
 
@@ -11,8 +11,10 @@ from sklearn.utils.metaestimators import available_if
 
 from simplextune.errors import InputError, notify
 from simplextune.estimators.phrases import phrases_of
+from simplextune.estimators.preparing import balanced_weights, weighted_by_label
 from simplextune.estimators.readout import ReadoutEstimator
-from simplextune.tasks import Classes, Label, LabelSets, LabelTask, inputs
+from simplextune.tasks import Classes, Label, LabelSets, LabelTask, Text, inputs
+from simplextune.tasks.labels import label_rows
 from simplextune.training.recipe import Recipe
 
 # The arguments that may be dicts keyed by label.
@@ -26,8 +28,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     Parameters
     ----------
     backbone : str, optional
-        A Hub id, a local folder, "fast", "accurate" or "multilingual", or the `backbone_` of a
-        fitted model, to share it.
+        A Hub id, a local folder, "fast", "balanced" (the default), "accurate" or "multilingual",
+        or the `backbone_` of a fitted model, to share it.
     adapter : adapter, list of adapters or str, optional
         A name, such as "lora" or "lora+prefix", takes the recipe's settings for that kind.
     n_vertices : int, optional
@@ -46,8 +48,14 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         By default CUDA where present and otherwise the CPU, and float32. "mps" is Apple's GPU.
     verbose : bool, optional
         Whether to show progress. By default only a terminal does.
-    class_weight : "balanced" or dict, optional
-        Each label's weight in the loss.
+    classes : list, optional
+        Classes that exist whether or not a row has them. One without rows is learnt from its name.
+    other_label : label, optional
+        The class for texts that fit no other. It needs no examples, but unlabelled texts.
+    class_weight : "balanced", "none" or dict, optional
+        Each label's weight in the loss. With "none", classes are taken to be as common as in the
+        labelled rows. That is also the default, unless there are 50 unlabelled texts or more: the
+        classes are then trained with equal weights, and their shares are estimated from those.
     label_descriptions : dict, optional
         A phrase in plain words for each label. By default its name is used, if that has a meaning.
     template : str, optional
@@ -71,6 +79,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     type: ClassVar[str] = "classifier"
 
     _: KW_ONLY
+    classes: Sequence[Label] | None = None
+    other_label: Label | None = None
     class_weight: str | Mapping[Any, float] | None = None
     label_descriptions: Mapping[Any, str] | None = None
     template: str | None = None
@@ -118,31 +128,55 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         found = self.assess(texts, baseline=baseline)
         return truth, task.encode(found.predictions)[0], found.scores
 
+    def _training_texts(self, X: Any) -> list[Text]:
+        if self._listed_classes:
+            return inputs.as_texts(X, empty=False)
+        if not inputs.as_list(X, "X"):
+            raise InputError(
+                "X has no rows, so there is nothing to learn from. "
+                "To start from the names of the classes alone, give them as classes=[...]."
+            )
+        return inputs.as_training_texts(X)
+
+    @property
+    def _listed_classes(self) -> list[Label]:
+        listed = [] if self.classes is None else self.classes
+        listed = sorted(listed) if isinstance(listed, Set) else inputs.as_list(listed, "classes")
+        return [label for (label,) in label_rows(listed, "classes", several=False)]
+
     def _task_of(self, y: Any, used: np.ndarray) -> LabelTask:
-        return (LabelSets if LabelSets.matches(y) else Classes).from_y(y, used)
+        other = inputs.plain(self.other_label)
+        if other is not None:
+            label_rows([other], "other_label", several=False)
+        if not LabelSets.matches(y):
+            return Classes.from_y(y, used, self._listed_classes, other)
+        if other is not None:
+            raise InputError(
+                "A class for other texts is for one class a row. With several labels a row, "
+                "give a text that fits none an empty list."
+            )
+        return LabelSets.from_y(y, used, self._listed_classes)
 
     def _phrases(self, task: LabelTask) -> list[str] | None:
-        return phrases_of(task.labels, self.label_descriptions, self.template is not None)
+        labels = task.in_scope.labels if isinstance(task, Classes) else task.labels
+        return phrases_of(labels, self.label_descriptions, self.template is not None)
 
     def _row_weights(self, task: LabelTask, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if self.class_weight is None:
-            return weights
-        members = task.matrix(targets)
         if isinstance(self.class_weight, Mapping):
             by_label = _label_weights(task.labels, self.class_weight)
-        elif self.class_weight == "balanced":
-            mass = weights @ members
-            by_label = mass.mean() / np.maximum(mass, 1e-9)
-        else:
-            raise InputError(
-                f'class_weight={self.class_weight!r} is not allowed. Use "balanced" or a dict.'
-            )
-        # A row with several labels takes the mean of their weights, and a row with none keeps 1.
-        counts = members.sum(axis=1)
-        return weights * np.where(counts > 0, members @ by_label / np.maximum(counts, 1), 1)
+            return weights * weighted_by_label(task, targets, by_label)
+        if self.class_weight == "balanced":
+            return balanced_weights(task, targets, weights)
+        if self.class_weight in (None, "none"):
+            return weights
+        raise InputError(
+            f'class_weight={self.class_weight!r} is not allowed. Use "balanced", "none" or a dict.'
+        )
 
     def _saved_arguments(self) -> dict[str, Any]:
         arguments = super()._saved_arguments() | {"template": self.template}
+        arguments["classes"] = self._listed_classes or None
+        arguments["other_label"] = inputs.plain(self.other_label)
         for name in _BY_LABEL:
             value = getattr(self, name)
             # As pairs, since JSON would turn a key that is a number into a string.

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from simplextune.backbones.backbone import Backbone
-from simplextune.errors import InputError, notify
-from simplextune.tasks import HeadSettings, HeadTask, Text, inputs
+from simplextune.errors import InputError, listing, notify
+from simplextune.tasks import Classes, HeadSettings, HeadTask, LabelSets, Text, inputs
 from simplextune.training.label_names import LabelNames
 from simplextune.training.recipe import Recipe
+from simplextune.training.trainer import has_prototypes
+
+FEWEST_TEXTS_FOR_OTHER = 3
 
 
 def read_validation(
@@ -63,6 +66,48 @@ def label_names(
             "cosine head with a name_weight."
         )
     return LabelNames()
+
+
+def check_classes_without_rows(
+    task: HeadTask, head: HeadSettings, targets: np.ndarray, uses_names: bool, n_texts: int
+) -> None:
+    """Raise, or give a notice, where a class has no row and the fit cannot learn it otherwise."""
+    if task.other_code is not None and not has_prototypes(task, head):
+        raise InputError(
+            "A class for other texts needs single texts and the default recipe's cosine head. "
+            "Leave it out, and label examples of it as of any class."
+        )
+    if task.other_code is not None and n_texts < FEWEST_TEXTS_FOR_OTHER:
+        raise InputError(
+            "A class for other texts needs texts that show what is usual. Give unlabelled ones."
+        )
+    if uses_names or not task.has_labels:
+        return
+    has_rows = task.matrix(targets).any(axis=0)
+    in_scope = [code for code in range(task.n_outputs) if code != task.other_code]
+    lacking = [task.labels[code] for code in in_scope if not has_rows[code]]
+    if not lacking or (isinstance(task, LabelSets) and task.form != "lists"):
+        return
+    message = (
+        f"No row has the label {listing(map(repr, lacking))}. To learn a class from its name takes "
+        "single texts, the default recipe's cosine head, and names or descriptions in plain words."
+    )
+    if len(in_scope) - len(lacking) < (2 if isinstance(task, Classes) else 1):
+        raise InputError(message)
+    notify(message)
+
+
+def weighted_by_label(task: HeadTask, targets: np.ndarray, by_label: np.ndarray) -> np.ndarray:
+    """Each row's weight: the mean of its labels' weights, or 1 for a row with none."""
+    members = task.matrix(targets)
+    counts = members.sum(axis=1)
+    return np.where(counts > 0, members @ by_label / np.maximum(counts, 1), 1)
+
+
+def balanced_weights(task: HeadTask, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows' weights, scaled so that each label's add up to the same."""
+    mass = weights @ task.matrix(targets)
+    return weights * weighted_by_label(task, targets, mass.mean() / np.maximum(mass, 1e-9))
 
 
 def suggest_multilingual(backbone: Backbone, texts: list[Text]) -> None:

@@ -12,6 +12,8 @@ from sklearn.base import TransformerMixin
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.preparing import (
+    balanced_weights,
+    check_classes_without_rows,
     head_settings,
     label_names,
     read_validation,
@@ -23,12 +25,13 @@ from simplextune.tasks.texts import check_template
 from simplextune.training.baseline import BASELINE_TENSORS, restore_baseline
 from simplextune.training.dataset import Dataset
 from simplextune.training.environment import memory_advice, torch_defaults
-from simplextune.training.fit import CLASS_MEANS, fit, sample_unlabelled
+from simplextune.training.fit import CLASS_MEANS, fit
 from simplextune.training.heads import without_coverage
 from simplextune.training.model import Model
+from simplextune.training.pool import FEWEST_ROWS, sample_pool
 from simplextune.training.progress import progress_bar
 from simplextune.training.randomness import Randomness
-from simplextune.training.trainer import Trainer
+from simplextune.training.trainer import Trainer, has_prototypes
 
 TEXTS_PER_CHUNK = 4096
 
@@ -70,14 +73,15 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         validation : (X, y), optional
             Rows to score on. Without them, rows of X are held out.
         unlabeled : texts, optional
-            More texts of the same kind. A sample of them counts toward a cosine head's centre.
+            More texts of the same kind. A classifier learns from a sample of them, and with
+            `classes` it needs no others: X and y may then be empty.
         sample_weight : numbers, optional
             Each row's weight in the loss. A row of weight zero is left out.
         """
         # Check every input before the backbone is loaded.
         recipe, seed = self.resolve_recipe(), self._draw_seed()
-        texts, columns = inputs.as_training_texts(X), inputs.pair_names(X)
-        pairs, y = not isinstance(texts[0], str), inputs.as_rows(y, "y")
+        texts, columns = self._training_texts(X), inputs.pair_names(X)
+        pairs, y = bool(texts) and not isinstance(texts[0], str), inputs.as_rows(y, "y")
         inputs.check_lengths(texts, y, "y")
         weights = inputs.as_weights(sample_weight, texts)
         used = np.flatnonzero(weights)
@@ -98,22 +102,39 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         backbone, recipe = self._load_backbone(recipe, "encode" if template is None else "fill")
         recipe.pooling = "mask" if template else backbone.resolve_pooling(recipe.pooling)
         head = head_settings(backbone, recipe, task, pairs)
+        if pool and not head.cosine:
+            notify("Only a cosine head has use for unlabelled texts, so they are left out.")
+        pool = sample_pool(pool, texts + held_texts, head.outputs, seed) if head.cosine else []
+        uses_names = phrases is not None and head.cosine and not pairs and recipe.name_weight > 0
+        check_classes_without_rows(task, head, targets, uses_names, len(texts) + len(pool))
+        estimate_shares = len(pool) >= FEWEST_ROWS and getattr(self, "class_weight", "") is None
+        if estimate_shares and has_prototypes(task, head):
+            weights = balanced_weights(task, targets, weights)
         tokenize = RowTokenizer(backbone, recipe.max_length or 0, head.compare, template)
-        data, held = Dataset(tokenize(texts), targets, weights / weights.mean()), None
+        data, held = (
+            Dataset(tokenize(texts), targets, weights / (weights.mean() if texts else 1)),
+            None,
+        )
         if held_texts:
             held = Dataset(tokenize(held_texts), held_targets, np.ones(len(held_texts)))
         tokenize.report()
-        suggest_multilingual(backbone, texts)
-        if pool and not head.cosine:
-            notify("Only a cosine head has use for unlabelled texts, so they are left out.")
-        pool = sample_unlabelled(pool, len(data), seed) if head.cosine else []
+        suggest_multilingual(backbone, texts or pool)
 
         with memory_advice():
             names = label_names(backbone, recipe, head, pairs, phrases, described)
             random = Randomness(seed, backbone.device)
-            trainer = Trainer(backbone, recipe, task, head, random, names, self.verbose)
-            result = fit(trainer, data, held, tokenize(pool), template)
-        if result.validation.score is None:
+            trainer = Trainer(
+                backbone, recipe, task, head, random, names, self.verbose, estimate_shares
+            )
+            # With no texts at all, the names are the only rows that there are.
+            unlabelled = tokenize(pool) if texts or pool else names.rows
+            result = fit(trainer, data, held, unlabelled, template)
+        if result.validation.score is None and not texts:
+            notify(
+                "No row has a label, so the model has no score. To get one, label about 100 rows "
+                "that are drawn at random, and compare them with its predictions."
+            )
+        elif result.validation.score is None:
             notify("No row could be held out, so the model has no score. Label more rows.")
 
         manifest = self._new_manifest(
@@ -245,6 +266,9 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         super().__setstate__(state)
 
     # What a classifier and a regressor do differently
+
+    def _training_texts(self, X: Any) -> list[Text]:
+        return inputs.as_training_texts(X)
 
     def _task_of(self, y: Any, used: np.ndarray) -> HeadTask:
         raise NotImplementedError

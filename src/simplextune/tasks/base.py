@@ -75,6 +75,11 @@ class HeadTask(Task):
         """The number of the head's outputs."""
 
     @property
+    def other_code(self) -> int | None:
+        """The code of the class for texts that fit no other, if there is one."""
+        return None
+
+    @property
     def metric_names(self) -> list[str]:
         return list(self.metrics)
 

@@ -1,9 +1,11 @@
 """Classification: one class for each row."""
 
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import model_validator
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
@@ -30,12 +32,33 @@ class Classes(LabelTask):
     unknown_labels = "count as mistakes"
 
     form: Literal["classes"] = "classes"
+    # The class for texts that fit no other. It is one of `labels`.
+    other: Label | None = None
 
     @classmethod
-    def from_y(cls, y: Any, used: np.ndarray) -> Self:
-        """The task with the classes of those rows of y that `used` marks."""
-        rows = label_rows(as_list(y, "y"), "y", several=False)
-        return cls(labels=check_label_count(distinct_labels(compress(rows, used)), 2))
+    def from_y(
+        cls, y: Any, used: np.ndarray, listed: Sequence[Label] = (), other: Label | None = None
+    ) -> Self:
+        """The task with the classes of those rows of y that `used` marks, and the listed ones."""
+        rows = [*compress(label_rows(as_list(y, "y"), "y", several=False), used), list(listed)]
+        in_scope = check_label_count([x for x in distinct_labels(rows) if x != other], 2)
+        extra = [] if other is None else [other]
+        return cls(labels=check_label_count(distinct_labels([in_scope, extra]), 2), other=other)
+
+    @model_validator(mode="after")
+    def _has_other(self) -> Self:
+        if self.other is not None and self.other not in self.labels:
+            raise ValueError("the class for other texts is not one of its labels")
+        return self
+
+    @property
+    def other_code(self) -> int | None:
+        return None if self.other is None else self.labels.index(self.other)
+
+    @property
+    def in_scope(self) -> "Classes":
+        """The same task without the class for other texts."""
+        return Classes(labels=[label for label in self.labels if label != self.other])
 
     @property
     def metric_names(self) -> list[str]:

@@ -26,6 +26,8 @@ from simplextune.tasks.metrics import LABEL_SET_METRICS, label_set_scores
 Matrix = np.ndarray | pd.DataFrame
 # What a cell of an indicator matrix may hold. These equal 0.0, 1.0, False and True too.
 _INDICATORS = (0, 1, "0", "1")
+_THRESHOLD_ROUNDS = 100
+_THRESHOLD_STEP = 0.05
 
 
 class LabelSets(LabelTask):
@@ -41,6 +43,8 @@ class LabelSets(LabelTask):
     unknown_labels = "are left out"
 
     form: Literal["lists", "array", "frame"] = "lists"
+    # Whether every training row had a label. A prediction then has at least its likeliest one.
+    never_empty: bool = False
 
     @staticmethod
     def matches(y: Any) -> bool:
@@ -48,22 +52,27 @@ class LabelSets(LabelTask):
         return any(map(is_collection, as_list(y, "y")))
 
     @classmethod
-    def from_y(cls, y: Any, used: np.ndarray) -> Self:
-        """The task with the labels of those rows of y that `used` marks."""
+    def from_y(cls, y: Any, used: np.ndarray, listed: Sequence[Label] = ()) -> Self:
+        """The task with the labels of those rows of y that `used` marks, and the listed ones."""
         y = as_rows(y, "y")
         matrix = _as_matrix(y, "y")
         if matrix is None:
-            rows = label_rows(as_list(y, "y"), "y", several=True)
-            return cls(labels=check_label_count(distinct_labels(compress(rows, used)), 1))
+            rows = list(compress(label_rows(as_list(y, "y"), "y", several=True), used))
+            labels = check_label_count(distinct_labels([*rows, list(listed)]), 1)
+            return cls(labels=labels, never_empty=all(rows) and len(labels) > 1)
         labels = [plain(name) for name in getattr(matrix, "columns", range(matrix.shape[1]))]
         if len(set(labels)) < len(labels) or not all(isinstance(x, Label) for x in labels):
             raise InputError("The columns of y need distinct names, each a string or a number.")
-        if not _zeros_and_ones(matrix, "y")[used].any():
+        if missing := [label for label in listed if label not in labels]:
+            raise InputError(f"classes has {missing[0]!r}, and y has no column of that name.")
+        has_label = _zeros_and_ones(matrix, "y")[used].any(axis=1)
+        if not has_label.any():
             raise InputError("No row of y has a label, so there is nothing to learn.")
         return cls(
             form="frame" if isinstance(matrix, pd.DataFrame) else "array",
             labels=check_label_count(labels, 1),
             boolean=np.asarray(matrix).dtype == bool,
+            never_empty=bool(has_label.all()) and len(labels) > 1,
         )
 
     def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:
@@ -110,7 +119,22 @@ class LabelSets(LabelTask):
         return expit(outputs)
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
-        return (scores >= np.array(thresholds or 0.5)).astype(np.int64)
+        limits = np.array(thresholds or 0.5)
+        chosen = scores >= limits
+        if self.never_empty:
+            chosen[np.arange(len(scores)), (scores / limits).argmax(axis=1)] = True
+        return chosen.astype(np.int64)
+
+    def thresholds_for(self, scores: np.ndarray, shares: np.ndarray) -> list[float]:
+        """The thresholds at which each label is predicted for about its share of these rows."""
+        limits = np.array([np.quantile(x, 1 - y) for x, y in zip(scores.T, shares, strict=True)])
+        logs = np.log(limits.clip(1e-9))
+        # A row's likeliest label adds to that label's count, and so its threshold must rise.
+        for _ in range(_THRESHOLD_ROUNDS * self.never_empty):
+            counts = self.decide(scores, np.exp(logs).tolist()).sum(axis=0)
+            logs += _THRESHOLD_STEP * np.log((counts + 0.5) / (shares * len(scores) + 0.5))
+            logs = logs.clip(None, -1e-6)
+        return np.exp(logs).tolist()
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """A row's rarest label. Rows with no label are a stratum of their own."""

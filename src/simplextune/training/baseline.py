@@ -9,10 +9,12 @@ from torch import Tensor
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.tasks import HeadSettings, HeadTask
+from simplextune.training.dataset import Dataset
 from simplextune.training.head_init import LinearHead, ridge_map
 from simplextune.training.heads import centre_of, features_of
 from simplextune.training.model import Model
-from simplextune.training.validation import ValidationStrategy
+from simplextune.training.splits import NO_FOLD
+from simplextune.training.validation import Split, ValidationStrategy
 
 # The baseline's tensors in a saved model.
 BASELINE_TENSORS = tuple(f"baseline.{name}" for name in LinearHead._fields)
@@ -24,9 +26,15 @@ def baseline_head(head: HeadSettings) -> HeadSettings:
 
 
 def fit_baseline(
-    task: HeadTask, head: HeadSettings, validation: ValidationStrategy
+    task: HeadTask, head: HeadSettings, validation: ValidationStrategy, trained_on: Dataset
 ) -> tuple[dict[str, Tensor], np.ndarray]:
-    """The baseline's tensors, and its outputs on the rows that the model holds out."""
+    """The baseline's tensors, and its outputs on the rows that the model holds out.
+
+    Where no row has a label, it is fitted to `trained_on`: the model's first pseudo-labels.
+    """
+    if not validation.n_training:
+        folds = np.r_[np.full(len(trained_on), NO_FOLD), validation.folds]
+        validation = Split(trained_on + validation.rows, folds, len(trained_on))
     data, folds, settings = validation.rows, validation.folds, baseline_head(head)
     assert data.embeddings is not None
     own = np.arange(validation.n_training)

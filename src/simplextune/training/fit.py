@@ -1,4 +1,4 @@
-"""A fit of adapters and a head: embed, initialise the head, train, and calibrate.
+"""A fit of adapters and a head: embed, initialise the head, train, calibrate, and self-train.
 
 `fit` is the outline. `Trainer.train` initialises the head and trains, on the rows that a
 validation strategy gives it. `frozen_model(...).infer` and `head_init.init_head` also work alone.
@@ -11,7 +11,7 @@ import torch
 from torch import Generator, Tensor
 
 from simplextune.backbones.backbone import Backbone
-from simplextune.tasks import HeadSettings, Readout, Text, novelty
+from simplextune.tasks import HeadSettings, LabelSets, Readout, novelty
 from simplextune.tasks.calibration import SCALE_PRIOR, Calibration
 from simplextune.tasks.manifest import ValidationScores
 from simplextune.training.baseline import baseline_head, fit_baseline
@@ -19,12 +19,16 @@ from simplextune.training.dataset import Dataset, duplicate_groups
 from simplextune.training.heads import without_coverage
 from simplextune.training.loop import Epoch
 from simplextune.training.model import Model, Row
+from simplextune.training.pool import Pool
+from simplextune.training.pseudo_labels import offset_for_share
+from simplextune.training.self_training import add_to_bias, learn_from_pool
 from simplextune.training.trainer import Trainer
 from simplextune.training.validation import Validated, ValidationStrategy, choose_validation
 
 # The name of the class means in a saved model.
 CLASS_MEANS = "landmarks"
-MOST_UNLABELLED = 256
+# The share of in-scope texts that may be taken for off-topic where nothing shows how many are.
+FALSE_OFF_TOPIC_SHARE = 0.03
 # The length of a head of prototypes is chosen to be about right, so its scale needs less freedom.
 PROTOTYPE_SCALE_PRIOR = 0.5
 
@@ -62,14 +66,26 @@ def fit(
     frozen = frozen_model(trainer.backbone, trainer.head, trainer.random.init)
     rows = data if validation_data is None else data + validation_data
     rows = replace(rows, embeddings=frozen.infer(rows.rows)[0])
-    if unlabelled:
-        embeddings = frozen.infer(unlabelled)[0]
-        trainer = replace(trainer, unlabelled=unlabelled, unlabelled_embeddings=embeddings)
+    trainer = replace(trainer, pool=Pool.embedded(unlabelled or [], frozen, trainer.has_prototypes))
     # 2 and 3. Initialise the head, and train.
     validation = choose_validation(trainer, rows, len(data))
     validated = validation.run(trainer)
     # 4. Calibrate.
-    return calibrate(trainer, validation, validated, template)
+    calibration = calibrate(trainer, validation, validated)
+    # 5. Learn from the unlabelled rows.
+    reference = None
+    if trainer.pool.reference and trainer.has_prototypes and data:
+        validated, reference = learn_from_pool(trainer, validated, calibration)
+        if validation_data:  # no pseudo-label has seen these rows, so they score the final model
+            outputs = trainer.restore(validated.result).infer(validation_data.rows)[1]
+            validated = replace(validated, outputs=outputs.numpy(), score=None)
+            calibration = calibrate(trainer, validation, validated)
+    elif trainer.pool.reference:
+        reference, outputs = trainer.at_centroid(validated.result).infer(trainer.pool.reference)
+        _match_label_counts(trainer, data, calibration, outputs.numpy())
+    else:
+        _limit_off_topic(trainer, validation, validated)
+    return _result_of(trainer, validation, validated, calibration, reference, template)
 
 
 def frozen_model(
@@ -80,9 +96,50 @@ def frozen_model(
 
 
 def calibrate(
-    trainer: Trainer, validation: ValidationStrategy, validated: Validated, template: str | None
+    trainer: Trainer, validation: ValidationStrategy, validated: Validated
+) -> Calibration:
+    """The calibration of the held-out rows' outputs."""
+    held = validation.rows[validation.held_out]
+    return trainer.task.calibrate(
+        validated.outputs,
+        held.targets,
+        held.weights,
+        adjust=trainer.recipe.calibrate,
+        scale_prior=PROTOTYPE_SCALE_PRIOR if trainer.has_prototypes else SCALE_PRIOR,
+    )
+
+
+def _match_label_counts(
+    trainer: Trainer, data: Dataset, calibration: Calibration, outputs: np.ndarray
+) -> None:
+    """Set thresholds so that each label is as common in the pool as in the labelled rows."""
+    task = trainer.task
+    if isinstance(task, LabelSets) and trainer.estimate_shares and trainer.recipe.calibrate:
+        shares = (data.weights @ data.targets + 0.25) / (data.weights.sum() + 0.5)
+        calibration.thresholds = task.thresholds_for(task.activate(calibration(outputs)), shares)
+
+
+def _limit_off_topic(
+    trainer: Trainer, validation: ValidationStrategy, validated: Validated
+) -> None:
+    """With no pool and no examples of other texts, let few of the held-out rows count as such."""
+    other, held = trainer.task.other_code, validation.rows[validation.held_out]
+    if other is not None and validation.n_training and held and other not in held.targets:
+        offsets = np.zeros(trainer.head.outputs)
+        offsets[other] = offset_for_share(validated.outputs, other, FALSE_OFF_TOPIC_SHARE)
+        add_to_bias(validated.result, offsets)
+        validated.outputs = validated.outputs + offsets
+
+
+def _result_of(
+    trainer: Trainer,
+    validation: ValidationStrategy,
+    validated: Validated,
+    calibration: Calibration,
+    reference: Tensor | None,
+    template: str | None,
 ) -> FitResult:
-    """Calibrate and score the model and its baseline on the held-out rows, and measure novelty."""
+    """Score the model and its baseline on the held-out rows, and measure novelty."""
     task, result, held = trainer.task, validated.result, validation.rows[validation.held_out]
 
     def score_of(outputs: np.ndarray, calibration: Calibration) -> float | None:
@@ -91,22 +148,15 @@ def calibrate(
         calibrated = calibration(outputs)
         return task.score(trainer.metric, held.targets, calibrated, calibration.thresholds)
 
-    calibration = task.calibrate(
-        validated.outputs,
-        held.targets,
-        held.weights,
-        adjust=trainer.recipe.calibrate,
-        scale_prior=PROTOTYPE_SCALE_PRIOR if trainer.has_prototypes else SCALE_PRIOR,
-    )
     score = score_of(validated.outputs, calibration) if validated.score is None else validated.score
-    if result.score is None:
+    if result.history and (result.score is None or reference is not None):
         result.kept_epoch["validation_score"] = score
     held_out_scores = task.activate(calibration(validated.outputs))
     calibration.scale *= validated.centroid_logit_scale
 
-    baseline, baseline_outputs = fit_baseline(task, trainer.head, validation)
+    baseline, baseline_outputs = fit_baseline(task, trainer.head, validation, result.rows)
     baseline_calibration = task.calibrate(baseline_outputs, held.targets, held.weights)
-    class_means, usual_distances = _measure_novelty(trainer, validation, validated)
+    class_means, usual_distances = _measure_novelty(trainer, validated, reference)
     given = validation.n_training < len(validation.rows)
     return FitResult(
         tensors=result.state | baseline | {CLASS_MEANS: class_means},
@@ -131,21 +181,23 @@ def calibrate(
     )
 
 
-def sample_unlabelled(texts: list[Text], n_labelled: int, seed: int | None) -> list[Text]:
-    """A random sample of unlabelled texts, large enough to help with a cosine head's centre."""
-    count = min(len(texts), 2 * n_labelled, MOST_UNLABELLED)
-    chosen = np.random.default_rng(seed).choice(len(texts), count, replace=False)
-    return [texts[index] for index in chosen]
-
-
 def _measure_novelty(
-    trainer: Trainer, validation: ValidationStrategy, validated: Validated
+    trainer: Trainer, validated: Validated, reference: Tensor | None
 ) -> tuple[Tensor, tuple[float, float]]:
-    """The class means of the training rows, and those rows' usual distances to them."""
-    training, rows = validation.rows[np.arange(validation.n_training)], validated.embedded_rows
-    embeddings = without_coverage(trainer.head, validated.embeddings).numpy()
-    strata = trainer.task.strata(training.targets)[rows]
+    """The class means, and the usual distances to them: of the pool's reference rows, if any."""
+    rows, task = validated.embedded, trainer.task
+    embeddings, strata = (
+        without_coverage(trainer.head, validated.embeddings).numpy(),
+        task.strata(rows.targets),
+    )
+    # Off-topic texts have no meaningful mean, and should count as novel.
+    kept = (strata != task.other_code) | (strata == task.other_code).all()
+    means = novelty.class_means(embeddings[kept], strata[kept])
+    if reference is not None:
+        found = novelty.distances(without_coverage(trainer.head, reference).numpy(), means)
+        median, far = np.quantile(found.clip(1e-6), [0.5, 0.95])
+        return torch.from_numpy(means), (float(median), float(far))
     # A text's duplicates would put it nearer to its class mean than a new text can be.
-    distinct = np.unique(duplicate_groups(training.rows)[rows], return_index=True)[1]
-    means = torch.from_numpy(novelty.class_means(embeddings, strata))
-    return means, novelty.usual_distances(embeddings[distinct], strata[distinct])
+    distinct = np.unique(duplicate_groups(rows.rows), return_index=True)[1]
+    distinct = distinct[kept[distinct]] if kept[distinct].any() else distinct
+    return torch.from_numpy(means), novelty.usual_distances(embeddings[distinct], strata[distinct])

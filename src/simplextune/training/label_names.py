@@ -29,7 +29,7 @@ class LabelNames:
     Attributes
     ----------
     rows
-        Each label's name, tokenised.
+        Each label's name, tokenised. The class for other texts has none.
     candidates
         For each label, words of the vocabulary that may be related to it.
     words
@@ -58,9 +58,10 @@ class LabelNames:
 
     def dataset(self, task: HeadTask) -> Dataset:
         """The names as rows to train on, each with its own label."""
-        count = len(self.rows)
-        targets = np.arange(count) if isinstance(task, Classes) else np.eye(count, dtype=np.int64)
-        return Dataset(self.rows, targets, np.ones(count))
+        codes = np.flatnonzero(np.arange(task.n_outputs) != task.other_code)
+        is_classes = isinstance(task, Classes)
+        targets = codes if is_classes else np.eye(len(codes), dtype=np.int64)
+        return Dataset(self.rows, targets, np.ones(len(codes)))
 
     def embed(self, model: Model) -> Tensor:
         """Each label's embedding, (labels, width): the mean of its name's and related words'.

@@ -41,7 +41,7 @@ class TrainingResult:
     @property
     def score(self) -> float | None:
         """That epoch's validation score."""
-        return self.kept_epoch["validation_score"]
+        return self.kept_epoch["validation_score"] if self.history else None
 
 
 class Optimiser:

@@ -59,6 +59,9 @@ class Recipe(Settings):
     refit_bias : bool
         After training, refit a cosine head's bias to the new class means. This
         applies to one class a row, but not to pairs that the head compares or aligns.
+    pseudo_label_share : float
+        The share of each class's unlabelled rows that a cosine head's classifier labels itself,
+        and then trains on. With 0 there is no self-training.
     align_pairs : bool
         Give a cosine head the share of each text of a pair that the other covers, token by token.
     head_dropout : float
@@ -115,6 +118,7 @@ class Recipe(Settings):
     name_weight: NonNegative = 1.0
     related_words: Annotated[int, Field(ge=0, le=1000)] = 30
     refit_bias: bool = False
+    pseudo_label_share: Annotated[float, Field(ge=0, le=1)] = 0.0
     align_pairs: bool = True
     head_dropout: Share = 0.1
 
@@ -144,7 +148,7 @@ class Recipe(Settings):
     def auto(cls, /, **changes: Any) -> Self:
         """Our best settings for few rows, with some of them changed."""
         return cls(
-            backbone="fast",
+            backbone="balanced",
             adapter="lora",
             presets=(LoRA(4, alpha=16, targets="all"), Prefix(8, hidden_size=None)),
             max_length=None,
@@ -161,6 +165,7 @@ class Recipe(Settings):
             pooling=None,
             head="cosine",
             refit_bias=True,
+            pseudo_label_share=0.4,
             head_dropout=0.0,
             hold_out_faces=True,
             validation_share=0.2,

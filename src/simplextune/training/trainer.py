@@ -1,6 +1,6 @@
 """Training one model with a head. A validation strategy decides which rows it is given."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from simplextune.adapters.base import Update
 from simplextune.backbones.backbone import Backbone
+from simplextune.simplex import centroid
 from simplextune.tasks import Classes, HeadSettings, HeadTask
 from simplextune.training.dataset import Dataset
 from simplextune.training.head_init import halfway_biases, init_head, init_template_head
@@ -15,12 +16,30 @@ from simplextune.training.heads import features_of
 from simplextune.training.label_names import LabelNames
 from simplextune.training.loop import TrainingResult, train
 from simplextune.training.losses import row_losses
-from simplextune.training.model import Model, Row
+from simplextune.training.model import Model
+from simplextune.training.pool import Pool
+from simplextune.training.pseudo_labels import scale_for_confidence, seed_rows
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 
 # The number of labels' names that join each batch.
 NAMES_PER_STEP = 8
+# No label can calibrate a model of names alone. Its mean confidence is put this far along the way
+# from chance to certainty.
+ASSUMED_SKILL = 0.55
+
+
+def has_prototypes(task: HeadTask, head: HeadSettings) -> bool:
+    """Whether a head has one fixed direction for each class."""
+    return isinstance(task, Classes) and head.cosine and not head.has_pair_features
+
+
+@dataclass(kw_only=True)
+class TrainedModel(TrainingResult):
+    """A result, the rows that it was trained on, and the share of the pool that is off-topic."""
+
+    rows: Dataset
+    off_topic_share: float
 
 
 @dataclass
@@ -31,8 +50,10 @@ class Trainer:
     ----------
     names
         The labels in plain words. They help to initialise the head, and are trained on as rows.
-    unlabelled, unlabelled_embeddings
-        Rows that only count toward a cosine head's centre, and their frozen embeddings.
+    pool
+        The unlabelled rows.
+    estimate_shares
+        Whether the classes are trained with equal weights, and their shares taken from the pool.
     """
 
     backbone: Backbone
@@ -42,8 +63,8 @@ class Trainer:
     random: Randomness
     names: LabelNames = field(default_factory=LabelNames)
     verbose: bool | None = None
-    unlabelled: list[Row] = field(default_factory=list)
-    unlabelled_embeddings: Tensor | None = None
+    estimate_shares: bool = False
+    pool: Pool = field(default_factory=Pool)
 
     @property
     def metric(self) -> str:
@@ -53,33 +74,56 @@ class Trainer:
     @property
     def has_prototypes(self) -> bool:
         """Whether the head has one fixed direction for each class."""
-        head = self.head
-        return isinstance(self.task, Classes) and head.cosine and not head.has_pair_features
+        return has_prototypes(self.task, self.head)
 
     def train(
         self, data: Dataset, validation: Dataset | None = None, epochs: int | None = None
-    ) -> TrainingResult:
+    ) -> TrainedModel:
         """Build a model, initialise its head and train it. `validation` scores each epoch."""
         recipe = self.recipe if epochs is None else self.recipe.for_epochs(epochs)
         model = Model(
             self.backbone, recipe.adapters, recipe.adapter_vertices, self.head, self.random.init
         )
+        off_topic_share, has_labelled_rows = 0.0, bool(data)
         if self.head.cosine or self.names.words is not None:
-            self.init_head(model, data)
-        result = self.optimise(model, data, validation, recipe)
+            pool_logits = self.init_head(model, data)
+            if self.has_prototypes and self.pool.rows:
+                data = self._with_seed_rows(data, pool_logits)
+                off_topic_share = float(np.mean(pool_logits.argmax(-1) == self.task.other_code))
+        if not has_labelled_rows:
+            # Training on pseudo-labels that come from names alone repeats the names' mistakes.
+            state = _with_assumed_confidence(model.inference_state(), pool_logits.mean(axis=0))
+            return TrainedModel(state, [], 0, rows=data, off_topic_share=off_topic_share)
+        found = self.optimise(model, data, validation, recipe)
+        result = TrainedModel(**vars(found), rows=data, off_topic_share=off_topic_share)
         if recipe.refit_bias and self.has_prototypes:
             self._refit_bias(result, data)
             if validation:
                 result.kept_epoch["validation_score"] = self.score(self.restore(result), validation)
         return result
 
+    def train_further(
+        self, result: TrainingResult, data: Dataset, epochs: int
+    ) -> dict[str, Tensor]:
+        """The state after more epochs on other rows. The head's weights stay as they are."""
+        model = self.restore(replace(result, state={k: x.clone() for k, x in result.state.items()}))
+        for trained in (*model.parts, model.head.bias):
+            trained.requires_grad_(True)
+        recipe = self.recipe.for_epochs(min(epochs, self.recipe.max_epochs))
+        return self.optimise(model, data, None, recipe).state
+
     @torch.no_grad()
-    def init_head(self, model: Model, data: Dataset) -> None:
-        """Set the model's head in closed form, and freeze its weights. Its bias still trains."""
-        embeddings, unlabelled = data.embeddings, self.unlabelled_embeddings
+    def init_head(self, model: Model, data: Dataset) -> np.ndarray:
+        """Set the model's head in closed form, and freeze its weights. Its bias still trains.
+
+        Returns each vertex's outputs for the pool's embedded rows, (vertices, rows, outputs).
+        """
+        embeddings, unlabelled = data.embeddings, self.pool.embeddings
         # A new LoRA changes nothing, but a new prefix does, so frozen embeddings would not fit it.
-        if embeddings is None or not all(isinstance(part, Update) for part in model.parts):
-            embedded = model.infer(data.rows + self.unlabelled)[0]
+        frozen = all(isinstance(part, Update) for part in model.parts)
+        if embeddings is None or unlabelled is None or not frozen:
+            count = 0 if unlabelled is None else len(unlabelled)
+            embedded = model.infer(data.rows + self.pool.rows[:count])[0]
             embeddings, unlabelled = embedded[: len(data)], embedded[len(data) :]
         if self.names.words is not None:
             tensors = init_template_head(self.head, embeddings, self.names.words)
@@ -98,6 +142,25 @@ class Trainer:
         for name, tensor in tensors._asdict().items():
             getattr(model.head, name).copy_(tensor)
         model.head.weight.requires_grad_(False)
+        features = features_of(self.head, unlabelled, tensors.centre)
+        return (features @ tensors.weight.mT + tensors.bias[:, None]).numpy()
+
+    def _with_seed_rows(self, data: Dataset, pool_logits: np.ndarray) -> Dataset:
+        """Add the pool's clearest rows for each class without examples, and for other texts."""
+        mass, other = (
+            np.bincount(data.targets, data.weights, self.head.outputs),
+            self.task.other_code,
+        )
+        wanted = [code for code, each in enumerate(mass) if not each or code == other]
+        first = self.pool.n_reference
+        indices, codes, mask = seed_rows(pool_logits[:, first:], wanted)
+        if not len(indices):
+            return data
+        seeds = self.pool.labelled(first + indices, codes)
+        seeds.vertex_mask = None if data.vertex_mask is None else mask
+        if data:  # each such class weighs as much as an average one
+            seeds.weights *= mass[mass > 0].mean() / np.bincount(codes)[codes]
+        return data + seeds
 
     def optimise(
         self, model: Model, data: Dataset, validation: Dataset | None, recipe: Recipe
@@ -145,9 +208,23 @@ class Trainer:
         adapters, n_vertices = self.recipe.adapters, self.recipe.adapter_vertices
         return Model.restore(self.backbone, adapters, n_vertices, self.head, result.state)
 
+    def at_centroid(self, result: TrainingResult) -> Model:
+        """The same with LoRA merged, which is faster on many rows."""
+        return self.restore(result).merge(centroid(self.recipe.adapter_vertices))
+
     def _refit_bias(self, result: TrainingResult, data: Dataset) -> None:
         weight, centre = (result.state[f"head.{name}"].cpu() for name in ("weight", "centre"))
         features = features_of(self.head, self.restore(result).infer(data.rows)[0], centre)
         result.state["head.bias"] = halfway_biases(
             self.task, weight, features, data.targets, data.weights, data.mask(len(weight))
         )
+
+
+def _with_assumed_confidence(state: dict[str, Tensor], logits: np.ndarray) -> dict[str, Tensor]:
+    chance = 1 / logits.shape[1]
+    return scale_head(state, scale_for_confidence(logits, chance + ASSUMED_SKILL * (1 - chance)))
+
+
+def scale_head(state: dict[str, Tensor], factor: float) -> dict[str, Tensor]:
+    """The state whose head gives outputs `factor` times as large."""
+    return state | {name: factor * state[name] for name in ("head.weight", "head.bias")}

@@ -10,9 +10,8 @@ from torch import Tensor
 from simplextune.simplex import Fixed
 from simplextune.tasks import Classes
 from simplextune.training.dataset import Dataset, duplicate_groups
-from simplextune.training.loop import TrainingResult
 from simplextune.training.splits import NO_FOLD, assign_folds, hold_out
-from simplextune.training.trainer import Trainer
+from simplextune.training.trainer import TrainedModel, Trainer
 
 # The temperature is fitted on single vertices, which are less accurate than the centroid, so it
 # leaves the centroid underconfident. The centroid's logits are multiplied by this.
@@ -27,18 +26,18 @@ class Validated:
     ----------
     outputs
         The head's outputs for the held-out rows, before calibration.
-    embeddings, embedded_rows
-        Embeddings after training, which novelty is measured against, and the indices of their rows.
+    embeddings, embedded
+        Embeddings after training, which novelty is measured against, and their rows.
     score
         The validation score, if the strategy has its own. Otherwise `outputs` are scored.
     centroid_logit_scale
         The factor by which a calibration of `outputs` must be scaled for the centroid.
     """
 
-    result: TrainingResult
+    result: TrainedModel
     outputs: np.ndarray
     embeddings: Tensor
-    embedded_rows: np.ndarray
+    embedded: Dataset
     score: float | None = None
     centroid_logit_scale: float = 1.0
 
@@ -81,7 +80,7 @@ class HeldOutFolds(ValidationStrategy):
         model = trainer.restore(result)
         vertices = torch.eye(recipe.n_vertices, device=model.device)[self.folds[held_out]]
         embeddings, outputs = model.infer(self.rows[held_out].rows, lambda i: Fixed(vertices[i]))
-        validated = Validated(result, outputs.numpy(), embeddings, held_out)
+        validated = Validated(result, outputs.numpy(), embeddings, self.rows[held_out])
         if recipe.calibrate and isinstance(trainer.task, Classes):
             validated.centroid_logit_scale = CENTROID_LOGIT_SCALE
         return validated
@@ -102,14 +101,16 @@ class Split(ValidationStrategy):
         outputs = trainer.restore(result).infer(held.rows)[1]
         stochastic = None if trainer.recipe.validate_on_centroid else result.score
         if self.refit and held:
-            result.state = trainer.train(self.rows[training], epochs=result.epoch).state
-        embeddings = trainer.restore(result).infer(self.rows[training].rows)[0]
-        return Validated(result, outputs.numpy(), embeddings, training, stochastic)
+            whole = trainer.train(self.rows[training], epochs=result.epoch)
+            result.state, result.rows = whole.state, whole.rows
+        embedded = self.rows[training] or result.rows
+        embeddings = trainer.restore(result).infer(embedded.rows)[0]
+        return Validated(result, outputs.numpy(), embeddings, embedded, stochastic)
 
 
 def choose_validation(trainer: Trainer, rows: Dataset, n_training: int) -> ValidationStrategy:
     """The strategy for the trainer's recipe. Rows past `n_training` are the user's own split."""
-    if n_training < len(rows):
+    if n_training < len(rows) or not rows:
         return Split(rows, np.where(np.arange(len(rows)) < n_training, NO_FOLD, 0), n_training)
     recipe, random = trainer.recipe, trainer.random.rows
     strata, groups = trainer.task.strata(rows.targets), duplicate_groups(rows.rows)

@@ -1,0 +1,97 @@
+"""Which unlabelled rows are trained on, and with which label."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import softmax
+from sklearn.neighbors import kneighbors_graph
+
+SEED_ROWS = 8
+NEIGHBOURS = 10
+# EM's estimate of the class shares drifts where a model is biased, so it is stopped early.
+SHARE_ROUNDS = 3
+# Each class counts as if it had this many more rows, so that no share is zero.
+SHARE_PRIOR_ROWS = 2.0
+
+
+def most_confident(logits: np.ndarray, code: int, count: int) -> np.ndarray:
+    """The indices of up to `count` rows that are predicted as `code`, by the widest margin."""
+    margins = margin_of(logits, code)
+    best = np.argsort(-margins, kind="stable")[:count]
+    return best[margins[best] >= 0]
+
+
+def seed_rows(
+    logits: np.ndarray, codes: Iterable[int]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows that stand in for the examples of classes that have none.
+
+    `logits` have the shape (vertices, rows, classes). Each vertex chooses for itself, so that it
+    learns nothing of its held-out fold. Returns the rows' indices, classes and vertex mask.
+    """
+    masks: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(logits), bool))
+    for code, (vertex, own) in product(codes, enumerate(logits)):
+        for index in most_confident(own, code, SEED_ROWS):
+            masks[index, code][vertex] = True
+    indices, classes = np.array(list(masks), int).reshape(-1, 2).T
+    return indices, classes, np.array(list(masks.values()), bool).reshape(-1, len(logits))
+
+
+def margin_of(logits: np.ndarray, code: int) -> np.ndarray:
+    """Each row's logit for a class, less the highest of its other logits."""
+    return logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
+
+
+def choose_pseudo_labels(
+    logits: np.ndarray, features: np.ndarray, share: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the rows to train on, and their classes.
+
+    Logits are averaged with those of each row's nearest neighbours in `features`. Each class then
+    keeps its most confident `share` of the rows whose prediction this leaves unchanged.
+    """
+    graph = kneighbors_graph(features, min(NEIGHBOURS, len(features) - 1), metric="cosine")
+    smoothed = (logits + graph @ logits / graph[0].sum()) / 2
+    codes = smoothed.argmax(axis=1)
+    agreed = np.flatnonzero(codes == logits.argmax(axis=1))
+    chosen = [
+        agreed[most_confident(smoothed[agreed], code, round(share * count))]
+        for code, count in enumerate(np.bincount(codes[agreed]))
+    ]
+    indices = np.concatenate([np.zeros(0, int), *chosen])
+    return indices, codes[indices]
+
+
+def log_share_offsets(logits: np.ndarray) -> np.ndarray:
+    """What to add to the calibrated logits of a balanced model, for these rows' class shares.
+
+    The shares are estimated by expectation maximisation (Saerens et al., 2002).
+    """
+    offsets = np.zeros(logits.shape[1])
+    for _ in range(SHARE_ROUNDS):
+        counts = softmax(logits + offsets, axis=1).sum(axis=0) + SHARE_PRIOR_ROWS
+        offsets = np.log(counts / counts.mean())
+    return offsets
+
+
+def offset_for_share(logits: np.ndarray, code: int, share: float) -> float:
+    """What to add to one class's logit, so that it is predicted for `share` of these rows."""
+    return -float(np.quantile(margin_of(logits, code), 1 - share))
+
+
+def mean_confidence(logits: np.ndarray) -> float:
+    """The mean of the rows' top probabilities."""
+    return float(softmax(logits, axis=1).max(axis=1).mean())
+
+
+def scale_for_confidence(logits: np.ndarray, confidence: float) -> float:
+    """The factor that gives these logits a mean confidence, or 1 if there is none."""
+
+    def gap(factor: float) -> float:
+        return mean_confidence(factor * logits) - confidence
+
+    low, high = 0.02, 50.0
+    return brentq(gap, low, high) if gap(low) < 0 < gap(high) else 1.0
