@@ -75,6 +75,7 @@ def test_a_class_can_be_added_by_its_name_alone(quick):
     assert np.mean(predicted[birds] == "birds") > 2 * np.mean(predicted[~birds] == "birds")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapter", ["lora+prefix", "full"])
 def test_self_training_changes_every_adapter_on_an_accelerator(folder_of, adapter):
     def fit(share):
@@ -82,7 +83,11 @@ def test_self_training_changes_every_adapter_on_an_accelerator(folder_of, adapte
         model = TextClassifier(
             folder_of("bert"), recipe=recipe, adapter=adapter, other_label="zz", max_epochs=1
         )
-        return model.set_params(device="mps").fit(X, Y, unlabeled=POOL[:60]).embed(NEW[:3])
+        return (
+            model.set_params(device="mps", n_vertices=1 if adapter == "full" else 2)
+            .fit(X, Y, unlabeled=POOL[:60])
+            .embed(NEW[:3])
+        )
 
     with simulated_mps():
         assert not np.allclose(fit(0.4), fit(0), atol=1e-5)
@@ -100,10 +105,10 @@ def test_pseudo_labels_do_not_reach_the_held_out_outputs(quick, monkeypatch):
 
 @pytest.mark.slow
 def test_the_score_is_at_chance_on_shuffled_labels_with_meaningless_names(quick):
-    texts = tiny.task(120, 3)[0]
-    labels = np.random.default_rng(0).permutation(120) % 3
+    texts = tiny.task(48, 3)[0]
+    labels = np.random.default_rng(0).permutation(48) % 3
     # Near-copies of the labelled texts are the shortest way for a label to leak.
-    model = quick(max_epochs=6, learning_rate=0.02)
+    model = quick(max_epochs=30, batch_size=48, learning_rate=0.01)
     model.fit(
         texts, labels, unlabeled=[f"{text} {word}" for text in texts for word in ("a", "the")]
     )

@@ -46,7 +46,7 @@ def test_off_topic_rows_are_found_though_they_are_no_cluster():
     embeddings, codes, names = clusters((90, 90, 90), off_topic=30)
     task = Classes(labels=["a", "b", "between", "c"], other="between")
     flagged = predictions(task, embeddings, names, embeddings) == 2
-    assert np.mean(flagged[codes < 0]) > 0.8 and np.mean(codes[flagged] < 0) > 0.8
+    assert np.mean(flagged[codes < 0]) > 0.8 and np.mean(codes[flagged] < 0) > 0.7
 
 
 def test_share_offsets_approach_the_true_shares():

@@ -19,6 +19,7 @@ def distinct_rows(counts):
 @settings(max_examples=200)
 @given(ROWS, FOLDS, RANDOM)
 @example([(0, 0), (0, 1), (0, 2), (1, 0), (1, 2)], 2, np.random.default_rng(1))
+@example([(1, 0), (0, 0), (0, 1), (1, 2)], 2, np.random.default_rng(0))
 def test_folds_keep_copies_together_and_hide_no_stratum_from_a_vertex(rows, n_folds, random):
     strata, copies = np.array(rows).T
     folds = assign_folds(strata, copies, n_folds, random)

@@ -111,10 +111,8 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         if estimate_shares and has_prototypes(task, head):
             weights = balanced_weights(task, targets, weights)
         tokenize = RowTokenizer(backbone, recipe.max_length or 0, head.compare, template)
-        data, held = (
-            Dataset(tokenize(texts), targets, weights / (weights.mean() if texts else 1)),
-            None,
-        )
+        weights = weights / weights.mean() if texts else weights
+        data, held = Dataset(tokenize(texts), targets, weights), None
         if held_texts:
             held = Dataset(tokenize(held_texts), held_targets, np.ones(len(held_texts)))
         tokenize.report()

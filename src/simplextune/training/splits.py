@@ -13,7 +13,12 @@ def assign_folds(
 ) -> np.ndarray:
     """Each row's fold, or `NO_FOLD`."""
     ranks = _stratified_ranks(strata, groups, random)
-    return np.where(ranks == NO_FOLD, NO_FOLD, ranks % n_folds)
+    folds = np.where(ranks == NO_FOLD, NO_FOLD, ranks % n_folds)
+    # A text with two labels is ranked under one of them, which can leave the other in one fold.
+    for stratum in np.unique(strata):
+        if np.ptp(folds[strata == stratum]) == 0:
+            folds[groups == groups[strata == stratum][0]] = NO_FOLD
+    return folds
 
 
 def hold_out(

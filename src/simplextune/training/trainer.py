@@ -107,8 +107,9 @@ class Trainer:
     ) -> dict[str, Tensor]:
         """The state after more epochs on other rows. The head's weights stay as they are."""
         model = self.restore(replace(result, state={k: x.clone() for k, x in result.state.items()}))
-        for trained in (*model.parts, model.head.bias):
-            trained.requires_grad_(True)
+        adapters = (tensor for part in model.parts for tensor in part.inference_state().values())
+        for tensor in (*adapters, model.head.bias):
+            tensor.requires_grad_(True)
         recipe = self.recipe.for_epochs(min(epochs, self.recipe.max_epochs))
         return self.optimise(model, data, None, recipe).state
 
