@@ -169,4 +169,5 @@ class ReadoutSource(EstimatorSource):
             "activation": self.task.activation,
             "labels": self.task.labels or None,
             "thresholds": self.readout.calibration.thresholds,
+            "never_empty": getattr(self.readout.targets, "never_empty", False),
         }
