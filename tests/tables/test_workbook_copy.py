@@ -136,7 +136,7 @@ def test_only_the_sheet_its_styles_and_the_workbook_settings_change(report):
 
 
 def test_everything_in_the_sheet_stays_where_it_was(report):
-    old, new = load_workbook("in.xlsx").active, fill()
+    old, new = load_workbook("in.xlsx").active, fill(as_text=["label"])
     for row in old.iter_rows(max_col=4):
         for cell in row:
             kept = new[cell.coordinate]
@@ -192,6 +192,14 @@ def test_second_run_removes_only_its_own_tint_and_a_third_changes_nothing(book):
     assert [cell.value for cell in sheet[1]] == ["id", "text", "label", "prediction"]
     fill("second.xlsx", "third.xlsx")
     assert parts("third.xlsx") == parts("second.xlsx")
+
+
+def test_added_column_of_labels_is_formatted_as_text(book):
+    book.save("in.xlsx")
+    with table_writer("out.xlsx", copy=True, as_text=["topic"]) as write:
+        write(read_table("in.xlsx").with_columns({"topic": ["01", None, 2]}))
+    cells = load_workbook("out.xlsx").active["D"][1:]
+    assert [cell.number_format for cell in cells] == ["@", "@", "General"]
 
 
 def test_rows_and_columns_keep_their_places_around_gaps():

@@ -99,10 +99,11 @@ def table_writer(
     as_text : collection of str
         In xlsx, the columns to format as text, so that a 01 typed there does not become 1.
     choices : dict, optional
-        In xlsx, a dropdown's values for some columns. In a copy, only added columns get one.
+        In xlsx, a dropdown's values for some columns.
     copy : bool
         The tables are the chunks of one file, with cells changed and columns added, and that file
-        is still open. If it and the target are xlsx, write them into a copy of it.
+        is still open. If it and the target are xlsx, write them into a copy of it, where
+        `as_text` and `choices` apply only to the added columns.
     """
     return _opened(target, verbatim, SheetOptions(as_text, choices or {}, copy=copy))
 

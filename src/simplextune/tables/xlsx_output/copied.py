@@ -38,7 +38,7 @@ class CopiedWorkbook:
         self._added = self._placement.columns
         self._last_read = max(first.column_numbers.values())
         self._numbers = {**first.column_numbers, **self._added}
-        self._as_text = {self._numbers[name] for name in options.as_text if name in self._numbers}
+        self._as_text = {self._added[name] for name in options.as_text if name in self._added}
         self._originals = dict(first.origin.records())
         # By row and then column, the values to write and the tints to set.
         self._values: dict[int, dict[int, Cell]] = {}
@@ -138,7 +138,7 @@ class CopiedWorkbook:
             if column in values:
                 value = values[column]
                 is_text = value is None or isinstance(value, str)
-                if column in self._as_text and is_text and styles.is_general(style):
+                if column in self._as_text and is_text:
                     style = styles.formatted(style, TEXT)
                 if cell is not None and (formula := cell.find("f")) is not None:
                     self._forget_formula(cell.attrib["r"], formula)
