@@ -1,4 +1,4 @@
-"""Hold real checkpoints against their stock models, then fit, save and load each of them.
+"""Compare real checkpoints with their stock models, then fit, save and load each of them.
 
     python benchmarks/checkpoints.py [ID ...]
 

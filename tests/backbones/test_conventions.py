@@ -114,6 +114,7 @@ def test_a_model_saved_before_dense_modules_were_applied_keeps_its_answers(folde
         assert_array_equal(load(old, backbone=backbone).predict_proba(X), model.predict_proba(X))
 
 
+@pytest.mark.slow
 def test_the_prompt_is_the_users_or_else_the_one_for_classification(folder, tmp_path):
     prompts = {"query": "the ", "Classification": "one big "}
     reference, saved = encoder(folder, prompts=prompts, default_prompt_name="query")

@@ -1,6 +1,7 @@
 import itertools
 import json
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,16 @@ import torch
 import transformers
 
 from simplextune import LoRA, Recipe, TextClassifier, storage
+from simplextune.backbones.loading import load_backbone
+
+_load_backbone_once = cache(load_backbone)
+
+
+@pytest.fixture(autouse=True)
+def shared_backbones(monkeypatch):
+    """Load each checkpoint once. Its key has the path and a digest, so an export's is new."""
+    for module in ("arguments", "loading"):
+        monkeypatch.setattr(f"simplextune.estimators.{module}.load_backbone", _load_backbone_once)
 
 
 @pytest.fixture(scope="session")

@@ -44,6 +44,7 @@ def assert_scores_match(saved, to, folder, rows=TEXTS):
     close(found, load(saved).assess(rows).scores)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_exported_centroid_is_the_one_in_memory(family, fitted, folder_of, tmp_path):
     saved = fitted(folder_of(family), EVERYWHERE)
@@ -82,6 +83,7 @@ def test_pairs_are_read_together_or_apart(compare, fitted, folder_of, sentence_e
     assert side_of(tmp_path)["compare"] == compare
 
 
+@pytest.mark.slow
 def test_dense_modules_and_the_prompt_are_exported(fitted, dense_encoder, tmp_path):
     from sentence_transformers import SentenceTransformer
 
@@ -98,6 +100,7 @@ def test_a_template_keeps_its_masked_language_model(to, fitted, masked_model, tm
     assert_scores_match(saved, to, tmp_path, TEXTS[:-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
 def test_a_generator_writes_the_same_texts(family, fitted, folder_of, tmp_path):
     adapter = LoRA(2, alpha=30, targets=["all", "embedding"])

@@ -36,6 +36,7 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["pooler", "template", "conventions", "generator"])
 def test_a_bundle_needs_no_backbone_and_can_move(
     case, fitted, folder_of, masked_model, dense_encoder, tmp_path
@@ -92,6 +93,7 @@ def test_an_earlier_export_of_any_format_is_replaced_whole(plain, tmp_path):
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
 
 
+@pytest.mark.slow
 def test_a_clone_can_be_exported_and_exported_into(plain, tmp_path):
     model, out = shutil.copytree(plain, tmp_path / "model"), tmp_path / "out"
     kept = [".git/HEAD", ".gitattributes", "README.md", "notes.txt"]
@@ -136,6 +138,7 @@ def test_a_loaded_bundle_does_not_keep_its_files_mapped(plain, tmp_path):
     close(model.predict_proba(TEXTS), load(plain).predict_proba(TEXTS))
 
 
+@pytest.mark.slow
 def test_a_model_that_was_trained_on_an_accelerator_is_exported(fitted, dense_encoder, tmp_path):
     with simulated_mps():
         saved = fitted(dense_encoder, device="mps")
@@ -145,6 +148,7 @@ def test_a_model_that_was_trained_on_an_accelerator_is_exported(fitted, dense_en
     close(found, load(saved).predict_proba(TEXTS))
 
 
+@pytest.mark.slow
 def test_no_other_folder_is_replaced(plain, fitted, tmp_path):
     export(plain, "merged", backbone := tmp_path / "backbone")
     export(plain, "bundle", bundle := tmp_path / "bundle")
