@@ -15,16 +15,16 @@ import pandas as pd
 from fewshot_data import Draw, draw_rows
 from speed_timing import print_table
 
-from simplextune import TextClassifier
+from simplextune import Recipe, TextClassifier
 from simplextune.estimators.suggesting import suggest
 
 FIRST_SHOTS, POOL_ROWS = 4, 1000
 WAYS = ("random", "suggest")
 
 
-def rounds_of(draw: Draw, seed: int, rounds: int, picks: int) -> Iterator[dict]:
+def rounds_of(draw: Draw, seed: int, rounds: int, picks: int, backbone: str) -> Iterator[dict]:
     def fit(rows: pd.DataFrame) -> tuple[TextClassifier, dict]:
-        model = TextClassifier(random_state=seed).fit(rows.text, rows.label)
+        model = TextClassifier(backbone, random_state=seed).fit(rows.text, rows.label)
         right = model.score(draw.test.text, draw.test.label)
         return model, {"labels": len(rows), "accuracy": right, "estimate": model.validation_score_}
 
@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--sets", nargs="+", default=["trec", "cr", "emotion"])
     parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--backbone", default=Recipe.auto().backbone)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--picks", type=int, default=30)
     options = parser.parse_args()
@@ -64,7 +65,7 @@ def main() -> None:
         runs = pd.DataFrame(
             found
             for seed, draw in enumerate(draws)
-            for found in rounds_of(draw, seed, options.rounds, options.picks)
+            for found in rounds_of(draw, seed, options.rounds, options.picks, options.backbone)
         )
         means = runs.pivot_table(["accuracy", "estimate"], "labels", "way")
         header = ["Labels", *(f"{score}, {way}" for score, way in means.columns)]

@@ -92,9 +92,9 @@ CASES = {
 }
 
 
-def run(case: Case, seed: int) -> dict[str, float]:
+def run(case: Case, seed: int, backbone: str) -> dict[str, float]:
     kind = TextRegressor if case.metric == "spearman" else TextClassifier
-    model = kind(random_state=seed, **case.arguments)
+    model = kind(backbone, random_state=seed, **case.arguments)
     start = time.process_time()
     model.fit(list(case.train.text), list(case.train.label), unlabeled=case.unlabeled)
     found = {"rows": len(case.train), "seconds": time.process_time() - start}
@@ -115,6 +115,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--backbone", default=Recipe.auto().backbone)
     options = parser.parse_args()
     torch.set_num_threads(1)
     table, errors = [], []
@@ -122,7 +123,9 @@ def main() -> None:
         # With all of the rows, there is only one draw to make.
         seeds = range(1 if name == "all-rows" else options.draws)
         cases = [CASES[name](options.data, seed) for seed in seeds]
-        runs = pd.DataFrame({"draw": seed} | run(cases[seed], seed) for seed in seeds)
+        runs = pd.DataFrame(
+            {"draw": seed} | run(cases[seed], seed, options.backbone) for seed in seeds
+        )
         scores = [over_draws(runs, column) for column in ("ours", "frozen")]
         seconds = over_draws(runs, "seconds", 1)
         table.append([name, f"{runs.rows.mean():,.0f}", cases[0].metric, *scores, seconds])
