@@ -34,6 +34,8 @@ class Classes(LabelTask):
     form: Literal["classes"] = "classes"
     # The class for texts that fit no other. It is one of `labels`.
     other: Label | None = None
+    # Models of format 1 have an uncertainty from the entropy, which ranks mistakes less well.
+    uncertainty_from: Literal["entropy", "top probability"] = "entropy"
 
     @classmethod
     def from_y(
@@ -43,7 +45,8 @@ class Classes(LabelTask):
         rows = [*compress(label_rows(as_list(y, "y"), "y", several=False), used), list(listed)]
         in_scope = check_label_count([x for x in distinct_labels(rows) if x != other], 2)
         extra = [] if other is None else [other]
-        return cls(labels=check_label_count(distinct_labels([in_scope, extra]), 2), other=other)
+        labels = check_label_count(distinct_labels([in_scope, extra]), 2)
+        return cls(labels=labels, other=other, uncertainty_from="top probability")
 
     @model_validator(mode="after")
     def _has_other(self) -> Self:
@@ -100,5 +103,6 @@ class Classes(LabelTask):
     def uncertainty(
         self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
     ) -> np.ndarray:
-        # Entropy tells texts of unseen classes better than the top probability does.
-        return uncertainty_of(1 - entropy(scores, base=self.n_outputs, axis=1), novelty)
+        if self.uncertainty_from == "entropy":
+            return uncertainty_of(1 - entropy(scores, base=self.n_outputs, axis=1), novelty)
+        return uncertainty_of(self.confidence(scores, calibration), novelty)
