@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 import tiny
 from openpyxl import load_workbook
 
 from simplextune import load
 
 
+@pytest.mark.slow
 def test_two_rounds_keep_every_label_that_the_user_gave(run, train, files):
     rows = files.tickets("all.csv", 200, labelled=12)
     given = {row["id"]: row["topic"] for row in rows[:12]}

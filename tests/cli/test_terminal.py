@@ -42,15 +42,18 @@ assert "torch" not in sys.modules
     assert f"simplextune {version('simplextune')}\n" in done.stdout
 
 
-@pytest.mark.slow
-def test_closed_pipe_ends_quietly(files, model):
+def test_closed_pipe_ends_quietly(files, model, capsys, monkeypatch):
     files.tickets("t.csv")
     reader, writer = os.pipe()
     os.close(reader)
-    command = [sys.executable, "-m", "simplextune", "predict", model, "t.csv"]
-    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
-    os.close(writer)
-    assert (done.returncode, done.stderr) == (1, b"")
+    with open(writer, "wb", buffering=0) as pipe, monkeypatch.context() as patched:
+        # Only a process of its own shows what Python prints as it exits.
+        command = [sys.executable, "-m", "simplextune", "--version"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+        patched.setattr(sys, "stdout", io.TextIOWrapper(pipe))
+        patched.setattr(sys, "stderr", sys.stderr)  # Typer replaces it.
+        assert main(["predict", str(model), "t.csv"]) == 1
+    assert (done.returncode, done.stderr, capsys.readouterr().err) == (1, b"", "")
 
 
 @pytest.mark.parametrize(

@@ -62,6 +62,7 @@ def test_estimator_gets_only_what_was_typed(run, files):
     assert estimator.return_value.fit.call_args.kwargs["validation"] == tiny.task(6, 1)
 
 
+@pytest.mark.slow
 def test_every_way_of_saving_gives_the_same_model(train, files, model):
     frame = pd.DataFrame(files.tickets("clean.csv"))
     untidy = frame.rename(columns=str.upper).to_csv(index=False, sep=";", lineterminator="\r\n")

@@ -224,6 +224,12 @@ def test_later_file_labels_a_first_that_has_no_label_column(read):
     assert any('does not list: "c"' in notice.text for notice in data.notices)
 
 
+def test_added_label_column_is_used_when_the_classes_are_not_named_again(read):
+    first = read("text,region\nw,north\nx,north\ny,south\nz,south\n")
+    later = read("text,region,label,prediction\nw,north,a,a\ny,south,b,a\n", "u.csv")
+    assert labels(first, later) == {"w": "a", "y": "b"}
+
+
 def test_too_little_to_learn_from_is_refused(read):
     prepare = partial(prepare_training, [read("text,label\nw,\nx,\n")], OPTIONS)
     with pytest.raises(InputError, match="name the classes with --classes"):

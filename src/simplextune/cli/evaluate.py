@@ -57,7 +57,7 @@ def _evaluate_generator(model: Any, examples: Examples, as_json: bool) -> None:
         _show_json(scores, len(examples.texts), seen, None)
     else:
         findings.show_scores(len(examples.texts), {"model": scores})
-        findings.show_writing(model, examples)
+        findings.show_outputs(model, examples)
 
 
 def _show_json(

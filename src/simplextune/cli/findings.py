@@ -56,8 +56,8 @@ def show_scores(rows: int, scores: dict[str, dict[str, float]]) -> None:
     show_table([[count(rows, "row"), *scores], *lines])
 
 
-def show_writing(model: Any, examples: Examples) -> None:
-    """A text can differ from its target and be right, so only a reader can judge these."""
+def show_outputs(model: Any, examples: Examples) -> None:
+    """Show the first few outputs. One can differ from its target and still be right."""
     written = model.predict(examples.texts[:_SHOWN])
     rows = zip(examples.places, examples.labels, written, strict=False)
     lines = [[place, quote(target), quote(text)] for place, target, text in rows]

@@ -16,7 +16,7 @@ from simplextune.labelling.model_info import Columns
 
 
 def run(path: str, as_json: bool) -> None:
-    is_adapter = storage.read(path)[0].get("type") == saved.TYPE
+    is_adapter = storage.read_manifest(path).get("type") == saved.TYPE
     facts = _adapter_facts(path) if is_adapter else _model_facts(path)
     facts["updates"] = describe_updates(path)
     if as_json:

@@ -21,7 +21,7 @@ def validation_line(validation: Mapping[str, Any]) -> str:
             "train again, or use sample and summarize"
         )
     rows = count(validation["rows"], "held-out row")
-    # A loss is saved with a minus, so that higher is better.
+    # A loss is saved negated, so that a higher score is always better.
     value = abs(validation["score"]) if metric == "loss" else validation["score"]
     line = f"{metric_name(metric)} {score(metric, value)} on {rows}"
     return line if baseline is None else f"{line} ({BASELINE}: {score(metric, baseline)})"

@@ -17,6 +17,7 @@ from simplextune.labelling.sources import SourceColumns
 from simplextune.tables import Table, Tint
 from simplextune.tables.cells import quote
 from simplextune.tables.writing import Write
+from simplextune.tasks import Classes
 
 # Without a minimum confidence from the user, a prediction below this one is tinted as doubtful.
 DOUBTFUL_BELOW = 0.8
@@ -43,7 +44,8 @@ class PredictionPlan(Result):
         """The `choices` argument of `table_writer`."""
         if self.source_columns is None:
             return {}
-        return {self.source_columns.checked: [sources.CHECKED]}
+        classes = self.columns.choices(self.info.task) if self.info.kind is Classes else {}
+        return {**classes, self.source_columns.checked: [sources.CHECKED]}
 
 
 @dataclass

@@ -37,6 +37,9 @@ def columns_for_training(
         text = choose_text_columns(table, options.text or (), exclude=[*label, pair or ""])
         _check_distinct(label, [*text, pair])
         label = label or _label_column_for(tables, [*text, pair or ""], classes, kind is LabelSets)
+    elif not options.label and any(_adds_label_column(each, table) for each in tables[1:]):
+        text = choose_text_columns(table, options.text or (), exclude=[pair or ""])
+        label = [DEFAULT_LABEL]
     else:
         text, label = choose_columns(
             table, options.text or (), options.label or (), options.pair, kind is LabelSets
@@ -162,6 +165,13 @@ def _label_column_for(
         if name_key(name) in LABEL_NAMES[0] or (is_empty and name_key(name) in LABEL_NAMES[1]):
             return [name]
     return [DEFAULT_LABEL]
+
+
+def _adds_label_column(later: Table, first: Table) -> bool:
+    """Whether `later` is a sheet that `suggest` made from a file with no label column."""
+    names = candidate_columns(first, ())
+    has_own = any(name_key(name) in LABEL_NAMES[0] for name in names)
+    return not has_own and all(map(later.matching, [*names, DEFAULT_LABEL]))
 
 
 def _obvious_label(table: Table, columns: Columns) -> str | None:

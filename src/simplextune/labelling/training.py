@@ -118,7 +118,7 @@ def prepare_training(
     arguments = {
         "classes": [name for name in classes or () if name != other],
         "other_label": other,
-        "label_descriptions": descriptions,
+        "label_descriptions": {name: text for name, text in descriptions.items() if name != other},
     }
     arguments = {name: value for name, value in arguments.items() if value}
     _remember_labels(columns, first, examples, kind)
