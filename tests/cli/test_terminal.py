@@ -46,7 +46,7 @@ def test_closed_pipe_ends_quietly(files, model, capsys, monkeypatch):
     files.tickets("t.csv")
     reader, writer = os.pipe()
     os.close(reader)
-    with open(writer, "wb", buffering=0) as pipe, monkeypatch.context() as patched:
+    with os.fdopen(writer, "wb", buffering=0) as pipe, monkeypatch.context() as patched:
         # Only a process of its own shows what Python prints as it exits.
         command = [sys.executable, "-m", "simplextune", "--version"]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)

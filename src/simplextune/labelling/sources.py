@@ -75,7 +75,7 @@ class SourceColumns:
 
 def added_columns(table: Table) -> set[str]:
     """The columns that `--fill` added to the table, other than `label_source`."""
-    added = set()
+    added: set[str] = set()
     for stem in _filled_stems(table):
         added.update(table.matching(stem + _RECORD), table.matching(f"{stem}_{_SOURCE}"))
         added.update(_checked_columns(table, stem)[-1:])
