@@ -70,7 +70,7 @@ def train(
     report: options.Report = None,
     backbone: Annotated[
         str | None,
-        Option(metavar="ID", help="fast, accurate, multilingual, a Hub id or a local folder."),
+        Option(metavar="ID", help="fast, balanced, accurate, multilingual, a Hub id or a folder."),
     ] = None,
     adapter: Annotated[
         str | None, Option(metavar="NAME", help="Such as lora, prefix or lora+prefix.")
