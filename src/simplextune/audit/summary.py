@@ -8,8 +8,8 @@ import numpy as np
 
 from simplextune.audit.estimates import ScoredRows, estimate
 from simplextune.errors import InputError, listing, notify
-
-_LABEL_SETS = (list, tuple, set, frozenset, np.ndarray)
+from simplextune.tasks.inputs import is_missing, plain
+from simplextune.tasks.labels import is_collection
 
 
 def summarize(
@@ -100,7 +100,7 @@ def encode_labels(
     """
     sets = [[answer] for answer in answers] if exclusive else answers
     columns = {label: column for column, label in enumerate(labels)}
-    given = dict.fromkeys(_plain(label) for each in sets for label in each)
+    given = dict.fromkeys(plain(label) for each in sets for label in each)
     if unknown := [label for label in given if label not in columns]:
         named = listing(map(repr, unknown))
         if len(unknown) == len(given):
@@ -141,9 +141,9 @@ def _as_audit(audit: Any, rows: int) -> tuple[list[int], list[Any]]:
         raise InputError("audit must map each audited row's position to its label: {17: 'bug'}.")
     indices, answers = [], []
     for index, answer in audit.items():
-        if type(_plain(index)) is not int or not 0 <= index < rows:
+        if type(plain(index)) is not int or not 0 <= index < rows:
             raise InputError(f"audit names the row {index!r}. The rows are 0 to {rows - 1}.")
-        if not isinstance(answer, _LABEL_SETS) and _is_missing(answer):
+        if is_missing(answer):
             raise InputError(
                 f"audit has no label for row {index}. Label every row that was drawn, since "
                 "leaving out the hard ones would flatter the model."
@@ -156,7 +156,7 @@ def _as_audit(audit: Any, rows: int) -> tuple[list[int], list[Any]]:
 
 
 def _as_classes(classes: Iterable[Hashable], columns: int) -> list[Any]:
-    labels = [_plain(label) for label in classes]
+    labels = [plain(label) for label in classes]
     if len(labels) != columns or len(set(labels)) != columns:
         raise InputError(
             f"probabilities has {columns} columns, so classes must name {columns} different "
@@ -167,7 +167,7 @@ def _as_classes(classes: Iterable[Hashable], columns: int) -> list[Any]:
 
 def _is_exclusive(scores: np.ndarray, answers: list[Any]) -> bool:
     """Whether a row has one label. The audit tells, or else the sum of the probabilities."""
-    are_sets = {isinstance(answer, _LABEL_SETS) for answer in answers}
+    are_sets = {is_collection(answer) for answer in answers}
     if len(are_sets) > 1:
         raise InputError("audit mixes labels and lists. For multi-label, give every row a list.")
     # Probabilities that were saved with two decimals still pass.
@@ -178,14 +178,3 @@ def _is_exclusive(scores: np.ndarray, answers: list[Any]) -> bool:
             "a list of labels."
         )
     return are_sets != {True} and bool(sum_to_one)
-
-
-def _is_missing(answer: Any) -> bool:
-    try:
-        return bool(answer is None or answer != answer or answer == "")
-    except TypeError:  # pandas.NA has no truth value
-        return True
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label

@@ -155,6 +155,28 @@ class Backbone:
             (tokens[row],) = self._tokenize([texts[row]], max_length, special_tokens)
         return tokens, len(truncated)
 
+    def token_spans(self, texts: list[str], max_length: int) -> list[list[tuple[int, int, int]]]:
+        """For each text, the id of each token, with where it starts and ends in the text."""
+        if not self.tokenizer.is_fast:
+            raise InputError(
+                f"The tokenizer of {self.checkpoint.id} cannot locate its tokens in a text, so "
+                "key words cannot be shown. Predict without explaining, or use another backbone."
+            )
+        lower_case = self.conventions.lower_case
+        inputs = TextFormat([""], lower_case, False, max_length).inputs(texts)
+        with self._tokenizing:
+            encoded = self.tokenizer(
+                inputs,
+                truncation=True,
+                max_length=max_length,
+                add_special_tokens=False,
+                return_offsets_mapping=True,
+            )
+        return [
+            [(token, *span) for token, span in zip(ids, spans, strict=True)]
+            for ids, spans in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        ]
+
     def seems_foreign(self, texts: Sequence[Text]) -> bool:
         """Whether an English vocabulary lacks most of the words of some texts."""
         if self.tokenizer.vocab_size > _LARGEST_ENGLISH_VOCABULARY:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 
+from simplextune.audit.novelty import Novelty, compare, sample_rows
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators.base import Estimator
+from simplextune.estimators.explaining import Explainer, explanation_table
 from simplextune.estimators.preparing import (
     balanced_weights,
     check_classes_without_rows,
@@ -32,6 +34,7 @@ from simplextune.training.pool import FEWEST_ROWS, sample_pool
 from simplextune.training.progress import progress_bar
 from simplextune.training.randomness import Randomness
 from simplextune.training.trainer import Trainer, has_prototypes
+from simplextune.training.usual_rows import USUAL_TENSORS, UsualRows
 
 TEXTS_PER_CHUNK = 4096
 
@@ -52,7 +55,7 @@ class HeldOut:
 class ReadoutEstimator(TransformerMixin, Estimator):
     """An estimator with a head."""
 
-    _extra_tensors = (*BASELINE_TENSORS, CLASS_MEANS)
+    _extra_tensors = (*BASELINE_TENSORS, *USUAL_TENSORS, CLASS_MEANS)
 
     @torch_defaults()
     def fit(
@@ -164,19 +167,63 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         return self.assess(X).uncertainty
 
     @torch_defaults()
-    def assess(self, X: Any, *, point: Any = "centroid", baseline: bool = False) -> Assessment:
-        """Predictions, scores and uncertainty from one pass. `baseline` leaves the adapters out."""
+    def assess(
+        self, X: Any, *, point: Any = "centroid", baseline: bool = False, explain: bool = False
+    ) -> Assessment:
+        """Predictions, scores and uncertainty from one pass.
+
+        `baseline` leaves the adapters out. `explain` adds the key words, at the centroid only.
+        """
         readout, points, tokenize = self._readout, self._points(point), self.row_tokenizer()
         texts, means = self.manifest_.read_texts(X), self._tensors[CLASS_MEANS].float().numpy()
         scores, distances = np.zeros((len(texts), readout.head.outputs)), np.zeros(len(texts))
-        for chunk, weights, embeddings, outputs in self._run(texts, tokenize, points, baseline):
+        if explain and (baseline or points[0] is not None):
+            raise InputError("Only the centroid can be explained. Leave out point and baseline.")
+        explainer = Explainer(self.backbone_, readout, tokenize.max_length) if explain else None
+        passes = self._run(texts, tokenize, points, baseline, explainer)
+        for chunk, weights, embeddings, outputs in passes:
             scores[chunk] += readout.scores(outputs, weights, baseline) / len(points)
             distances[chunk] += novelty.distances(embeddings, means) / len(points)
         tokenize.report()
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         assessment = readout.assess(scores, distances, index, baseline)
         assessment.cut = tokenize.truncated
+        assessment.key_words = explainer.key_words if explainer else None
         return assessment
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Why each text got its prediction.
+
+        Returns
+        -------
+        DataFrame
+            A row for each text, with the index of X if it has one, and these columns:
+
+            - ``prediction``: a class, a list of labels or a number.
+            - ``confidence``: the probability that the prediction is right. NaN for numbers.
+            - ``runner_up``: the likeliest label that was not given. None for numbers.
+            - ``key_words``: a list of up to three words of the text that counted most.
+            - ``unfamiliar``: whether the text is far from every class that the model knows.
+        """
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+        return explanation_table(self.task_, self.assess(X, explain=True), index)
+
+    @torch_defaults()
+    def compare_with_usual(self, X: Any, unfamiliar: Any = None) -> Novelty:
+        """Test whether X holds a kind of text that the fit's unlabelled texts did not.
+
+        It embeds at most 1,000 of the texts. Pass `assess(X).unfamiliar` if you have it already.
+        The result's `is_new` is None if the fit had fewer than 50 unlabelled texts.
+        """
+        texts, usual = self.manifest_.read_texts(X), UsualRows.saved_in(self._tensors)
+        far = np.asarray(self.assess(texts).unfamiliar if unfamiliar is None else unfamiliar, bool)
+        inputs.check_lengths(texts, far, "unfamiliar")
+        if usual is None:
+            return Novelty.untested(far)
+        rows = sample_rows(texts, self.manifest_.text_hashes, len(usual.sketches))
+        passes = self._run([texts[row] for row in rows], self.row_tokenizer(), [None], True)
+        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, _, x, _ in passes)]
+        return compare(usual.sketches, np.concatenate(sketches), rows, far)
 
     @torch_defaults()
     def embed(self, X: Any) -> np.ndarray:
@@ -212,6 +259,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         tokenize: RowTokenizer,
         points: list[np.ndarray | None],
         baseline: bool,
+        explainer: Explainer | None = None,
     ) -> Iterator[tuple[slice, np.ndarray | None, np.ndarray, np.ndarray]]:
         """Each chunk and point, with its embeddings and outputs. Chunks bound the memory."""
         verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
@@ -221,7 +269,10 @@ class ReadoutEstimator(TransformerMixin, Estimator):
                 rows = tokenize(texts[chunk])
                 for weights in points:
                     model, point = (self._baseline, None) if baseline else self._model_at(weights)
-                    embeddings, outputs = model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
+                    if explainer:
+                        embeddings, outputs = explainer.infer(model, rows, texts[chunk])
+                    else:
+                        embeddings, outputs = model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
                     pooled = without_coverage(model.head.settings, embeddings)
                     yield chunk, weights, pooled.numpy(), outputs.numpy()
                 advance(len(rows))
@@ -252,6 +303,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
             raise SavedModelError(f"{CLASS_MEANS} is missing or misshapen")
         if not (means.is_floating_point() and means.isfinite().all()):
             raise SavedModelError(f"{CLASS_MEANS} holds values that are not finite floats")
+        UsualRows.check(self._tensors, self._embedding_size)
         self._baseline  # noqa: B018
 
     def __getstate__(self) -> dict[str, Any]:

@@ -63,9 +63,12 @@ class Assessment:
     novelty
         The distance to the nearest class mean, divided by the median for the training texts.
     unfamiliar
-        Whether that distance is larger than it is for 95% of the training texts.
+        Whether that distance is larger than it is for 95% of the fit's unlabelled texts or, if it
+        had too few, of the training texts.
     cut
         The number of texts that were truncated at the maximum length.
+    key_words
+        The words that counted most, if they were asked for.
     """
 
     predictions: Any
@@ -75,6 +78,7 @@ class Assessment:
     novelty: np.ndarray
     unfamiliar: np.ndarray
     cut: int = 0
+    key_words: list[list[str]] | None = None
 
 
 class Readout(Saved):

@@ -19,7 +19,7 @@ CHARACTERS_PER_TOKEN = 100
 
 def text_key(text: Text) -> tuple[str, ...]:
     """Two texts are the same text if their keys are equal. Case and spacing do not count."""
-    return tuple(" ".join(side.casefold().split()) for side in _sides(text))
+    return tuple(" ".join(side.casefold().split()) for side in sides_of(text))
 
 
 def text_hash(text: Text) -> str:
@@ -62,7 +62,9 @@ class TextFormat:
         """The batch to give to the tokenizer."""
         batch: list[Text] = []
         for text in texts:
-            sides = [self._prepare(*each) for each in zip(self.prompts, _sides(text), strict=True)]
+            sides = [
+                self._prepare(*each) for each in zip(self.prompts, sides_of(text), strict=True)
+            ]
             batch += [(sides[0], sides[1])] if self.joined and len(sides) == 2 else sides
         return batch
 
@@ -72,5 +74,6 @@ class TextFormat:
         return text.lower() if self.lower_case else text
 
 
-def _sides(text: Text) -> Sequence[str]:
+def sides_of(text: Text) -> Sequence[str]:
+    """The one or two strings of a text."""
     return [text] if isinstance(text, str) else text

@@ -23,6 +23,7 @@ from simplextune.training.pool import Pool
 from simplextune.training.pseudo_labels import offset_for_share
 from simplextune.training.self_training import add_to_bias, learn_from_pool
 from simplextune.training.trainer import Trainer
+from simplextune.training.usual_rows import usual_tensors
 from simplextune.training.validation import Validated, ValidationStrategy, choose_validation
 
 # The name of the class means in a saved model.
@@ -85,7 +86,9 @@ def fit(
         _match_label_counts(trainer, data, calibration, outputs.numpy())
     else:
         _limit_off_topic(trainer, validation, validated)
-    return _result_of(trainer, validation, validated, calibration, reference, template)
+    result = _result_of(trainer, validation, validated, calibration, reference, template)
+    result.tensors |= usual_tensors(trainer.pool, frozen)
+    return result
 
 
 def frozen_model(

@@ -1,0 +1,120 @@
+"""Whether a file holds a kind of row that the user's earlier rows did not.
+
+A text of a new class is only a little farther from the known classes than other texts are, so
+counting far rows finds little. But texts of a new class resemble each other. So the file is pooled
+with a sample of the usual rows, and we look for rows whose nearest neighbours nearly all come from
+the file.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special, stats
+
+from simplextune.tasks.texts import Text, text_hash
+
+MOST_USUAL_ROWS = 1000
+FEWEST_USUAL_ROWS = 50
+# The share of the usual rows that count as unfamiliar.
+USUALLY_UNFAMILIAR = 0.05
+
+_NEIGHBOURS = np.array([8, 16, 32, 64])
+# A known kind of row may become this many times as common without being surprising.
+_GROWTH = 2
+_UNLIKELY = 0.03
+_PERMUTATIONS = 199
+# The two tests' chances of a false alarm, which add up to less than 5%.
+_CLUSTER_RISK, _COUNT_RISK = 0.035, 0.005
+
+
+@dataclass
+class Novelty:
+    """How a file compares with the usual rows."""
+
+    unfamiliar_share: float  # of rows that are far from every known class
+    is_new: bool | None  # whether something is new beyond chance; None without usual rows
+    rows: np.ndarray  # the indices of the new rows that were found, or else of the unfamiliar ones
+    share: float  # of the file that those rows stand for, since a large file is sampled
+
+    @classmethod
+    def untested(cls, unfamiliar: np.ndarray) -> Self:
+        """What can be said of a model that was fitted without unlabelled rows."""
+        share = float(unfamiliar.sum() / max(len(unfamiliar), 1))
+        return cls(share, None, np.flatnonzero(unfamiliar), share)
+
+
+def sample_rows(texts: Sequence[Text], trained_on: Iterable[str], n_usual: int) -> np.ndarray:
+    """The indices of random texts to compare, chosen as the usual rows were.
+
+    They are distinct, not blank, and not among the `text_hash` values of the labelled texts.
+    """
+    seen, rows = {*trained_on, text_hash(""), text_hash(("", ""))}, list[int]()
+    for row in np.random.default_rng(0).permutation(len(texts)).tolist():
+        if len(rows) == min(2 * n_usual, MOST_USUAL_ROWS):
+            break
+        if (digest := text_hash(texts[row])) not in seen:
+            seen.add(digest)
+            rows.append(row)
+    return np.array(rows, int)
+
+
+def compare(
+    usual: np.ndarray, sketches: np.ndarray, sample: np.ndarray, unfamiliar: np.ndarray
+) -> Novelty:
+    """Test a sample of a file against the usual rows.
+
+    `usual` and `sketches` are packed bits, of which similar rows have many in common. `sample` has
+    the sketched rows' indices in `unfamiliar`, which marks the far rows of the whole file.
+    """
+    found, far = Novelty.untested(unfamiliar), unfamiliar[sample]
+    if not len(sample):
+        return replace(found, is_new=False)
+    clustered, p_value = _clusters(usual, sketches, np.random.default_rng(0))
+    # Far rows that have nothing in common, such as junk or another language, form no cluster.
+    # What counts as far may have been measured on as few as a fifth of the usual rows.
+    measured = len(usual) // 5
+    usually_far = math.ceil(USUALLY_UNFAMILIAR * measured)
+    table = [[far.sum(), (~far).sum()], [usually_far, measured - usually_far]]
+    many_far = stats.fisher_exact(table, alternative="greater").pvalue <= _COUNT_RISK
+    found.is_new = bool(many_far or p_value <= _CLUSTER_RISK)
+    if p_value <= _CLUSTER_RISK:
+        new = clustered | (far & many_far)
+        found.rows, found.share = np.sort(sample[new]), float(new.mean())
+    return found
+
+
+def _clusters(
+    usual: np.ndarray, sketches: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Which rows lie among surprisingly few usual rows, and a permutation test's p-value."""
+    n, total = len(sketches), len(sketches) + len(usual)
+    sizes = _NEIGHBOURS[total > _NEIGHBOURS]
+    # In a random order, so that ties between neighbours favour neither side.
+    order = random.permutation(total)
+    signs = np.unpackbits(np.r_[sketches, usual][order], axis=1).astype(np.float32) - 0.5
+    distances = -signs @ signs.T + np.arange(total, dtype=np.float32) / (4 * total)
+    nearest = np.argpartition(distances, sizes[-1] - 1, axis=1)[:, : sizes[-1]]
+    nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(), 1)
+    # The surprise of each count of file rows in a neighbourhood: log10(_UNLIKELY / p), at least 0.
+    chance = _GROWTH * n / (_GROWTH * n + len(usual))
+    counts = np.arange(sizes[-1] + 1)
+    tails = special.bdtrc(np.minimum(counts, sizes[:, None]) - 1, sizes[:, None], chance)
+    surprises = np.log10(_UNLIKELY / np.clip(tails, 1e-300, _UNLIKELY))
+
+    def surprise(in_file: np.ndarray) -> np.ndarray:
+        found = in_file[nearest[in_file]].cumsum(axis=1, dtype=np.uint8)[:, sizes - 1]
+        return surprises[np.arange(len(sizes)), found].max(axis=1)
+
+    in_file = order < n
+    seen = surprise(in_file)
+    by_chance = [surprise(random.permutation(in_file)).sum() for _ in range(_PERMUTATIONS)]
+    # A row at a cluster's edge has usual neighbours too, but is near several surprising rows.
+    core = np.flatnonzero(in_file)[seen > 0]
+    clustered = np.bincount(nearest[core, : sizes[1]].ravel(), minlength=total) >= 3
+    clustered[core] = True
+    return clustered[order.argsort()[:n]], (1 + np.sum(by_chance >= seen.sum())) / (
+        1 + _PERMUTATIONS
+    )

@@ -1,0 +1,64 @@
+import numpy as np
+
+from simplextune.audit.novelty import compare, sample_rows
+from simplextune.audit.themes import find_themes
+
+CENTRES = np.random.default_rng(1000).normal(size=(12, 128))
+
+
+def embed(classes, random):
+    return CENTRES[classes] + random.normal(size=(len(classes), 128))
+
+
+def compared(classes, seed=0, far=0.05):
+    """Compare rows of these classes with 200 usual rows of the first ten."""
+    random = np.random.default_rng(seed)
+    usual, file = (
+        np.packbits(embed(x, random) > 0, axis=1) for x in (random.choice(10, 200), classes)
+    )
+    rows = sample_rows(list(map(str, range(len(file)))), (), len(usual))
+    return compare(usual, file[rows], rows, random.random(len(classes)) < far)
+
+
+def test_a_new_class_is_found_and_its_rows_are_named():
+    found = compared([*np.arange(180) % 10, *[10] * 20])
+    assert found.is_new
+    assert set(range(180, 200)) <= set(found.rows) and found.share < 0.15
+
+
+def test_more_rows_of_the_usual_kinds_rarely_raise_an_alarm():
+    runs = [compared(np.random.default_rng(99 + seed).choice(10, 60), seed) for seed in range(20)]
+    assert sum(run.is_new for run in runs) <= 2
+
+
+def test_many_far_rows_raise_an_alarm_without_a_cluster():
+    found = compared(np.arange(100) % 10, far=0.4)
+    assert found.is_new and found.share == found.unfamiliar_share == len(found.rows) / 100
+
+
+def test_a_large_file_is_sampled_and_a_single_row_raises_no_alarm():
+    classes = np.arange(22_000) % 11
+    found = compared(classes)
+    assert np.mean(classes[found.rows] == 10) > 0.7 and 0.06 < found.share < 0.14
+    assert not compared([10], far=1).is_new
+
+
+def test_themes_are_the_clusters_with_their_own_words():
+    classes = np.repeat([0, 1, 2], [12, 30, 20])
+    words = ["refund", "password", "parcel"]
+    texts = [f"My account: the {words[each]} {row % 2}" for row, each in enumerate(classes)]
+    embeddings = embed(classes, np.random.default_rng(0))
+    themes = find_themes(embeddings, texts)
+    assert [set(classes[theme.rows]) for theme in themes] == [{1}, {2}, {0}]
+    assert [theme.key_words for theme in themes] == [["password"], ["parcel"], ["refund"]]
+    assert sorted(themes[0].examples) == [f"My account: the password {x}" for x in (0, 1)]
+    assert len(find_themes(embeddings, texts, count=2)) == 2
+
+    (only,) = find_themes(embeddings[12:42], texts[12:42], background=texts[42:])
+    assert only.key_words == ["password"]
+
+
+def test_copies_and_texts_without_words_make_one_theme():
+    (theme,) = find_themes(np.ones((40, 8)), ["?!"] * 40, count=3)
+    assert (len(theme.rows), theme.key_words, theme.examples) == (40, [], ["?!"])
+    assert find_themes(np.zeros((0, 8)), []) == []
