@@ -31,6 +31,7 @@ def test_one_column_keeps_its_commas(read, header):
         ["'Sorry, no',a", "plain,b"],
         ["plain,a", "'it won''t start',b"],
         ["fine,a", "'one, two',b", "'a \"big\" one, and it won''t',a", "'say ''no'',then go',b"],
+        ["'Padded, with a NUL\0',a"],
         ["plain,a"] * 500 + ["'Late, and quoted',b"],
     ],
 )

@@ -32,6 +32,11 @@ def test_labels_that_are_also_column_names_do_not_move_the_header(read):
         ("Report:,Tickets,\nBy:,Anna,", "Ref,Answer,Code", "r{},fine,a"),
         ("Report:,Tickets\nBy:,Anna", "Answer,Code", "fine {},a"),
         ("Title,Tickets\nDate,2024-01-01", "Ref,Answer,Code", "{},fine,a"),
+        ("Title,Tickets\nDate,2024-01-01", "text,label", "fine {},a"),
+        ("Title,Tickets,\nDate,2024-01-01,\n,,", "Ref,Why,Kind", "r{},fine,"),
+        ("Spring,\nBy the desk,\n,", "Why,Kind", "it came late {},"),
+        ("Spring,\nBy the desk,", "text,label", "fine {},"),
+        ("Spring tickets", "Comment", "fine {}"),
         ("", "Answer:,Code", "fine {},a"),
     ],
 )

@@ -99,6 +99,12 @@ def test_too_many_cells_are_refused_before_the_rest_is_parsed(read, monkeypatch,
         read(rows.encode() * 60 + fault, name)
 
 
+@pytest.mark.parametrize("row", ["a,b\n" + ",\n" * 9, '"a' + "\nb" * 9 + '",c\r\n'])
+def test_empty_rows_and_line_breaks_do_not_count_as_cells(read, monkeypatch, row):
+    monkeypatch.setattr("simplextune.tables.reading.MAX_CELLS_IN_MEMORY", 100)
+    assert len(read("text,label\n" + row * 50)) == 50
+
+
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_oversized_last_cell_is_refused_before_the_first_chunk(tmp_path, suffix):
     frame = pd.DataFrame({"text": ["short"] * 300 + ["a" * (CELL + 1)]})

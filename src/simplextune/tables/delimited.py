@@ -19,6 +19,7 @@ from simplextune.tables.textfile import TextFile
 _SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
 _DETECTED_CHARACTERS = 20_000
+_EXTRA_HEADER_ROWS = 2
 _SEP_LINE = re.compile(r'"?sep=[,;\t|]"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
 _ANY_SEPARATOR = re.compile(r"[,;\t|]")
 _PUNCTUATION = re.compile(r"[,;|](?= )")
@@ -42,6 +43,11 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
     if not top or not top[0].strip():
         raise no_header(origin, options)
     standards = standard_dialects(top)
+    if options.max_cells is not None:
+        n_names = sum(map(bool, next(standards[0].reader(top, strict=False))))
+        origin.check_width(n_names)
+        for n_rows in _row_counts(file):
+            options.check_size(origin, (n_rows - header_line - _EXTRA_HEADER_ROWS) * n_names)
     dialect, width = _choose_dialect(file, header_line, top, standards, options)
     origin = replace(origin, delimiter=dialect.delimiter if width > 1 else None)
     short: set[int] = set()
@@ -90,11 +96,23 @@ def _header_line(file: TextFile, options: ReadOptions) -> int:
     reader = csv.reader(map(with_commas, _sample(chain([text], lines))))
     records, line = [], first
     for cells in reader:
+        cells = [cell.strip("'") for cell in cells[:MAX_COLUMNS]]
         if "".join(cells).strip():
-            records.append((line, [cell.strip("'") or cell for cell in cells[:MAX_COLUMNS]]))
+            records.append((line, cells))
         line = first + reader.line_num
     records = records[:HEADER_SEARCH_ROWS]
     return records[find_header(records, "line", options.expected_columns)][0] if records else first
+
+
+def _row_counts(file: TextFile) -> Iterator[int]:
+    """A running count of rows that errs low, and takes a fraction of the time of parsing them."""
+    n_rows, in_quotes = 0, 0
+    for block in file.blocks(1 << 22):
+        parts = block.encode(errors="replace").split(b'"')
+        unquoted = b"x".join(parts[in_quotes::2]).translate(None, b",;\t| ")
+        in_quotes = (in_quotes + len(parts) - 1) % 2
+        n_rows += unquoted.count(b"\n") - 2 * unquoted.count(b"\n\n") - 1  # Less the blank ones.
+        yield n_rows
 
 
 def _choose_dialect(

@@ -47,7 +47,7 @@ def detect_dialect(sample: str, standards: list[Dialect]) -> Dialect:
     import clevercsv  # It takes longer to import than most files take to read.
 
     by_separator = {dialect.delimiter: dialect for dialect in standards}
-    found = clevercsv.Sniffer().sniff(sample, delimiters=by_separator)
+    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=by_separator)
     if found is None:
         return standards[0]
     return replace(

@@ -10,11 +10,12 @@ from itertools import pairwise
 
 from simplextune.tables.cells import Cell, is_blank, spell
 from simplextune.tables.names import TEXT_NAMES, USUAL_NAMES, name_key
-from simplextune.tables.subheaders import continues_header, filled, is_number, numbers_under
+from simplextune.tables.subheaders import column, continues_header, filled, is_number, numbers_under
 from simplextune.tables.table import Record
 
 HEADER_SEARCH_ROWS = 30
 _LINE_BREAK = re.compile(r"\r\n?|\n")
+_PHRASE = re.compile(r"\S+ [^?]+")  # Several words that are not a question.
 _LONGEST_TITLE_BLOCK = 4  # In rows, where nothing but a name sets the header apart from them.
 
 Row = list[Cell]
@@ -83,23 +84,28 @@ def _starts_table(rows: list[Row], header: int, index: int, after_gap: bool) -> 
     if under_titles and is_detail(above[-1]):
         return is_widest or after_gap or index > 1 or len(filled(above[-1])) == 1
     has_names = names > usual_names(rows[header]) and (under_titles or names >= 2)
+    is_near = index <= _LONGEST_TITLE_BLOCK
+    under_date = is_near and _has_lone_number(above, below)
     if not is_widest:
         if len(filled(row)) == 1:  # A title above a single column.
             is_plain = name_key(row[filled(row)[0]]) in TEXT_NAMES[0]
-            is_near = index <= _LONGEST_TITLE_BLOCK
-            return under_titles and has_names and is_near and (after_gap or is_plain)
-        return after_gap and has_names and 2 * names > len(filled(row))
+            under_phrase = index == 1 and _PHRASE.fullmatch(" ".join(map(spell, above[0])).strip())
+            is_set_apart = bool(after_gap or is_plain or under_phrase)
+            return under_titles and has_names and is_near and is_set_apart
+        return (after_gap or under_date) and has_names and 2 * names > len(filled(row))
 
     most_filled, longest = max(len(filled(cells)) for cells in above), max(map(len, above))
     wide = sum(len(filled(cells)) > most_filled or len(cells) > longest for cells in below)
     widens = 2 * wide > len(below)
     signs = [
-        has_names,
-        after_gap,
-        widens,
-        under_titles and (index == 1 or widens),
+        has_names,  # The row has usual column names.
+        after_gap,  # An empty row comes before it.
+        widens,  # The rows under it are wider than those above it.
+        under_date,  # The row above it is like "Date, 2024-01-01".
         any(numbers_under(below, position) for position in filled(row)),
-        index == 1 and _has_headings(above[0], row),
+        under_titles and (index == 1 or widens or (is_near and names >= 2)),
+        under_titles and index == 2 and _is_short(row) and _has_sentences(below),
+        index == 1 and _has_holes(above[0]) and _is_short(row),  # Headings over groups of columns.
     ]
     # One sign alone is also true of a data row with a note beside it.
     return sum(signs) >= 2
@@ -115,11 +121,24 @@ def _is_title(cells: Row, header: Row) -> bool:
     return len(positions) == 1 and (positions[0] <= filled(header)[0] or len(filled(header)) > 2)
 
 
-def _has_headings(upper: Row, lower: Row) -> bool:
-    """Whether the upper row has gaps, as headings over groups do, and the lower has short names."""
-    positions = filled(upper)
-    has_gap = positions[-1] - positions[0] >= len(positions)
-    return has_gap and all(len(spell(cell).split()) <= 2 for cell in lower)
+def _has_lone_number(above: list[Row], below: list[Row]) -> bool:
+    """Whether the last row above has the only number or date of some column."""
+    others = above[:-1] + below
+    positions = (position for position, cell in enumerate(above[-1]) if is_number(cell))
+    return any(not any(map(is_number, column(others, position))) for position in positions)
+
+
+def _has_holes(row: Row) -> bool:
+    positions = filled(row)
+    return positions[-1] - positions[0] >= len(positions)
+
+
+def _is_short(row: Row) -> bool:
+    return all(len(spell(cell).split()) <= 2 for cell in row)
+
+
+def _has_sentences(rows: list[Row]) -> bool:
+    return 2 * sum(map(_is_short, rows)) < len(rows)
 
 
 def _is_data(rows: list[Row], index: int) -> bool:

@@ -146,13 +146,10 @@ class _CalamineSheet(Sheet):
 
     def _rows(self) -> Iterator[SparseRow]:
         sheet = self._book.get_sheet_by_name(self.title)
-        if sheet.start is None:
-            return
         if ranges := sheet.merged_cell_ranges:
             self.merged = [(left + 1, top + 1, bottom + 1) for (top, left), (bottom, _) in ranges]
-        # The rows start at the top of the sheet, and the cells at its first filled column.
-        for number, cells in enumerate(sheet.iter_rows(), start=1):
-            numbered = enumerate(cells, start=sheet.start[1] + 1)
+        for number, cells in enumerate(sheet.to_python(skip_empty_area=False), start=1):
+            numbered = enumerate(cells, start=1)
             yield number, {column: _whole(cell) for column, cell in numbered if cell != ""}
 
 

@@ -82,7 +82,7 @@ def is_number(cell: Cell) -> bool:
 
 def numbers_under(rows: list[Row], position: int) -> bool:
     """Whether a column of these rows is mostly filled, and only with numbers."""
-    cells = _column(rows, position)
+    cells = column(rows, position)
     return len(cells) >= max(3, len(rows) / 2) and all(map(is_number, cells))
 
 
@@ -90,7 +90,8 @@ def _at(row: Row, position: int) -> str:
     return spell(row[position]).strip() if position < len(row) else ""
 
 
-def _column(rows: list[Row], position: int) -> list[str]:
+def column(rows: list[Row], position: int) -> list[str]:
+    """The cells of a column that hold something, as text."""
     return [cell for row in rows if (cell := _at(row, position))]
 
 
@@ -104,7 +105,7 @@ def _has_questions(top: Row, second: Row, data: list[Row], only_certain: bool) -
         position
         for position in filled(second)
         if name_key(second[position]) == name_key(_at(top, position))
-        and _at(second, position) not in _column(data, position)
+        and _at(second, position) not in column(data, position)
     ]
     if len(repeated) == len(filled(second)) or any(map(is_number, second)):
         return False  # A plain repeat of the header, or data.
@@ -112,7 +113,7 @@ def _has_questions(top: Row, second: Row, data: list[Row], only_certain: bool) -
         return True
     questions = [p for p in filled(top) if _QUESTION_ID.fullmatch(_at(top, p))]
     asked = [p for p in questions if _at(second, p).endswith("?")]
-    is_alone = not any(cell.endswith("?") for p in asked for cell in _column(data, p))
+    is_alone = not any(cell.endswith("?") for p in asked for cell in column(data, p))
     is_likely = bool(questions and repeated) or (bool(asked) and is_alone)
     return is_likely and not only_certain
 
@@ -132,10 +133,10 @@ def _names_groups(top: Row, second: Row, data: list[Row]) -> bool:
     if any(_at(second, p) not in ("", _at(top, p)) for p in others):
         return False
     # Survey tools tick an option by repeating its name. Among other values, it is one of them.
-    columns = [(_at(second, p), set(_column(data, p))) for p in grouped]
+    columns = [(_at(second, p), set(column(data, p))) for p in grouped]
     if any(is_number(name) or (name in values and len(values) > 1) for name, values in columns):
         return False
-    return any(values for _, values in columns[1:]) and any(_column(data, p) for p in others)
+    return any(values for _, values in columns[1:]) and any(column(data, p) for p in others)
 
 
 def _join(top: Row, second: Row) -> Header:

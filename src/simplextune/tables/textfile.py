@@ -68,14 +68,15 @@ class TextFile:
             )
         return cls(path, name, encoding)
 
+    def blocks(self, characters: int) -> Iterator[str]:
+        """The text in pieces, for a quick look. Any fault in it is left for `lines` to report."""
+        with self.path.open(encoding=self.encoding, errors="replace") as f, suppress(UnicodeError):
+            for block in iter(partial(f.read, characters), ""):
+                yield block.removeprefix("\ufeff")
+
     def start(self, characters: int) -> str:
         """The first characters, however long the first line is."""
-        with (
-            self.path.open(encoding=self.encoding, errors="replace") as file,
-            suppress(UnicodeError),
-        ):
-            return file.read(characters).removeprefix("\ufeff")
-        return ""  # `lines` reports the fault.
+        return next(self.blocks(characters), "")
 
     def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
         """Each line with its ending.
