@@ -20,6 +20,7 @@ from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegre
 from simplextune.errors import OutputError
 from simplextune.export import export, onnx_graph
 from simplextune.export.tokenizing import serving_tokenizer
+from simplextune.runtime import Predictor
 
 pytestmark = [
     pytest.mark.slow,
@@ -49,9 +50,11 @@ def serve(folder, rows, size):
 
 
 def assert_serves(saved, folder, rows):
-    expected = load(saved).assess(rows).scores
+    expected, found = load(saved).assess(rows), Predictor(folder).assess(rows)
     for size in (1, 3, len(rows)):
-        close(serve(folder, rows, size), expected)
+        close(serve(folder, rows, size), expected.scores)
+    for name in ("scores", "uncertainty", "novelty", "unfamiliar", "cut"):
+        close(getattr(found, name), getattr(expected, name), 1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -121,7 +124,8 @@ def test_int8_reports_its_error_and_leaves_the_head_in_float(fitted, folder_of, 
     assert capfd.readouterr() == ("", "")
     kinds = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
     assert kinds.count("MatMulInteger") == 2 * 4  # blocks, and matrices in each
-    assert side_of(tmp_path)["files"] == ["export.json", "model.onnx", "tokenizer.json"]
+    assert side_of(tmp_path)["files"] == sorted(path.name for path in tmp_path.iterdir())
+    assert len(side_of(tmp_path)["files"]) == 4
     rows = ["", *TEXTS]  # this tokenizer gives the first no token at all
     moved = np.abs(serve(tmp_path, rows, 3) - load(saved).predict_proba(rows)).max()
     assert moved / 5 < float(re.search(r"(\S+) at most", summary)[1]) < moved * 5

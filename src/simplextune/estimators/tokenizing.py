@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import fill_template
-from simplextune.errors import notify
 from simplextune.tasks import Text
+from simplextune.tasks.texts import report_truncated
 from simplextune.training.model import Row
 
 
@@ -39,10 +39,4 @@ class RowTokenizer:
 
     def report(self) -> None:
         """Tell the user how many texts were truncated, if any were."""
-        if self.truncated:
-            notify(
-                f"texts are longer than {self.max_length} "
-                "tokens, and were cut. Train with a higher maximum length to read more of them.",
-                count=self.truncated,
-                total=self.seen,
-            )
+        report_truncated(self.truncated, self.seen, self.max_length)

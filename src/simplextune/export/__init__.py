@@ -62,7 +62,8 @@ def export(
                 check_separate(target, Path(backbone), "the model's backbone")
         with atomic_folder(target, replaced) as folder:
             lines = [*write(source, folder), *source.notes]
-            size = finish(folder, to, source.metadata())
+            metadata = source.metadata() | (source.runtime_metadata() if to == "onnx" else {})
+            size = finish(folder, to, metadata)
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]
 
 

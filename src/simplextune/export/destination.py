@@ -8,8 +8,8 @@ from typing import Any
 from simplextune import storage
 from simplextune.errors import OutputError, SavedModelError
 from simplextune.files import check_writable, unrelated_entries
+from simplextune.runtime.folder import METADATA_FILE
 
-METADATA_FILE = "export.json"
 _MAKER = "simplextune"
 _BUNDLE = {storage.MANIFEST, storage.WEIGHTS, storage.BUNDLED_BACKBONE}
 

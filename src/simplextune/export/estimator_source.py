@@ -17,6 +17,7 @@ from simplextune.estimators.loading import load
 from simplextune.export.padded import Scorer
 from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, reference_texts
 from simplextune.export.source import BatchRunner, ExportSource
+from simplextune.runtime.folder import RUNTIME_VERSION, exported_manifest
 from simplextune.simplex import centroid
 from simplextune.tasks import Numbers
 from simplextune.tasks.texts import SLOT, Text
@@ -126,7 +127,7 @@ class ReadoutSource(EstimatorSource):
         return {name: each.float() for name, each in tensors.items()} | {"centre": self.head.centre}
 
     def scorer(self) -> Scorer:
-        """The whole model, from token ids to scores."""
+        """The whole model, from token ids to scores and embeddings."""
         return Scorer(self.tuned(), self.head, self.head_tensors(), self.task.activation)
 
     def write_head(self, folder: Path) -> list[str]:
@@ -145,13 +146,16 @@ class ReadoutSource(EstimatorSource):
             head = copy.deepcopy(head)
             head.pooler = model.pooler
         scorer = Scorer(model, head, tensors, self.task.activation)
-        return lambda batch: scorer(**batch.inputs)
+        return lambda batch: scorer(**batch.inputs)[0]
 
     def prompts(self) -> list[str]:
         if self.readout.template:
             spaces = {slot: space for space, slot in SLOT.findall(self.readout.template)}
             return [spaces[slot] for slot in ("text", "text_pair") if slot in spaces]
         return self.backbone.prompts(False) * 2 if self.head.settings.compare else super().prompts()
+
+    def runtime_metadata(self) -> dict[str, Any]:
+        return {"runtime_version": RUNTIME_VERSION, "manifest": exported_manifest(self.manifest)}
 
     def metadata(self) -> dict[str, Any]:
         settings = self.head.settings

@@ -9,11 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import onnxruntime
+import safetensors.torch
 import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.fx import config as fx_config
 
+from simplextune import storage
 from simplextune.errors import InputError, OutputError
 from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
@@ -22,9 +24,9 @@ from simplextune.export.padded import FirstOutput
 from simplextune.export.reference import ReferenceBatch
 from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.export.tokenizing import encode, serving_tokenizer
+from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
+from simplextune.training import fit
 
-GRAPH = "model.onnx"
-TOKENIZER = "tokenizer.json"
 OPSET = 20
 # int8 is refused if the average error is above this.
 INT8_TOLERANCE = 0.2
@@ -35,19 +37,21 @@ def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
     if isinstance(source, ReadoutSource):
         _write_tokenizer(source, folder)
         module = source.scorer()
-        output = "probabilities" if source.manifest.type == "classifier" else "values"
+        outputs = ["probabilities" if source.task.has_labels else "values", "embeddings"]
+        means = storage.read(source.path)[1][fit.CLASS_MEANS].float()
+        safetensors.torch.save_file({"class_means": means}, folder / CLASS_MEANS)
     elif isinstance(source, AdapterSource) and source.classifies:
         source.write_tokenizer(folder)
-        module, output = FirstOutput(source.tuned()), "logits"
+        module, outputs = FirstOutput(source.tuned()), ["logits"]
     else:
         raise InputError(
             f"An ONNX export scores whole texts, and a {source.model_class.__name__} gives an "
             "output for each token. Export to merged, peft or bundle."
         )
     example = source.references[2].inputs
-    lines = [f"{GRAPH} takes {', '.join(example)}, and gives {output}."]
+    lines = [f"{GRAPH} takes {', '.join(example)}, and gives {', '.join(outputs)}."]
     with _silence():
-        program = _trace(module, example, output, quantizing.OPSET if int8 else OPSET)
+        program = _trace(module, example, outputs, quantizing.OPSET if int8 else OPSET)
         if not int8:
             for node in program.model.graph:
                 node.metadata_props.clear()  # the exporter's debugging notes
@@ -74,7 +78,7 @@ def _write_tokenizer(source: ReadoutSource, folder: Path) -> None:
     tokenizer.save(str(folder / TOKENIZER))
 
 
-def _trace(module: nn.Module, example: dict[str, Tensor], output: str, opset: int) -> Any:
+def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], opset: int) -> Any:
     # The first input names the axes, and the exporter finds that the others share them.
     shapes: dict[str, Any] = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
     shapes["input_ids"] = ("texts", "length")
@@ -85,7 +89,7 @@ def _trace(module: nn.Module, example: dict[str, Tensor], output: str, opset: in
             module,
             kwargs=example,
             input_names=list(example),
-            output_names=[output],
+            output_names=outputs,
             dynamic_shapes=shapes,
             opset_version=opset,
             verbose=False,

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from simplextune.backbones.pretrained import remove_lm_head
-from simplextune.training.heads import Head, features_of
+from simplextune.training.heads import Head, features_of, without_coverage
 
 _ACTIVATIONS = {"softmax": nn.Softmax(dim=-1), "sigmoid": nn.Sigmoid(), None: nn.Identity()}
 
@@ -32,7 +32,7 @@ class FirstOutput(nn.Module):
 
 
 class Scorer(FirstOutput):
-    """Maps token ids, padded on the right, to scores. It modifies the stock model it is given.
+    """Maps token ids, padded on the right, to scores and embeddings. It modifies the stock model.
 
     `head` pools and makes the features. `tensors` are those of head.safetensors.
     """
@@ -48,9 +48,9 @@ class Scorer(FirstOutput):
             remove_lm_head(model)
         self.eval()
 
-    def forward(
+    def forward(  # type: ignore[override]
         self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Tensor]:
         # A text of no tokens is read as one padding token.
         real = (attention_mask != 0) | (torch.arange(input_ids.shape[1]) == 0)
         states = super().forward(input_ids, real.long(), token_type_ids)
@@ -58,7 +58,8 @@ class Scorer(FirstOutput):
         x = features_of(self.head.settings, embeddings, tensors["centre"])
         if self.head.settings.hidden:
             x = functional.linear(x, tensors["hidden_weight"], tensors["hidden_bias"]).tanh()
-        return self.activation(functional.linear(x, tensors["weight"], tensors["bias"]))
+        scores = self.activation(functional.linear(x, tensors["weight"], tensors["bias"]))
+        return scores, without_coverage(self.head.settings, embeddings)
 
 
 class _DynamicBatch(TorchFunctionMode):

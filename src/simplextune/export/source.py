@@ -142,6 +142,10 @@ class ExportSource:
 
     # Hooks for subclasses
 
+    def runtime_metadata(self) -> dict[str, Any]:
+        """What `Predictor` needs in the export.json of an ONNX export."""
+        return {}
+
     def loading_options(self) -> dict[str, Any]:
         return {}
 

@@ -41,6 +41,11 @@ def as_list(values: Any, name: str) -> list[Any]:
     return plain(rows)
 
 
+def index_of(X: Any) -> Any:
+    """The index of a Series or a DataFrame, and None for anything else."""
+    return X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+
+
 def plain(value: Any) -> Any:
     """A NumPy, pandas or torch value as a Python one."""
     return value.tolist() if hasattr(value, "tolist") else value

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simplextune.errors import InputError
+from simplextune.errors import InputError, notify
 
 # One text, or a pair of texts.
 Text = str | tuple[str, str]
@@ -72,6 +72,17 @@ class TextFormat:
         text = prompt + text[: self.max_length * CHARACTERS_PER_TOKEN]
         text = text.encode(errors="replace").decode()  # tokenizers refuse a lone surrogate
         return text.lower() if self.lower_case else text
+
+
+def report_truncated(count: int, total: int, max_length: int) -> None:
+    """Tell the user how many texts were truncated, if any were."""
+    if count:
+        notify(
+            f"texts are longer than {max_length} tokens, and were cut. "
+            "Train with a higher maximum length to read more of them.",
+            count=count,
+            total=total,
+        )
 
 
 def sides_of(text: Text) -> Sequence[str]:

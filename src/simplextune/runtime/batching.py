@@ -1,0 +1,68 @@
+"""From texts to the batches that an exported graph reads."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from simplextune.tasks.texts import Text, TextFormat
+
+# A batch of this many tokens keeps its activations in the processor's cache.
+TOKENS_PER_BATCH = 512
+
+
+@dataclass
+class Tokenized:
+    """The tokens of some inputs, and the number of those inputs that were truncated."""
+
+    ids: list[list[int]]
+    type_ids: list[list[int]]
+    truncated: int
+
+
+class Batcher:
+    """Tokenises rows as the estimator does, and groups them. Threads may share one.
+
+    Only rows of the same length share a batch. No time then goes into padding, and the arithmetic
+    on a row does not depend on its neighbours, which int8's rounding would make visible.
+    """
+
+    def __init__(self, tokenizer: Tokenizer, metadata: dict[str, Any]) -> None:
+        self.tokenizer, self.padding = tokenizer, tokenizer.padding["pad_id"]
+        tokenizer.no_padding()
+        # The two texts of a pair are two inputs if the head compares their embeddings.
+        self.inputs_per_row = 2 if metadata["compare"] else 1
+        self.format = TextFormat(
+            metadata["prompts"],
+            metadata["lower_case"],
+            not metadata["compare"],
+            metadata["max_length"],
+        )
+
+    def tokenize(self, texts: Sequence[Text]) -> Tokenized:
+        encoded = self.tokenizer.encode_batch_fast(self.format.inputs(texts))
+        truncated = sum(bool(each.overflowing) for each in encoded)
+        return Tokenized([x.ids for x in encoded], [x.type_ids for x in encoded], truncated)
+
+    def batches(self, tokens: Tokenized) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
+        """The indices of each batch's rows, and the graph's inputs for them."""
+        step, by_length = self.inputs_per_row, defaultdict(list)
+        for row, start in enumerate(range(0, len(tokens.ids), step)):
+            by_length[max(1, *map(len, tokens.ids[start : start + step]))].append(row)
+        for length, rows in sorted(by_length.items(), reverse=True):
+            size = max(1, TOKENS_PER_BATCH // (length * step))
+            for start in range(0, len(rows), size):
+                some = rows[start : start + size]
+                indices = [row * step + side for row in some for side in range(step)]
+                yield some, self._inputs(tokens, indices, length)
+
+    def _inputs(self, tokens: Tokenized, indices: list[int], length: int) -> dict[str, np.ndarray]:
+        ids = np.full((len(indices), length), self.padding, np.int64)
+        mask, types = np.zeros_like(ids), np.zeros_like(ids)
+        for place, index in enumerate(indices):
+            real = np.s_[place, : len(tokens.ids[index])]
+            ids[real], mask[real], types[real] = tokens.ids[index], 1, tokens.type_ids[index]
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}

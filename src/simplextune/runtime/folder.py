@@ -1,0 +1,128 @@
+"""The files of an ONNX export, and the manifest that describes its model."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from simplextune import storage
+from simplextune.errors import SavedModelError
+from simplextune.files import StrPath, expand
+from simplextune.tasks import Manifest
+
+METADATA_FILE = "export.json"
+GRAPH = "model.onnx"
+# The weights of a graph that is too large for one file.
+GRAPH_DATA = "model.onnx.data"
+TOKENIZER = "tokenizer.json"
+CLASS_MEANS = "class_means.safetensors"
+# Raised whenever an older `Predictor` would misread a new export.
+RUNTIME_VERSION = 1
+
+
+def is_export(path: StrPath) -> bool:
+    """Whether a folder holds an export for other tools, and not a saved model."""
+    folder = expand(path)
+    try:
+        return (folder / METADATA_FILE).is_file() and not (folder / storage.MANIFEST).exists()
+    except OSError:
+        return False
+
+
+def read_metadata(path: StrPath) -> dict[str, Any]:
+    """The content of export.json. Raises unless that is a classifier's or a regressor's graph."""
+    folder = expand(path)
+    if (folder / storage.MANIFEST).is_file():
+        raise SavedModelError(
+            f"{path} is a saved model, not an export. Open it with simplextune.load, or run: "
+            f"simplextune export {path} --to onnx -o FOLDER"
+        )
+    if not folder.exists():
+        raise SavedModelError(f"There is no export at {path}.")
+    try:
+        metadata = json.loads(read_file(folder, METADATA_FILE))
+        kind, version = metadata["format"], metadata.get("runtime_version", 0)
+        is_newer = version > RUNTIME_VERSION
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise damaged(path, f"{METADATA_FILE} cannot be read ({error})") from None
+    if kind != "onnx":
+        raise SavedModelError(
+            f"{path} is a {kind} export, which is for other tools. "
+            "Use the saved model, or export it with --to onnx."
+        )
+    if is_newer:
+        raise SavedModelError(f"{path} was exported by a later simplextune. Upgrade simplextune.")
+    if metadata.get("type") not in ("classifier", "regressor"):
+        raise SavedModelError(
+            f"{path} is the export of an attached adapter, which has no labels. "
+            f"Run its {GRAPH} with onnxruntime."
+        )
+    return metadata
+
+
+def read_file(folder: Path, name: str) -> bytes:
+    """The content of one of an export's files."""
+    try:
+        content = (folder / name).read_bytes()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        raise SavedModelError(f"{folder} is not a whole export: it has no {name}.") from None
+    except OSError as error:
+        raise SavedModelError(f"Cannot read {folder / name}: {error.strerror}.") from None
+    if content.startswith(b"version https://git-lfs"):
+        raise SavedModelError(
+            f"{folder / name} is a Git LFS pointer, and not the file itself. "
+            "Install Git LFS, and run `git lfs pull` in that folder."
+        )
+    return content
+
+
+def damaged(path: StrPath, reason: str) -> SavedModelError:
+    """The error for an export that cannot be used."""
+    return SavedModelError(f"{path} is damaged: {reason}. Export the model again.")
+
+
+def exported_manifest(manifest: Manifest) -> dict[str, Any]:
+    """A model's manifest for export.json, without what only describes its training."""
+    return manifest.model_dump(mode="json") | {"arguments": {}, "history": [], "text_hashes": []}
+
+
+def manifest_of(metadata: dict[str, Any], path: StrPath) -> Manifest:
+    """The checked manifest of an export. `path` names the export in an error."""
+    try:
+        values = metadata["manifest"] if "manifest" in metadata else _inferred_manifest(metadata)
+        return Manifest.read(dict(values), path)
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, f"{METADATA_FILE} is incomplete ({error})") from None
+
+
+def _inferred_manifest(metadata: dict[str, Any]) -> dict[str, Any]:
+    """The manifest of an export from version 0.1, as far as its export.json tells."""
+    labels, activation = metadata["labels"], metadata["activation"]
+    targets: dict[str, Any] = {"form": "numbers", "mean": 0, "spread": 1}
+    if activation is not None:
+        targets = {"form": "classes" if activation == "softmax" else "lists", "labels": labels}
+    if metadata.get("never_empty"):
+        targets["never_empty"] = True
+    head = {name: metadata[name] for name in ("pooling", "cosine", "compare", "align")}
+    calibration, name = {"thresholds": metadata["thresholds"]}, metadata["backbone"]
+    length = metadata["max_length"]
+    return {
+        "type": metadata["type"],
+        # A local backbone's digest was not recorded.
+        "backbone": {"id": name, "revision": metadata["revision"] or f"sha256:{'0' * 64}"},
+        "conventions": {"lower_case": metadata["lower_case"]},
+        "recipe": {"backbone": name, "adapter": [], "n_vertices": 1, "max_length": length},
+        "pairs": metadata["pairs"],
+        "readout": {
+            "head": head | {"outputs": len(labels) if labels else 1, "n_vertices": 1},
+            "targets": targets,
+            "calibration": calibration,
+            "baseline_calibration": calibration,
+            "usual_distances": (1, 1),
+            "template": metadata["template"],
+        },
+        "arguments": {},
+        "rows": 0,
+        "validation": {"metric": "", "score": None, "rows": 0},
+        "history": [],
+        "text_hashes": [],
+    }
