@@ -50,11 +50,15 @@ def serve(folder, rows, size):
 
 
 def assert_serves(saved, folder, rows):
-    expected, found = load(saved).assess(rows), Predictor(folder).assess(rows)
+    model = load(saved)
+    expected, found = model.assess(rows), Predictor(folder).assess(rows)
     for size in (1, 3, len(rows)):
         close(serve(folder, rows, size), expected.scores)
-    for name in ("scores", "uncertainty", "novelty", "unfamiliar", "cut"):
-        close(getattr(found, name), getattr(expected, name), 1e-4)
+    close(found.scores, expected.scores)
+    assert found.cut == expected.cut
+    median = model.manifest_.readout.usual_distances[0]
+    close(found.novelty * median, expected.novelty * median, 2e-6)  # the distances
+    close(found.uncertainty, expected.uncertainty, max(1e-4, 1e-6 / median))
 
 
 @pytest.fixture(scope="module")

@@ -150,7 +150,7 @@ def train(
 
 @app.command()
 def predict(
-    model: options.Model,
+    model: options.ModelOrExport,
     data: options.Data,
     output: options.Output = None,
     fill: Annotated[

@@ -41,6 +41,20 @@ def _check_model(path: str) -> str:
     return path
 
 
+def _check_model_or_export(path: str) -> str:
+    from simplextune.runtime import is_export
+
+    return path if is_export(path) else _check_model(path)
+
+
+ModelOrExport = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        callback=_check_model_or_export,
+        help="The folder of a saved model, or of its ONNX export.",
+    ),
+]
 Model = Annotated[
     str, Argument(metavar="MODEL", callback=_check_model, help="The folder of a saved model.")
 ]

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from itertools import chain
 
-import simplextune
 from simplextune.cli.destination import Destination
 from simplextune.cli.terminal import say
-from simplextune.labelling.model_info import ModelInfo
+from simplextune.labelling.model_info import ModelInfo, open_for_prediction
 from simplextune.labelling.options import DataOptions
 from simplextune.labelling.predicting import Predictions, predict, prepare_prediction
+from simplextune.progress import progress_bar
 from simplextune.tables import Table
 from simplextune.tables.cells import count
 from simplextune.tasks import Generation
@@ -38,10 +38,7 @@ def run(
         )
         destination.check(first)
 
-        # Everything has been checked, so torch is imported now.
-        from simplextune.training.progress import progress_bar
-
-        model = simplextune.load(model_path).set_params(verbose=False)
+        model = open_for_prediction(model_path)  # the slow step, now that everything is checked
         verbose = False if destination.is_screen else None
         with (
             destination.open(plan.text_formatted, plan.choices) as write,
@@ -49,7 +46,7 @@ def run(
         ):
             result = predict(model, plan, _tracked(chain([first], chunks), advance), write)
     say(f"Wrote {count(result.rows, 'row')} to {destination.name}.")
-    _summarise(result, has_novelty=info.kind is not Generation)
+    _summarise(result, getattr(model, "has_novelty", info.kind is not Generation))
 
 
 def _tracked(chunks: Iterable[Table], advance: Callable[[int], None]) -> Iterator[Table]:

@@ -10,11 +10,11 @@ from simplextune.errors import InputError, notify
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.decoding import Decoding, generate
 from simplextune.estimators.layout import SequenceLayout
+from simplextune.progress import progress_bar
 from simplextune.tasks import Generation, Manifest, Text, inputs
 from simplextune.tasks.manifest import ValidationScores
 from simplextune.training.environment import memory_advice, torch_defaults
 from simplextune.training.language_model import fit_language_model, loss_per_token
-from simplextune.training.progress import progress_bar
 from simplextune.training.recipe import Recipe
 
 PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size=4)

@@ -22,6 +22,7 @@ from simplextune.estimators.preparing import (
     suggest_multilingual,
 )
 from simplextune.estimators.tokenizing import RowTokenizer
+from simplextune.progress import progress_bar
 from simplextune.tasks import Assessment, HeadTask, Readout, Text, inputs, novelty
 from simplextune.tasks.texts import check_template
 from simplextune.training.baseline import BASELINE_TENSORS, restore_baseline
@@ -31,7 +32,6 @@ from simplextune.training.fit import CLASS_MEANS, fit
 from simplextune.training.heads import without_coverage
 from simplextune.training.model import Model
 from simplextune.training.pool import FEWEST_ROWS, sample_pool
-from simplextune.training.progress import progress_bar
 from simplextune.training.randomness import Randomness
 from simplextune.training.trainer import Trainer, has_prototypes
 from simplextune.training.usual_rows import USUAL_TENSORS, UsualRows

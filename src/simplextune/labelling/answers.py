@@ -1,5 +1,6 @@
 """A model's answers for the rows of a table, and the columns that hold them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -47,8 +48,8 @@ def _predict(model: Any, texts: list[Text]) -> list[Answer]:
     return list(map(Answer, labels, *columns, unfamiliar))
 
 
-def _round(number: float) -> float:
-    return float(f"{number:.{_SIGNIFICANT_DIGITS}g}")
+def _round(number: float) -> float | None:
+    return None if math.isnan(number) else float(f"{number:.{_SIGNIFICANT_DIGITS}g}")
 
 
 class AnswerColumns:

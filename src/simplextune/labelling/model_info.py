@@ -10,6 +10,8 @@ from simplextune import storage
 from simplextune.errors import SavedModelError
 from simplextune.files import StrPath
 from simplextune.labelling.labels import NO_LABEL, join_labels, marks_for
+from simplextune.runtime import Predictor, is_export
+from simplextune.runtime.folder import manifest_of, read_metadata
 from simplextune.tables.cells import Cell
 from simplextune.tasks import LabelSets, Manifest, Numbers, Task
 
@@ -81,8 +83,11 @@ class ModelInfo:
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
-        """From a saved folder, without importing torch."""
-        manifest = Manifest.read(storage.read_manifest(path), path)
+        """From a saved folder or an ONNX export, without importing torch."""
+        if is_export(path):
+            manifest = manifest_of(read_metadata(path), path)
+        else:
+            manifest = Manifest.read(storage.read_manifest(path), path)
         return cls(manifest.task, manifest.pairs, Columns.from_saved(manifest.columns))
 
     @classmethod
@@ -103,3 +108,12 @@ class ModelInfo:
     def column_names(self) -> list[str]:
         """The names that a file for this model is likely to have in its header."""
         return [*self.columns.text, *filter(None, [self.columns.pair]), *self.columns.label]
+
+
+def open_for_prediction(path: StrPath) -> Any:
+    """A `Predictor` for an ONNX export, or else the saved estimator, with no progress bar."""
+    if is_export(path):
+        return Predictor(path)
+    from simplextune.estimators.loading import load
+
+    return load(path).set_params(verbose=False)

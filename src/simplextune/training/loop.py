@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from simplextune.errors import TrainingError
+from simplextune.progress import progress_bar
 from simplextune.simplex import squared_cosine
 from simplextune.training.model import Model
-from simplextune.training.progress import progress_bar
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 
