@@ -39,7 +39,7 @@ RECIPES = {
     "pool": Recipe.auto(),
     "pool-one-vertex": Recipe.auto(n_vertices=1),
     "pool-no-self-training": Recipe.auto(pseudo_label_share=0),
-    "no-onednn": Recipe.auto(),
+    "float32": Recipe.auto(mixed_precision=False),
     "one-vertex": Recipe.auto(n_vertices=1),
     "no-names": Recipe.auto(name_weight=0),
     "no-related-words": Recipe.auto(related_words=0, name_weight=0.5),
@@ -70,8 +70,6 @@ def score(model, rows: pd.DataFrame) -> dict[str, float]:
 
 def run(data: Path, key: dict, split: str) -> dict:
     draw, method = draw_rows(data / key["set"], key["shots"], key["draw"]), key["method"]
-    # On some processors we have faster matrix products than the peers. This method goes without.
-    torch.backends.mkldnn.enabled = method != "no-onednn"
     train, extras = draw.train[:0] if method == WITH_POOL[0] else draw.train, {}
     if method in WITH_POOL:
         extras["unlabeled"] = list(draw.pool.text[:POOL_ROWS])

@@ -11,7 +11,6 @@ from fewshot_data import draw_rows
 from speed_timing import print_table, race, run_apart, seconds, spread
 
 from simplextune import TextClassifier
-from simplextune.backbones.products import PREFERS_ONEDNN
 from simplextune.export import export
 
 SETS = ("trec", "ag_news")
@@ -55,13 +54,7 @@ def prediction(data: Path, device: str, rounds: int) -> None:
             export(Path(folder, "model"), "onnx", Path(folder, "onnx"), int8=True)
             int8 = onnx_server(Path(folder, "onnx"))
 
-        def without_onednn(texts: list[str], model: TextClassifier = model) -> np.ndarray:
-            with torch.backends.mkldnn.flags(False, allow_tf32=None):
-                return model.predict_proba(texts)
-
         ours = {"predict": model.predict_proba, "int8": int8}
-        if PREFERS_ONEDNN:
-            ours["predict, without oneDNN"] = without_onednn
         ways = {"encode": encoder.encode} | ours
         times = race({way: partial(call, texts) for way, call in ways.items()}, rounds)[1]
         for way, each in times.items():

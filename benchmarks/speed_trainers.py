@@ -35,15 +35,16 @@ def our_backbone(device: str):
     return load_backbone(locate(BACKBONE), device)
 
 
-def our_model(adapters: list, recipe, random, device: str):
+def our_model(adapters: list, recipe, random, device: str, mixed: bool = False):
     from simplextune.training.heads import HeadSettings
     from simplextune.training.model import Model
 
     head = HeadSettings(outputs=2, n_vertices=recipe.n_vertices, pooling="pooler")
-    return Model(our_backbone(device), adapters, recipe.n_vertices, head, random.init).to(device)
+    backbone = our_backbone(device).with_mixed_precision() if mixed else our_backbone(device)
+    return Model(backbone, adapters, recipe.n_vertices, head, random.init).to(device)
 
 
-def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool = True) -> Step:
+def ours(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = False) -> Step:
     """Six vertices under the paper's recipe, as `fit` trains them."""
     from simplextune import Recipe
     from simplextune.training.loop import Optimiser
@@ -52,22 +53,21 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, onednn: bool =
     backbone, recipe = our_backbone(device), Recipe.paper(adapter=kind)
     rows = [(text,) for text in backbone.tokenize(texts, MAX_LENGTH)[0]]
     random, targets = Randomness(0, backbone.device), torch.tensor(labels, device=device)
-    model = our_model(recipe.adapters, recipe, random, device)
+    model = our_model(recipe.adapters, recipe, random, device, mixed)
     model.set_training(recipe.backbone_dropout)
     optimiser = Optimiser(model, recipe, 10_000, random)
     model.scope.noise = np.random.SFC64(0)
 
     def step(batch: np.ndarray) -> None:
-        with torch.backends.mkldnn.flags(onednn, allow_tf32=None):
-            point = random.draws(recipe)
-            embeddings = model.embed([rows[row] for row in batch], point)
-            outputs = model.outputs(embeddings, point, recipe.head_dropout)
-            optimiser.step(functional.cross_entropy(outputs, targets[batch]))
+        point = random.draws(recipe)
+        embeddings = model.embed([rows[row] for row in batch], point)
+        outputs = model.outputs(embeddings, point, recipe.head_dropout)
+        optimiser.step(functional.cross_entropy(outputs, targets[batch]))
 
     return step
 
 
-def peer(kind: str, texts: list, labels: np.ndarray, device: str) -> Step:
+def peer(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = False) -> Step:
     """PEFT's one adapter, or full fine-tuning. Each batch is padded to its own longest text."""
     import peft
     import transformers
@@ -96,7 +96,9 @@ def peer(kind: str, texts: list, labels: np.ndarray, device: str) -> Step:
 
     def step(batch: np.ndarray) -> None:
         inputs = tokenizer.pad([encoded[row] for row in batch], return_tensors="pt").to(device)
-        model(**inputs, labels=targets[batch]).loss.backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):  # as with Trainer's bf16=True
+            loss = model(**inputs, labels=targets[batch]).loss
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         optimizer.zero_grad()

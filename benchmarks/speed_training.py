@@ -19,7 +19,7 @@ from speed_trainers import (
 
 from simplextune import Recipe
 from simplextune.backbones.packing import Pack
-from simplextune.backbones.products import PREFERS_ONEDNN, linear
+from simplextune.backbones.precision import HAS_BFLOAT16
 from simplextune.backbones.runner import padded_inputs
 from simplextune.training.randomness import Randomness
 
@@ -56,18 +56,19 @@ def steps(data: Path, device: str, rounds: int) -> None:
                 "PEFT": partial(epoch, theirs, shuffled),
                 "PEFT, grouped by length": partial(epoch, theirs, grouped),
             }
-            if PREFERS_ONEDNN:
-                contenders["ours, without oneDNN"] = partial(epoch, ours(*given, False), shuffled)
+            if HAS_BFLOAT16 and device == "cpu":
+                mixed = peer(*given, mixed=True)
+                contenders |= {
+                    "ours, bfloat16": partial(epoch, ours(*given, mixed=True), shuffled),
+                    "PEFT, bfloat16": partial(epoch, mixed, shuffled),
+                    "PEFT, grouped by length, bfloat16": partial(epoch, mixed, grouped),
+                }
             if kind == "lora":
                 contenders["full fine-tuning"] = partial(epoch, peer("full", *given[1:]), shuffled)
-                contenders |= product_contenders(device)
             warm_up, times = race(contenders, rounds)
-            if kind == "lora":
-                needed = needed_operations(lengths[shuffled].ravel())
-                useful = needed / np.median(times["ours"]) / 1e9
-                peak = max(PRODUCT_OPERATIONS / times.pop(name).min() for name in PRODUCTS) / 1e9
             # The grouped batches hold other rows, so they are scaled to as many real tokens.
-            times["PEFT, grouped by length"] *= lengths[shuffled].sum() / lengths[grouped].sum()
+            for name in [name for name in times if "grouped" in name]:
+                times[name] *= lengths[shuffled].sum() / lengths[grouped].sum()
             table += [
                 [
                     f"{kind}: {name}",
@@ -79,37 +80,6 @@ def steps(data: Path, device: str, rounds: int) -> None:
             ]
         header = ["Step", "Warm-up, s", "Seconds", "Speed against PEFT"]
         print_table(f"{task}: {lengths[shuffled].mean():.0f} tokens a row", header, table)
-        print(f"\nUseful GFLOP/s of our LoRA step: {useful:.0f} of {peak:.0f}, {useful / peak:.0%}")
-
-
-PRODUCTS = ("PyTorch's product", "our product", "prepacked product")
-PRODUCT_SHAPE, PRODUCT_REPEATS = (2048, 768, 3072), 10
-PRODUCT_OPERATIONS = 2 * np.prod(PRODUCT_SHAPE) * PRODUCT_REPEATS
-
-
-def product_contenders(device: str) -> dict:
-    """The machine's peak is the best run of the best of these, on a large product."""
-    rows, inputs, outputs = PRODUCT_SHAPE
-    states, weight = (torch.randn(size, inputs, device=device) for size in (rows, outputs))
-    packed = weight
-    if PREFERS_ONEDNN and device == "cpu":
-        packed = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
-    calls = ((torch.nn.functional.linear, weight), (linear, weight), (linear, packed))
-    return {
-        name: partial(epoch, partial(call, weight=matrix, bias=None), [states] * PRODUCT_REPEATS)
-        for name, (call, matrix) in zip(PRODUCTS, calls, strict=True)
-    }
-
-
-def needed_operations(lengths: np.ndarray) -> float:
-    """The FLOPs of BERT-base's LoRA step that no shortcut can spare, on real tokens alone."""
-    width, rank, tokens, rows = 768, 6 * 8, float(lengths.sum()), len(lengths)
-    # Of the last layer's twelve width^2 weights, only the key's and the value's see every token.
-    forward = 2 * width**2 * (11 * 12 * tokens + 2 * tokens + 10 * rows)
-    backward = forward - 2 * width**2 * 3 * tokens  # the embeddings need no gradient
-    attention = 3 * 4 * width * (11 * float((lengths**2).sum()) + tokens)
-    adapters = 3 * 4 * width * rank * (23 * tokens + rows)
-    return forward + backward + attention + adapters
 
 
 def validation(data: Path, device: str, rounds: int) -> None:

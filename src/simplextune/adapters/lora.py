@@ -17,7 +17,6 @@ from simplextune.backbones.families import (
     matches,
     type_of,
 )
-from simplextune.backbones.products import GatedLowRank, suits_onednn
 from simplextune.backbones.scope import ForwardContext
 from simplextune.backbones.targets import Target, embedding_scale, find_targets, is_bypassed
 from simplextune.settings import Count, Positive, Share
@@ -132,9 +131,9 @@ class LowRank(Update):
             hidden = functional.embedding(states, down.T) * self.output_scale
         else:
             states = self.scope.dropout(states, self.dropout if self.training else 0.0)
-            if self.scope.packs and suits_onednn(states) and not any(self.margins):
-                return GatedLowRank.apply(output, states, down, up, gates)
-            hidden = functional.linear(states.to(down.dtype), down)
+            if not (states.is_cpu and torch.is_autocast_enabled("cpu")):
+                states = states.to(down.dtype)
+            hidden = functional.linear(states, down)
         update = (hidden * gates.to(hidden.dtype)) @ up
         if any(self.margins):
             update = functional.pad(update, self.margins)

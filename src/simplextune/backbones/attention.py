@@ -50,7 +50,24 @@ def attention(
     if not site.scope.packs:
         prefix = site.prefix(len(query)) if site.prefix else None
         return attend(query, key, value, prefix, attention_mask, position_bias).contiguous(), None
+    if not (query.is_cpu and torch.is_autocast_enabled("cpu")):
+        return _packed(site, attend, query, key, value, position_bias, sliding_window), None
+    # On the CPU, attention's backward pass is several times slower in bfloat16 than in float32.
+    with torch.autocast("cpu", enabled=False):
+        query, key, value = query.float(), key.float(), value.float()
+        return _packed(site, attend, query, key, value, position_bias, sliding_window), None
 
+
+def _packed(
+    site: Site,
+    attend: Callable[..., Tensor],
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    position_bias: Tensor | None,
+    sliding_window: int | None,
+) -> Tensor:
+    """Attention on packed texts, one group of similar lengths at a time."""
     pack = site.scope.packs[site.query_pack]
     query_groups, key_groups = pack.groups, site.scope.packs[site.key_pack].groups
     prefixes: list[Any] = [None] * len(query_groups)
@@ -72,7 +89,7 @@ def attention(
         # A relative bias depends on distances alone, so its top left corner fits every text.
         bias = None if position_bias is None else position_bias[..., : q.shape[2], : k.shape[2]]
         outputs.append(queries.unpad(attend(q, k, v, prefix, mask, bias)))
-    return torch.cat(outputs)[None], None
+    return torch.cat(outputs)[None]
 
 
 def _by_group(states: Tensor, groups: list[PaddedGroup]) -> list[Tensor]:

@@ -14,6 +14,7 @@ from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
 from simplextune.backbones.checkpoints import one_message
 from simplextune.backbones.families import Family, family_of
 from simplextune.backbones.packing import Tokens
+from simplextune.backbones.precision import Bfloat16Weights, gains_from_bfloat16
 from simplextune.backbones.projection import Projection, load_projection
 from simplextune.backbones.runner import Runner, first_position, share_weights
 from simplextune.errors import InputError
@@ -56,6 +57,7 @@ class Backbone:
     lm_head: nn.Linear | None
     conventions: Conventions = field(default_factory=Conventions)
     _projection: Projection | None = None
+    _bfloat16: Bfloat16Weights | None = None
     # A tokenizer keeps its truncation between calls, so threads must take turns.
     _tokenizing: threading.Lock = field(default_factory=threading.Lock)
 
@@ -82,6 +84,12 @@ class Backbone:
             return self.with_conventions(replace(old, prompt=default, default_prompt=None))
         return self.with_conventions(replace(old, prompt=prompt, default_prompt=default))
 
+    def with_mixed_precision(self) -> Self:
+        """The same model in memory, run with bfloat16 products where that is faster."""
+        if self.family is None or not gains_from_bfloat16(self.model, self.width):
+            return self
+        return replace(self, _bfloat16=Bfloat16Weights())
+
     def projection(self, pooling: Pooling) -> Projection:
         """The modules that follow `pooling`. They were trained for the declared pooling alone."""
         if self._projection is None or pooling != self.conventions.pooling:
@@ -98,7 +106,7 @@ class Backbone:
 
     def runner(self, first_tokens_only: bool = False) -> Runner:
         """A copy to put adapters in. It shares the model's weights."""
-        return Runner(self.model, self.family, first_tokens_only)
+        return Runner(self.model, self.family, first_tokens_only, self._bfloat16)
 
     @property
     def device(self) -> torch.device:

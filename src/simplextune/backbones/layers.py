@@ -3,16 +3,8 @@
 from typing import Any
 
 from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
 
-from simplextune.backbones.products import linear
 from simplextune.backbones.scope import ForwardContext
-
-
-def frozen_linear(layer: Any, states: Tensor) -> Tensor:
-    """The forward pass of an `nn.Linear` or a `Conv1D`."""
-    weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight
-    return linear(states, weight, layer.bias)
 
 
 class Dropout(nn.Dropout):

@@ -14,7 +14,6 @@ from simplextune.backbones.checkpoints import one_message, read_json
 from simplextune.backbones.checks import check_architecture, checked_family
 from simplextune.backbones.conventions import STATIC_EMBEDDINGS, read_conventions
 from simplextune.backbones.e5 import E5_PROMPT, is_e5
-from simplextune.backbones.products import limit_onednn_caches
 from simplextune.errors import BackboneError, InputError
 
 _FOR_TEMPLATES = "A template needs a masked language model, such as FacebookAI/roberta-base."
@@ -71,7 +70,6 @@ def load_backbone(
         torch.empty(1, dtype=dtype, device=device)
     except (TypeError, RuntimeError):  # MPS has no bfloat16 before macOS 14
         raise InputError(f'The device "{device}" has no {dtype}. Use dtype="float32".') from None
-    limit_onednn_caches()
     is_new = conventions is None
     # Weights that a checkpoint lacks are drawn from the global generator.
     with (

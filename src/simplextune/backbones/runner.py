@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from simplextune.backbones.attention import Routing
 from simplextune.backbones.families import Family, block_layers, find
-from simplextune.backbones.layers import Dropout, FirstTokensOnly, PackedPositionBias, frozen_linear
+from simplextune.backbones.layers import Dropout, FirstTokensOnly, PackedPositionBias
 from simplextune.backbones.packing import Pack
+from simplextune.backbones.precision import Bfloat16Weights
 from simplextune.backbones.scope import ForwardContext
 
 
@@ -46,21 +47,26 @@ class Runner(nn.Module):
 
     With `family=None` the texts are padded instead, which is slower but works for any model.
     With `first_tokens_only`, the output may hold each text's first token and no others.
+    With `bfloat16`, it runs in mixed precision.
     """
 
     def __init__(
-        self, stock: nn.Module, family: Family | None, first_tokens_only: bool = False
+        self,
+        stock: nn.Module,
+        family: Family | None,
+        first_tokens_only: bool = False,
+        bfloat16: Bfloat16Weights | None = None,
     ) -> None:
         super().__init__()
         self.model = share_weights(stock)
-        self.family = family
+        self.family, self.mixed_precision = family, bfloat16 is not None
         self.scope = ForwardContext()
         for path, module in list(self.model.named_modules()):
             if type(module) is nn.Dropout:
                 self.model.set_submodule(path, Dropout(module.p, self.scope))
         for layer in block_layers(self.model).values():
-            if type(layer).__name__ in ("Linear", "Conv1D"):  # a subclass may do more
-                layer.forward = partial(frozen_linear, layer)
+            if bfloat16 and type(layer).__name__ in ("Linear", "Conv1D"):  # a subclass may do more
+                layer.forward = partial(bfloat16.linear, layer)
         if family is not None:
             self._prepare_for_packs(family, first_tokens_only)
         self.eval()
@@ -81,6 +87,12 @@ class Runner(nn.Module):
 
         An encoder-decoder reads `pack`, and gives an output for each token of `target`.
         """
+        if not self.mixed_precision:
+            return self._run(pack, target, **options)
+        with torch.autocast("cpu", torch.bfloat16):
+            return self._run(pack, target, **options).float()
+
+    def _run(self, pack: Pack, target: Pack | None, **options: Any) -> Tensor:
         if hasattr(self.model.config, "use_cache"):
             options["use_cache"] = False
         if self.family is None:

@@ -67,6 +67,8 @@ class PlannedFit:
         del recipe["presets"]
         # A fit has no unlabelled rows, and this setting would only change the keys of records.
         del recipe["pseudo_label_share"]
+        if not recipe["mixed_precision"]:  # likewise for records older than this setting
+            del recipe["mixed_precision"]
         return {
             "experiment": self.experiment,
             "place": self.place,

@@ -63,6 +63,8 @@ def fit(
     template: str | None = None,
 ) -> FitResult:
     """Fit a model to `data`. Without `validation_data`, rows of `data` are held out."""
+    if trainer.recipe.mixed_precision:
+        trainer = replace(trainer, backbone=trainer.backbone.with_mixed_precision())
     # 1. Embed.
     frozen = frozen_model(trainer.backbone, trainer.head, trainer.random.init)
     rows = data if validation_data is None else data + validation_data

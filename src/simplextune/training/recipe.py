@@ -43,6 +43,9 @@ class Recipe(Settings):
         The share of each target that is spread over all classes, or over all words.
     backbone_dropout : bool
         Whether the backbone's own dropout is on while training.
+    mixed_precision : bool
+        Fit a classifier or a regressor with matrix products in bfloat16, on a CPU that has
+        instructions for them. The adapters, and later predictions, stay in float32.
     pooling : {"pooler", "first", "mean", "max", "last"}, optional
         How token states become one embedding. By default as a sentence encoder declares, else mean.
     head : {"linear", "mlp", "cosine"}
@@ -111,6 +114,7 @@ class Recipe(Settings):
     max_gradient_norm: Positive = 1.0
     label_smoothing: Share = 0.0
     backbone_dropout: bool = True
+    mixed_precision: bool = False
 
     pooling: Pooling | None = "pooler"
     head: Literal["linear", "mlp", "cosine"] = "linear"
@@ -162,6 +166,7 @@ class Recipe(Settings):
             max_epochs=40,
             steps_per_root_row=5.0,
             backbone_dropout=False,
+            mixed_precision=True,
             pooling=None,
             head="cosine",
             refit_bias=True,
