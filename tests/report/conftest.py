@@ -3,7 +3,8 @@ import pytest
 import tiny
 
 from simplextune import TextClassifier
-from simplextune.report.evidence import Answers, Evidence
+from simplextune.report.evidence import Evidence, Outputs
+from simplextune.tasks import TASKS
 
 
 @pytest.fixture(scope="session")
@@ -19,8 +20,8 @@ def evidence_of():
         if task == "classify":
             rest = (1 - confidence[:, None]) / (width - 1)
             scores = np.where(np.eye(width, dtype=bool)[predicted], confidence[:, None], rest)
-            return Answers(predicted, scores, confidence)
-        return Answers(predicted, predicted, None if task == "regress" else confidence)
+            return Outputs(predicted, scores, confidence)
+        return Outputs(predicted, predicted, None if task == "regress" else confidence)
 
     def evidence_of(truth, predicted, frozen=None, confidence=None, **changes):
         truth, predicted, rows = np.array(truth), np.array(predicted), range(len(truth))
@@ -42,6 +43,6 @@ def evidence_of():
             "trained_on": np.zeros(len(rows), bool),
             "held_out": False,
         }
-        return Evidence(task=task, truth=truth, frozen=frozen, **fields | changes)
+        return Evidence(kind=TASKS[task], truth=truth, frozen=frozen, **fields | changes)
 
     return evidence_of

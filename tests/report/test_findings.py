@@ -1,5 +1,7 @@
 """The report's figures, against scikit-learn, SciPy and simulation."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from sklearn.dummy import DummyClassifier
 from simplextune.report import breakdown, trust
 from simplextune.report.charts import Axis
 from simplextune.report.headline import headline, wilson
+from simplextune.report.page import render
 
 TASKS = ["classify", "multilabel", "regress"]
 
@@ -29,10 +32,11 @@ def sample(task, rows, noise, seed=0):
 @pytest.mark.parametrize(("right", "rows"), [(0, 1), (0, 9), (7, 10), (50, 50), (811, 1000)])
 def test_interval_of_a_share_is_scipys(right, rows):
     expected = stats.binomtest(right, rows).proportion_ci(method="wilson")
-    assert wilson(right / rows, rows) == pytest.approx(tuple(expected), abs=1e-6)
+    assert wilson(right, rows) == pytest.approx(tuple(expected), abs=1e-6)
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.slow
 def test_interval_holds_the_true_score_and_is_not_idly_wide(evidence_of, task):
     def of(rows, seed):
         return headline(evidence_of(*sample(task, rows, 0.4, seed), frozen={}))
@@ -116,7 +120,22 @@ def test_labels_have_scikit_learns_figures_and_the_weakest_is_first(evidence_of,
 def test_class_without_rows_or_predictions_has_no_figure(evidence_of):
     results = breakdown.by_label(evidence_of([1, 1, 2], [1, 1, 1], labels=["a", "b", "c"]))
     found = [(each.name, each.precision, each.recall) for each in results]
-    assert found == [("c", None, 0), ("b", 2 / 3, 1), ("a", None, None)]
+    assert found == [("a", None, None), ("c", None, 0), ("b", 2 / 3, 1)]
+
+
+def test_only_a_clear_excess_of_a_label_is_named(evidence_of, manifest):
+    truth = [0] * 10 + [1] * 30
+    excess, slight = (evidence_of(truth, [0] * n + [1] * (40 - n)) for n in (25, 13))
+    assert breakdown.over_predicted(excess).name == "label 0"
+    assert breakdown.over_predicted(slight) is None
+    top = render(excess, manifest, "m", ["t.csv"]).partition('id="score"')[0]
+    assert "label 0</bdi> too often" in top and "62% of these rows" in top
+
+
+@pytest.mark.parametrize(("highest", "advised"), [(0.95, ["0.8"]), (0.55, ["0.5"]), (0.25, [])])
+def test_advised_threshold_is_one_that_some_row_reaches(evidence_of, manifest, highest, advised):
+    evidence = evidence_of([0, 1] * 10, [0] * 20, confidence=np.linspace(0.1, highest, 20))
+    assert re.findall(r"min-confidence ([\d.]+)", render(evidence, manifest, "m", [])) == advised
 
 
 def test_most_confused_classes_come_in_whole_pairs(evidence_of):
@@ -130,7 +149,7 @@ def test_most_confused_classes_come_in_whole_pairs(evidence_of):
 def test_worst_mistakes_are_the_surest_or_the_largest(evidence_of):
     def worst(*arguments, **options):
         mistakes = breakdown.worst_mistakes(evidence_of(*arguments, **options), 2)
-        return [(each.text, each.label, each.prediction, each.weight) for each in mistakes]
+        return [(each.text, each.label, each.prediction, each.size) for each in mistakes]
 
     assert worst([0, 0, 1, 1], [1, 0, 0, 0], confidence=[0.6, 0.99, 0.9, 0.7]) == [
         ("text 2", "label 1", "label 0", "90%"),

@@ -11,6 +11,7 @@ from simplextune.report.evidence import Evidence
 from simplextune.report.headline import headline
 from simplextune.report.wording import BASELINE, metric_name, score
 from simplextune.tables.cells import count, quote
+from simplextune.tasks import Classes, LabelSets, Numbers
 
 _SHOWN = 5
 
@@ -27,24 +28,30 @@ def warn_of_training_rows(trained_on: np.ndarray) -> int:
 
 def show_findings(evidence: Evidence) -> None:
     found = headline(evidence)
-    show("\n".join([found.summary, *found.verdicts, ""]))
+    show("\n".join([found.summary, *found.verdicts]))
+    if evidence.labels and (label := breakdown.over_predicted(evidence)):
+        show(
+            f"The model gives {quote(label.name)} too often: to {label.predicted:,} rows, where "
+            f"{label.rows:,} have it."
+        )
+    show()
     show_scores(len(evidence), {"model": evidence.scores, BASELINE: evidence.frozen_scores})
-    if evidence.task == "classify":
+    if evidence.kind is Classes:
         pairs = breakdown.mix_ups(breakdown.confusion(evidence))
         lines = [[f"{n:,}", evidence.labels[i], evidence.labels[j]] for i, j, n in pairs]
         _show_list("The commonest mistakes", ["rows", "label", "prediction"], lines)
-    elif evidence.task == "multilabel":
+    elif evidence.kind is LabelSets:
         weak = [each for each in breakdown.by_label(evidence) if each.missed or each.added]
         lines = [[x.name, f"{x.rows:,}", f"{x.missed:,}", f"{x.added:,}"] for x in weak]
         _show_list("The weakest labels", ["label", "rows", "missed", "added wrongly"], lines)
     title, weight = "The most confident mistakes", "confidence"
-    if evidence.task == "regress":
+    if evidence.kind is Numbers:
         title, weight = "The largest errors", "error"
     mistakes = breakdown.worst_mistakes(evidence, _SHOWN)
     _show_list(
         f"{title}, where the label may be what is wrong",
         ["place", "label", "prediction", weight, "text"],
-        [[x.place, x.label, x.prediction, x.weight, quote(x.text)] for x in mistakes],
+        [[x.place, x.label, x.prediction, x.size, quote(x.text)] for x in mistakes],
     )
 
 

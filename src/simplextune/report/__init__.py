@@ -1,5 +1,6 @@
-"""How good a classifier or a regressor is, told to someone who is not a specialist.
+"""Two HTML pages for a reader who is not a specialist. Nothing here imports torch.
 
-`evidence` pairs predictions with the truth. `headline`, `breakdown` and `trust` draw findings from
-it, `charts` lays them out, and `page` fills the templates. `saving` and `wording` import no torch.
+`page` shows how good a model is. `evidence` pairs its predictions with the true labels, and
+`headline`, `breakdown` and `trust` compute the figures. `summary_page` shows what is in a file, in
+the sentences of `summary_wording`. Both use `charts`, `templating` and `saving`.
 """

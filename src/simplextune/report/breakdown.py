@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
+from sklearn.metrics import confusion_matrix
 
-from simplextune.backbones.backbone import Text
 from simplextune.labelling.labels import join_labels
 from simplextune.report.evidence import Evidence
 from simplextune.report.wording import number
+from simplextune.tasks import Classes, LabelSets, Numbers, Text
+
+OVER_PREDICTED_RATIO = 1.25
 
 
 @dataclass
@@ -38,19 +42,19 @@ class LabelResult:
 
 @dataclass
 class Mistake:
-    """One row. Its `weight` is the model's confidence or, for a number, the size of the error."""
+    """A wrongly predicted row. `size` is the model's confidence or, for a number, the error."""
 
     place: str
     text: Text
     label: str
     prediction: str
-    weight: str
+    size: str
 
 
 def by_label(evidence: Evidence) -> list[LabelResult]:
-    """The labels from the lowest F1 to the highest, and then those that nothing tests."""
+    """The labels with no scored rows, and then the others from the lowest F1 to the highest."""
     truth, predicted = evidence.truth, evidence.answers.predicted
-    if evidence.task == "classify":
+    if evidence.kind is Classes:
         matrix = confusion(evidence)
         counts = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
     else:
@@ -58,15 +62,23 @@ def by_label(evidence: Evidence) -> list[LabelResult]:
     results = map(LabelResult, evidence.labels, *(each.tolist() for each in counts))
     return sorted(
         results,
-        key=lambda x: (x.hits / (x.rows + x.predicted) if x.rows + x.predicted else 1, -x.rows),
+        key=lambda x: (x.hits / (x.rows + x.predicted) if x.rows else -1, -x.rows, -x.added),
     )
+
+
+def over_predicted(evidence: Evidence) -> LabelResult | None:
+    """The label with the most excess predictions, if McNemar's exact test shows a clear excess."""
+    worst = max(by_label(evidence), key=lambda x: x.predicted - x.rows)
+    if worst.predicted <= OVER_PREDICTED_RATIO * worst.rows:
+        return None
+    test = stats.binomtest(worst.added, worst.added + worst.missed, alternative="greater")
+    return worst if test.pvalue < 0.05 / len(evidence.labels) else None
 
 
 def confusion(evidence: Evidence) -> np.ndarray:
     """The number of rows with each (label, prediction)."""
-    matrix = np.zeros((len(evidence.labels),) * 2, np.int64)
-    np.add.at(matrix, (evidence.truth, evidence.answers.predicted), 1)
-    return matrix
+    codes = range(len(evidence.labels))
+    return confusion_matrix(evidence.truth, evidence.answers.predicted, labels=codes)
 
 
 def mix_ups(matrix: np.ndarray) -> list[tuple[int, int, int]]:
@@ -88,21 +100,21 @@ def worst_mistakes(evidence: Evidence, most: int) -> list[Mistake]:
     """The most confident mistakes, or the largest errors."""
     truth, predicted = evidence.truth, evidence.answers.predicted
     confidence = evidence.answers.confidence
-    weights = np.abs(truth - predicted) if confidence is None else confidence
+    sizes = np.abs(truth - predicted) if confidence is None else confidence
     wrong = np.flatnonzero(~evidence.right)
     return [
         Mistake(
             evidence.places[row],
             evidence.texts[row],
-            _spelled(evidence, truth[row]),
-            _spelled(evidence, predicted[row]),
-            number(weights[row]) if confidence is None else f"{weights[row]:.0%}",
+            _as_text(evidence, truth[row]),
+            _as_text(evidence, predicted[row]),
+            number(sizes[row]) if confidence is None else f"{sizes[row]:.0%}",
         )
-        for row in wrong[np.argsort(-weights[wrong], kind="stable")[:most]]
+        for row in wrong[np.argsort(-sizes[wrong], kind="stable")[:most]]
     ]
 
 
-def _spelled(evidence: Evidence, answer: np.ndarray) -> str:
-    if evidence.task == "multilabel":
+def _as_text(evidence: Evidence, answer: np.ndarray) -> str:
+    if evidence.kind is LabelSets:
         return join_labels([evidence.labels[code] for code in np.flatnonzero(answer)])
-    return number(float(answer)) if evidence.task == "regress" else evidence.labels[int(answer)]
+    return number(float(answer)) if evidence.kind is Numbers else evidence.labels[int(answer)]

@@ -1,4 +1,4 @@
-"""Where things go in a chart. The templates draw them."""
+"""The axes and the points of the charts, which the templates draw."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,16 +24,21 @@ class Axis:
 
     @classmethod
     def around(cls, title: str, low: float, high: float, least_step: float = 0) -> Self:
-        """Round ticks, at most seven, that take in both ends."""
+        """Round ticks, at most seven, that include both ends."""
         if low == high:
             high = low + (abs(low) or 1)
         rough = max((high - low) / 5, least_step)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * each for each in (1, 2, 5, 10) if power * each >= rough)
         ticks = [step * i for i in range(math.floor(low / step), math.ceil(high / step) + 1)]
-        return cls(title, ticks, _brief)
+        return cls(title, ticks, _abbreviate)
+
+    def clipped(self, value: float) -> float:
+        """Like `along`, but never beyond an end."""
+        return min(max(self.along(value), 0), 1)
 
     def along(self, value: float) -> float:
+        """Where a value lies, from 0 at the first tick to 1 at the last."""
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
 
 
@@ -60,7 +65,7 @@ class Plot:
 
 
 def by_epoch(history: list[dict[str, float | None]], key: str, title: str) -> Plot | None:
-    """A figure of the training history, if any epoch has it."""
+    """A curve of one value of the training history, or None if no epoch has it."""
     points = [(i, y) for i, epoch in enumerate(history, 1) if (y := epoch.get(key)) is not None]
     if not points:
         return None
@@ -70,7 +75,7 @@ def by_epoch(history: list[dict[str, float | None]], key: str, title: str) -> Pl
 
 
 def scatter(truth: np.ndarray, predicted: np.ndarray) -> Plot:
-    """Predictions against labels, on one scale. Of many rows it takes a sample."""
+    """Predictions against labels, on one scale. Large files are sampled."""
     both = np.c_[truth, predicted]
     ends = both.min(), both.max()
     sample = np.random.default_rng(0).permutation(both)[:MOST_DOTS]
@@ -78,7 +83,7 @@ def scatter(truth: np.ndarray, predicted: np.ndarray) -> Plot:
     return Plot(Axis.around("Your label", *ends), Axis.around("Prediction", *ends), points)
 
 
-def _brief(value: float) -> str:
+def _abbreviate(value: float) -> str:
     for least, size, suffix in ((1e9, 1e9, "B"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
         if least <= abs(value) < 1e12:
             return f"{value / size:g}{suffix}"

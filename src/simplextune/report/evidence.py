@@ -1,4 +1,4 @@
-"""Labelled rows beside a model's answers for them. Every finding is drawn from these."""
+"""Labelled rows with a model's predictions for them. The report's figures come from these."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,16 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from simplextune.backbones.backbone import Text
 from simplextune.errors import notify
 from simplextune.labelling.examples import Examples
-from simplextune.tasks import UNKNOWN, Classes, LabelSets, Numbers, metrics
-from simplextune.tasks.texts import text_hash
+from simplextune.tasks import (
+    UNKNOWN,
+    Classes,
+    HeadTask,
+    LabelSets,
+    LabelTask,
+    Text,
+    metrics,
+    text_hash,
+)
 
 
 @dataclass
-class Answers:
-    """A model's answers for some rows."""
+class Outputs:
+    """What a model gave for some rows."""
 
     predicted: np.ndarray  # in the form of `Evidence.truth`
     scores: np.ndarray  # probabilities, (rows, the model's labels), or numbers, (rows, 1)
@@ -24,18 +31,18 @@ class Answers:
 
 @dataclass
 class Evidence:
-    """Each list and array has an entry for each row, but for `labels`."""
+    """The scored rows. Each list and array has an entry for each row, except `labels`."""
 
-    task: str  # "classify", "multilabel" or "regress"
+    kind: type[HeadTask]
     labels: list[str]  # the model's, and then any classes that only these rows have
     texts: list[Text]
-    places: list[str]
-    truth: np.ndarray  # indices of `labels`, a 0/1 matrix of (rows, labels), or numbers
-    answers: Answers
-    # A fit keeps only one score of the frozen embeddings, and not their answers.
-    frozen: Answers | dict[str, float]
+    places: list[str]  # such as "tickets.csv, line 12"
+    truth: np.ndarray  # indices into `labels`, a 0/1 matrix of (rows, labels), or numbers
+    answers: Outputs
+    # A fit keeps only one score of the frozen embeddings, and not their predictions.
+    frozen: Outputs | dict[str, float]
     trained_on: np.ndarray
-    held_out: bool  # whether these are the rows that the fit itself was scored on
+    held_out: bool  # whether these are the fit's own validation rows
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -54,47 +61,44 @@ class Evidence:
     def frozen_scores(self) -> dict[str, float]:
         return self.frozen if isinstance(self.frozen, dict) else self._scores(self.frozen)
 
-    def _scores(self, answers: Answers) -> dict[str, float]:
-        if self.task == "classify":
-            codes = np.where(self.truth < answers.scores.shape[1], self.truth, UNKNOWN)
-            return metrics.class_scores(codes, answers.scores)
-        measure = metrics.number_scores if self.task == "regress" else metrics.label_set_scores
-        return measure(self.truth, answers.predicted)
+    def _scores(self, outputs: Outputs) -> dict[str, float]:
+        if self.kind is Classes:
+            codes = np.where(self.truth < outputs.scores.shape[1], self.truth, UNKNOWN)
+            return metrics.class_scores(codes, outputs.scores)
+        measure = metrics.label_set_scores if self.kind is LabelSets else metrics.number_scores
+        return measure(self.truth, outputs.predicted)
 
 
 def from_evaluation(model: Any, examples: Examples) -> Evidence:
     """Run a classifier or a regressor, and its frozen embeddings, on the examples."""
-    targets, answers = model.task_, []
-    for baseline in (False, True):
-        found = model.assess(examples.texts, baseline=baseline)
-        answers.append(Answers(_coded(targets, found.predictions), found.scores, found.confidence))
-    labels, truth = _truth(targets, examples.labels)
+    task = model.task_
+    labels, truth = _truth(task, examples.labels)
     return Evidence(
-        task=targets.name,
+        kind=type(task),
         labels=labels,
         texts=examples.texts,
         places=examples.places,
         truth=truth,
-        answers=answers[0],
-        frozen=answers[1],
+        answers=_outputs(task, model.assess(examples.texts)),
+        frozen=_outputs(task, model.assess(examples.texts, baseline=True)),
         trained_on=trained_on(model, examples.texts),
         held_out=False,
     )
 
 
 def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evidence:
-    """The out-of-sample answers of a model that has just been fitted to these."""
-    targets, held, saved = model.task_, model.held_out_, model.manifest_.validation
+    """The out-of-sample predictions of a model that has just been fitted to these examples."""
+    task, held, saved = model.task_, model.held_out_, model.manifest_.validation
     source = validation or examples
     texts = [source.texts[row] for row in held.rows]
-    labels, truth = _truth(targets, source.labels)
+    labels, truth = _truth(task, source.labels)
     return Evidence(
-        task=targets.name,
+        kind=type(task),
         labels=labels,
         texts=texts,
         places=[source.places[row] for row in held.rows],
         truth=truth[held.rows],
-        answers=Answers(_coded(targets, held.predictions), held.scores, held.confidence),
+        answers=_outputs(task, held),
         frozen={} if saved.baseline_score is None else {saved.metric: saved.baseline_score},
         trained_on=trained_on(model, texts) if validation else np.zeros(len(texts), bool),
         held_out=True,
@@ -107,23 +111,21 @@ def trained_on(model: Any, texts: list[Text]) -> np.ndarray:
     return np.array([text_hash(text) in hashes for text in texts], bool)
 
 
-def _coded(targets: Classes | LabelSets | Numbers, predictions: Any) -> np.ndarray:
-    if targets.form in ("classes", "lists"):
-        return targets.encode(predictions, "the predictions")[0]
-    return np.asarray(predictions, float if targets.form == "numbers" else np.int64)
+def _outputs(task: HeadTask, found: Any) -> Outputs:
+    """From an `Assessment`, or a fit's `held_out_`."""
+    if isinstance(task, LabelTask):
+        return Outputs(task.targets_of(found.predictions), found.scores, found.confidence)
+    return Outputs(found.predictions, found.scores, None)
 
 
-def _truth(
-    targets: Classes | LabelSets | Numbers, given: list[Any]
-) -> tuple[list[str], np.ndarray]:
-    """A file's labels are text, and those of a model from Python may be numbers."""
-    if isinstance(targets, Numbers):
+def _truth(task: HeadTask, given: list[Any]) -> tuple[list[str], np.ndarray]:
+    """The labels and the truth. A file's labels are text, even if the model's are numbers."""
+    if not isinstance(task, LabelTask):
         return [], np.array(given, float)
-    labels, single = [str(label) for label in targets.labels], targets.form == "classes"
+    labels, single = [str(label) for label in task.labels], isinstance(task, Classes)
     named = dict.fromkeys(given if single else (name for row in given for name in row))
     if unknown := [name for name in named if name not in labels]:
-        fate = "count as mistakes" if single else "are left out"
-        notify(f"Labels that the model was not trained on {fate}: {unknown[:5]}.")
+        notify(f"Labels that the model was not trained on {task.unknown_labels}: {unknown[:5]}.")
     if not single:
         return labels, np.array([[label in row for label in labels] for row in given], np.int64)
     codes = {label: code for code, label in enumerate(labels + unknown)}

@@ -1,22 +1,20 @@
-"""The one score that sums a model up, how far it can be trusted, and what it beats."""
+"""A model's main score, its confidence interval, and how it compares with two baselines."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
-from simplextune.report.evidence import Answers, Evidence
+from simplextune.report.evidence import Evidence, Outputs
 from simplextune.report.wording import BASELINE, metric_name, score
+from simplextune.tasks import Classes, LabelSets
 
-METRICS = {"classify": "accuracy", "multilabel": "micro_f1", "regress": "spearman"}
-Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
-SWAPS = 999
+PERMUTATIONS = 999
 
 
 @dataclass
 class Headline:
-    """The model's score with its 95% interval, and the scores of two simpler ways."""
+    """The model's score with its 95% interval, and the scores of the two baselines."""
 
     metric: str
     value: float
@@ -36,97 +34,111 @@ class Headline:
 
     @property
     def verdicts(self) -> list[str]:
-        found = [self._beside(self.guess_name, self.guess, not self.low <= self.guess <= self.high)]
+        found = [
+            self._compare(self.guess_name, self.guess, not self.low <= self.guess <= self.high)
+        ]
         if self.frozen is not None:
-            found.append(self._beside(BASELINE, self.frozen, self.frozen_gap_is_clear))
+            found.append(self._compare(BASELINE, self.frozen, self.frozen_gap_is_clear))
         return found
 
-    def _beside(self, name: str, other: float, clear: bool) -> str:
-        rival = f"{name} ({score(self.metric, other)})"
+    def _compare(self, name: str, other: float, clear: bool) -> str:
+        baseline = f"{name} ({score(self.metric, other)})"
         if score(self.metric, other) == score(self.metric, self.value):
-            return f"The model is level with {rival}."
+            return f"The model is level with {baseline}."
         if clear:
-            return f"The model {'beats' if self.value > other else 'is worse than'} {rival}."
+            return f"The model {'beats' if self.value > other else 'is worse than'} {baseline}."
         side = "ahead of" if self.value > other else "behind"
-        return f"The model is {side} {rival}, by a gap that could be chance."
+        return f"The model is {side} {baseline}, by a gap that could be chance."
 
 
 def headline(evidence: Evidence) -> Headline:
-    task, metric = evidence.task, METRICS[evidence.task]
+    """The task's default metric, compared with always guessing and with frozen embeddings."""
+    kind, metric = evidence.kind, next(iter(evidence.kind.metrics))
+    truth, predicted = evidence.truth, evidence.answers.predicted
     value, frozen = evidence.scores[metric], evidence.frozen_scores.get(metric)
-    terms, new = _terms(evidence, evidence.answers.predicted), ~evidence.trained_on
-    low, high = _interval(task, value, terms)
-    if isinstance(evidence.frozen, Answers):
-        clear = _p_value(task, terms, _terms(evidence, evidence.frozen.predicted)) < 0.05
+    low, high = _interval(evidence, value)
+    if isinstance(evidence.frozen, Outputs):
+        clear = _p_value(evidence, evidence.frozen.predicted) < 0.05
     else:
         clear = frozen is not None and not low <= frozen <= high
-    on_new_rows = _value(task, terms[new]) if new.any() and not new.all() else None
+    new, on_new_rows = ~evidence.trained_on, None
+    if new.any() and not new.all():
+        on_new_rows = kind.metrics[metric](truth[new], predicted[new])
     return Headline(metric, value, low, high, *_guess(evidence), frozen, clear, on_new_rows)
 
 
-def wilson(share: float, rows: int) -> tuple[float, float]:
-    """Wilson's 95% interval of a share. Unlike a bootstrap's, it has a width at 0% and 100%."""
-    centre = share * rows + Z**2 / 2
-    reach = Z * math.sqrt(rows * share * (1 - share) + Z**2 / 4)
-    return max((centre - reach) / (rows + Z**2), 0.0), min((centre + reach) / (rows + Z**2), 1.0)
+def wilson(hits: float, rows: int) -> tuple[float, float]:
+    """Wilson's 95% interval of hits / rows. It is interpolated if `hits` is not a whole number."""
+    whole, part = divmod(float(hits), 1)
+    ends = (
+        stats.binomtest(int(min(x, rows)), rows).proportion_ci(method="wilson")
+        for x in (whole, whole + 1)
+    )
+    low, high = np.average(list(ends), axis=0, weights=[1 - part, part])
+    return float(low), float(high)
 
 
-def _terms(evidence: Evidence, predicted: np.ndarray) -> np.ndarray:
-    """Each row's part in the score, (rows, 2): a numerator and a denominator, or two numbers."""
-    truth = evidence.truth
-    if evidence.task == "classify":
-        return np.c_[truth == predicted, np.ones(len(truth))]
-    if evidence.task == "multilabel":
-        return np.c_[2 * (truth * predicted).sum(axis=1), (truth + predicted).sum(axis=1)]
-    return np.c_[truth, predicted]
-
-
-def _value(task: str, terms: np.ndarray, ranked: bool = False) -> float:
-    if task != "regress":
-        return float(terms[:, 0].sum() / max(terms[:, 1].sum(), 1))
-    if not np.ptp(terms, axis=0).all():
-        return 0.0
-    return float(np.corrcoef((terms if ranked else stats.rankdata(terms, axis=0)).T)[0, 1])
-
-
-def _interval(task: str, value: float, terms: np.ndarray) -> tuple[float, float]:
-    rows = len(terms)
-    if task == "classify":
-        return wilson(value, rows)
-    if task == "multilabel":
+def _interval(evidence: Evidence, value: float) -> tuple[float, float]:
+    rows = len(evidence)
+    if evidence.kind is Classes:
+        return wilson(evidence.right.sum(), rows)
+    if evidence.kind is LabelSets:
         # F1 = 2J / (1 + J), where J is the share of hits among the labels given or predicted. A
         # row's labels tend to fail together, so each row that has any counts as one trial.
-        low, high = wilson(value / (2 - value), int(np.count_nonzero(terms[:, 1])))
+        trials = int((evidence.truth + evidence.answers.predicted).any(axis=1).sum())
+        low, high = wilson(trials * value / (2 - value), trials) if trials else (0, 1)
         return 2 * low / (1 + low), 2 * high / (1 + high)
     if rows < 4:
         return -1.0, 1.0
-    # Fisher's z, with the wider error of ranks. A perfect order is taken for one swap short of it.
+    # Fisher's z, with Bonett and Wright's variance for ranks. A perfect correlation would have no
+    # width, so it is replaced by that of an order with two neighbours swapped.
     most = 1 - 12 / (rows**3 - rows)
-    centre = math.atanh(min(max(value, -most), most))
-    reach = Z * math.sqrt((1 + value**2 / 2) / (rows - 3))
-    return min(math.tanh(centre - reach), value), max(math.tanh(centre + reach), value)
+    centre, variance = np.arctanh(np.clip(value, -most, most)), (1 + value**2 / 2) / (rows - 3)
+    low, high = np.tanh(stats.norm.interval(0.95, centre, np.sqrt(variance))).tolist()
+    return min(low, value), max(high, value)
 
 
-def _p_value(task: str, ours: np.ndarray, theirs: np.ndarray) -> float:
-    """How often swapping two models' answers in random rows leaves as wide a gap between them."""
-    if task == "regress":
-        ours, theirs = stats.rankdata(ours, axis=0), stats.rankdata(theirs, axis=0)
+def _p_value(evidence: Evidence, others: np.ndarray) -> float:
+    """A paired test of the gap between the model's score and that of other predictions."""
+    truth, ours = evidence.truth, evidence.answers.predicted
+    if evidence.kind is Classes:  # McNemar's exact test
+        won = evidence.right[evidence.right != (others == truth)]
+        return stats.binomtest(int(won.sum()), len(won)).pvalue if len(won) else 1.0
+    if len(truth) < 2:
+        return 1.0
+    both = np.r_[ours, others]
+    if evidence.kind is LabelSets:
+        twice = np.r_[truth, truth]
+        hits, marks = (twice * both).sum(axis=1), (twice + both).sum(axis=1)
 
-    def gap(swapped: np.ndarray) -> float:
-        first, second = np.where(swapped, theirs, ours), np.where(swapped, ours, theirs)
-        return abs(_value(task, first, ranked=True) - _value(task, second, ranked=True))
+        def score_of(rows: np.ndarray) -> np.ndarray:
+            return 2 * hits[rows].sum(axis=-1) / np.maximum(marks[rows].sum(axis=-1), 1)
 
-    random, seen = np.random.default_rng(0), gap(np.array(False))
-    as_wide = sum(gap(random.random((len(ours), 1)) < 0.5) >= seen - 1e-12 for _ in range(SWAPS))
-    return (as_wide + 1) / (SWAPS + 1)
+    else:
+        ranks = np.r_[stats.rankdata(ours), stats.rankdata(others)] - (len(truth) + 1) / 2
+        true_ranks = stats.rankdata(truth) - (len(truth) + 1) / 2
+
+        def score_of(rows: np.ndarray) -> np.ndarray:  # proportional to the rank correlation
+            return ranks[rows] @ true_ranks / np.maximum(ranks[rows].std(axis=-1), 1e-9)
+
+    # The samples are indices into `both`, so that a permutation swaps whole predictions.
+    return stats.permutation_test(
+        np.split(np.arange(len(both)), 2),
+        lambda a, b, axis: np.abs(score_of(a.astype(int)) - score_of(b.astype(int))),
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=PERMUTATIONS,
+        batch=50,
+        rng=0,
+    ).pvalue
 
 
 def _guess(evidence: Evidence) -> tuple[float, str]:
     """The score of giving every row the same answer, and what to call that."""
     truth = evidence.truth
-    if evidence.task == "classify":
+    if evidence.kind is Classes:
         return np.bincount(truth).max() / len(truth), "always guessing the commonest class"
-    if evidence.task == "multilabel":
+    if evidence.kind is LabelSets:
         hits = truth.sum(axis=0).max()
         return 2 * hits / (len(truth) + truth.sum()), "always guessing the commonest label"
     return 0.0, "always guessing the same number"

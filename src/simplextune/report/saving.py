@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from simplextune.errors import OutputError
 from simplextune.files import StrPath, atomic_file, check_writable, expand
 
-# Every report starts so, which tells it from a page that is someone's own work.
+# Every report starts with this, which tells it apart from a page that must not be replaced.
 OPENING = "<!doctype html>\n<!-- A simplextune report -->\n"
 
 

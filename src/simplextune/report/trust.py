@@ -1,4 +1,4 @@
-"""How far a single answer can be taken at its word."""
+"""Accuracy by confidence, and for numbers the size of the errors."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,8 @@ MOST_BINS = 10
 
 
 @dataclass
-class Group:
-    """Some of the rows, their share of all rows, and their accuracy with its 95% interval."""
+class ConfidenceGroup:
+    """The rows at some confidence: their share of all rows, and their accuracy's 95% interval."""
 
     confidence: float
     rows: int
@@ -24,29 +24,37 @@ class Group:
     high: float
 
 
-def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Group]:
-    """Groups of equal size, each with its mean confidence. Equal widths would leave most empty."""
+def reliability(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceGroup]:
+    """A reliability diagram's bins. They have equal sizes, as equal widths leave most empty."""
     bins = np.clip(len(right) // ROWS_PER_BIN, 1, MOST_BINS)
     groups = np.array_split(np.argsort(confidence, kind="stable"), bins)
     return [_group(confidence[rows].mean(), right[rows], len(right)) for rows in groups]
 
 
-def coverage(confidence: np.ndarray, right: np.ndarray) -> list[Group]:
+def coverage(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceGroup]:
     """The rows that each `--min-confidence` keeps. One that changes nothing is left out."""
-    groups: dict[int, Group] = {}
+    groups: dict[int, ConfidenceGroup] = {}
     for least in THRESHOLDS:
         if len(kept := right[confidence >= least]):
             groups.setdefault(len(kept), _group(least, kept, len(right)))
     return list(groups.values())
 
 
+def example_threshold(groups: list[ConfidenceGroup]) -> float | None:
+    """Of the thresholds in `coverage`, which all keep some rows, the one nearest to 80%."""
+    thresholds = [group.confidence for group in groups if group.confidence]
+    return min(thresholds, key=lambda threshold: abs(threshold - 0.8), default=None)
+
+
 def tolerances(truth: np.ndarray, predicted: np.ndarray) -> list[tuple[float, float, float]]:
-    """For some shares of the rows, the error they stay within: the model's, and the median's."""
+    """Quantiles of the absolute error, as (share of rows, the model's, a constant guess's)."""
     errors = np.abs([truth - predicted, truth - np.median(truth)])
     within = np.quantile(errors, SHARES, axis=1, method="inverted_cdf")
     return [(share, ours, guess) for share, (ours, guess) in zip(SHARES, within, strict=True)]
 
 
-def _group(confidence: float, right: np.ndarray, total: int) -> Group:
+def _group(confidence: float, right: np.ndarray, total: int) -> ConfidenceGroup:
     accuracy, rows = float(right.mean()), len(right)
-    return Group(float(confidence), rows, rows / total, accuracy, *wilson(accuracy, rows))
+    return ConfidenceGroup(
+        float(confidence), rows, rows / total, accuracy, *wilson(right.sum(), rows)
+    )

@@ -1,4 +1,4 @@
-"""Scores as people read them."""
+"""The names, the meanings and the formatting of scores."""
 
 BASELINE = "frozen embeddings"
 

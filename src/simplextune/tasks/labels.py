@@ -50,6 +50,12 @@ class LabelTask(HeadTask):
         )
         return np.array(self.labels, dtype=object if as_objects else None)
 
+    def targets_of(self, predictions: Any) -> np.ndarray:
+        """The model's own predictions as targets: the inverse of `decode`."""
+        if self.form in ("classes", "lists"):
+            return self.encode(predictions, "the predictions")[0]
+        return np.asarray(predictions, np.int64)
+
     def codes_of(self, labels: Iterable[Label]) -> dict[Label, int]:
         """The code of each of these labels, or `UNKNOWN`. The text "0" is the label 0, and back."""
         exact = {label: code for code, label in enumerate(self.labels)}
