@@ -8,18 +8,13 @@ the file.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
 
+from simplextune.tasks.novelty import MOST_USUAL_ROWS, USUALLY_UNFAMILIAR, Novelty
 from simplextune.tasks.texts import Text, text_hash
-
-MOST_USUAL_ROWS = 1000
-FEWEST_USUAL_ROWS = 50
-# The share of the usual rows that count as unfamiliar.
-USUALLY_UNFAMILIAR = 0.05
 
 _NEIGHBOURS = np.array([8, 16, 32, 64])
 # A known kind of row may become this many times as common without being surprising.
@@ -28,22 +23,6 @@ _UNLIKELY = 0.03
 _PERMUTATIONS = 199
 # The two tests' chances of a false alarm, which add up to less than 5%.
 _CLUSTER_RISK, _COUNT_RISK = 0.035, 0.005
-
-
-@dataclass
-class Novelty:
-    """How a file compares with the usual rows."""
-
-    unfamiliar_share: float  # of rows that are far from every known class
-    is_new: bool | None  # whether something is new beyond chance; None without usual rows
-    rows: np.ndarray  # the indices of the new rows that were found, or else of the unfamiliar ones
-    share: float  # of the file that those rows stand for, since a large file is sampled
-
-    @classmethod
-    def untested(cls, unfamiliar: np.ndarray) -> Self:
-        """What can be said of a model that was fitted without unlabelled rows."""
-        share = float(unfamiliar.sum() / max(len(unfamiliar), 1))
-        return cls(share, None, np.flatnonzero(unfamiliar), share)
 
 
 def sample_rows(texts: Sequence[Text], trained_on: Iterable[str], n_usual: int) -> np.ndarray:

@@ -6,6 +6,8 @@ from typer import Argument, Exit, Option, Typer
 
 from simplextune.cli import options
 from simplextune.cli.bench import bench
+from simplextune.cli.sample import sample
+from simplextune.cli.summarize import summarize
 from simplextune.cli.terminal import show
 
 app = Typer(
@@ -163,6 +165,9 @@ def predict(
         float | None,
         Option(metavar="P", min=0, max=1, help="Leave less confident predictions blank."),
     ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the runner-up, the key words and what is unfamiliar.")
+    ] = False,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
     text: options.Text = None,
@@ -179,7 +184,7 @@ def predict(
 
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     destination = Destination.checked(output, data, force, verbatim)
-    run(model, data, reading, destination, fill, probabilities, min_confidence)
+    run(model, data, reading, destination, fill, probabilities, min_confidence, explain)
 
 
 @app.command()
@@ -224,6 +229,10 @@ def suggest(
 
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     run(model, data, reading, Destination.checked(output, data, force, verbatim), count)
+
+
+app.command()(sample)
+app.command()(summarize)
 
 
 @app.command()

@@ -6,13 +6,15 @@ from itertools import chain
 
 from simplextune.cli.destination import Destination
 from simplextune.cli.terminal import say
+from simplextune.errors import InputError
 from simplextune.labelling.model_info import ModelInfo, open_for_prediction
 from simplextune.labelling.options import DataOptions
 from simplextune.labelling.predicting import Predictions, predict, prepare_prediction
 from simplextune.progress import progress_bar
+from simplextune.report import novelty_wording
+from simplextune.runtime import is_export
 from simplextune.tables import Table
 from simplextune.tables.cells import count
-from simplextune.tasks import Generation
 
 
 def run(
@@ -23,9 +25,15 @@ def run(
     fill: bool,
     probabilities: bool,
     min_confidence: float | None,
+    explain: bool = False,
 ) -> None:
     """Write every row of the file with its prediction."""
     info = ModelInfo.read(model_path)
+    if explain and is_export(model_path):
+        raise InputError(
+            f"--explain needs the saved model, and {model_path} is an export. Give the folder that "
+            "train wrote."
+        )
     with closing(options.read_chunks(path, info.column_names)) as chunks:
         first = next(chunks)
         plan = prepare_prediction(
@@ -35,6 +43,7 @@ def run(
             fill=fill,
             probabilities=probabilities,
             min_confidence=min_confidence,
+            explain=explain,
         )
         destination.check(first)
 
@@ -46,7 +55,7 @@ def run(
         ):
             result = predict(model, plan, _tracked(chain([first], chunks), advance), write)
     say(f"Wrote {count(result.rows, 'row')} to {destination.name}.")
-    _summarise(result, getattr(model, "has_novelty", info.kind is not Generation))
+    _summarise(result, is_export(model_path))
 
 
 def _tracked(chunks: Iterable[Table], advance: Callable[[int], None]) -> Iterator[Table]:
@@ -55,7 +64,7 @@ def _tracked(chunks: Iterable[Table], advance: Callable[[int], None]) -> Iterato
         advance(len(chunk))
 
 
-def _summarise(result: Predictions, has_novelty: bool) -> None:
+def _summarise(result: Predictions, from_export: bool) -> None:
     if (labels := result.filled) is not None:
         copied = f", copied {labels['copied']:,} from your later files" if labels["copied"] else ""
         say(f"Kept {count(labels['kept'], 'label')}{copied} and filled in {labels['filled']:,}.")
@@ -63,8 +72,8 @@ def _summarise(result: Predictions, has_novelty: bool) -> None:
         say(f"{count(result.empty, 'row')} had no text, and got no prediction.")
     if result.withheld:
         say(f"Left {count(result.withheld, 'prediction')} blank, for too low a confidence.")
-    if has_novelty and (scored := result.rows - result.empty):
-        say(
-            f"{result.unfamiliar / scored:.0%} of the rows ({result.unfamiliar:,}) look unlike "
-            "anything that the model was trained on. About 5% is usual."
-        )
+    if novelty := result.novelty:
+        line = novelty_wording.novelty(novelty, result.unfamiliar, result.rows - result.empty)
+        if novelty.is_new is None and not from_export:
+            line += f" {novelty_wording.HOW_TO_TEST_NOVELTY}"
+        say(line + " simplextune summarize shows the themes." * bool(novelty.is_new))

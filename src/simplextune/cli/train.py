@@ -3,7 +3,7 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from simplextune.cli.terminal import show_table
+from simplextune.cli.terminal import say, show_table
 from simplextune.cli.wording import NO_REPORT, validation_line
 from simplextune.errors import InputError, listing
 from simplextune.files import check_writable
@@ -40,6 +40,7 @@ def run(
 
     # These imports take a second, so a fault in the files is reported before them.
     from simplextune.labelling.class_files import parse_classes
+    from simplextune.labelling.score_doubts import doubt_about_score
     from simplextune.labelling.training import check_has_labels, prepare_training, train
     from simplextune.tasks import TASKS, Generation
 
@@ -69,6 +70,11 @@ def run(
         evidence = from_fit(model, data.examples, data.validation)
         save_report(report, render(evidence, model.manifest_, output, names))
     _summarise(model, data, time.monotonic() - start, output, report)
+    if doubt := doubt_about_score(data, model.manifest_):
+        say(
+            f"{doubt} For a figure that you can quote, audit a random sample of your file: "
+            "simplextune sample, and then simplextune summarize --audit."
+        )
 
 
 def _summarise(

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack
-from simplextune.tasks import Assessment, Classes, LabelSets, Readout, Task, Text
+from simplextune.tasks import Assessment, Classes, LabelSets, LabelTask, Readout, Task, Text
 from simplextune.tasks.texts import sides_of
 from simplextune.training.model import Model, Row, lengths_of
 
@@ -134,14 +134,9 @@ def _words_of_tokens(text: str, tokens: list[tuple[int, int, int]]) -> Iterator[
 
 def runners_up(task: Task, assessment: Assessment) -> list[Any]:
     """Each row's likeliest label among those that it was not given, or None if there is none."""
-    if not isinstance(task, Classes | LabelSets):
+    if not isinstance(task, LabelTask):
         return [None] * len(assessment.scores)
-    if isinstance(task, Classes):
-        given = task.matrix(assessment.scores.argmax(axis=1)) > 0
-    else:
-        rows = task.plain(assessment.predictions)
-        given = np.array([[x in row for x in task.labels] for row in rows], bool)
-    rest = np.where(given.reshape(assessment.scores.shape), -1, assessment.scores)
+    rest = np.where(task.matrix(task.targets_of(assessment.predictions)), -1, assessment.scores)
     return [task.labels[row.argmax()] if row.max() >= 0 else None for row in rest]
 
 

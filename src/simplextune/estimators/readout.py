@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import TransformerMixin
 
-from simplextune.audit.novelty import Novelty, compare, sample_rows
+from simplextune.audit.novelty import compare, sample_rows
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.explaining import Explainer, explanation_table
@@ -24,6 +24,7 @@ from simplextune.estimators.preparing import (
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.progress import progress_bar
 from simplextune.tasks import Assessment, HeadTask, Readout, Text, inputs, novelty
+from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.texts import check_template
 from simplextune.training.baseline import BASELINE_TENSORS, restore_baseline
 from simplextune.training.dataset import Dataset

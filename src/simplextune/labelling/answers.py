@@ -24,20 +24,32 @@ class Answer:
     uncertainty: float | None = None
     probabilities: list[float] | None = None
     unfamiliar: bool = False
+    runner_up: Any = None
+    key_words: list[str] | None = None  # None unless the answer is explained.
 
 
-def predict_rows(model: Any, texts: Sequence[Text | None]) -> list[Answer]:
+def predict_rows(model: Any, texts: Sequence[Text | None], explain: bool = False) -> list[Answer]:
     """An answer for each text. Where a text is None, the answer is empty."""
     present = [text for text in texts if text is not None]
-    answers = iter(_predict(model, present) if present else ())
+    answers = iter(_predict(model, present, explain) if present else ())
     return [Answer() if text is None else next(answers) for text in texts]
 
 
-def _predict(model: Any, texts: list[Text]) -> list[Answer]:
+def _predict(model: Any, texts: list[Text], explain: bool) -> list[Answer]:
     task = model.task_
     if isinstance(task, Generation):
         return [Answer(text) for text in model.predict(texts)]
-    found = model.assess(texts)
+    found = model.assess(texts, explain=True) if explain else model.assess(texts)
+    answers = _answers(task, found)
+    if explain:
+        from simplextune.estimators.explaining import runners_up
+
+        for answer, *more in zip(answers, runners_up(task, found), found.key_words, strict=True):
+            answer.runner_up, answer.key_words = more
+    return answers
+
+
+def _answers(task: Task, found: Any) -> list[Answer]:
     predictions, unfamiliar = task.plain(found.predictions), found.unfamiliar.tolist()
     if isinstance(task, Numbers):
         rows = zip(predictions, found.uncertainty, unfamiliar, strict=True)
@@ -56,13 +68,21 @@ class AnswerColumns:
     """The columns to add for the answers, under names that the user's table does not have."""
 
     def __init__(
-        self, table: Table, task: Task, columns: Columns, probabilities: bool = False
+        self,
+        table: Table,
+        task: Task,
+        columns: Columns,
+        probabilities: bool = False,
+        explain: bool = False,
     ) -> None:
         self._figures = ["confidence"] if task.has_labels else []
         self._figures += [] if isinstance(task, Generation) else ["uncertainty"]
         self._labels = task.labels if probabilities else []
         self._columns = columns
         wanted = ["prediction", *self._figures, *(f"probability_{x}" for x in self._labels)]
+        explaining = ["runner_up"] * task.has_labels + ["key_words", "unfamiliar"]
+        self._explaining = explaining if explain else []
+        wanted += self._explaining
         self.names = [table.free_name(name) for name in wanted]
         if renamed := {x: name for x, name in zip(wanted, self.names, strict=True) if x != name}:
             kept, new = quote(next(iter(renamed))), list(map(quote, renamed.values()))[:3]
@@ -79,4 +99,15 @@ class AnswerColumns:
         columns += [[getattr(each, name) for each in answers] for name in self._figures]
         for index in range(len(self._labels)):
             columns.append([each.probabilities and each.probabilities[index] for each in answers])
+        explanations = list(map(self._explanation, answers)) if self._explaining else []
+        columns += [[each.get(name) for each in explanations] for name in self._explaining]
         return dict(zip(self.names, columns, strict=True))
+
+    def _explanation(self, answer: Answer) -> dict[str, Cell]:
+        if answer.key_words is None:
+            return {}
+        return {
+            "runner_up": self._columns.prediction_cell(answer.runner_up),
+            "key_words": ", ".join(answer.key_words),
+            "unfamiliar": answer.unfamiliar,
+        }

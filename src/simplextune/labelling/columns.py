@@ -35,7 +35,7 @@ _SUBJECT_NAMES = {
 }
 # The columns that `predict` and `suggest` add. They are never the obvious text or label.
 _ADDED_NAME = re.compile(
-    r"(prediction|confidence|uncertainty|labelsource)\d*|probability.+|.+asfilled"
+    r"(prediction|confidence|uncertainty|labelsource|runnerup|unfamiliar)\d*|probability.+|.+asfilled"
 )
 
 
@@ -68,9 +68,18 @@ def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
     return [name for name in dict.fromkeys(found) if name not in repeats]
 
 
+def answer_columns(table: Table) -> set[str]:
+    """The columns that `predict` or `suggest` added to the table."""
+    keys = {name: name_key(name) for name in table.columns}
+    if not any(key.startswith("prediction") for key in keys.values()):
+        return added_columns(table)  # a "confidence" without a "prediction" is the user's own
+    found = {name for name, key in keys.items() if _ADDED_NAME.fullmatch(key)}
+    return found | added_columns(table) | {x for x in keys if re.fullmatch(r"key_words(_\d+)?", x)}
+
+
 def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
     """The columns that could be the text or the label: not those that a program added."""
-    added = {*exclude, *added_columns(table), *tool_exports.metadata_columns(table)}
+    added = {*exclude, *answer_columns(table), *tool_exports.metadata_columns(table)}
     return [
         name
         for name in table.columns

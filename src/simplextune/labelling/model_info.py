@@ -80,6 +80,7 @@ class ModelInfo:
     task: Task
     pairs: bool
     columns: Columns
+    text_hashes: frozenset[str] = frozenset()  # of the texts that it was trained on
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -88,12 +89,14 @@ class ModelInfo:
             manifest = manifest_of(read_metadata(path), path)
         else:
             manifest = Manifest.read(storage.read_manifest(path), path)
-        return cls(manifest.task, manifest.pairs, Columns.from_saved(manifest.columns))
+        columns = Columns.from_saved(manifest.columns)
+        return cls(manifest.task, manifest.pairs, columns, frozenset(manifest.text_hashes))
 
     @classmethod
     def of(cls, model: Any) -> Self:
         """From a fitted estimator."""
-        return cls(model.task_, model.manifest_.pairs, Columns.from_saved(model.columns_))
+        manifest, columns = model.manifest_, Columns.from_saved(model.columns_)
+        return cls(model.task_, manifest.pairs, columns, frozenset(manifest.text_hashes))
 
     @property
     def kind(self) -> type[Task]:

@@ -1,9 +1,13 @@
 """Adding a model's predictions to a table, and filling its label column."""
 
+import heapq
+import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from simplextune.errors import InputError, collect_notices, merge_notices, notify
 from simplextune.labelling import selection, sources
@@ -17,7 +21,8 @@ from simplextune.labelling.sources import SourceColumns
 from simplextune.tables import Table, Tint
 from simplextune.tables.cells import quote
 from simplextune.tables.writing import Write
-from simplextune.tasks import Classes
+from simplextune.tasks import Classes, Generation, Text
+from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
 # Without a minimum confidence from the user, a prediction below this one is tinted as doubtful.
 DOUBTFUL_BELOW = 0.8
@@ -33,6 +38,7 @@ class PredictionPlan(Result):
     answer_columns: AnswerColumns
     source_columns: SourceColumns | None
     min_confidence: float | None
+    explain: bool = False
 
     @property
     def text_formatted(self) -> list[str]:
@@ -59,6 +65,8 @@ class Predictions(Result):
         the training texts.
     filled : Counter or None
         `Filler.counts`, if the label column was filled.
+    novelty : Novelty or None
+        Whether a sample of the rows holds anything new. None for generated text, or with no text.
     """
 
     rows: int = 0
@@ -66,6 +74,7 @@ class Predictions(Result):
     withheld: int = 0
     unfamiliar: int = 0
     filled: Counter[str] | None = None
+    novelty: Novelty | None = None
 
 
 @keeps_notices
@@ -77,6 +86,7 @@ def prepare_prediction(
     fill: bool = False,
     probabilities: bool = False,
     min_confidence: float | None = None,
+    explain: bool = False,
 ) -> PredictionPlan:
     """Choose the columns to read and to write.
 
@@ -92,7 +102,11 @@ def prepare_prediction(
         Add a column for each label's probability.
     min_confidence : float, optional
         Leave less confident predictions blank.
+    explain : bool
+        Add the runner-up, the key words, and whether the row is unfamiliar.
     """
+    if explain and info.kind is Generation:
+        raise InputError("--explain is for classes and numbers, and this model writes text.")
     if not info.task.has_labels and (probabilities or min_confidence is not None):
         flag = "--probabilities" if probabilities else "--min-confidence"
         raise InputError(f"{flag} is for classes, and this model's task is {info.task.name}.")
@@ -103,8 +117,8 @@ def prepare_prediction(
         notify(
             f"{table.name} has a column {quote(own)}, which is kept. Added: {quote(names.source)}."
         )
-    added = AnswerColumns(table, info.task, columns, probabilities)
-    return PredictionPlan(info, table.name, columns, added, names, min_confidence)
+    added = AnswerColumns(table, info.task, columns, probabilities, explain)
+    return PredictionPlan(info, table.name, columns, added, names, min_confidence, explain)
 
 
 @keeps_notices
@@ -115,13 +129,19 @@ def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Wr
     """
     filler = plan.source_columns and Filler(plan.columns, plan.source_columns, plan.info.kind)
     result = Predictions(filled=filler.counts if filler else None)
+    # The rows with the smallest random keys are a uniform sample of all the chunks so far.
+    sample: list[tuple[float, Text, bool]] = []
+    keys = random.Random(0)
     with collect_notices() as notices:
         for chunk in chunks:
             texts = model_inputs(chunk, plan.columns.text, plan.columns.pair)
-            answers = predict_rows(model, texts)
+            answers = predict_rows(model, texts, plan.explain)
             result.rows += len(chunk)
             result.empty += texts.count(None)
             result.unfamiliar += sum(answer.unfamiliar for answer in answers)
+            rows = zip(texts, answers, strict=True)
+            sample += [(keys.random(), text, x.unfamiliar) for text, x in rows if text is not None]
+            sample = heapq.nsmallest(2 * MOST_USUAL_ROWS, sample)
             for answer in answers:
                 if _is_below(answer, plan.min_confidence or 0):
                     result.withheld += 1
@@ -140,6 +160,12 @@ def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Wr
         notify(notice.text, count=notice.count, total=notice.total)
     if filler:
         filler.report(plan.file_name)
+    if sample and plan.info.kind is not Generation:
+        _, sampled, unfamiliar = zip(*sample, strict=True)
+        if hasattr(model, "compare_with_usual"):
+            result.novelty = model.compare_with_usual(sampled, unfamiliar)
+        elif getattr(model, "has_novelty", True):  # an export, which keeps no usual rows
+            result.novelty = Novelty.untested(np.array(unfamiliar))
     return result
 
 

@@ -58,6 +58,17 @@ def columns_for_training(
     return Columns(text=text, pair=pair, label=label)
 
 
+def text_columns(table: Table, options: DataOptions) -> Columns:
+    """The text columns, where there is no model. The label columns are only those named."""
+    pair = table.find(options.pair, "--text-pair") if options.pair else None
+    label = _existing_or_new(table, options.label or ())
+    text = choose_text_columns(table, options.text or (), exclude=[*label, pair or ""])
+    _check_distinct(label, [*text, pair])
+    if not options.text:
+        _announce(table, "text", text)
+    return Columns(text=text, pair=pair, label=label)
+
+
 def match_columns(
     table: Table, first: Table, columns: Columns, labels_are_optional: bool = False
 ) -> Table:

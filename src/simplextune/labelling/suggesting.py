@@ -1,7 +1,7 @@
 """Picking the rows that are most worth labelling next, as a sheet to fill in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from simplextune.errors import InputError, collect_notices, notify
@@ -85,19 +85,11 @@ def blank_form(table: Table, rows: Sequence[int], columns: Columns) -> Table:
     form, cleared = table.take(rows), list(columns.label)
     if names.record in table.columns:
         cleared.append(names.record)
-        form = _without(form, names.checked)  # There is no filled label left to check.
+        form = form.without_columns([names.checked])  # There is no filled label left to check.
     if names.source in table.columns:
         kept = [None if says_model(cell) else cell for cell in form.column(names.source)]
         form = form.with_columns({names.source: kept})
     return form.with_columns({name: [None] * len(form) for name in cleared})
-
-
-def _without(table: Table, column: str) -> Table:
-    kept = [index for index, name in enumerate(table.columns) if name != column]
-    header, names, *rows = (
-        [row[index] for index in kept] for row in (table.header, table.columns, *table.rows)
-    )
-    return replace(table, header=header, columns=names, rows=rows)
 
 
 def _is_too_long(row: Sequence[Any]) -> bool:

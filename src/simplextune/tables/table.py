@@ -171,6 +171,15 @@ class Table:
             free = f"{name}_{number}"
         return free
 
+    def without_columns(self, names: Iterable[str]) -> Self:
+        """A copy without these columns."""
+        gone = set(names)
+        kept = [index for index, name in enumerate(self.columns) if name not in gone]
+        header, columns, *rows = (
+            [row[index] for index in kept] for row in (self.header, self.columns, *self.rows)
+        )
+        return replace(self, header=header, columns=columns, rows=rows)
+
     def with_blank_columns(self, names: Iterable[str]) -> Self:
         """The table with an empty column for each name that it lacks."""
         absent = {name: [None] * len(self) for name in names if name not in self.columns}

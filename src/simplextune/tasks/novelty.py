@@ -4,7 +4,32 @@ Embeddings have the shape (rows, texts of a row, width). For label sets and numb
 the task take the place of classes.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
+
+# The "usual rows" are a sample of a fit's unlabelled rows, which later files are compared with.
+MOST_USUAL_ROWS = 1000
+FEWEST_USUAL_ROWS = 50
+# The share of the usual rows that count as unfamiliar.
+USUALLY_UNFAMILIAR = 0.05
+
+
+@dataclass
+class Novelty:
+    """How a file compares with the usual rows."""
+
+    unfamiliar_share: float  # of rows that are far from every known class
+    is_new: bool | None  # whether something is new beyond chance; None without usual rows
+    rows: np.ndarray  # the indices of the new rows that were found, or else of the unfamiliar ones
+    share: float  # of the file that those rows stand for, since a large file is sampled
+
+    @classmethod
+    def untested(cls, unfamiliar: np.ndarray) -> Self:
+        """What can be said of a model that was fitted without unlabelled rows."""
+        share = float(unfamiliar.sum() / max(len(unfamiliar), 1))
+        return cls(share, None, np.flatnonzero(unfamiliar), share)
 
 
 def class_means(embeddings: np.ndarray, strata: np.ndarray) -> np.ndarray:

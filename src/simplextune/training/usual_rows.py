@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from simplextune.audit.novelty import FEWEST_USUAL_ROWS, MOST_USUAL_ROWS
 from simplextune.errors import SavedModelError
+from simplextune.tasks.novelty import FEWEST_USUAL_ROWS, MOST_USUAL_ROWS
 from simplextune.training.heads import without_coverage
 from simplextune.training.model import Model
 from simplextune.training.pool import Pool

@@ -1,0 +1,194 @@
+"""`sample`, `summarize`, `predict --explain`, and the pointers to an audit."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import openpyxl
+import pytest
+import tiny
+
+from simplextune import load, summarize
+
+
+@pytest.fixture
+def truth(files):
+    """Write t.csv, 300 unlabelled rows over three months, and return each id's true class."""
+    texts, labels = tiny.task(300, seed=5)
+    rows = [
+        {"id": f"n{i}", "message": text, "sent": f"{i % 28 + 1}/0{i // 100 + 1}/2025", "topic": ""}
+        for i, text in enumerate(texts)
+    ]
+    files.write("t.csv", rows)
+    return {row["id"]: label for row, label in zip(rows, labels, strict=True)}
+
+
+@pytest.fixture
+def audit(run, files, truth):
+    """Write a.csv, a filled audit of 60 rows, and return its rows."""
+    rows = run("sample t.csv -n 60").rows
+    return files.write("a.csv", [row | {"topic": truth[row["id"]]} for row in rows])
+
+
+def figures(run, line):
+    return json.loads(run(f"summarize {line} --json").out)
+
+
+def test_a_sample_is_spread_evenly_repeats_by_seed_and_extends(run, truth):
+    def ids(options):
+        return [row["id"] for row in run(f"sample t.csv {options}").rows]
+
+    assert len(set(ids(""))) == 100
+    assert ids("-n 150")[:100] == ids("") != ids("--seed 1")
+    assert sorted(ids("-n 999")) == sorted(truth)
+    thirds = Counter(int(x[1:]) // 100 for seed in range(9) for x in ids(f"--seed {seed}"))
+    assert all(260 < rows < 340 for rows in thirds.values())
+
+
+def test_a_sample_of_a_filled_file_shows_no_prediction(run, model, truth):
+    run(f"predict {model} t.csv --fill --explain --probabilities -o filled.csv")
+    rows = run("sample filled.csv").rows
+    assert list(rows[0]) == ["id", "message", "sent", "topic"]
+    assert {row["topic"] for row in rows} == {""}
+    run(f"sample t.csv --model {model} -o a.xlsx")
+    assert len(openpyxl.load_workbook("a.xlsx").active.data_validations) == 1
+    assert figures(run, f"{model} filled.csv")["known"] == 0
+
+
+def test_a_sample_keeps_a_column_that_is_no_label(run, files):
+    files.write("t.csv", [{"text": x, "region": y} for x, y in zip(*tiny.task(30), strict=True)])
+    row = run("sample t.csv").rows[0]
+    assert row["region"] and row["label"] == ""
+
+
+def test_the_figures_are_those_of_the_function(run, files, model, truth, audit):
+    found = figures(run, f"{model} t.csv --audit a.csv --target-accuracy 0.2")
+    fitted, texts = load(model), [row["message"] for row in files.read("t.csv")]
+    labels = {int(row["id"][1:]): row["topic"] for row in audit}
+    expected = summarize(fitted.predict_proba(texts), fitted.classes_, labels, target_accuracy=0.2)
+    assert {key: found[key] for key in expected} == expected
+    assert (found["rows"], found["audited"], found["warnings"]) == (300, 60, [])
+    assert found["counts"]["fruit"]["low"] <= 100 <= found["counts"]["fruit"]["high"]
+    shown = run(f"summarize {model} t.csv --audit a.csv --target-accuracy 0.2").out
+    assert f"{expected['shares']['fruit']['estimate']:.1%}" in shown
+    assert f"--min-confidence {expected['auto_accept']['min_confidence']}" in shown
+
+
+def test_without_an_audit_the_shares_are_called_a_guess(run, model, truth):
+    result = run(f"summarize {model} t.csv --by sent --report r.html")
+    assert "the model's guess" in result.out and "95%" not in result.out
+    assert "simplextune sample" in result.err
+    assert "Not checked" in Path("r.html").read_text(encoding="utf-8")
+    found = figures(run, f"{model} t.csv")
+    assert found["is_guess"] and found["accuracy"] is found["shares"]["fruit"]["low"] is None
+
+
+def test_labelled_rows_are_known_but_an_audit_copied_back_stays_one(
+    run, files, model, truth, audit
+):
+    rows, before = files.read("t.csv"), figures(run, f"{model} t.csv --audit a.csv")
+
+    def with_labels(ids):
+        files.write("t.csv", [x | {"topic": truth[x["id"]] * (x["id"] in ids)} for x in rows])
+        return figures(run, f"{model} t.csv --audit a.csv")
+
+    assert with_labels({row["id"] for row in audit})["shares"] == before["shares"]
+    birds = with_labels({each for each, label in truth.items() if label == "birds"})
+    assert birds["known"] == 100 and birds["shares"]["birds"]["low"] == pytest.approx(1 / 3)
+    whole = with_labels(truth)
+    assert whole["counts"]["tools"] == {"estimate": 100, "low": 100, "high": 100}
+    assert whole["accuracy"]["low"] == whole["accuracy"]["high"]
+
+
+def test_a_month_that_changes_is_marked(run, files, model, truth):
+    rows = run(f"predict {model} t.csv").rows
+    common = Counter(row["prediction"] for row in rows).most_common(1)[0][0]
+    months = ["2025-03-09" if row["prediction"] == common else "2025-02-01" for row in rows]
+    files.write(
+        "t.csv", [x | {"sent": y} for x, y in zip(files.read("t.csv"), months, strict=True)]
+    )
+    found = figures(run, f"{model} t.csv --by sent")
+    assert list(found["groups"]) == ["2025-02", "2025-03"]
+    rise = {
+        "group": "2025-03",
+        "compared_with": "2025-02",
+        "label": common,
+        "before": 0,
+        "after": 1,
+    }
+    assert rise in found["changes"]
+    assert f"{common} rose from 0.0% in 2025-02" in run(f"summarize {model} t.csv --by sent").out
+
+
+@pytest.mark.parametrize(
+    ("change", "status", "message"),
+    [
+        (lambda i, row: row | {"topic": ""}, 2, "No row of a.csv has a label"),
+        (lambda i, row: row | {"topic": row["topic"] * (i % 2)}, 0, "If they are the hard ones"),
+        (lambda i, row: row | {"topic": row["topic"] * (i < 40)}, 0, "the audit is only smaller"),
+        (lambda i, row: row | {"message": f"owl {i}"}, 2, "are not in t.csv"),
+        (lambda i, row: row | {"message": row["message"] + "!" * (i == 3)}, 0, "a.csv, line 5"),
+        (lambda i, row: row | {"topic": "spam"}, 2, "none of the model's classes"),
+        (lambda i, row: row | {"topic": row["topic"] if i else "fish"}, 0, "'fish'"),
+        (lambda i, row: row | {"prediction": "fruit"}, 0, "not a blind audit"),
+    ],
+)
+def test_a_faulty_audit_is_refused_or_warned_of(run, files, model, audit, change, status, message):
+    files.write("a.csv", [change(i, row) for i, row in enumerate(audit)])
+    assert message in run(f"summarize {model} t.csv --audit a.csv", status).err
+
+
+def test_an_audit_that_is_not_random_is_warned_of_on_the_page_too(run, files, model, truth):
+    files.write("a.csv", [x | {"topic": truth[x["id"]]} for x in files.read("t.csv")[:60]])
+    assert "only part" in run(f"summarize {model} t.csv --audit a.csv --report r.html").err
+    assert "do not look randomly drawn" in Path("r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target-accuracy 95", "such as 0.95"),
+        ("--by nothing", "Choose one with --by"),
+        ("--by id", "the limit is 200"),
+        ("--audit a.csv --report a.csv", "is an input"),
+    ],
+)
+def test_bad_options_are_named(run, model, audit, options, message):
+    assert message in run(f"summarize {model} t.csv {options}", 2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["multilabel", "regress"])
+def test_label_sets_and_numbers_from_training_to_the_page(run, train, files, truth, task):
+    def labelled(rows):
+        if task == "regress":
+            return [row | {"topic": len(row["message"])} for row in rows]
+        return [x | {"topic": truth[x["id"]] + "|big" * ("big" in x["message"])} for x in rows]
+
+    everything = labelled(files.read("t.csv"))
+    files.write("seen.csv", labelled(run("sample t.csv -n 30 --seed 1").rows))
+    assert "summarize --audit" in train(f"t.csv seen.csv -o m --task {task}").err
+    assert "was trained on 30 of" in run("summarize m t.csv --audit seen.csv", 2).err
+
+    files.write("a.csv", labelled(run("sample t.csv -n 120").rows))
+    found = figures(run, "m t.csv --audit a.csv --by sent --report r.html")
+    assert found["known"] >= 30 and list(found["groups"]) == ["2025-01", "2025-02", "2025-03"]
+    if task == "regress":
+        interval, true = found["mean"], sum(row["topic"] for row in everything) / 300
+    else:
+        interval, true = found["shares"]["big"], sum("|" in x["topic"] for x in everything) / 300
+    assert interval["low"] < true < interval["high"]
+    assert "prediction-powered inference" in Path("r.html").read_text(encoding="utf-8")
+    assert "Nothing is new" in run("summarize m t.csv --audit a.csv --by sent").out
+    files.write("t.csv", [x | {"message": f"{x['id']} ? ? ? ?"} for x in everything])
+    assert "Something is new" in run("predict m t.csv --explain").err
+
+
+def test_predict_explains_as_the_model_does(run, files, model):
+    rows = files.write("t.csv", [*files.tickets("t.csv", 6, seed=3), {"id": "x", "message": ""}])
+    *written, blank = run(f"predict {model} t.csv --explain").rows
+    expected = load(model).explain([row["message"] for row in rows[:6]])
+    assert [row["runner_up"] for row in written] == list(expected.runner_up)
+    assert [row["key_words"] for row in written] == list(map(", ".join, expected.key_words))
+    assert [json.loads(row["unfamiliar"]) for row in written] == list(expected.unfamiliar)
+    assert blank["runner_up"] == blank["key_words"] == blank["unfamiliar"] == ""
