@@ -21,14 +21,15 @@ import torch
 from fewshot_data import draw_rows
 from fewshot_peers import Frozen, SetFit, SetFitWithNames
 from fewshot_tables import print_tables
+from recorded import FOLDER, recipe_key
 from sklearn.metrics import roc_auc_score
 
 from simplextune import Recipe, TextClassifier
 from simplextune.backbones.checkpoints import NAMED_BACKBONES
+from simplextune.backbones.precision import HAS_BFLOAT16
 from simplextune.tasks.metrics import class_scores
 
 POOL_ROWS = 1000
-RECORDS = Path(__file__).parent / "records" / "fewshot.jsonl"
 SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), (8, 32)) | {"banking77": (5,)}
 PEERS = {"frozen": Frozen, "setfit": SetFit, "setfit-best": SetFitWithNames}
 # These methods are also given unlabelled rows, and the first of them no labelled ones.
@@ -49,10 +50,10 @@ RECIPES = {
 }
 
 
-def recipe_key(method: str) -> str:
+def key_of(method: str) -> str:
     """A method's recipe as text, without the settings that its runs do not use."""
     unused = {} if method in WITH_POOL else {"pseudo_label_share": 0}
-    return repr(RECIPES[method].checked(backbone="fast", **unused))
+    return recipe_key(RECIPES[method].checked(backbone="fast", **unused))
 
 
 def score(model, rows: pd.DataFrame) -> dict[str, float]:
@@ -82,14 +83,14 @@ def run(data: Path, key: dict, split: str) -> dict:
     model.fit(list(train.text), list(train.label), **extras)
     seconds = time.process_time() - start
     is_setfit = method.startswith("setfit")
-    splits = ("development", "test") if is_setfit else (split,)  # too slow to run twice
     packages = ["setfit"] * is_setfit + ["transformers", "torch"]
     return {
         **key,
         "rows": len(train),
         "fit_seconds": seconds,
+        "bfloat16": HAS_BFLOAT16 and method not in ("float32", "setfit", "frozen"),
         "processor": torch.cpu.get_capabilities()["cpu_name"],
-        **{name: score(model, getattr(draw, name)) for name in splits},
+        split: score(model, getattr(draw, split)),
         "versions": {each: version(each) for each in packages},
     }
 
@@ -105,13 +106,12 @@ def main() -> None:
     parser.add_argument("--backbone", default=Recipe.auto().backbone)
     parser.add_argument("--split", choices=["test", "development"], default="test")
     parser.add_argument("--again", action="store_true", help="repeat runs that have a record")
-    parser.add_argument("--records", type=Path, default=RECORDS)
+    parser.add_argument("--records", type=Path, default=FOLDER / "fewshot.jsonl")
     options = parser.parse_args()
     sizes = {shots for name in options.sets for shots in SHOTS[name]}
     if sizes.isdisjoint(options.shots):
         parser.error(f"--shots for these sets is one of {sorted(sizes)}")
     torch.set_num_threads(1)
-    options.records.parent.mkdir(exist_ok=True)
     options.records.touch()
     records, backbone = [], NAMED_BACKBONES.get(options.backbone, options.backbone)
     for shots, method, draw, name in product(
@@ -123,7 +123,7 @@ def main() -> None:
         if method == "setfit-best":
             key["backbone"] = SetFitWithNames.BACKBONE
         elif method not in PEERS:
-            key["recipe"] = recipe_key(method)
+            key["recipe"] = key_of(method)
         earlier = map(json.loads, options.records.read_text().splitlines())
         done = [each for each in earlier if key.items() <= each.items() and options.split in each]
         if options.again or not done:

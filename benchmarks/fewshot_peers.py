@@ -1,9 +1,18 @@
 """The few-shot benchmark's peers, each behind `fit` and `predict_proba`."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
+import torch
 from sklearn.linear_model import LogisticRegression
+from transformers.modeling_outputs import BaseModelOutput
+
+from simplextune.backbones.families import family_of
+from simplextune.backbones.packing import Pack, Tokens
+from simplextune.backbones.precision import HAS_BFLOAT16, Bfloat16Weights
+from simplextune.backbones.runner import Runner
 
 MAX_LENGTH = 256
 
@@ -44,7 +53,10 @@ class SetFit:
 
 
 class SetFitWithNames(SetFit):
-    """SetFit at its best: its usual backbone, and 8 sentences made from each label's name."""
+    """SetFit at its best: its usual backbone, and 8 sentences made from each label's name.
+
+    A plain fit is very slow on a CPU, so its encoder is given our own shortcuts.
+    """
 
     BACKBONE = "sentence-transformers/paraphrase-mpnet-base-v2"
 
@@ -54,7 +66,31 @@ class SetFitWithNames(SetFit):
         names = sorted(set(labels))
         spelt = [name.replace("_", " ") for name in names]
         made = setfit.get_templated_dataset(candidate_labels=spelt, sample_size=8)
-        return super().fit([*texts, *made["text"]], [*labels, *(names[x] for x in made["label"])])
+        texts, labels = [*texts, *made["text"]], [*labels, *(names[x] for x in made["label"])]
+        with without_padding(self.model.model_body[0].auto_model):
+            return super().fit(texts, labels)
+
+
+@contextmanager
+def without_padding(encoder: torch.nn.Module) -> Iterator[None]:
+    """Run an encoder on packed tokens, and in bfloat16 where that is fast. Its weights train."""
+    bfloat16 = Bfloat16Weights() if HAS_BFLOAT16 else None
+    runner = Runner(encoder, family_of(encoder), bfloat16=bfloat16)
+    runner.scope.noise = np.random.SFC64(0)
+
+    def forward(input_ids: torch.Tensor, attention_mask: torch.Tensor, **_) -> BaseModelOutput:
+        order = attention_mask.sum(dim=1).argsort(descending=True)
+        texts = [Tokens(input_ids[row][attention_mask[row] == 1].numpy()) for row in order]
+        pack = Pack(texts, input_ids.device)
+        return BaseModelOutput(
+            pack.whole.pad(runner.train(encoder.training)(pack))[order.argsort()]
+        )
+
+    encoder.forward = forward
+    try:
+        yield
+    finally:
+        del encoder.forward
 
 
 class Frozen:

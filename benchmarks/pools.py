@@ -7,7 +7,6 @@ that are mixed as its pool is. Runs are appended to the records, and only missin
 """
 
 import argparse
-import json
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -16,12 +15,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from recorded import FOLDER, recipe_key, recorded
 from sklearn.metrics import precision_score, recall_score
 from speed_timing import print_table
 
 from simplextune import Recipe, TextClassifier
 
-RECORDS = Path(__file__).parent / "records" / "pools.jsonl"
 INTENTS, SHOTS, OTHER = 12, 4, "None of these"
 COMMON_LABEL_SHARE = 0.035
 
@@ -124,20 +123,15 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--backbone", default=Recipe.auto().backbone)
-    parser.add_argument("--records", type=Path, default=RECORDS)
+    parser.add_argument("--records", type=Path, default=FOLDER / "pools.jsonl")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    options.records.touch()
+    recipe = recipe_key(Recipe.auto(backbone=options.backbone))
     tables: dict[tuple[str, ...], list[dict]] = {}
     for draw, case in product(range(options.draws), options.cases):
-        key = {"case": case, "draw": draw, "recipe": repr(Recipe.auto(backbone=options.backbone))}
-        earlier = map(json.loads, options.records.read_text("utf-8").splitlines())
-        scores = next((each["scores"] for each in earlier if key.items() <= each.items()), None)
-        if scores is None:
-            new = partial(TextClassifier, options.backbone, random_state=draw)
-            scores = CASES[case](options.data, draw, new)
-            with options.records.open("a", encoding="utf-8") as file:
-                print(json.dumps(key | {"scores": scores}), file=file)
+        new = partial(TextClassifier, options.backbone, random_state=draw)
+        run = partial(CASES[case], options.data, draw, new)
+        scores = recorded(options.records, {"case": case, "draw": draw, "recipe": recipe}, run)
         tables.setdefault(tuple(scores), []).append({"Case": case} | scores)
     for columns, runs in tables.items():
         means = (100 * pd.DataFrame(runs).groupby("Case", sort=False).mean()).round(1)
