@@ -78,5 +78,5 @@ def test_an_old_manifest_tells_whether_it_scaled_the_centroid(scores, held_out, 
 def test_a_new_models_uncertainty_follows_the_top_probability():
     task = Classes.from_y([0, 1, 2], np.ones(3, bool))
     scores = np.array([[0.5, 0.5, 0.0], [0.6, 0.2, 0.2], [0.6, 0.2, 0.2]])
-    found = task.uncertainty(scores, np.array([0, 0, 4]), Calibration())
+    found = task.uncertainty(scores, np.array([0, 1.4, 3.5]), Calibration())
     assert_allclose(found, [0.5, 0.4, 0.7])

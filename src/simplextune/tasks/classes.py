@@ -22,6 +22,9 @@ from simplextune.tasks.labels import (
 )
 from simplextune.tasks.metrics import CLASS_METRICS, class_scores
 
+# Up to this novelty, a text's distance from the class means says nothing about mistakes.
+ORDINARY_NOVELTY = 1.5
+
 
 class Classes(LabelTask):
     """One class a row. The targets are the classes' codes, of shape (rows,)."""
@@ -105,4 +108,5 @@ class Classes(LabelTask):
     ) -> np.ndarray:
         if self.uncertainty_from == "entropy":
             return uncertainty_of(1 - entropy(scores, base=self.n_outputs, axis=1), novelty)
-        return uncertainty_of(self.confidence(scores, calibration), novelty)
+        excess = 2 * np.maximum(novelty - ORDINARY_NOVELTY, 0)
+        return uncertainty_of(self.confidence(scores, calibration), excess)
