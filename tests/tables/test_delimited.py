@@ -2,6 +2,7 @@
 
 import csv
 import io
+from unittest.mock import patch
 
 import pytest
 
@@ -11,7 +12,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneW
 
 
 def test_backslash_escapes_are_recognised(read):
-    assert read('text,label\n"say \\"hi\\", now",a\n').column("text") == ['say "hi", now']
+    with pytest.warns(SimplextuneWarning, match="with backslashes as escapes"):
+        assert read('text,label\n"say \\"hi\\", now",a\n').column("text") == ['say "hi", now']
 
 
 def test_two_stray_quotes_that_pair_up_are_pointed_out(read):
@@ -37,7 +39,8 @@ def test_one_column_keeps_its_commas(read, header):
 )
 def test_single_quotes_are_read_as_the_csv_module_reads_them(read, rows):
     content = "\n".join(["text,label", *rows]) + "\n"
-    assert read(content).rows == list(csv.reader(io.StringIO(content), quotechar="'"))[1:]
+    with pytest.warns(SimplextuneWarning, match="with single quotes around cells"):
+        assert read(content).rows == list(csv.reader(io.StringIO(content), quotechar="'"))[1:]
 
 
 @pytest.mark.parametrize(
@@ -52,9 +55,22 @@ def test_other_marks_in_a_standard_file_are_text(read, typed):
 @pytest.mark.parametrize("typed", ['"never closed', '"Great" product'])
 def test_file_with_no_quoting_keeps_its_quote_marks(read, separator, typed):
     texts = ["plain"] * 400 + [typed, "last"]
-    with pytest.warns(SimplextuneWarning, match="line 402: quote marks do not pair up"):
+    with pytest.warns(SimplextuneWarning, match="with quote marks as part of the text"):
         table = read("\n".join(f"{text}{separator}a" for text in ["text", *texts]))
     assert table.column("text") == texts
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_first_quoted_cell_may_come_after_the_sample(read, separator):
+    texts = ["plain " * 100] * 100 + ['"two\nlines"']
+    table = read("\n".join(f"{text}{separator}a" for text in ["text", *texts]))
+    assert table.rows[-1] == ["two\nlines", "a"]
+
+
+@pytest.mark.parametrize("text", ["Hi, you\nall", "'Great'", r"log \"x\"", r"it\'s"])
+def test_valid_file_that_looks_like_another_dialect_is_read_exactly(read, text):
+    csv.writer(content := io.StringIO()).writerows([["text", "label"], ["why", "a"], [text, "b"]])
+    assert read(content.getvalue()).column("text") == ["why", text]
 
 
 @pytest.mark.parametrize(
@@ -77,3 +93,9 @@ def test_stray_quote_in_a_quoted_file_is_refused_by_its_line(read, typed):
 )
 def test_separator_is_not_confused_with_marks_in_the_header(read, content, columns):
     assert read(content).columns == columns
+
+
+def test_very_long_word_is_not_given_to_the_detector(read):
+    with patch("clevercsv.Sniffer.sniff", return_value=None) as sniff:
+        assert read("text,label\n" + "a." * 20_000 + ",b\n").rows == [["a." * 20_000, "b"]]
+    assert sniff.call_args.args[0] == "text,label\nx,b\n"

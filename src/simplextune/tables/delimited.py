@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from simplextune.errors import InputError, notify
 from simplextune.tables.cells import unguard
-from simplextune.tables.dialect import Dialect, detect_dialect, standard_dialects
+from simplextune.tables.dialect import Dialect, detect_dialect
 from simplextune.tables.grid import grid_rows, no_header
 from simplextune.tables.header import HEADER_SEARCH_ROWS, find_header, usual_names
 from simplextune.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
@@ -16,22 +16,11 @@ from simplextune.tables.names import name_key
 from simplextune.tables.table import FileInfo, ReadOptions, Record, RowStream
 from simplextune.tables.textfile import TextFile
 
-_SAMPLE_LINES = 300
 _SAMPLE_CHARACTERS = 200_000
-_DETECTED_CHARACTERS = 20_000
 _EXTRA_HEADER_ROWS = 2
 _SEP_LINE = re.compile(r'"?sep=[,;\t|]"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
 _ANY_SEPARATOR = re.compile(r"[,;\t|]")
 _PUNCTUATION = re.compile(r"[,;|](?= )")
-_SINGLE_QUOTED = re.compile(r"'.*'", re.DOTALL)
-
-
-class _BadRow(InputError):
-    """A row that cannot be read in some dialect."""
-
-    def __init__(self, message: str, line: int) -> None:
-        super().__init__(message)
-        self.line = line
 
 
 def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
@@ -42,13 +31,13 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
     top = _sample(_lines(file, header_line))
     if not top or not top[0].strip():
         raise no_header(origin, options)
-    standards = standard_dialects(top)
+    dialect = detect_dialect(top)
+    width = len(names := next(dialect.reader(top, strict=False)))
     if options.max_cells is not None:
-        n_names = sum(map(bool, next(standards[0].reader(top, strict=False))))
+        n_names = sum(map(bool, names))
         origin.check_width(n_names)
         for n_rows in _row_counts(file):
             options.check_size(origin, (n_rows - header_line - _EXTRA_HEADER_ROWS) * n_names)
-    dialect, width = _choose_dialect(file, header_line, top, standards, options)
     origin = replace(origin, delimiter=dialect.delimiter if width > 1 else None)
     short: set[int] = set()
     joined: set[int] = set()
@@ -68,6 +57,10 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
             yield line, list(map(unguard, cells)) if "'" in text else cells
 
     rows = grid_rows(origin, records, header_line, options)
+    if oddities := dialect.oddities():
+        notify(
+            f"Read {origin.name} with {' and '.join(oddities)}. If that is wrong, save it as xlsx."
+        )
     if short:
         notify(
             f"{origin.where(*sorted(short))}: fewer cells than the header, so the last ones are "
@@ -99,8 +92,9 @@ def _header_line(file: TextFile, options: ReadOptions) -> int:
         cells = [cell.strip("'") for cell in cells[:MAX_COLUMNS]]
         if "".join(cells).strip():
             records.append((line, cells))
+        if len(records) == HEADER_SEARCH_ROWS:
+            break
         line = first + reader.line_num
-    records = records[:HEADER_SEARCH_ROWS]
     return records[find_header(records, "line", options.expected_columns)][0] if records else first
 
 
@@ -113,52 +107,6 @@ def _row_counts(file: TextFile) -> Iterator[int]:
         in_quotes = (in_quotes + len(parts) - 1) % 2
         n_rows += unquoted.count(b"\n") - 2 * unquoted.count(b"\n\n") - 1  # Less the blank ones.
         yield n_rows
-
-
-def _choose_dialect(
-    file: TextFile, header_line: int, top: list[str], standards: list[Dialect], options: ReadOptions
-) -> tuple[Dialect, int]:
-    """The file's dialect and its number of columns.
-
-    A file that follows RFC 4180 is read so, because detection is statistical and can misread it.
-    """
-
-    def width(dialect: Dialect) -> int:
-        return len(next(dialect.reader(top, strict=False)))
-
-    def first_misfit(dialect: Dialect) -> int | None:
-        """The line of the first row that is too short or too long, or has unread quote marks."""
-        origin, n_columns = FileInfo(file.name), width(dialect)
-        try:
-            for n_rows, (line, cells) in enumerate(_rows(file, header_line, dialect)):
-                options.check_size(origin, n_rows * n_columns)
-                if len(cells) < n_columns or (dialect.quote != "'" and _is_quoted(cells, n_rows)):
-                    return line
-        except _BadRow as error:
-            return error.line
-        return None
-
-    standard = standards[0]
-    if (misfit := first_misfit(standard)) is not None:
-        sample = top[:1] if misfit > header_line else []
-        sample += _sample(_lines(file, misfit), _DETECTED_CHARACTERS)
-        detected = detect_dialect("".join(sample), standards)
-        if detected != standard and first_misfit(detected) is None:
-            return detected, width(detected)
-        # Databases and scripts often write cells as they are, with no quoting at all.
-        unquoted = replace(standard, quote=None)
-        if first_misfit(unquoted) is None:
-            where = FileInfo(file.name).where(misfit)
-            notify(f"{where}: quote marks do not pair up, so all are kept as part of the text.")
-            return unquoted, width(unquoted)
-    return standard, width(standard)
-
-
-def _is_quoted(cells: list[str], index: int) -> bool:
-    """Whether single quotes enclose a name of the header, or a cell in which one is doubled."""
-    if index and "''" not in "".join(cells):
-        return False
-    return any(_SINGLE_QUOTED.fullmatch(cell) and (not index or "''" in cell) for cell in cells)
 
 
 def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record]:
@@ -189,17 +137,16 @@ def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record
                 "has quote marks that do not pair up. Put double quotes around the whole cell, "
                 'and double those inside it ("").'
             )
-        raise _BadRow(f"{origin.where(line)} {fault}", line) from error
+        raise InputError(f"{origin.where(line)} {fault}") from error
 
 
 def _too_long(
     origin: FileInfo, line: int, header_line: int, cells: list[str], width: int, dialect: Dialect
-) -> _BadRow:
-    return _BadRow(
+) -> InputError:
+    return InputError(
         f"{origin.where(line)} has {len(cells)} cells, and the header has {width}. "
         f'Put straight double quotes (") around any cell that holds {dialect.delimiter!r}. '
-        f"If line {header_line} is not the header, use --header-row.",
-        line,
+        f"If line {header_line} is not the header, use --header-row."
     )
 
 
@@ -223,11 +170,11 @@ def _lines(file: TextFile, start: int = 1) -> Iterator[str]:
     return islice(chain(["\n" if _SEP_LINE.fullmatch(first) else first], lines), start - 1, None)
 
 
-def _sample(lines: Iterable[str], characters: int = _SAMPLE_CHARACTERS) -> list[str]:
+def _sample(lines: Iterable[str]) -> list[str]:
     sample, size = [], 0
-    for line in islice(lines, _SAMPLE_LINES):
-        sample.append(line[:characters])
+    for line in lines:
+        sample.append(line[:_SAMPLE_CHARACTERS])
         size += len(line)
-        if size > characters:
+        if size > _SAMPLE_CHARACTERS:
             break
     return sample

@@ -1,12 +1,18 @@
 """The separator and the quote marks of a CSV file."""
 
 import csv
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-SEPARATORS = "\t,;|"
+SEPARATORS = "\t;,|"
 NO_SEPARATOR = "\x1f"  # For one column, in which an unquoted comma is part of the text.
+_SAMPLE_CHARACTERS = 20_000
+# CleverCSV refuses a NUL, and its test for a URL can take minutes on a very long word.
+_HARD_TO_SNIFF = re.compile(r"""[^\s,;|"'\\]{60,}|\0""")
+_SINGLE_QUOTED = re.compile(r"'.*'", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,11 @@ class Dialect:
     quote: str | None = '"'
     escape: str | None = None
     spaced: bool = False  # A space follows each delimiter, as in "id, text".
+
+    def oddities(self) -> list[str]:
+        """In words, how its cells differ from those of RFC 4180."""
+        quotes = {"'": ["single quotes around cells"], None: ["quote marks as part of the text"]}
+        return quotes.get(self.quote, []) + (["backslashes as escapes"] if self.escape else [])
 
     def reader(self, lines: Iterable[str], strict: bool = True) -> Any:
         return csv.reader(
@@ -28,30 +39,36 @@ class Dialect:
         )
 
 
-def standard_dialects(lines: list[str]) -> list[Dialect]:
-    """RFC 4180 with each separator of the header that starts these lines, the likeliest first."""
-    found = []
-    for separator in SEPARATORS:
-        _, *names = next(Dialect(separator).reader(lines, strict=False))
-        # A comma with a space after it may be part of a name.
-        unspaced = sum(not name.startswith(" ") for name in names)
-        spaced = any(names) and all(name.startswith(" ") for name in names if name)
-        if names:
-            found.append(((separator == "\t", unspaced), Dialect(separator, spaced=spaced)))
-    found.sort(key=lambda pair: pair[0], reverse=True)
-    return [dialect for _, dialect in found] or [Dialect(NO_SEPARATOR)]
-
-
-def detect_dialect(sample: str, standards: list[Dialect]) -> Dialect:
-    """CleverCSV's dialect for lines that do not follow RFC 4180, with one of these separators."""
+def detect_dialect(lines: list[str]) -> Dialect:
+    """CleverCSV's dialect for a header and the lines under it, with a separator of the header."""
     import clevercsv  # It takes longer to import than most files take to read.
 
-    by_separator = {dialect.delimiter: dialect for dialect in standards}
-    found = clevercsv.Sniffer().sniff(sample.replace("\0", ""), delimiters=by_separator)
-    if found is None:
-        return standards[0]
-    return replace(
-        by_separator.get(found.delimiter or "", standards[0]),
-        quote="'" if found.quotechar == "'" else '"',
-        escape="\\" if found.escapechar == "\\" else None,
-    )
+    headers = {mark: next(Dialect(mark).reader(lines, strict=False)) for mark in SEPARATORS}
+    separators = [mark for mark, names in headers.items() if len(names) > 1] or [NO_SEPARATOR]
+    sample = _HARD_TO_SNIFF.sub("x", "".join(lines))[:_SAMPLE_CHARACTERS]
+    found = clevercsv.Sniffer().sniff(sample, separators)  # None if several fit equally well.
+    delimiter = (found and found.delimiter) or separators[0]
+    names = headers.get(delimiter, [])[1:]
+    standard = Dialect(delimiter, spaced=any(names) and all(x[:1] in ("", " ") for x in names))
+    # Detection is statistical, and misreads valid files whose texts hold \" or 'words'.
+    if found is None or _is_valid(lines, standard):
+        return standard
+    quote = {"'": "'", "": None}.get(found.quotechar or "", '"')
+    detected = replace(standard, quote=quote, escape="\\" if found.escapechar == "\\" else None)
+    return detected if _is_valid(lines, detected) else standard  # Its error names the right line.
+
+
+def _is_valid(lines: list[str], dialect: Dialect) -> bool:
+    """Whether the sample's rows fit the header, with no sign that single quotes enclose cells."""
+    reader = dialect.reader(lines)
+    with suppress(csv.Error):
+        header = next(reader)
+        quoted, size = list(header), 0
+        for cells in reader:
+            if "".join(cells[len(header) :]).strip():
+                return False
+            quoted += (cell for cell in cells if "''" in cell)
+            if (size := size + sum(map(len, cells))) > _SAMPLE_CHARACTERS:
+                break
+        return not any(map(_SINGLE_QUOTED.fullmatch, quoted))
+    return False
