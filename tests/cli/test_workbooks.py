@@ -1,11 +1,14 @@
 """The commands on a user's own workbook."""
 
+import re
 from pathlib import Path
 from unittest.mock import patch
+from zipfile import ZipFile
 
 import pytest
 import tiny
 from openpyxl import Workbook, load_workbook
+from openpyxl.chart import BarChart
 
 from simplextune.tables import Tint
 
@@ -64,3 +67,28 @@ def test_cell_too_long_for_xlsx_is_refused_before_the_model_is_loaded(run, files
     files.write("t.csv", [{"message": "owl"}] * 1100 + [{"message": "x" * 32_768}])
     with patch("simplextune.load", create=True, side_effect=AssertionError):
         assert "t.csv, line 1102" in run(f"predict {model} t.csv -o out.xlsx", 2).err
+
+
+def test_what_a_copy_cannot_keep_is_said_once_and_before_predicting(run, model):
+    book = Workbook()
+    for row in [["message", "topic"], *[["owl", "birds"]] * 1100, ["saw"], ["pear"], ["crow"]]:
+        book.active.append(row)
+    book.active["B1102"] = "=NA()"
+    book.active.merge_cells("B1103:B1104")
+    book.active.add_chart(BarChart(), "C2")
+    book.save("in.xlsx")
+    # openpyxl cannot save a formula's result.
+    with ZipFile("in.xlsx") as source, ZipFile("book.xlsx", "w") as archive:
+        for name in source.namelist():
+            data = source.read(name)
+            archive.writestr(
+                name, re.sub(rb">(?=<f>)(.*?</f>)<v ?(/>|></v>)", rb' t="e">\1<v>#N/A</v>', data)
+            )
+
+    command = f"predict {model} book.xlsx --fill -o out.xlsx"
+    with patch("simplextune.cli.predict.open_for_prediction", side_effect=KeyboardInterrupt):
+        before = run(command, 130).err
+    after = run(command).err
+    for notice in ("in place of 1 formula: B1102", "value: B1103:B1104", "start at column L"):
+        assert before.count(notice) == after.count(notice) == 1
+    assert all(cell.value in tiny.TOPICS for cell in load_workbook("out.xlsx").active["B"][1:])

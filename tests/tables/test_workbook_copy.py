@@ -271,7 +271,7 @@ def test_merged_label_cells_are_split_only_where_they_are_filled(book):
     book.active.merge_cells("C3:C4")
     book.active.merge_cells("A3:A4")
     book.save("in.xlsx")
-    with pytest.warns(SimplextuneWarning, match="Split 1 merged range .*: C3:C4"):
+    with pytest.warns(SimplextuneWarning, match="splits 1 merged range, .*: C3:C4"):
         sheet = fill()
     assert (values(sheet, "C")[2:], str(sheet.merged_cells)) == (["bug", "bug"], "A3:A4")
 
@@ -288,7 +288,7 @@ def test_filling_over_a_shared_formula_keeps_the_other_cells_formulas(book):
         ]
     )
     add_part("xl/calcChain.xml", "calcChain")
-    with pytest.warns(SimplextuneWarning, match="over 1 formula in the output: C3"):
+    with pytest.warns(SimplextuneWarning, match="in place of 1 formula: C3"):
         sheet = fill()
     assert values(sheet, "C")[2:] == ["bug", '=IF(A4=3,"billing","")']
     assert read_table("out.xlsx").column("label") == ["billing", "bug", "billing"]

@@ -9,7 +9,7 @@ from simplextune.cli.terminal import say
 from simplextune.errors import InputError
 from simplextune.labelling.model_info import ModelInfo, open_for_prediction
 from simplextune.labelling.options import DataOptions
-from simplextune.labelling.predicting import Predictions, predict, prepare_prediction
+from simplextune.labelling.predicting import Predictions, predict, prepare_prediction, preview
 from simplextune.progress import progress_bar
 from simplextune.report import novelty_wording
 from simplextune.runtime import is_export
@@ -45,7 +45,7 @@ def run(
             min_confidence=min_confidence,
             explain=explain,
         )
-        destination.check(first)
+        destination.check(preview(plan, first))
 
         model = open_for_prediction(model_path)  # the slow step, now that everything is checked
         verbose = False if destination.is_screen else None

@@ -121,6 +121,29 @@ def prepare_prediction(
     return PredictionPlan(info, table.name, columns, added, names, min_confidence, explain)
 
 
+def preview(plan: PredictionPlan, first: Table) -> Table:
+    """For `check_fits`: a workbook's table as `predict` will write it, but with no answers yet.
+
+    Any other file has no formulas or merged cells to lose, and its first chunk is returned.
+    """
+    if first.origin.workbook is None:
+        return first
+    table = first.whole()
+    if plan.source_columns is None:
+        return table.with_blank_columns(plan.answer_columns.names)
+    texts = model_inputs(table, plan.columns.text, plan.columns.pair)
+    filler = Filler(plan.columns, plan.source_columns, plan.info.kind)
+    with collect_notices():  # `predict` gives them.
+        table, is_open = filler.fill(table, texts, [None] * len(table))
+    is_filled = [x and text is not None for x, text in zip(is_open, texts, strict=True)]
+    labels = {
+        name: ["?" if x else cell for x, cell in zip(is_filled, table.column(name), strict=True)]
+        for name in plan.columns.label
+    }
+    table = table.with_columns(labels).with_blank_columns(plan.answer_columns.names)
+    return filler.with_checked_column(table, is_open)
+
+
 @keeps_notices
 def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Write) -> Predictions:
     """Predict and write one chunk at a time, so that memory does not grow with the file.

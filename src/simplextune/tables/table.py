@@ -163,6 +163,11 @@ class Table:
             self, rows=[self.rows[i] for i in chosen], lines=[self.lines[i] for i in chosen]
         )
 
+    def whole(self) -> Self:
+        """Every row of the file of which this is a chunk, while the file is still open."""
+        records = list(self.origin.records())
+        return replace(self, rows=[row for _, row in records], lines=[line for line, _ in records])
+
     def free_name(self, name: str) -> str:
         """`name` if no column has it, else the first of `name_2`, `name_3`... that none has."""
         free, number = name, 1

@@ -1,5 +1,6 @@
 """From tables to a file or a stream, whole or in chunks."""
 
+import io
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -14,7 +15,7 @@ from simplextune.tables.table import FileInfo, Table
 from simplextune.tables.xlsx_output.copied import CopiedWorkbook
 from simplextune.tables.xlsx_output.new import NewWorkbook
 from simplextune.tables.xlsx_output.options import Choices, SheetOptions, Tints
-from simplextune.tables.xlsx_output.source import damage_explained, open_copy
+from simplextune.tables.xlsx_output.source import damage_explained
 from simplextune.tables.xlsx_output.values import check_lengths, check_row_count
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -52,7 +53,8 @@ def check_fits(table: Table, path: StrPath | None) -> None:
     Parameters
     ----------
     table : Table
-        The file that will be written whole, or any chunk of it while the file is still open.
+        The file that will be written whole, or any chunk of it while the file is still open. For
+        a workbook, the notices are about the columns added to it and the cells changed in it.
     path : path or None
         The output, or None for a stream.
     """
@@ -61,9 +63,11 @@ def check_fits(table: Table, path: StrPath | None) -> None:
         return
     if _can_copy(origin):
         with damage_explained(origin):
-            _, notices = open_copy(origin, suffix)
-        for notice in notices:
-            notify(notice)
+            book = CopiedWorkbook(table, SheetOptions(), io.BytesIO(), suffix)
+            for notice in book.losses:
+                notify(notice)
+            book.add(table, {})
+            book.lay_out()
         return
     check_row_count(origin.rows)
     is_whole = len(table) == origin.rows

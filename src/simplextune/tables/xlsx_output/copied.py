@@ -29,7 +29,7 @@ class CopiedWorkbook:
 
     def __init__(self, first: Table, options: SheetOptions, spool: IO[bytes], suffix: str) -> None:
         self._first, self._options, self._spool = first, options, spool
-        self._package, _ = open_copy(first.origin, suffix)
+        self._package, self.losses = open_copy(first.origin, suffix)
         parts = self._package.sheets()
         parts = {unescape(title): part for title, part in parts.items()} | parts
         self._sheet = Sheet(self._package, str(parts[str(first.origin.sheet)]))
@@ -45,7 +45,6 @@ class CopiedWorkbook:
         self._tints: dict[int, dict[int, Tint | None]] = {}
         self._column_styles = self._sheet.column_styles()
         self._shared_formulas: dict[str | None, Translator] = {}
-        self._replaced_formulas: list[str] = []
 
     def add(self, table: Table, tints: Tints) -> None:
         numbers = [self._numbers[name] for name in table.columns]
@@ -62,22 +61,42 @@ class CopiedWorkbook:
             self._values[line] = values
             self._tints[line] = {self._numbers[name]: each[index] for name, each in tints.items()}
 
-    def save(self, path: Path, with_macros: bool) -> None:
-        with damage_explained(self._first.origin):
-            self._edit_sheet()
-        self._package.save(path, with_macros)
-
-    def _edit_sheet(self) -> None:
-        sheet, lines = self._sheet, sorted(self._values)
+    def lay_out(self) -> None:
+        """Edit all but the rows, with a notice for whatever changes besides the cells' values."""
+        lines = sorted(self._values)
         changed = {column for values in self._values.values() for column in values}
         changed -= set(self._added.values())
         self._unmerge(lines, changed)
         for area in self._placement.arrays:  # Excel cannot change a part of an array formula.
             self._rewrite_if_changed(area, lines, changed)
+        replaced = [
+            f"{get_column_letter(column)}{line}"
+            for line, columns in self._placement.formulas.items()
+            for column in columns
+            if column in self._values.get(line, ())
+        ]
+        if replaced:
+            self._package.remove(self._package.workbook, "calcChain")  # Excel rebuilds it.
+            notify(
+                f"The output gets values in place of {count(len(replaced), 'formula')}: "
+                f"{listing(replaced)}."
+            )
+        if changed and self._package.has_formulas():
+            self._package.workbook_element("calcPr").set("fullCalcOnLoad", "1")
+            notify(
+                "Formulas that use the changed cells keep their old results until they are "
+                "recalculated. Excel does that on opening. In LibreOffice, press Ctrl+Shift+F9."
+            )
         self._lay_out_added_columns(lines)
 
-        # Rows are read again from the input. What surrounds them has been edited above.
-        for number, row, cells in self._rows(lines):
+    def save(self, path: Path, with_macros: bool) -> None:
+        with damage_explained(self._first.origin):
+            self.lay_out()
+            self._edit_rows()
+        self._package.save(path, with_macros)
+
+    def _edit_rows(self) -> None:
+        for number, row, cells in self._rows(sorted(self._values)):
             if number in self._first.origin.header_rows:
                 self._write_header(number, cells)
             if number in self._values:
@@ -86,20 +105,7 @@ class CopiedWorkbook:
             row.attrib.pop("spans", None)  # An optional hint at the row's extent.
             row[:] = [*map(cells.__getitem__, sorted(cells)), *row.iterfind("extLst")]
             self._spool.write(serialize(row))
-
-        if self._replaced_formulas:
-            self._package.remove(self._package.workbook, "calcChain")  # Excel rebuilds it.
-            notify(
-                f"Wrote values over {count(len(self._replaced_formulas), 'formula')} in the "
-                f"output: {listing(self._replaced_formulas)}."
-            )
-        if changed and self._package.has_formulas():
-            self._package.workbook_element("calcPr").set("fullCalcOnLoad", "1")
-            notify(
-                "Formulas that use the changed cells keep their old results until they are "
-                "recalculated. Excel does that on opening. In LibreOffice, press Ctrl+Shift+F9."
-            )
-        sheet.set_rows(self._spool)
+        self._sheet.set_rows(self._spool)
 
     def _rows(self, lines: list[int]) -> Iterator[tuple[int, Element, dict[int, Element]]]:
         """The sheet's rows in order, with an empty one for each of `lines` that it leaves out."""
@@ -148,7 +154,6 @@ class CopiedWorkbook:
                 cell.set("s", str(style))
 
     def _forget_formula(self, reference: str, formula: Element) -> None:
-        self._replaced_formulas.append(reference)
         if formula.get("t") == "shared" and formula.text:
             self._shared_formulas[formula.get("si")] = Translator(f"={formula.text}", reference)
 
@@ -167,7 +172,7 @@ class CopiedWorkbook:
             if not split:
                 continue
             notify(
-                f"Split {count(len(split), 'merged range')} in the output, to give each row its "
+                f"The output splits {count(len(split), 'merged range')}, to give each row its "
                 f"own value: {listing(merge.attrib['ref'] for merge in split)}."
             )
             gone = set(split)

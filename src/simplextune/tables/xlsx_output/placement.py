@@ -58,6 +58,8 @@ class Placement:
         The rows in which a table of the sheet shows its totals. They are not written to.
     arrays : list of Area
         The cells that array formulas fill.
+    formulas : dict
+        By row, the columns whose cell holds a formula.
     """
 
     def __init__(self, sheet: Sheet, table: Table) -> None:
@@ -65,12 +67,15 @@ class Placement:
         self._header = table.origin.header_rows
         self._last = max(table.column_numbers.values())
         self.arrays: list[Area] = []
+        self.formulas: dict[int, list[int]] = {}
         for number, _, cells in sheet.read_rows():
             for column, cell in cells.items():
                 formula = cell.find("f")
                 is_used = formula is not None or any(map(str.strip, cell.itertext()))
                 if is_used and number >= self._header[0]:
                     self._last = max(self._last, column)
+                if formula is not None:
+                    self.formulas.setdefault(number, []).append(column)
                 if formula is not None and formula.get("t") == "array" and formula.get("ref"):
                     self.arrays.append(Area.of(formula))
 
