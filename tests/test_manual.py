@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from simplextune import Recipe
 from simplextune.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +34,8 @@ def beside_examples(tmp_path, monkeypatch):
 
 
 @pytest.mark.pretrained
-def test_the_readmes_examples_run_in_order(beside_examples):
+def test_the_readmes_examples_run_in_order(beside_examples, monkeypatch):
+    monkeypatch.setattr(Recipe, "epochs", lambda *_: 1)  # test_pretrained.py trains to the end
     for command in commands("README.md"):
         run(command)
     labelled, tickets = pd.read_excel("labelled.xlsx"), pd.read_csv("examples/tickets.csv")

@@ -128,7 +128,8 @@ def test_a_pickled_unfitted_estimator_trains_like_a_new_one(workspace):
 
 
 def test_pickled_recipes_and_adapters_equal_new_ones():
-    expected = [Recipe.paper(n_vertices=3), LoRA(rank=2), Prefix(length=3), Bottleneck(), UniPELT()]
+    recipe = Recipe.paper(n_vertices=3, pooling="pooler", head="linear")  # the head that it had
+    expected = [recipe, LoRA(rank=2), Prefix(length=3), Bottleneck(), UniPELT()]
     assert unpickle("settings") == expected
 
 
