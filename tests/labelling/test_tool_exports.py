@@ -248,6 +248,17 @@ def test_qualtrics_metadata_and_unanswered_questions_are_not_labels(read):
     assert prepared(table).examples.labels == ["food", "staff", "food"]
 
 
+def test_qualtrics_unanswered_question_is_not_a_text(read):
+    export = qualtrics({"Q2": "About what?"}, [["food"], ["staff"], ["food"], ["staff"]])
+    assert prepared(read(export.replace(TEXTS[2], "-99"))).examples.texts == TEXTS[:2] + TEXTS[3:]
+
+
+def test_qualtrics_options_in_one_cell_are_several_labels(read):
+    answers = [["food"], ["staff, rude"], ["food,staff, rude"], [""]]
+    data = prepared(read(qualtrics({"Q2": "About what?"}, answers)))
+    assert data.examples.labels == [["food"], ["staff, rude"], ["food", "staff, rude"]]
+
+
 def test_qualtrics_options_in_columns_of_their_own_are_marks(read):
     questions = {"Q2_1": "About what? - Food", "Q2_2": "About what? - Staff"}
     table = read(qualtrics(questions, [["Food", ""], ["Food", "Staff"], ["", "Staff"], ["", ""]]))

@@ -78,7 +78,7 @@ def test_label_studio_tasks_give_their_data_and_submitted_choices(read):
     [
         ("rating", {"rating": 4}, 4),
         ("number", {"number": 0.5}, 0.5),
-        ("taxonomy", {"taxonomy": [["shop", "price"], ["staff"]]}, ["shop > price", "staff"]),
+        ("taxonomy", {"taxonomy": [["shop", "price"], ["staff"]]}, ["shop / price", "staff"]),
         ("textarea", {"text": ["A summary."]}, "A summary."),
     ],
 )

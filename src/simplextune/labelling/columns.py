@@ -226,7 +226,8 @@ def _only(table: Table, found: list[str], role: str, advice: str = "") -> str:
 
 def texts(table: Table, columns: Sequence[str]) -> list[str]:
     """Each row's text, with several columns joined by line breaks. A row with none has ""."""
-    parts = [map(clean, table.column(table.find(name, "--text"))) for name in columns]
+    names = [table.find(name, "--text") for name in columns]
+    parts = [map(clean, tool_exports.answered(table, name)) for name in names]
     return ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
 
 

@@ -37,6 +37,7 @@ def plain_labels(
     if kind is LabelSets:
         cells = _with_repeats(table, names[0], _as_lists(table, names[0], cells))
         cells = _split_hashes(table, cells, known, is_certain=True)
+        cells = tool_exports.ticked_options(table, cells)
     elif kind is not Generation or tool_exports.is_doccano(table):
         cells = list(map(_single, cells, _as_lists(table, names[0], cells)))
     return table.with_columns({names[0]: cells})
@@ -49,7 +50,7 @@ def lists_in(table: Table, column: str) -> list[Cell]:
     # Two people's columns may share a name too, but they often agree, which Jira's never do.
     if all(len(x) == len(set(map(label_key, x))) for x in merged if isinstance(x, list)):
         cells = merged
-    return _split_hashes(table, cells, (), is_certain=False)
+    return tool_exports.ticked_options(table, _split_hashes(table, cells, (), is_certain=False))
 
 
 def repeats_of(table: Table, column: str) -> list[str]:

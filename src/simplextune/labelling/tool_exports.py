@@ -1,5 +1,7 @@
 """What the columns mean in exports of Label Studio, doccano, Prodigy, Qualtrics and Jira."""
 
+import re
+
 from simplextune.tables import Table
 from simplextune.tables.cells import Cell, clean, is_blank
 
@@ -21,6 +23,7 @@ _METADATA = {
 }
 _QUALTRICS_DURATION = "Duration (in seconds)"
 _QUALTRICS_UNANSWERED = "-99"
+_QUALTRICS_COMMA = re.compile(",(?! )")  # It joins ticked options, which may hold ", " themselves.
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 
 
@@ -63,11 +66,26 @@ def declined_rows(table: Table, column: str) -> set[int]:
     return {row for row, cell in enumerate(table.column("answer")) if clean(cell) in declined}
 
 
+def answered(table: Table, column: str) -> list[Cell]:
+    """The column's cells, with None for a question that Qualtrics marks as left unanswered."""
+    cells = table.column(column)
+    if "ResponseId" not in table.columns:
+        return cells
+    return [None if clean(cell) == _QUALTRICS_UNANSWERED else cell for cell in cells]
+
+
+def ticked_options(table: Table, cells: list[Cell]) -> list[Cell]:
+    """The cells as lists, if one of them joins Qualtrics' options that also occur alone."""
+    if "ResponseId" not in table.columns or not all(x is None or type(x) is str for x in cells):
+        return cells
+    lists = [_QUALTRICS_COMMA.split(clean(cell)) if clean(cell) else None for cell in cells]
+    alone = set(map(clean, cells))
+    return lists if any(x and len(x) > 1 and alone.issuperset(x) for x in lists) else cells
+
+
 def exported_labels(table: Table, column: str, multilabel: bool) -> list[Cell]:
     """The column's cells, with None for each that the tool uses to mean "not labelled"."""
-    cells = table.column(column)
-    if "ResponseId" in table.columns:
-        return [None if clean(cell) == _QUALTRICS_UNANSWERED else cell for cell in cells]
+    cells = answered(table, column)
     if is_doccano(table) and column == "label":
         return [None if clean(cell) == "[]" else cell for cell in cells]
     if prodigy_label_column(table) != column:

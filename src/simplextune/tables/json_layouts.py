@@ -130,7 +130,7 @@ def flatten_task(record: dict[str, Any]) -> dict[str, Any]:
             case {"from_name": str(name), "value": {"number": answer}}:
                 answers[name] = answer
             case {"from_name": str(name), "value": {"taxonomy": list(paths)}} if _all(paths, list):
-                answers[name] = [" > ".join(map(spell, path)) for path in paths]
+                answers[name] = [" / ".join(map(spell, path)) for path in paths]
             case {"from_name": str(name), "type": "textarea", "value": {"text": list(lines)}}:
                 answers[name] = "\n".join(map(spell, lines))
     return record["data"] | answers | record
