@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from simplextune import card_file
 from simplextune.errors import OutputError, SavedModelError
 from simplextune.files import (
     PENDING,
@@ -58,8 +59,11 @@ def write(
     *,
     backbone: StrPath | None = None,
     shared_folder: bool = False,
+    card: str | None = None,
 ) -> None:
-    """Save at `path`, atomically. Every file there but an earlier model's two is kept.
+    """Save at `path`, atomically. Every file there but an earlier model's own is kept.
+
+    `card` is the text of a model card, which replaces only a card that no one has edited.
 
     `backbone` is the folder of a backbone to copy in, for a bundle. Only that replaces an earlier
     bundle's backbone. With `shared_folder`, other programs write to `path` too, as Trainer does,
@@ -70,11 +74,14 @@ def write(
     inside = expand(path) / BUNDLED_BACKBONE
     if backbone is not None and inside.exists() and inside.samefile(backbone):
         backbone = None
-    replaces = {MANIFEST, WEIGHTS}
+    card_names = card_file.replaceable(card_file.existing(expand(path)))
+    replaces = {MANIFEST, WEIGHTS, *card_names}
     if backbone is not None and _holds_model(expand(path)):
         replaces.add(BUNDLED_BACKBONE)
     with atomic_folder(path, replaces, in_place=shared_folder) as folder:
         write_files(folder, manifest, tensors)
+        if card is not None and card_names:
+            (folder / card_names[0]).write_bytes(card_file.signed(card))
         if backbone is not None:
             shutil.copytree(backbone, folder / BUNDLED_BACKBONE)
 
@@ -93,6 +100,11 @@ def write_files(folder: Path, manifest: Mapping[str, Any], tensors: Mapping[str,
 def read_manifest(path: StrPath) -> dict[str, Any]:
     """Return the manifest that `write` was given, without reading the weights."""
     return _between_saves(_read_manifest, expand(path))[0]
+
+
+def verify(path: StrPath) -> None:
+    """Raise unless `path` holds a manifest, and the weights that were saved with it."""
+    _between_saves(_read_both, expand(path))
 
 
 def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:

@@ -106,9 +106,10 @@ def test_a_later_change_of_defaults_leaves_a_saved_model_alone(saved):
 
 
 def test_a_folder_holds_no_text_no_device_and_no_backbone(fitted, saved):
-    assert {path.name for path in saved.iterdir()} == {storage.MANIFEST, storage.WEIGHTS}
-    manifest = (saved / storage.MANIFEST).read_text()
-    assert not any(word in manifest for word in ("hammer", "device", '"cpu"'))
+    names = {path.name for path in saved.iterdir()}
+    assert names == {storage.MANIFEST, storage.WEIGHTS, "README.md"}
+    written = (saved / storage.MANIFEST).read_text() + (saved / "README.md").read_text()
+    assert not any(word in written for word in ("hammer", "device", '"cpu"'))
     assert set(storage.read(saved)[1]).isdisjoint(fitted.backbone_.model.state_dict())
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import nn
 
-from simplextune import storage
+from simplextune import hub, storage
 from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
 from simplextune.adapters.base import AdapterModule, parameters_named
 from simplextune.attaching.compiled import plain_name, uncompiled, unwrap
@@ -201,7 +201,8 @@ class AttachedAdapter:
         with uncompiled(self.model):
             self.installed.check_complete()
             description, tensors = self.installed.for_inference()
-        storage.write(path, description.manifest(), tensors)
+        manifest = description.manifest()
+        storage.write(path, manifest, tensors, card=hub.model_card(manifest))
 
     def switch(self, path: StrPath) -> None:
         """Replace the adapter by a saved one, ours or PEFT's, which is merged if this one was.

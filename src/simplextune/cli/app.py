@@ -263,4 +263,27 @@ def export(
         show(line)
 
 
+@app.command()
+def push(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="The folder of a saved model, or of an export.")
+    ],
+    name: Annotated[
+        str, Argument(metavar="USER/NAME[@BRANCH]", help="The repository. It may be new.")
+    ],
+    private: Annotated[
+        bool | None,
+        Option("--private/--public", help="A new repository is private unless you give --public."),
+    ] = None,
+    message: Annotated[
+        str | None, Option("--message", "-m", metavar="TEXT", help="The commit's message.")
+    ] = None,
+) -> None:
+    """Upload a model to the Hugging Face Hub, and print the name of that version."""
+    from simplextune.hub import push
+
+    commit = push(model, name, private=private, commit_message=message)
+    show(f"{name.partition('@')[0]}@{commit}")
+
+
 app.add_typer(bench)

@@ -33,17 +33,27 @@ class ExportFormat(StrEnum):
 FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"
 
 
-def _check_model(path: str) -> str:
+def _find_model(name: str) -> str:
+    """The folder as it was typed, or the folder to which a model on the Hub is downloaded."""
+    from simplextune.files import expand
+    from simplextune.hub import find_model
+
+    folder = find_model(name)
+    return name if folder == expand(name) else str(folder)
+
+
+def _check_model(name: str) -> str:
     """Report a missing or wrong folder at once, before a command imports anything slow."""
     from simplextune.storage import read_manifest
 
-    read_manifest(path)
+    read_manifest(path := _find_model(name))
     return path
 
 
-def _check_model_or_export(path: str) -> str:
+def _check_model_or_export(name: str) -> str:
     from simplextune.runtime import is_export
 
+    path = _find_model(name)
     return path if is_export(path) else _check_model(path)
 
 
@@ -52,11 +62,16 @@ ModelOrExport = Annotated[
     Argument(
         metavar="MODEL",
         callback=_check_model_or_export,
-        help="The folder of a saved model, or of its ONNX export.",
+        help="A saved model or its ONNX export: a folder, or USER/NAME[@REVISION] on the Hub.",
     ),
 ]
 Model = Annotated[
-    str, Argument(metavar="MODEL", callback=_check_model, help="The folder of a saved model.")
+    str,
+    Argument(
+        metavar="MODEL",
+        callback=_check_model,
+        help="A saved model: a folder, or USER/NAME[@REVISION] on the Hub.",
+    ),
 ]
 Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]
 Text = Annotated[

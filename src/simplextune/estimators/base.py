@@ -1,6 +1,7 @@
 """What every fitted estimator has: a manifest and tensors, the models built from them, saving."""
 
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from simplextune import storage
+from simplextune import hub, storage
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
@@ -40,10 +41,49 @@ class Estimator(EstimatorArguments):
     _extra_tensors: ClassVar[tuple[str, ...]] = ()
 
     def save(self, path: StrPath) -> None:
-        """Write the model as a folder, whole or not at all. It replaces only a saved model."""
+        """Write the model and its card as a folder, whole or not at all.
+
+        It replaces only a saved model, and keeps a README.md that someone wrote or edited.
+        """
         manifest = self._manifest_to_save()
         bundled = self._checkpoint.id if manifest.bundled else None
-        storage.write(path, manifest.model_dump(mode="json"), self._tensors, backbone=bundled)
+        values = manifest.model_dump(mode="json")
+        storage.write(path, values, self._tensors, backbone=bundled, card=hub.model_card(values))
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        private: bool | None = None,
+        revision: str | None = None,
+        commit_message: str | None = None,
+        token: str | None = None,
+    ) -> str:
+        """Upload the model and its card to the Hugging Face Hub, and return the commit's hash.
+
+        Parameters
+        ----------
+        repo_id : str
+            "user/name". The repository is created if it does not exist.
+        private : bool, optional
+            A new repository is private unless this is False. An existing one keeps its
+            visibility, and True refuses one that is public.
+        revision : str, optional
+            The branch, which is created if it does not exist. By default the main branch.
+        commit_message : str, optional
+        token : str, optional
+            By default, the token of `hf auth login` or of HF_TOKEN.
+        """
+        with TemporaryDirectory() as folder:
+            self.save(folder)
+            return hub.push(
+                folder,
+                repo_id,
+                private=private,
+                revision=revision,
+                commit_message=commit_message,
+                token=token,
+            )
 
     @property
     def manifest_(self) -> Manifest:

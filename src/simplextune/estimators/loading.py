@@ -17,6 +17,7 @@ from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.regressor import TextRegressor
 from simplextune.files import StrPath
+from simplextune.hub import find_model
 from simplextune.tasks import Manifest
 from simplextune.training.environment import memory_advice, torch_defaults
 from simplextune.training.recipe import Recipe
@@ -44,23 +45,30 @@ def load(
     backbone: StrPath | Backbone | None = None,
     device: str | torch.device | None = None,
     dtype: str | torch.dtype | None = None,
+    revision: str | None = None,
+    token: str | None = None,
 ) -> Any:
     """Open a saved model.
 
     Parameters
     ----------
     path : str or Path
-        The folder that `save` wrote.
+        The folder that `save` wrote, or "user/name" on the Hugging Face Hub.
     backbone : optional
         Another model's `backbone_`, to share it in memory, or the new place of a local backbone
         that has moved. It must be the very backbone that the model was trained on.
     device, dtype : optional
         As in the estimators.
+    revision : str, optional
+        A branch, a tag or a commit on the Hub. By default the newest commit of the main branch.
+    token : str, optional
+        For a private model. By default, the token of `hf auth login` or of HF_TOKEN.
     """
     advice = f"Close other programs, or load {path} on a device with more memory."
+    path = find_model(path, revision, token)
     with memory_advice(advice):
         manifest, tensors = read_saved(path)
-        loaded = _backbone(Path(path).expanduser(), manifest, backbone, device, dtype)
+        loaded = _backbone(path, manifest, backbone, device, dtype)
     if not manifest.bundled:
         manifest.backbone, manifest.recipe.backbone = loaded.checkpoint, loaded.checkpoint.id
     try:

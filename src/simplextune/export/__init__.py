@@ -13,9 +13,10 @@ from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, collect_notices
 from simplextune.export import bundle, merged, peft_adapter
 from simplextune.export.adapter_source import AdapterSource
-from simplextune.export.destination import check_separate, finish, replaceable_entries
+from simplextune.export.destination import check_separate, finish, replaceable_entries, write_card
 from simplextune.export.estimator_source import open_estimator
 from simplextune.files import StrPath, atomic_folder, expand
+from simplextune.hub import find_model
 
 FORMATS = ("peft", "merged", "onnx", "bundle")
 _ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")
@@ -29,7 +30,7 @@ def export(
     Parameters
     ----------
     model_path : str or Path
-        The folder of an estimator, or of an attached adapter.
+        The folder of an estimator, or of an attached adapter, or its name on the Hub.
     to : {"peft", "merged", "onnx", "bundle"}
     output : str or Path
         A new or empty folder, a git or Hub clone, or an earlier export, which is replaced.
@@ -44,7 +45,7 @@ def export(
         What was written, and how far its outputs are from the model's.
     """
     write = _writer(to, rank, int8)
-    path, target = expand(model_path), expand(output)
+    path, target = find_model(model_path), expand(output)
     check_separate(target, path, "the model itself")
     replaced = replaceable_entries(target)
     is_adapter = storage.read_manifest(path).get("type") == "adapter"
@@ -63,6 +64,8 @@ def export(
         with atomic_folder(target, replaced) as folder:
             lines = [*write(source, folder), *source.notes]
             metadata = source.metadata() | (source.runtime_metadata() if to == "onnx" else {})
+            if to == "bundle":
+                write_card(folder, target)
             size = finish(folder, to, metadata)
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]
 

@@ -5,9 +5,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from simplextune import storage
+from simplextune import card_file, storage
 from simplextune.errors import OutputError, SavedModelError
 from simplextune.files import check_writable, unrelated_entries
+from simplextune.hub import model_card
 from simplextune.runtime.folder import METADATA_FILE
 
 _MAKER = "simplextune"
@@ -35,7 +36,14 @@ def replaceable_entries(output: Path) -> set[str]:
             f"{output} holds {others[0]}, which is not part of an export, so it is left alone. "
             "Choose another folder."
         )
-    return exported
+    return exported | {*card_file.replaceable(card_file.existing(output))}
+
+
+def write_card(folder: Path, output: Path) -> None:
+    """Give a bundle its model card, under a name that is free in `output`."""
+    if names := card_file.replaceable(card_file.existing(output)):
+        card = model_card(storage.read_manifest(folder))
+        (folder / names[0]).write_bytes(card_file.signed(card))
 
 
 def finish(folder: Path, to: str, metadata: dict[str, Any]) -> int:
