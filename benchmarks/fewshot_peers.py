@@ -76,7 +76,7 @@ def without_padding(encoder: torch.nn.Module) -> Iterator[None]:
     """Run an encoder on packed tokens, and in bfloat16 where that is fast. Its weights train."""
     bfloat16 = Bfloat16Weights() if HAS_BFLOAT16 else None
     runner = Runner(encoder, family_of(encoder), bfloat16=bfloat16)
-    runner.scope.noise = np.random.SFC64(0)
+    runner.context.noise = np.random.SFC64(0)
 
     def forward(input_ids: torch.Tensor, attention_mask: torch.Tensor, **_) -> BaseModelOutput:
         order = attention_mask.sum(dim=1).argsort(descending=True)

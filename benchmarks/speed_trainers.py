@@ -56,7 +56,7 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = 
     model = our_model(recipe.adapters, recipe, random, device, mixed)
     model.set_training(recipe.backbone_dropout)
     optimiser = Optimiser(model, recipe, 10_000, random)
-    model.scope.noise = np.random.SFC64(0)
+    model.context.noise = np.random.SFC64(0)
 
     def step(batch: np.ndarray) -> None:
         point = random.draws(recipe)

@@ -30,8 +30,8 @@ def test_draws_have_the_moments_and_the_marginals_of_dirichlet_one(n):
 
 
 def test_draws_on_a_face_are_uniform_on_that_face():
-    faces = torch.tensor([[1.0, 0, 1, 1]]).expand(20_000, -1)
-    points = Draws(4, seeded(), faces=faces).weights(len(faces))
+    vertex_mask = torch.tensor([[1.0, 0, 1, 1]]).expand(20_000, -1)
+    points = Draws(4, seeded(), vertex_mask=vertex_mask).weights(len(vertex_mask))
     assert not points[:, 1].any()
     assert stats.kstest(points[:, 0], stats.beta(1, 2).cdf).pvalue > 0.001
 
@@ -60,9 +60,9 @@ def test_a_text_keeps_its_examples_point_when_texts_are_reordered():
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 1])
-def test_a_share_of_the_faces_is_narrowed_to_one_of_their_own_vertices(share):
-    faces = torch.tensor([[1.0, 0, 1, 1]]).expand(20_000, -1)
-    narrowed = narrow_to_vertices(faces, share, seeded())
+def test_a_share_of_the_masks_is_narrowed_to_one_of_their_own_vertices(share):
+    vertex_mask = torch.tensor([[1.0, 0, 1, 1]]).expand(20_000, -1)
+    narrowed = narrow_to_vertices(vertex_mask, share, seeded())
     assert not narrowed[:, 1].any()
     assert set(narrowed.sum(dim=1).tolist()) <= {1, 3}
     at_vertex = (narrowed * (narrowed.sum(dim=1, keepdim=True) == 1)).mean(dim=0)

@@ -1,4 +1,4 @@
-"""Train a simplex of adapters on a frozen transformer, and deliver its centroid."""
+"""Train a simplex of adapters on a frozen transformer, and predict with its centroid."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

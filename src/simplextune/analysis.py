@@ -1,4 +1,4 @@
-"""What an adapter has learnt: its updates' sizes, and section 7 of LoRA (Hu et al., 2021)."""
+"""Measures of a trained adapter, such as those in section 7 of LoRA (Hu et al., 2021)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -227,7 +227,7 @@ def _loras_of(path: StrPath) -> dict[str, _Factors]:
 
 
 def _row(layer: str, kind: str, gram: Tensor, effective_rank: float | None) -> dict[str, Any]:
-    """`gram` holds the inner products of the vertices, (n, n)."""
+    """One row of `describe_updates`. `gram` holds the vertices' inner products, (n, n)."""
     n, squares, distance = len(gram), gram.diagonal(), None
     if n > 1:
         apart = (squares[:, None] + squares - 2 * gram).clamp_min(0).sqrt().sum() / (n * (n - 1))

@@ -7,7 +7,7 @@ Pooling = Literal["pooler", "first", "mean", "max", "last", "mask"]
 # Classes of torch.nn.
 Activation = Literal["Identity", "Tanh", "ReLU", "GELU", "SiLU", "Sigmoid"]
 
-# The two forms of a revision.
+# Patterns of the two forms of a revision: a commit on the Hub, and the digest of a local folder.
 COMMIT, DIGEST = "[0-9a-f]{40}", "sha256:[0-9a-f]{64}"
 
 
@@ -35,9 +35,10 @@ class Dense:
 
 @dataclass(frozen=True)
 class Conventions:
-    """How a sentence encoder is meant to be used. Other checkpoints have the defaults.
+    """The pooling, length, prompt and Dense modules that a sentence encoder's config files declare.
 
-    A saved model that lacks a field gets its default, so a default must change no output.
+    Other checkpoints have the defaults. So does a saved model that lacks a field, so a default must
+    change no output.
     """
 
     pooling: Pooling | None = None

@@ -1,4 +1,4 @@
-"""The errors that a user can mend, and the notices that a user should read."""
+"""The errors that a user can fix, and the notices that a user should read."""
 
 import sys
 import warnings
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 
 class SimplextuneError(Exception):
-    """Base of every error that the user can mend."""
+    """Base of every error that the user can fix."""
 
 
 class InputError(SimplextuneError, ValueError):
@@ -17,7 +17,7 @@ class InputError(SimplextuneError, ValueError):
 
 
 class BackboneError(SimplextuneError):
-    """A backbone cannot be had, or cannot do what is asked of it."""
+    """A backbone cannot be found or loaded, or cannot do what is asked of it."""
 
 
 class SavedModelError(SimplextuneError):
@@ -120,7 +120,7 @@ def merge_notices(notices: Iterable[Notice]) -> list[Notice]:
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
-    """The first few items, for a message."""
+    """The first few items as text for a message: "a, b, c and 4 more"."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most:,} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest

@@ -130,7 +130,7 @@ def write_errors(path: StrPath) -> Iterator[None]:
 
 
 def _lack_of_space(error: BaseException | None) -> str | None:
-    """The system's words for a full disk or a size limit, if one led to `error`."""
+    """The system's message if a full disk or a size limit caused `error`, and otherwise None."""
     # safetensors, tokenizers, ONNX Runtime and lxml report the system's error only as text.
     while error is not None:
         for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -179,7 +179,7 @@ def _names(folder: Path) -> set[str]:
 
 
 def _can_swap(folder: Path, replaces: Collection[str] | None) -> bool:
-    """Whether another folder can take the place of this one without anyone noticing."""
+    """Whether the whole folder can be replaced: it can be moved, and has no file to keep."""
     with suppress(FileNotFoundError):  # The working directory may have been deleted.
         if Path.cwd().is_relative_to(folder):
             return False
@@ -222,7 +222,7 @@ def _move_back(source: Path, destination: Path) -> None:
 
 
 def _take_turn(draft: Path, pending: Path) -> None:
-    """Rename `draft` to `pending`, which also keeps other writers out until it is empty."""
+    """Rename `draft` to `pending`, waiting for other writers. That folder acts as a lock."""
     deadline = time.monotonic() + _ABANDONED_AFTER_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -1,4 +1,4 @@
-"""Where the classes that older pickles name are today.
+"""The classes and attributes that older pickles name, and what they are called today.
 
 A pickle names a class by its module, so each module that is gone has a stand-in in `sys.modules`.
 """
@@ -27,6 +27,13 @@ MOVED = {
         "_reach_checkpoints": "attaching.hooks._require_input_grad",
     },
 }
+# Old name -> today's name, for the objects that `attach` leaves in a user's model.
+RENAMED_ATTRIBUTES = {"scope": "context"}
+
+
+def with_current_names(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled object's attributes, under the names that they have today."""
+    return {RENAMED_ATTRIBUTES.get(name, name): value for name, value in state.items()}
 
 
 class Fields(dict):

@@ -28,14 +28,14 @@ def onto_simplex(weights: Tensor) -> Tensor:
     return weights / weights.sum(dim=-1, keepdim=True)
 
 
-def narrow_to_vertices(faces: Tensor, share: float, generator: Generator) -> Tensor:
-    """Replace about `share` of the rows of a vertex mask by one of their vertices, at random.
+def narrow_to_vertices(mask: Tensor, share: float, generator: Generator) -> Tensor:
+    """In about `share` of the rows of a vertex mask, keep just one of the vertices, at random.
 
-    `faces` is (rows, n), with a one for each vertex that the row may use.
+    `mask` is (rows, n), with a one for each vertex that the row may use.
     """
-    draws = torch.rand(len(faces), faces.shape[1] + 1, generator=generator, device=faces.device)
-    chosen = (faces + draws[:, 1:]).argmax(dim=1, keepdim=True)
-    return torch.where(draws[:, :1] < share, torch.zeros_like(faces).scatter(1, chosen, 1), faces)
+    draws = torch.rand(len(mask), mask.shape[1] + 1, generator=generator, device=mask.device)
+    chosen = (mask + draws[:, 1:]).argmax(dim=1, keepdim=True)
+    return torch.where(draws[:, :1] < share, torch.zeros_like(mask).scatter(1, chosen, 1), mask)
 
 
 def centroid(n_vertices: int, device: torch.device | None = None) -> Tensor:
@@ -79,17 +79,16 @@ class Fixed:
 
 @dataclass
 class Draws:
-    """Uniform draws for one forward pass.
+    """Random points for one forward pass, drawn uniformly from the simplex.
 
-    `faces` is a vertex mask of shape (rows, n): each row is drawn from the face of the simplex
-    that its ones span.
+    With a `vertex_mask` of shape (rows, n), a row's point mixes only the vertices marked with a 1.
     """
 
     n_vertices: int
     generator: Generator
     per_example: bool = True
     per_layer: bool = True
-    faces: Tensor | None = None
+    vertex_mask: Tensor | None = None
     _drawn: dict[int, Tensor] = field(default_factory=dict)
 
     def weights(self, rows: int) -> Tensor:
@@ -98,14 +97,18 @@ class Draws:
             self._drawn[count] = sample_points(
                 (count,), self.n_vertices, self.generator, self.generator.device
             )
-        if self.faces is None or len(self.faces) != rows:
+        if self.vertex_mask is None or len(self.vertex_mask) != rows:
             return self._drawn[count]
-        return onto_simplex(self._drawn[count] * self.faces)
+        return onto_simplex(self._drawn[count] * self.vertex_mask)
 
 
 @dataclass
 class Reordered:
-    """The points of `rows` examples, reordered by text. Text i belongs to example `index[i]`."""
+    """Gives each text of a sorted batch the point of its example. Text i is from `index[i]`.
+
+    `point` has weights for `rows` examples in their original order. The two texts of a pair share
+    one example.
+    """
 
     point: Point
     rows: int

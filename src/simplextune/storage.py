@@ -61,7 +61,7 @@ def write(
     shared_folder: bool = False,
     card: str | None = None,
 ) -> None:
-    """Save at `path`, atomically. Every file there but an earlier model's own is kept.
+    """Save at `path`, atomically. An earlier model is replaced, and other files are kept.
 
     `card` is the text of a model card, which replaces only a card that no one has edited.
 
@@ -124,7 +124,7 @@ def _holds_model(path: Path) -> bool:
 
 
 def _manifest_identity(path: Path) -> tuple[int, int] | None:
-    """What tells one save's manifest file from another's. None if there is no such file."""
+    """The manifest's inode and modification time, which each save changes. None if it is absent."""
     for file in _locations(path, MANIFEST):
         try:
             status = file.stat()

@@ -60,21 +60,21 @@ def test_padded_batch_of_points_matches_each_row_alone(kind, family, side):
     points = sample_points((len(LENGTHS),), 3)
     if side == "left" and family not in ("t5", "roberta", "xlm-roberta", "mpnet"):
         inputs["position_ids"] = (inputs["attention_mask"].cumsum(1) - 1).clamp_min(0)
-    adapter.scope.point = Fixed(points)
+    adapter.context.point = Fixed(points)
     together = model(**inputs)[0]
     for row, point in enumerate(points):
         real = inputs["attention_mask"][row] == 1
         alone = {"input_ids": inputs["input_ids"][row, real][None]}
         if family == "t5":
             alone["decoder_input_ids"], real = inputs["decoder_input_ids"][row, None], slice(None)
-        adapter.scope.point = Fixed(point)
+        adapter.context.point = Fixed(point)
         close(together[row, real], model(**alone)[0][0], 5e-5)
 
 
 @matrix
 def test_one_hot_point_is_that_vertex(kind, family):
     model, single, inputs = tiny.model(family), tiny.model(family), batch(family)
-    trained(model, KINDS[kind], 3).scope.point = Fixed(torch.tensor([0.0, 1.0, 0.0]))
+    trained(model, KINDS[kind], 3).context.point = Fixed(torch.tensor([0.0, 1.0, 0.0]))
     attach(single, KINDS[kind])
     second = {name: each[1:2] for name, each in model.named_parameters() if each.requires_grad}
     single.load_state_dict(second)
@@ -111,7 +111,7 @@ def test_training_draws_a_point_per_example_and_eval_takes_the_centroid(kind):
     first, second = model.train()(same).logits
     assert differ(first, second)
     found = model.eval()(same).logits
-    adapter.scope.point = Fixed(torch.ones(3) / 3)
+    adapter.context.point = Fixed(torch.ones(3) / 3)
     close(found, model(same).logits)
 
 

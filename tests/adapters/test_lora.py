@@ -23,7 +23,7 @@ def changed_by(model, adapter):
 
 def test_each_row_mixes_the_products_of_the_factors():
     layer, states, points = nn.Linear(5, 4), torch.randn(6, 7, 5), sample_points((6,), 3)
-    trained(layer, LoRA(2, alpha=6, targets="all"), 3).scope.point = Fixed(points)
+    trained(layer, LoRA(2, alpha=6, targets="all"), 3).context.point = Fixed(points)
     found = layer(states)
     for row, point in enumerate(points):
         vertices = zip(point, layer.lora.up, layer.lora.down, strict=True)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
-from simplextune.backbones.scope import ForwardContext
 
 CPU = torch.device("cpu")
 
@@ -68,9 +68,9 @@ def test_a_pair_keeps_its_token_types(backbone_of):
 
 
 def test_dropout_zeroes_its_share_and_keeps_the_mean():
-    scope = ForwardContext()
-    scope.noise = np.random.SFC64(0)
-    output = scope.dropout(torch.ones(1001, 401), 0.1)
+    context = ForwardContext()
+    context.noise = np.random.SFC64(0)
+    output = context.dropout(torch.ones(1001, 401), 0.1)
     assert (output == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
     assert output.max().item() == pytest.approx(1 / 0.9, abs=1e-4)
 

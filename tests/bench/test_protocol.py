@@ -10,7 +10,7 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from simplextune import SimplextuneError
 from simplextune.bench import extras, glue_data, published
 from simplextune.bench.glue import Glue
-from simplextune.bench.glue_data import Pool
+from simplextune.bench.glue_data import GluePool
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,10 @@ def test_labels_that_are_not_glues_are_refused(labels, tmp_path):
     (tmp_path / "sst2").mkdir()
     pd.DataFrame({"sentence": "a", "label": labels}).to_parquet(tmp_path / "sst2/train.parquet")
     with pytest.raises(SimplextuneError, match=f"SST-2 has not: {labels[-1]}. .* 0, 1"):
-        Pool("sst2", tmp_path)
+        GluePool("sst2", tmp_path)
 
 
-def test_a_limit_on_epochs_that_cuts_nothing_changes_no_record(glue, folder_of):
+def test_a_limit_on_epochs_that_shortens_nothing_changes_no_record(glue, folder_of):
     options = {"tasks": "rte", "sizes": "20", "draws": 1, "backbone": str(folder_of("bert"))}
     keys = [next(Glue(glue, max_epochs=x, **options).fits()).key for x in (None, 100, 49)]
     assert keys[0] == keys[1] != keys[2]
@@ -85,12 +85,12 @@ def test_a_missing_extra_is_named(bench, small, monkeypatch):
 
 
 def test_half_of_the_pool_is_the_test_set_and_draws_come_from_the_rest(glue):
-    pool = Pool("mnli", glue)
+    pool = GluePool("mnli", glue)
     train, validation = pool.draw(50, 0)
     assert (len(pool.rows), len(pool.test), len(train), len(validation)) == (120, 60, 35, 15)
     assert len({*pool.test.X, *train.X, *validation.X}) == 110
     assert pool.draw(50, 1)[0] != train
-    cut = Pool("mnli", glue, test_rows=7)
+    cut = GluePool("mnli", glue, test_rows=7)
     assert pool.test.X[:7] == cut.test.X
     assert cut.draw(50, 0) == (train, validation)
 
@@ -100,11 +100,11 @@ def test_the_test_set_is_capped_and_unusable_rows_are_left_out(tmp_path):
     texts = [*map(str, range(12_000)), " ", None, "hidden"]
     frame = pd.DataFrame({"sentence": texts, "label": [0, 1] * 6001 + [-1]})
     frame.to_parquet(tmp_path / "cola" / "train-00000-of-00001.parquet")
-    pool = Pool("cola", tmp_path)
+    pool = GluePool("cola", tmp_path)
     assert (len(pool.rows), len(pool.test), len(pool.rest)) == (12_000, 5000, 7000)
     frame.rename(columns={"sentence": "text"}).to_parquet(tmp_path / "cola" / "train.parquet")
     with pytest.raises(SimplextuneError, match="needs the columns sentence, label"):
-        Pool("cola", tmp_path)
+        GluePool("cola", tmp_path)
 
 
 def test_every_method_gets_the_same_draws_whatever_the_filter(glue, folder_of):
@@ -155,7 +155,7 @@ def test_without_data_it_reads_the_hub(glue, monkeypatch, tmp_path):
         return shutil.copy(glue / name.replace("-00000-of-00001", ""), tmp_path)
 
     monkeypatch.setattr(glue_data, "hf_hub_download", download)
-    assert Pool("mnli", None).rows == Pool("mnli", glue).rows
+    assert GluePool("mnli", None).rows == GluePool("mnli", glue).rows
     assert asked == [
         ("nyu-mll/glue", f"mnli/{split}-00000-of-00001.parquet", "dataset")
         for split in ("train", "validation_matched")

@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 
 from simplextune import Recipe, TextClassifier
 from simplextune.bench import e2e, ranks, runner, triangle
-from simplextune.bench.glue_data import Pool
+from simplextune.bench.glue_data import GluePool
 from simplextune.bench.methods import METHODS
 from simplextune.errors import TrainingError
 
@@ -60,7 +60,7 @@ def test_auto_weights_the_positive_class_where_f1_is_the_metric(bench, small, re
 
 def test_a_record_holds_what_the_same_fit_gives_by_hand(bench, small, glue, folder_of, records):
     bench(f"glue {small} --tasks mrpc --sizes 40 --methods lora-simplex --draws 1 --grid 1")
-    (record,), pool = records().values(), Pool("mrpc", glue)
+    (record,), pool = records().values(), GluePool("mrpc", glue)
     train, held = pool.draw(40, 0)
     recipe = Recipe.paper(adapter="lora", max_epochs=1, validation_metric="f1")
     model = TextClassifier(folder_of("bert"), recipe=recipe)
@@ -214,7 +214,7 @@ def test_e2e_runs_with_the_papers_settings(bench, folder_of, records):
 
 
 @pytest.mark.parametrize("options", ["--task mnli", "--task stsb --adapter lora"])
-def test_the_triangles_middle_is_the_delivered_model(options, bench, small, records):
+def test_the_triangles_middle_is_the_centroid(options, bench, small, records):
     assert_plotted(bench(f"triangle {small} --size 20 --steps 3 {options}").out)
     (record,) = records().values()
     middle = np.isclose(triangle.lattice(3), 1 / 3).all(axis=1).argmax()

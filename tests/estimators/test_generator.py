@@ -137,7 +137,7 @@ def test_a_checkpoints_own_sampling_settings_are_not_used(generator, tmp_path):
     assert sampling.fit(X, Y).predict(X) == generator().fit(X, Y).predict(X)
 
 
-def test_sources_are_cut_so_that_the_target_fits(generator):
+def test_sources_are_truncated_so_that_the_target_fits(generator):
     long = "owl " * 100
     adapter = Prefix(4, shift_positions=True, hidden_size=None)
     with pytest.warns(SimplextuneWarning, match="1 of 13 texts are longer than 5 tokens"):
@@ -151,7 +151,7 @@ def test_sources_are_cut_so_that_the_target_fits(generator):
         generator(max_new_tokens=tiny.POSITIONS).fit(X, Y)
 
 
-def test_cut_targets_and_unfinished_outputs_are_counted(generator):
+def test_truncated_targets_and_unfinished_outputs_are_counted(generator):
     with pytest.warns(SimplextuneWarning, match="4 of 12 targets are longer than 4 tokens"):
         model = generator(max_new_tokens=4, max_epochs=3).fit(X, Y)
     with pytest.warns(SimplextuneWarning, match="2 of 2 outputs had not ended"):
@@ -174,7 +174,7 @@ def test_validation_holds_out_whole_sources(generator, monkeypatch, on_centroid)
     assert trained.isdisjoint(scored)
 
 
-def test_the_validation_score_is_the_best_epochs_and_the_delivered_models(generator):
+def test_the_validation_score_is_the_best_epochs_and_the_kept_models(generator):
     held = (X[:3], ["owl crow gull"] * 3)
     model = generator(max_epochs=12).fit(X, Y, validation=held)
     assert len(model.history_) < 12

@@ -203,7 +203,7 @@ def test_a_template_reads_the_stock_models_logits_at_its_blank(masked):
     assert_allclose(gap - gap[:1] - gap[:, :1] + gap[0, 0], 0, atol=1e-3)
 
 
-def test_a_template_is_never_cut_and_survives_a_reload(masked, tmp_path):
+def test_a_template_is_never_truncated_and_survives_a_reload(masked, tmp_path):
     pairs = list(zip(X, NEW, strict=True))
     model = TextClassifier(masked, template="{text} {mask} and {text_pair}", max_epochs=1)
     model.fit(pairs, Y).save(tmp_path)

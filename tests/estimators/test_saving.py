@@ -142,18 +142,18 @@ def test_each_missing_extra_or_misshapen_tensor_is_an_error(quick, tmp_path):
             load(tmp_path, backbone=model.backbone_)
 
 
-def places_in(value, place=()):
+def key_paths_in(value, keys=()):
     if isinstance(value, dict | list):
         for key in value if isinstance(value, dict) else range(min(len(value), 2)):
-            yield (*place, key)
-            yield from places_in(value[key], (*place, key))
+            yield (*keys, key)
+            yield from key_paths_in(value[key], (*keys, key))
 
 
-def edited(manifest, place, value):
+def edited(manifest, keys, value):
     inner = manifest = copy.deepcopy(manifest)
-    for key in place[:-1]:
+    for key in keys[:-1]:
         inner = inner[key]
-    inner[place[-1]] = value
+    inner[keys[-1]] = value
     return manifest
 
 
@@ -167,26 +167,26 @@ def test_any_edited_manifest_is_refused_or_still_works(backbone_of, tmp_path, es
     model.fit(X, Y if writes else np.arange(len(X)) % 3).save(tmp_path)
     manifest, refused = json.loads((tmp_path / storage.MANIFEST).read_text()), 0
     # All three estimators read the recipe alike, and once is enough for most of it.
-    places = [
-        place
-        for place in places_in(manifest)
-        if estimator is TextClassifier or place[0] != "recipe" or "max_length" in place
+    key_paths = [
+        keys
+        for keys in key_paths_in(manifest)
+        if estimator is TextClassifier or keys[0] != "recipe" or "max_length" in keys
     ]
-    for place in places:
+    for keys in key_paths:
         # Any number of beams is a valid setting, which only the machine's memory limits.
-        for value in (None, "x", -1, 12 if "num_beams" in place else 10**12, [[]]):
-            (tmp_path / storage.MANIFEST).write_text(json.dumps(edited(manifest, place, value)))
+        for value in (None, "x", -1, 12 if "num_beams" in keys else 10**12, [[]]):
+            (tmp_path / storage.MANIFEST).write_text(json.dumps(edited(manifest, keys, value)))
             try:
                 loaded = load(tmp_path, backbone=backbone)
             except SimplextuneError:
                 refused += 1
             else:
-                assert len(loaded.predict(["owl " * 50])) == 1, (place, value)
-    assert refused > 3 * len(places)
+                assert len(loaded.predict(["owl " * 50])) == 1, (keys, value)
+    assert refused > 3 * len(key_paths)
 
 
 @pytest.mark.parametrize(
-    ("place", "value"),
+    ("keys", "value"),
     [
         (("type",), "regressor"),
         (("surprise",), 1),
@@ -204,10 +204,10 @@ def test_any_edited_manifest_is_refused_or_still_works(backbone_of, tmp_path, es
         (("readout", "calibration", "scale"), float("nan")),
     ],
 )
-def test_a_manifest_that_disagrees_with_itself_is_damaged(saved, monkeypatch, place, value):
+def test_a_manifest_that_disagrees_with_itself_is_damaged(saved, monkeypatch, keys, value):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     manifest = json.loads((saved / storage.MANIFEST).read_text())
-    (saved / storage.MANIFEST).write_text(json.dumps(edited(manifest, place, value)))
+    (saved / storage.MANIFEST).write_text(json.dumps(edited(manifest, keys, value)))
     with pytest.raises(SavedModelError, match="is damaged"):
         load(saved)
 

@@ -40,7 +40,7 @@ def test_label_set_scores_of_a_worked_example():
     assert metrics.label_set_scores(truth, predicted) == pytest.approx(expected)
 
 
-def test_a_lone_label_that_is_never_found_has_no_f1():
+def test_a_single_label_that_is_never_found_has_no_f1():
     truth = np.array([[1], [0], [0], [0]])
     expected = {"micro_f1": 0, "macro_f1": 0, "accuracy": 3 / 4}
     assert metrics.label_set_scores(truth, np.zeros_like(truth)) == expected

@@ -94,10 +94,10 @@ def test_draws_are_fresh_unless_switched_off(backbone_of, adapter, per_example, 
     stock = point.weights
     point.weights = lambda rows: drawn.append(stock(rows)) or drawn[-1]
     outputs = run(build(backbone_of("bert"), [adapter]), rows_of(5) * 4, point)
-    places = 2 * LAYERS + 1  # the head is the last
-    assert len(drawn) == places
+    n_layers = 2 * LAYERS + 1  # the head is the last
+    assert len(drawn) == n_layers
     distinct = len(torch.cat(drawn).unique(dim=0))
-    assert distinct == (4 if per_example else 1) * (places if per_layer else 1)
+    assert distinct == (4 if per_example else 1) * (n_layers if per_layer else 1)
     assert torch.allclose(outputs, outputs[:1], atol=1e-5) != per_example
 
 
@@ -113,7 +113,7 @@ def test_every_vertex_gets_a_gradient_in_every_layers_keys_and_values(backbone_o
 
 def test_a_vertex_off_the_face_gets_no_gradient_even_through_the_mlps(backbone_of):
     model = build(backbone_of("bert"))
-    run(model, rows_of(4, 7), draws(faces=torch.tensor([[1.0, 0, 1]] * 2))).sum().backward()
+    run(model, rows_of(4, 7), draws(vertex_mask=torch.tensor([[1.0, 0, 1]] * 2))).sum().backward()
     for parameter in model.parameters():
         if parameter.requires_grad:
             assert parameter.grad.flatten(1).any(dim=1).tolist() == [True, False, True]

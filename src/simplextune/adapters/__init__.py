@@ -19,7 +19,10 @@ AdapterChoice = str | Adapter | Sequence[str | Adapter]
 
 
 def resolve_adapters(choice: AdapterChoice, presets: Sequence[Adapter] = ()) -> list[Adapter]:
-    """Validated copies of the chosen adapters. A name stands for its preset or its defaults."""
+    """Validated copies of the chosen adapters.
+
+    A name such as "lora" means the adapter of that kind in `presets`, or else its default settings.
+    """
     by_name = {name: kind() for name, kind in KINDS.items()} | {each.kind: each for each in presets}
     wanted = choice.lower().split("+") if isinstance(choice, str) else choice
     adapters = []

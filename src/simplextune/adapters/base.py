@@ -7,7 +7,8 @@ import torch
 from torch import Generator, Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from simplextune.backbones.scope import ForwardContext
+from simplextune.backbones.context import ForwardContext
+from simplextune.moved import with_current_names
 from simplextune.settings import Settings
 
 
@@ -18,9 +19,9 @@ class AdapterModule(nn.Module):
     layer's hooks. So the model's own modules and weights keep their names and their types.
     """
 
-    def __init__(self, path: str, name: str, scope: ForwardContext) -> None:
+    def __init__(self, path: str, name: str, context: ForwardContext) -> None:
         super().__init__()
-        self.path, self.name, self.scope = path, name, scope
+        self.path, self.name, self.context = path, name, context
         self.hooks: list[RemovableHandle] = []
 
     @property
@@ -46,6 +47,9 @@ class AdapterModule(nn.Module):
     def load_frozen(self, name: str, tensor: Tensor) -> None:
         """Set one tensor of `inference_state`, frozen and not copied, before `connect`."""
         setattr(*owner_of(self, name), nn.Parameter(tensor, requires_grad=False))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(with_current_names(state))
 
 
 class Update(AdapterModule):
@@ -86,16 +90,20 @@ class Adapter(Settings):
 
     kind: ClassVar[str]
     alone: ClassVar[bool] = False  # it cannot be combined with another kind
-    reads_every_token: ClassVar[bool] = False  # so the last layer cannot skip any
+    reads_every_token: ClassVar[bool] = False  # even in the last layer: see FirstTokensOnly
 
     def build(
-        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self,
+        model: nn.Module,
+        context: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> list[AdapterModule]:
         """New modules for a model, in float32 on PyTorch's default device, not yet connected."""
         raise NotImplementedError
 
     def for_inference(self) -> Self:
-        """The settings whose modules hold the tensors that `inference_state` returns."""
+        """The settings without what only training needs, such as a prefix's MLPs."""
         return self
 
 

@@ -7,8 +7,8 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import family_of, find, matches, type_of
-from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 from simplextune.settings import Count
 from simplextune.simplex import mix
@@ -32,16 +32,20 @@ class Bottleneck(Adapter):
     reduction: Count = 16
 
     def build(
-        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self,
+        model: nn.Module,
+        context: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> list[AdapterModule]:
         return [
-            BottleneckVertices(model, path, self.reduction, scope, n_vertices, generator)
+            BottleneckVertices(model, path, self.reduction, context, n_vertices, generator)
             for path in feed_forward_ends(model)
         ]
 
 
 def feed_forward_ends(model: nn.Module) -> list[str]:
-    """The path of the module at which each layer's bottleneck goes."""
+    """For each layer, the path of the module that ends its feed-forward block."""
     family = family_of(model)
     if not (paths := list(find(model, family.feed_forward_end if family else None))):
         raise InputError(
@@ -63,11 +67,11 @@ class BottleneckVertices(AdapterModule):
         model: Any,
         path: str,
         reduction: int,
-        scope: ForwardContext,
+        context: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
-        super().__init__(path, "bottleneck", scope)
+        super().__init__(path, "bottleneck", context)
         family, width = family_of(model), model.config.hidden_size
         self.pack = int(family is not None and matches(family.decoder, path))
         shape = (n_vertices, max(1, width // reduction), width)
@@ -76,7 +80,7 @@ class BottleneckVertices(AdapterModule):
 
     def forward(self, states: Tensor) -> Tensor:
         # All vertices run as one wide network, with vertex i's hidden units times a_i.
-        weights = self.scope.weights_like(states, self.down, self.training, self.pack)
+        weights = self.context.weights_like(states, self.down, self.training, self.pack)
         down, bias = self.down.flatten(0, 1), self.down_bias.flatten()
         hidden = functional.linear(states.to(down.dtype), down, bias).relu()
         hidden = hidden * weights.repeat_interleave(self.down.shape[1], dim=-1).to(hidden.dtype)

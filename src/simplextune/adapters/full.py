@@ -6,7 +6,7 @@ from typing import ClassVar
 from torch import Generator, Tensor, nn
 
 from simplextune.adapters.base import Adapter, AdapterModule, owner_of, parameters_named
-from simplextune.backbones.scope import ForwardContext
+from simplextune.backbones.context import ForwardContext
 from simplextune.errors import InputError
 
 ONE_VERTEX = (
@@ -23,11 +23,15 @@ class Full(Adapter):
     alone: ClassVar[bool] = True
 
     def build(
-        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self,
+        model: nn.Module,
+        context: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> list[AdapterModule]:
         if n_vertices > 1:
             raise InputError(ONE_VERTEX)
-        return [Weights(model, scope)]
+        return [Weights(model, context)]
 
 
 class Weights(AdapterModule):
@@ -37,8 +41,8 @@ class Weights(AdapterModule):
     written to. Tied weights stay tied.
     """
 
-    def __init__(self, model: nn.Module, scope: ForwardContext) -> None:
-        super().__init__("", "full", scope)
+    def __init__(self, model: nn.Module, context: ForwardContext) -> None:
+        super().__init__("", "full", context)
         first = {id(tensor): name for name, tensor in model.named_parameters()}
         self.first_name = {name: first[id(x)] for name, x in parameters_named(model).items()}
         self.copies = {

@@ -9,6 +9,7 @@ from torch import Generator, Tensor, nn
 from torch.nn import functional
 
 from simplextune.adapters.base import Adapter, AdapterModule, Update, normal, zeros
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import (
     FAMILIES,
     LINEAR_LAYERS,
@@ -17,7 +18,6 @@ from simplextune.backbones.families import (
     matches,
     type_of,
 )
-from simplextune.backbones.scope import ForwardContext
 from simplextune.backbones.targets import Target, embedding_scale, find_targets, is_bypassed
 from simplextune.settings import Count, Positive, Share
 from simplextune.simplex import mix
@@ -58,17 +58,21 @@ class LoRA(Adapter):
         return (self.alpha or self.rank) / self.rank
 
     def build(
-        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self,
+        model: nn.Module,
+        context: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> list[AdapterModule]:
         targets = find_targets(model, self.targets)
         parts: list[AdapterModule] = [
-            LowRank(model, target, self, scope, n_vertices, generator) for target in targets
+            LowRank(model, target, self, context, n_vertices, generator) for target in targets
         ]
         adapted = {target.path for target in targets}
         for path, layer in model.named_modules():
             wanted = self.bias == "all" or (self.bias == "adapted" and path in adapted)
             if wanted and _adds_bias_last(layer) and not is_bypassed(model, path):
-                parts.append(BiasShift(model, path, scope, n_vertices))
+                parts.append(BiasShift(model, path, context, n_vertices))
         return parts
 
 
@@ -79,7 +83,7 @@ def _adds_bias_last(layer: nn.Module) -> bool:
 
 
 def _pack_of(model: nn.Module, path: str) -> int:
-    """Which packed batch a layer reads: 1, the target's, in a decoder, and otherwise 0."""
+    """A layer's index in `ForwardContext.packs`: 1 in an encoder-decoder's decoder, and else 0."""
     family = FAMILIES.get(type_of(model))
     return int(family is not None and matches(family.decoder, path))
 
@@ -95,11 +99,11 @@ class LowRank(Update):
         model: nn.Module,
         target: Target,
         settings: LoRA,
-        scope: ForwardContext,
+        context: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
-        super().__init__(target.path, f"lora_{target.block}" if target.block else "lora", scope)
+        super().__init__(target.path, f"lora_{target.block}" if target.block else "lora", context)
         base_layer = model.get_submodule(target.path)
         inputs, outputs = features_of(base_layer)
         self.scale, self.dropout = settings.scale, settings.dropout
@@ -108,11 +112,12 @@ class LowRank(Update):
         if isinstance(base_layer, nn.Embedding):
             self.output_scale = embedding_scale(base_layer) or 1.0
         self.outputs_first = isinstance(base_layer, nn.Linear)
-        self.margins = (0, 0)  # the base layer's outputs before and after this third
+        # In a fused qkv matrix, the number of outputs before and after the adapted third.
+        self.margins = (0, 0)
         if target.block:
             outputs //= 3
-            place = QKV.index(target.block)
-            self.margins = (place * outputs, (2 - place) * outputs)
+            index = QKV.index(target.block)
+            self.margins = (index * outputs, (2 - index) * outputs)
         # One factor is initialised to zero, so the model's outputs are unchanged at first.
         shape = (n_vertices, settings.rank)
         if self.is_table:
@@ -125,12 +130,12 @@ class LowRank(Update):
     def forward(self, states: Tensor, output: Tensor) -> Tensor:
         # sum_i a_i B_i A_i x is one LoRA of rank n * r, with vertex i's hidden units times a_i.
         down, up = self.down.flatten(0, 1), self.up.flatten(0, 1)
-        weights = self.scope.weights_like(output, self.down, self.training, self.pack)
+        weights = self.context.weights_like(output, self.down, self.training, self.pack)
         gates = (weights * self.scale).repeat_interleave(self.down.shape[1], dim=-1)
         if self.is_table:
             hidden = functional.embedding(states, down.T) * self.output_scale
         else:
-            states = self.scope.dropout(states, self.dropout if self.training else 0.0)
+            states = self.context.dropout(states, self.dropout if self.training else 0.0)
             if not (states.is_cpu and torch.is_autocast_enabled("cpu")):
                 states = states.to(down.dtype)
             hidden = functional.linear(states, down)
@@ -140,7 +145,7 @@ class LowRank(Update):
         return (output + update.view(output.shape)).to(output.dtype)
 
     def factors(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The point as one LoRA of scale 1: B, (outputs, n * r), and A, (n * r, inputs)."""
+        """The update at the point `weights` as B A: B, (outputs, n * r), and A, (n * r, inputs)."""
         up = self.up * (self.scale * weights.to(self.up))[:, None, None]
         return functional.pad(up.flatten(0, 1), self.margins).T, self.down.flatten(0, 1)
 
@@ -154,8 +159,10 @@ class BiasShift(Update):
 
     parameter = "bias"
 
-    def __init__(self, model: nn.Module, path: str, scope: ForwardContext, n_vertices: int) -> None:
-        super().__init__(path, "lora_bias", scope)
+    def __init__(
+        self, model: nn.Module, path: str, context: ForwardContext, n_vertices: int
+    ) -> None:
+        super().__init__(path, "lora_bias", context)
         base_layer = model.get_submodule(path)
         self.pack = _pack_of(model, path)
         self.axis = 1 if isinstance(base_layer, _CHANNELS_FIRST) else -1
@@ -163,7 +170,7 @@ class BiasShift(Update):
 
     def forward(self, states: Tensor, output: Tensor) -> Tensor:
         output = output.movedim(self.axis, -1)
-        weights = self.scope.weights_like(output, self.shift, self.training, self.pack)
+        weights = self.context.weights_like(output, self.shift, self.training, self.pack)
         shifted = (output + mix(weights, self.shift)).view(output.shape)
         return shifted.to(output.dtype).movedim(-1, self.axis)
 

@@ -9,9 +9,9 @@ from torch import Generator, Tensor, nn
 
 from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.backbones.attention import NAME, Routing, site_of
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
 from simplextune.backbones.products import batched_product
-from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import InputError
 from simplextune.settings import Count
 from simplextune.simplex import mix
@@ -46,7 +46,11 @@ class Prefix(Adapter):
     init: Literal["pytorch", "normal"] = "pytorch"
 
     def build(
-        self, model: nn.Module, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self,
+        model: nn.Module,
+        context: ForwardContext,
+        n_vertices: int,
+        generator: Generator | None,
     ) -> list[AdapterModule]:
         family = family_of(model)
         if family is None or family.attention is None:
@@ -63,7 +67,7 @@ class Prefix(Adapter):
             base = getattr(model, "base_model", model)
             stacks = [path for path, module in model.named_modules() if module is base]
         return [
-            PrefixVertices(model, path, family, self, scope, n_vertices, generator)
+            PrefixVertices(model, path, family, self, context, n_vertices, generator)
             for path in stacks
         ]
 
@@ -93,7 +97,7 @@ class PrefixMLPs(nn.Module):
         self.second, self.second_bias = linear(hidden, outputs)
 
     def forward(self) -> Tensor:
-        """(n, keys and values, length, outputs)."""
+        """The prefixes, of shape (n, 2, length, outputs). The second axis is keys and values."""
         hidden = torch.tanh(batched_product(self.embedding, self.first) + self.first_bias)
         return batched_product(hidden, self.second) + self.second_bias
 
@@ -103,7 +107,7 @@ def _uniform(shape: tuple[int, ...], bound: float, generator: Generator | None) 
 
 
 class PrefixVertices(AdapterModule):
-    """The prefixes of one stack of layers."""
+    """The prefixes of every attention layer of one stack: an encoder or a decoder."""
 
     def __init__(
         self,
@@ -111,11 +115,11 @@ class PrefixVertices(AdapterModule):
         path: str,
         family: Family,
         settings: Prefix,
-        scope: ForwardContext,
+        context: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
-        super().__init__(path, "prefix", scope)
+        super().__init__(path, "prefix", context)
         self.family = family
         self.shift = settings.length if settings.shift_positions else 0
         layers = len(find(model.get_submodule(path), family.attention))
@@ -128,6 +132,7 @@ class PrefixVertices(AdapterModule):
             sizes = (model.config.hidden_size, settings.hidden_size, layers * heads * size)
             self.mlps = PrefixMLPs(n_vertices, settings, sizes, generator)
         self._routing: Routing | None = None
+        # Each layer's key vertices and then its value vertices, from the last forward pass.
         self._computed: tuple[Tensor, ...] = ()
         self._with_gradients: tuple[Tensor, ...] = ()  # from the last pass that built a graph
         self._reusable = False
@@ -154,7 +159,7 @@ class PrefixVertices(AdapterModule):
         # Checkpointing runs a layer again, perhaps after the model has made a pass with no graph.
         computed = (torch.is_grad_enabled() and self._with_gradients) or self._computed
         keys, values = (
-            mix(self.scope.weights(rows, vertices, self.training), vertices)
+            mix(self.context.weights(rows, vertices, self.training), vertices)
             for vertices in computed[2 * layer : 2 * layer + 2]
         )
         return keys, values
@@ -187,7 +192,7 @@ class PrefixVertices(AdapterModule):
         stack = model.get_submodule(self.path)
         modules = find(stack, self.family.attention).values()
         if not all("simplex_site" in vars(module) for module in modules):
-            self._routing = Routing(model, self.family, self.scope)
+            self._routing = Routing(model, self.family, self.context)
         for layer, module in enumerate(find(stack, self.family.attention).values()):
             site_of(module).prefix = partial(self.forward, layer)
         self.hooks.append(stack.register_forward_pre_hook(self._compute))

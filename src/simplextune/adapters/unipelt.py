@@ -1,7 +1,7 @@
 """UniPELT (Mao et al., 2022): a prefix, LoRA and a bottleneck, each behind a learnt gate.
 
 A gate is mean_t sigmoid(w x_t + b) over a text's tokens: one number for each text and layer.
-Gates have vertices too, and it is their linear maps that are mixed.
+Gates have vertices too: w and b are mixed, before the sigmoid.
 """
 
 import threading
@@ -16,8 +16,8 @@ from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.adapters.bottleneck import INITIAL_STD, BottleneckVertices, feed_forward_ends
 from simplextune.adapters.lora import LoRA, LowRank
 from simplextune.adapters.prefix import Prefix, PrefixVertices
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import family_of, find, matches, type_of
-from simplextune.backbones.scope import ForwardContext
 from simplextune.backbones.targets import Target, find_targets
 from simplextune.errors import InputError
 from simplextune.settings import Count
@@ -50,7 +50,7 @@ class UniPELT(Adapter):
     reduction: Count = 16
 
     def build(
-        self, model: Any, scope: ForwardContext, n_vertices: int, generator: Generator | None
+        self, model: Any, context: ForwardContext, n_vertices: int, generator: Generator | None
     ) -> list[AdapterModule]:
         family = family_of(model)
         if family is None or family.attention is None:
@@ -66,12 +66,12 @@ class UniPELT(Adapter):
                 f"UniPELT's gates read a whole text, which would show a {type_of(model)} model "
                 "the words that it is to predict. Use LoRA, a prefix or a bottleneck."
             )
-        vertices = (scope, n_vertices, generator)
+        vertices = (context, n_vertices, generator)
         gates = [Gates(path, model.config.hidden_size, *vertices) for path in layers]
         prefix = Prefix(self.length, hidden_size=self.hidden_size)
         with torch.device("meta"):
-            (plain,) = prefix.build(model, scope, 1, None)  # only for its path
-        # The prefix goes in first, since it may put new attention modules in place.
+            (plain,) = prefix.build(model, context, 1, None)  # only for its path
+        # The prefix is connected first, since it may replace the attention modules.
         parts: list[AdapterModule] = [
             GatedPrefix(gates, model, plain.path, family, prefix, *vertices)
         ]
@@ -107,24 +107,24 @@ class Gates(AdapterModule):
         self,
         path: str,
         width: int,
-        scope: ForwardContext,
+        context: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
-        super().__init__(path, "gates", scope)
+        super().__init__(path, "gates", context)
         self.weight = normal((n_vertices, len(GATED), width), INITIAL_STD, generator)
         self.bias = zeros(n_vertices, len(GATED))
         self._pass = _Pass()
 
     def forward(self, name: str, states: Tensor) -> Tensor:
-        """One gate for each text, (rows,)."""
+        """The value of the gate `name` for each text, (rows,)."""
         weight, bias = self.weight[:, GATED.index(name)], self.bias[:, GATED.index(name)]
-        weights = self.scope.weights_like(states, weight, self.training, 0)
+        weights = self.context.weights_like(states, weight, self.training, 0)
         logits = functional.linear(states.to(weight.dtype), weight, bias)
         of_token = (logits * weights).sum(dim=-1).sigmoid()
         real = self._pass.real
-        if self.scope.packs:
-            whole = self.scope.packs[0].whole
+        if self.context.packs:
+            whole = self.context.packs[0].whole
             of_token, real = whole.pad(of_token[0]), whole.real
         if real is None:
             return of_token.mean(dim=1)
@@ -136,7 +136,7 @@ class Gates(AdapterModule):
 
     def scale(self, states: Tensor, gate: Tensor) -> Tensor:
         """Each token's state times its text's gate."""
-        packs = self.scope.packs
+        packs = self.context.packs
         of_token = gate[packs[0].row_of_token] if packs else gate[:, None]
         return states * of_token[..., None].to(states.dtype)
 
@@ -149,7 +149,7 @@ class Gates(AdapterModule):
         states = args[0] if args else kwargs["hidden_states"]
         mask = args[1] if len(args) > 1 else kwargs.get("attention_mask", kwargs.get("mask"))
         self._pass.real = None
-        if mask is not None and not self.scope.packs:
+        if mask is not None and not self.context.packs:
             # A token is not padding if any query sees it. An additive mask is 0 there.
             visible = mask if mask.dtype == torch.bool else mask == 0
             self._pass.real = visible[:, 0].long().amax(dim=1)
@@ -157,7 +157,7 @@ class Gates(AdapterModule):
 
 
 class GatedPrefix(PrefixVertices):
-    """A prefix whose keys and values are both scaled."""
+    """A prefix whose keys and values are both multiplied by its gate."""
 
     def __init__(self, gates: list[Gates], *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -179,13 +179,13 @@ class GatedLoRA(AdapterModule):
         model: nn.Module,
         target: Target,
         rank: int,
-        scope: ForwardContext,
+        context: ForwardContext,
         n_vertices: int,
         generator: Generator | None,
     ) -> None:
-        super().__init__(target.path, f"gated_{role}", scope)
+        super().__init__(target.path, f"gated_{role}", context)
         self.role, self.take, self.scale = role, gates.take, gates.scale
-        self.low_rank = LowRank(model, target, LoRA(rank), scope, n_vertices, generator)
+        self.low_rank = LowRank(model, target, LoRA(rank), context, n_vertices, generator)
 
     def connect(self, model: nn.Module) -> None:
         super().connect(model)

@@ -1,4 +1,4 @@
-"""The model's own tensors that are saved with an adapter."""
+"""The model's own tensors that are saved with an adapter, such as a classification head."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from simplextune.errors import InputError
 
 
 def is_within(name: str, owner: str) -> bool:
-    """Whether `owner` is the end of a tensor's name, or of the path of a module that holds it."""
+    """Whether the dotted `name` contains `owner`, as "bert.pooler.bias" contains "pooler"."""
     return f".{owner}." in f".{name}."
 
 
@@ -24,8 +24,8 @@ class AlsoTrained:
     Attributes
     ----------
     aliases : dict
-        All the names of each tensor, by the first of them, under which it is saved. Tied weights
-        have several, unless `untied` names them.
+        From each tensor's first name, under which it is saved, to all of its names. Tied weights
+        have several, unless `untied` lists them.
     """
 
     _casts: Mapping[str, HalfCast] = {}  # by first name, while installed

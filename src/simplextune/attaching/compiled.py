@@ -1,7 +1,7 @@
 """Models that `torch.compile` has wrapped, whole or in part.
 
 The wrapper keeps the module as its child `_orig_mod`, which shows in every path below it. Adapters
-use the paths of the plain model, so that they move between the two.
+use the paths of the plain model, so that one saved from either loads into the other.
 """
 
 import re

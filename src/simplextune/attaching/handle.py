@@ -23,6 +23,7 @@ from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapte
 from simplextune.attaching.swaps import resize_head
 from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
 from simplextune.files import StrPath
+from simplextune.moved import with_current_names
 
 HANDLE = "simplex_adapter"
 
@@ -68,10 +69,10 @@ def attach(
     if not all(isinstance(name, str) for name in names):
         raise InputError('also_train takes names, such as ["classifier"].')
 
-    scope, names = AttachedContext(), list(map(plain_name, names))
+    context, names = AttachedContext(), list(map(plain_name, names))
     with uncompiled(model):
         if isinstance(adapter, PathLike) or (isinstance(adapter, str) and _is_folder(adapter)):
-            installed = _load(model, scope, adapter, names)
+            installed = _load(model, context, adapter, names)
             if n_vertices not in (1, saved := installed.description.n_vertices):
                 raise InputError(
                     f"{adapter} was saved with n_vertices={saved}. Leave n_vertices out."
@@ -81,9 +82,9 @@ def attach(
             description = AdapterConfig(adapters, int(n_vertices), names, backbone=backbone)
             certain, possible = random_parameters(model)
             installed = InstalledAdapter(
-                model, scope, description.uncompiled(), frozen=certain + possible
+                model, context, description.uncompiled(), frozen=certain + possible
             )
-        return AttachedAdapter(model, scope, installed)
+        return AttachedAdapter(model, context, installed)
 
 
 def _is_folder(text: str) -> bool:
@@ -104,12 +105,12 @@ def _is_folder(text: str) -> bool:
 
 def _load(
     model: nn.Module,
-    scope: AttachedContext,
+    context: AttachedContext,
     path: StrPath,
     also_train: Sequence[str] = (),
     any_head: bool = False,
 ) -> InstalledAdapter:
-    """Build a saved adapter for a model. With `any_head`, it may have other classes."""
+    """Build a saved adapter for a model. With `any_head`, its number of classes may differ."""
     saved, tensors = read_peft(path, model) if is_peft_folder(path) else read_adapter(path)
     trained_on, backbone = saved.backbone, BackboneInfo.of(model)
     trained_on.check(backbone)
@@ -118,7 +119,7 @@ def _load(
     saved = replace(saved, backbone=backbone)
     try:
         installed = InstalledAdapter(
-            model, scope, saved, tensors, also_train, certain + possible, head
+            model, context, saved, tensors, also_train, certain + possible, head
         )
     except (InputError, SavedModelError) as error:
         source = trained_on.model_class and f", which was saved from a {trained_on.model_class}"
@@ -143,14 +144,14 @@ class AttachedAdapter:
     """
 
     def __init__(
-        self, model: nn.Module, scope: AttachedContext, installed: InstalledAdapter
+        self, model: nn.Module, context: AttachedContext, installed: InstalledAdapter
     ) -> None:
-        self.model, self.scope = model, scope
+        self.model, self.context = model, context
         self._current: InstalledAdapter | None = installed
         self._trainable = {name for name, each in model.named_parameters() if each.requires_grad}
         model.requires_grad_(False)
         installed.install()
-        self._hooks = scope.watch(model)
+        self._hooks = context.watch(model)
         self._hooks.append(model.register_load_state_dict_post_hook(self._accept_checkpoint))
         # Trainer writes its checkpoints through this method.
         self._own_save = vars(model).get("save_pretrained")
@@ -214,7 +215,7 @@ class AttachedAdapter:
         with uncompiled(self.model):
             current.uninstall()
             try:
-                self._current = _load(self.model, self.scope, path, any_head=True)
+                self._current = _load(self.model, self.context, path, any_head=True)
             finally:
                 self.installed.install()
                 if merged:
@@ -276,6 +277,9 @@ class AttachedAdapter:
             frozen = parameters_named(model).keys() - saved.keys()
         if frozen <= set(map(plain_name, keys.missing_keys)):
             keys.missing_keys[:] = [x for x in keys.missing_keys if plain_name(x) in saved]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_current_names(state))
 
     def __repr__(self) -> str:
         if self._current is None:

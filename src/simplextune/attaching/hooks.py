@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from simplextune.adapters.base import AdapterModule
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import FAMILIES, type_of
-from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import listing, notify
 
 
@@ -73,6 +73,7 @@ class UncalledLayerCheck:
     # A compiled pass is not watched, since each change of this state would compile it again.
 
     def _host_runs(self, path: str, *_: Any) -> None:
+        """The adapted layer's hook. Older pickles name this method, so it keeps its name."""
         if not torch.compiler.is_compiling():
             self._settled.add(path)
 
@@ -112,9 +113,9 @@ def _require_grad_on_mps(table: nn.Module, _: tuple, output: Any) -> Tensor | No
 
 
 def _require_input_grad(model: Any, args: tuple, kwargs: dict[str, Any]) -> tuple[tuple, dict]:
-    """A reentrant checkpoint gives no gradients unless its input needs one.
+    """Make the model's input require a gradient, which reentrant gradient checkpointing needs.
 
-    Transformers arranges that for token ids, but not for pixels or embeddings.
+    Transformers does this for token ids, but not for pixels or embeddings.
     """
     training = model.training and torch.is_grad_enabled() and hasattr(model, "main_input_name")
     if not (training and any(vars(each).get("gradient_checkpointing") for each in model.modules())):

@@ -16,7 +16,7 @@ from simplextune.attaching.compiled import forget_traced_graphs
 from simplextune.attaching.hooks import UncalledLayerCheck, allow_attention_dropout_on_mps
 from simplextune.attaching.saved import AdapterConfig
 from simplextune.attaching.swaps import Swap, default_labels, moved_like, untie_weights
-from simplextune.backbones.scope import ForwardContext
+from simplextune.backbones.context import ForwardContext
 from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid
 
@@ -28,10 +28,12 @@ class InstalledAdapter:
 
     Parameters
     ----------
+    description : AdapterConfig
+        The adapters to build.
     tensors : dict, optional
         Saved values to load, which must be exactly those that `description` implies.
     also_train, frozen : list of str
-        More of the model's tensors to train, and to save untrained, than `description` names.
+        Names to add to the lists `description.also_train` and `description.frozen`.
     head : Swap, optional
         Changes to the model's head that this adapter needs.
     """
@@ -41,7 +43,7 @@ class InstalledAdapter:
     def __init__(
         self,
         model: nn.Module,
-        scope: ForwardContext,
+        context: ForwardContext,
         description: AdapterConfig,
         tensors: Mapping[str, Tensor] | None = None,
         also_train: Sequence[str] = (),
@@ -63,20 +65,20 @@ class InstalledAdapter:
         )
         self._head.toggle()
         try:
-            self._build(scope, is_new=tensors is None)
+            self._build(context, is_new=tensors is None)
             if tensors is not None:
                 self._load(description, tensors)
         finally:
             self._head.toggle()
 
-    def _build(self, scope: ForwardContext, is_new: bool) -> None:
+    def _build(self, context: ForwardContext, is_new: bool) -> None:
         model, description = self.model, self.description
         # Values that are about to be overwritten should not use up the user's random numbers.
         generator = None if is_new else torch.Generator(torch.get_default_device())
         self.parts = [
             part
             for adapter in description.adapters
-            for part in adapter.build(model, scope, description.n_vertices, generator)
+            for part in adapter.build(model, context, description.n_vertices, generator)
         ]
         for part in self.parts:
             if hasattr(model.get_submodule(part.path), part.name):
@@ -95,7 +97,7 @@ class InstalledAdapter:
         )
 
     def _refuse_offloaded(self) -> None:
-        """Accelerate leaves an offloaded weight on the meta device, except while its layer runs."""
+        """Raise if Accelerate has offloaded a needed weight, which leaves it on the meta device."""
         if not any("_hf_hook" in vars(each) for each in self.model.modules()):
             return
         empty = [part.path for part in self.parts if next(part.parameters()).is_meta]

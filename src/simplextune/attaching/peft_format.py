@@ -77,7 +77,7 @@ def is_peft_folder(path: StrPath) -> bool:
 
 
 def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str, Tensor]]:
-    """PEFT's adapter as one vertex of ours, with its tensors by their names in `model`."""
+    """Read PEFT's adapter as a simplex of one vertex. Tensors get their names in `model`."""
     folder = Path(path).expanduser()
     if not (folder / WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
         raise SavedModelError(
@@ -153,7 +153,7 @@ def _name_in_model(model: nn.Module, key: str) -> str:
 def _take_lora(
     model: nn.Module, config: dict[str, Any], saved: dict[str, Tensor]
 ) -> tuple[Adapter, dict[str, Tensor]]:
-    """Pop the factors from `saved`. Their names give the targets, whatever pattern chose them."""
+    """Pop the factors from `saved`. The targets are read from their names, not the config."""
     paths, tensors = [], {}
     for down, up in (LINEAR_FACTORS, TABLE_FACTORS):
         for key in [key for key in saved if key.endswith(f".{down}")]:

@@ -1,6 +1,6 @@
 """Find the parameters that a model's checkpoint did not supply.
 
-They are drawn again at each load, so an adapter that was trained beside them is saved with them.
+They get new random values at each load, so they must be saved with an adapter trained beside them.
 """
 
 import json
@@ -45,13 +45,13 @@ def _ids(*modules: Any) -> set[int]:
 
 
 def _usually_loaded(model: Any) -> set[int]:
-    """All but the task's head and the pooler, which many checkpoints lack."""
+    """The ids of all parameters but the head's and the pooler's, which checkpoints often lack."""
     base = model.base_model
     return _ids(base, model.get_output_embeddings()) - _ids(getattr(base, "pooler", None))
 
 
 def _grown_tables(model: Any) -> set[int]:
-    """The embedding tables, if tokens were added. Resizing keeps the marks of the loaded rows."""
+    """The ids of the embedding tables if tokens were added, which leaves them marked as loaded."""
     tokens, name = getattr(model.config, "vocab_size", None), model.name_or_path
     with suppress(OSError, ValueError, KeyError, TypeError, NotImplementedError):
         config: Any = Path(name, "config.json")

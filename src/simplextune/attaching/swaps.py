@@ -31,9 +31,9 @@ def moved_like(tensor: Tensor, model_tensor: Tensor) -> Tensor:
 
 
 def untie_weights(model: nn.Module) -> Swap:
-    """The changes that make the config true again if weights that it ties have come apart.
+    """The changes that turn off weight tying in the config, if a merge has untied some weights.
 
-    A config ties all of a model's shared weights or none, so those still tied get copies.
+    A config ties all of a model's shared weights or none, so those still tied get their own copies.
     """
     changes: list[Change] = []
     seen: set[nn.Module] = set()

@@ -11,23 +11,28 @@ from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import sdpa_mask
 
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, find, matches
 from simplextune.backbones.packing import PaddedGroup
-from simplextune.backbones.scope import ForwardContext
+from simplextune.moved import with_current_names
 
 NAME = "simplextune"
 
 
 @dataclass
 class Site:
-    """What the attention function needs to know of the module that calls it."""
+    """What `attention` needs to know about one attention module. `Routing` stores it there."""
 
-    scope: ForwardContext
+    context: ForwardContext
+    # The indices in `context.packs` of the texts that the queries and the keys come from.
     query_pack: int
     key_pack: int
     causal: bool
     # Maps a batch size to keys and values of shape (rows or 1, heads, length, head size).
     prefix: Callable[[int], tuple[Tensor, Tensor]] | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(with_current_names(state))
 
 
 def attention(
@@ -43,11 +48,14 @@ def attention(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    """Attend. In: (batch, heads, length, head size). Out: (batch, length, heads, head size)."""
+    """Scaled dot-product attention, in the form that transformers' `AttentionInterface` calls.
+
+    Inputs are (batch, heads, length, head size). The output is (batch, length, heads, head size).
+    """
     # The implementation is named in a config, so modules that we have not routed may call it too.
     site = vars(module).get("simplex_site") or Site(ForwardContext(), 0, 0, causal=False)
-    attend = partial(_attend, site.scope, scaling or query.shape[-1] ** -0.5, dropout)
-    if not site.scope.packs:
+    attend = partial(_attend, site.context, scaling or query.shape[-1] ** -0.5, dropout)
+    if not site.context.packs:
         prefix = site.prefix(len(query)) if site.prefix else None
         return attend(query, key, value, prefix, attention_mask, position_bias).contiguous(), None
     if not (query.is_cpu and torch.is_autocast_enabled("cpu")):
@@ -68,8 +76,8 @@ def _packed(
     sliding_window: int | None,
 ) -> Tensor:
     """Attention on packed texts, one group of similar lengths at a time."""
-    pack = site.scope.packs[site.query_pack]
-    query_groups, key_groups = pack.groups, site.scope.packs[site.key_pack].groups
+    pack = site.context.packs[site.query_pack]
+    query_groups, key_groups = pack.groups, site.context.packs[site.key_pack].groups
     prefixes: list[Any] = [None] * len(query_groups)
     if site.prefix:
         sizes = [group.rows for group in query_groups]
@@ -93,7 +101,7 @@ def _packed(
 
 
 def _by_group(states: Tensor, groups: list[PaddedGroup]) -> list[Tensor]:
-    """(1, heads, tokens, head size) to one (rows, heads, width, head size) a group."""
+    """Split packed (1, heads, tokens, head size) into padded (rows, heads, width, head size)."""
     pieces = states.squeeze(0).transpose(0, 1).split([group.tokens for group in groups])
     return [group.pad(piece).transpose(1, 2) for group, piece in zip(groups, pieces, strict=True)]
 
@@ -113,7 +121,7 @@ def _group_mask(
 
 
 def _attend(
-    scope: ForwardContext,
+    context: ForwardContext,
     scale: float,
     dropout: float,
     query: Tensor,
@@ -143,7 +151,7 @@ def _attend(
         # Neither device has a fused kernel with dropout, and MPS raises an error if it is asked.
         scores = (query @ key.mT).mul_(scale)
         scores = scores if bias is None else scores.add_(bias)
-        output = scope.dropout(scores.softmax(dim=-1), dropout) @ value
+        output = context.dropout(scores.softmax(dim=-1), dropout) @ value
     else:
         bias = None if bias is None else bias.to(query.dtype)
         output = functional.scaled_dot_product_attention(
@@ -191,7 +199,7 @@ def site_of(module: nn.Module) -> Site:
 class Routing:
     """Sends a model's attention through `attention`, until `undo` is called."""
 
-    def __init__(self, model: nn.Module, family: Family, scope: ForwardContext) -> None:
+    def __init__(self, model: nn.Module, family: Family, context: ForwardContext) -> None:
         self.model = model
         self.originals = find(model, family.attention)
         # T5 gives each of its stacks a config of its own.
@@ -205,7 +213,7 @@ class Routing:
                 model.set_submodule(path, module)
             decoder, cross = matches(family.decoder, path), matches(family.cross_attention, path)
             causal = not cross and (decoder or bool(getattr(module, "is_causal", family.causal)))
-            vars(module)["simplex_site"] = Site(scope, decoder, decoder and not cross, causal)
+            vars(module)["simplex_site"] = Site(context, decoder, decoder and not cross, causal)
         for config in configs:
             config._attn_implementation = NAME
 

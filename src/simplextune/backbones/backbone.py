@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
-from simplextune.backbones.checkpoints import one_message
+from simplextune.backbones.checkpoints import as_backbone_error
 from simplextune.backbones.families import Family, family_of
 from simplextune.backbones.packing import Tokens
 from simplextune.backbones.precision import Bfloat16Weights, gains_from_bfloat16
@@ -62,18 +62,18 @@ class Backbone:
     _tokenizing: threading.Lock = field(default_factory=threading.Lock)
 
     def with_conventions(self, conventions: Conventions) -> Self:
-        """The same model in memory, used with other conventions."""
+        """A backbone with other conventions, which shares this one's weights."""
         if conventions == self.conventions:
             return self
         projection = None
         if conventions.projection or conventions.truncate_dim:
-            with one_message(self.checkpoint):
+            with as_backbone_error(self.checkpoint):
                 projection = load_projection(self.checkpoint, conventions, self.width)
             projection.to(self.device)
         return replace(self, conventions=conventions, _projection=projection)
 
     def with_prompt(self, prompt: str | None) -> Self:
-        """The same model in memory, with `prompt` before each text. None is the default one."""
+        """A backbone that puts `prompt` before each text. None means the checkpoint's own."""
         if not isinstance(prompt, str | None):
             raise InputError(f'prompt={prompt!r} is not allowed. Give a string, such as "query: ".')
         if prompt and self.purpose == "fill":
@@ -85,13 +85,13 @@ class Backbone:
         return self.with_conventions(replace(old, prompt=prompt, default_prompt=default))
 
     def with_mixed_precision(self) -> Self:
-        """The same model in memory, run with bfloat16 products where that is faster."""
+        """A backbone that multiplies matrices in bfloat16, or this one if that is no faster."""
         if self.family is None or not gains_from_bfloat16(self.model, self.width):
             return self
         return replace(self, _bfloat16=Bfloat16Weights())
 
     def projection(self, pooling: Pooling) -> Projection:
-        """The modules that follow `pooling`. They were trained for the declared pooling alone."""
+        """The checkpoint's Dense modules if `pooling` is the one it declares, and else none."""
         if self._projection is None or pooling != self.conventions.pooling:
             return Projection([], self.width, None)
         return share_weights(self._projection)
@@ -143,7 +143,7 @@ class Backbone:
         return wanted or self.conventions.pooling or default
 
     def prompts(self, pairs: bool) -> list[str]:
-        """What is put before a text, or before each text of a pair that is tokenised as one."""
+        """The strings to put before a text: one, or for `pairs` one before each of the two."""
         if not pairs:
             return [self.conventions.prompt]
         added = self.tokenizer.num_special_tokens_to_add
@@ -186,7 +186,7 @@ class Backbone:
         ]
 
     def seems_foreign(self, texts: Sequence[Text]) -> bool:
-        """Whether an English vocabulary lacks most of the words of some texts."""
+        """Whether the tokenizer seems to be for English, and the texts in another language."""
         if self.tokenizer.vocab_size > _LARGEST_ENGLISH_VOCABULARY:
             return False
         sample = texts[:: max(1, len(texts) // 200)]

@@ -1,4 +1,4 @@
-"""Find a backbone's files: on the Hub at one commit, or in a folder with one digest."""
+"""Find a backbone's files, and pin their version: by a Hub commit, or a local folder's digest."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ _MODEL_FILES = (
     "merges.txt",
     "*.model",
 )
-# A static-embedding model has only the second. It is located, so that it can be refused by name.
+# A static-embedding model has only modules.json. Finding it lets us say why it cannot be used.
 _CONFIGS = ("config.json", "modules.json")
 
 
@@ -105,7 +105,7 @@ def read_json(checkpoint: Checkpoint, name: str) -> Any:
 
 
 @contextmanager
-def one_message(checkpoint: Checkpoint) -> Iterator[None]:
+def as_backbone_error(checkpoint: Checkpoint) -> Iterator[None]:
     """Turn any failure to read a checkpoint into a `BackboneError` of one line."""
     try:
         yield

@@ -13,7 +13,7 @@ from simplextune.backbones.runner import Runner, padded_inputs
 from simplextune.errors import BackboneError, notify
 
 _FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
-# The indices of each row's source and target among eight tokens.
+# The test batch: two rows, each with the slices of eight token ids that are its source and target.
 _ROWS = ((slice(0, 5), slice(0, 2)), (slice(5, 8), slice(2, 6)))
 
 

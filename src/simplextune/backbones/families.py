@@ -20,7 +20,7 @@ class Family:
     value: str
     attention_output: str
     feed_forward: str
-    # The modules that call the attention function. None: padded batches, and no prefix.
+    # The modules that call the attention function. With None, packing and prefixes are off.
     attention: str | None
     # The module that is given token positions. None where positions are relative.
     positions: str | None = None
@@ -154,7 +154,7 @@ FAMILIES = {
 
 
 def matches(pattern: str | None, path: str) -> bool:
-    """Whether a module's path ends with a pattern, from the start of one of its names."""
+    """Whether a regular expression matches the last whole components of a module's dotted path."""
     return pattern is not None and re.search(rf"(^|\.)({pattern})$", path) is not None
 
 
@@ -169,9 +169,9 @@ def type_of(model: nn.Module) -> str:
 
 
 def family_of(model: nn.Module) -> Family | None:
-    """The model's row of the table.
+    """The model's entry in `FAMILIES`.
 
-    A model that is not listed takes only the layer names from a family that has the same ones.
+    An unlisted model gets just the layer names of a family whose names match its own, or else None.
     It runs on padded batches and takes no prefix.
     """
     if type_of(model) in FAMILIES:
@@ -205,6 +205,5 @@ def key_shape(model: nn.Module) -> tuple[int, int]:
     config = getattr(model, "config")  # noqa: B009
     heads = config.num_attention_heads
     size = getattr(config, "head_dim", None) or getattr(config, "d_kv", None)
-    return getattr(
-        config, "num_key_value_heads", None
-    ) or heads, size or config.hidden_size // heads
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    return key_heads, size or config.hidden_size // heads

@@ -10,7 +10,7 @@ import transformers
 from simplextune.backbone_spec import Checkpoint, Conventions
 from simplextune.backbones import pretrained
 from simplextune.backbones.backbone import Backbone, Purpose
-from simplextune.backbones.checkpoints import one_message, read_json
+from simplextune.backbones.checkpoints import as_backbone_error, read_json
 from simplextune.backbones.checks import check_architecture, checked_family
 from simplextune.backbones.conventions import STATIC_EMBEDDINGS, read_conventions
 from simplextune.backbones.e5 import E5_PROMPT, is_e5
@@ -45,7 +45,7 @@ def resolve_dtype(dtype: str | torch.dtype | None) -> torch.dtype:
     return _DTYPES[name]
 
 
-def suits(
+def has_device_and_dtype(
     backbone: Backbone, device: str | torch.device | None, dtype: str | torch.dtype | None
 ) -> bool:
     """Whether a loaded backbone has the device and the precision asked for, if any were."""
@@ -73,7 +73,7 @@ def load_backbone(
     is_new = conventions is None
     # Weights that a checkpoint lacks are drawn from the global generator.
     with (
-        one_message(checkpoint),
+        as_backbone_error(checkpoint),
         pretrained.quiet_transformers(),
         torch.random.fork_rng(devices=[]),
     ):

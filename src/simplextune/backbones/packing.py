@@ -1,4 +1,7 @@
-"""A batch as one row of tokens with no padding, and its groups of similar length for attention."""
+"""Sequence packing: a batch's texts are concatenated into one row of tokens, with no padding.
+
+Only attention needs the texts apart. For that they are padded, in groups of similar length.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -33,7 +36,8 @@ class PaddedGroup:
 
     def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
         self.rows, self.width, self.tokens = len(lengths), int(lengths.max()), int(lengths.sum())
-        self.real: Tensor | None = None  # (rows, width), or None where nothing is padded
+        # True for each token that is not padding, (rows, width). None if there is no padding.
+        self.real: Tensor | None = None
         if self.tokens < self.rows * self.width:
             real = np.arange(self.width) < lengths[:, None]
             self.real = _to_device(real, device)
@@ -73,7 +77,6 @@ class Pack:
         self.positions = _to_device(np.arange(self.tokens) - starts[row_of_token], device)
         self.row_of_token = _to_device(row_of_token, device)
         self.first_tokens = _to_device(starts, device)
-        self.last_tokens = _to_device(starts + self.lengths - 1, device)
 
     @cached_property
     def groups(self) -> list[PaddedGroup]:

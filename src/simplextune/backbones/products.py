@@ -1,4 +1,8 @@
-"""A batched matrix product whose large results cost fewer page faults on the CPU."""
+"""A batched matrix product that is faster on the CPU when its result is large.
+
+NumPy allocates the result, because it asks the system for huge pages. With PyTorch's small pages,
+the page faults cost more than the product.
+"""
 
 from typing import Any
 
@@ -9,13 +13,12 @@ from torch import Tensor
 
 def _each_product(states: Tensor, weights: Tensor) -> Tensor:
     """states[i] @ weights[i] for every i."""
-    # NumPy asks for huge pages. With small pages, the page faults cost more than the product.
     shape = (*states.shape[:2], weights.shape[2])
     return torch.bmm(states, weights, out=torch.from_numpy(np.empty(shape, np.float32)))
 
 
 class _Batched(torch.autograd.Function):
-    """A batched product whose two sides are both trained."""
+    """`_each_product` with gradients for both factors, since `out=` does not support autograd."""
 
     @staticmethod
     def forward(context: Any, states: Tensor, weights: Tensor) -> Tensor:
@@ -30,7 +33,7 @@ class _Batched(torch.autograd.Function):
 
 
 def batched_product(states: Tensor, weights: Tensor) -> Tensor:
-    """`states @ weights`, for a few large matrices, (*batch, inputs, outputs)."""
+    """`states @ weights`, where `weights` is a few large matrices, (*batch, inputs, outputs)."""
     if not weights.is_cpu or weights.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return states @ weights
     batch = weights.shape[:-2]

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from simplextune.backbones.attention import Routing
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, block_layers, find
 from simplextune.backbones.layers import Dropout, FirstTokensOnly, PackedPositionBias
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.precision import Bfloat16Weights
-from simplextune.backbones.scope import ForwardContext
 
 
 def share_weights(model: nn.Module) -> Any:
@@ -43,7 +43,7 @@ def padded_inputs(pack: Pack, target: Pack | None = None) -> dict[str, Tensor]:
 
 
 class Runner(nn.Module):
-    """Runs a stock model's copy on packs. Adapters go into `model`, and read `scope`.
+    """Runs a copy of a transformers model on a `Pack`. Adapters go into `model`.
 
     With `family=None` the texts are padded instead, which is slower but works for any model.
     With `first_tokens_only`, the output may hold each text's first token and no others.
@@ -60,10 +60,10 @@ class Runner(nn.Module):
         super().__init__()
         self.model = share_weights(stock)
         self.family, self.mixed_precision = family, bfloat16 is not None
-        self.scope = ForwardContext()
+        self.context = ForwardContext()
         for path, module in list(self.model.named_modules()):
             if type(module) is nn.Dropout:
-                self.model.set_submodule(path, Dropout(module.p, self.scope))
+                self.model.set_submodule(path, Dropout(module.p, self.context))
         for layer in block_layers(self.model).values():
             if bfloat16 and type(layer).__name__ in ("Linear", "Conv1D"):  # a subclass may do more
                 layer.forward = partial(bfloat16.linear, layer)
@@ -72,15 +72,15 @@ class Runner(nn.Module):
         self.eval()
 
     def _prepare_for_packs(self, family: Family, first_tokens_only: bool) -> None:
-        Routing(self.model, family, self.scope)
+        Routing(self.model, family, self.context)
         if name := family.relative_bias:
             for module in self.model.modules():
                 if hasattr(module, name):
-                    setattr(module, name, PackedPositionBias(getattr(module, name), self.scope))
+                    setattr(module, name, PackedPositionBias(getattr(module, name), self.context))
         if first_tokens_only and family.after_attention:
             *_, query = find(self.model, family.query).values()
             *_, after_attention = find(self.model, family.after_attention).values()
-            FirstTokensOnly(query, after_attention, self.scope)
+            FirstTokensOnly(query, after_attention, self.context)
 
     def forward(self, pack: Pack, target: Pack | None = None, **options: Any) -> Tensor:
         """The model's first output, (tokens, features): hidden states, or logits.
@@ -96,7 +96,7 @@ class Runner(nn.Module):
         if hasattr(self.model.config, "use_cache"):
             options["use_cache"] = False
         if self.family is None:
-            self.scope.batch_size = pack.rows
+            self.context.batch_size = pack.rows
             output = self.model(**padded_inputs(pack, target), **options)[0]
             return (target or pack).whole.unpad(output)
 
@@ -114,8 +114,8 @@ class Runner(nn.Module):
 
     @contextmanager
     def _packed(self, packs: tuple[Pack, ...]) -> Iterator[None]:
-        self.scope.packs = packs
+        self.context.packs = packs
         try:
             yield
         finally:
-            self.scope.packs = ()
+            self.context.packs = ()

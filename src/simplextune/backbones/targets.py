@@ -1,4 +1,4 @@
-"""From roles and module names to the layers that an adapter acts on."""
+"""Find the layers that an adapter acts on, from roles such as "query" or from module names."""
 
 import re
 from collections.abc import Sequence

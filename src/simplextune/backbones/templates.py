@@ -51,8 +51,8 @@ def fill_template(
     return filled, truncated
 
 
-def word_map(backbone: Backbone, phrases: Sequence[str]) -> Tensor:
-    """Each phrase's row of the masked-LM head, averaged over the phrase's tokens."""
+def label_word_vectors(backbone: Backbone, phrases: Sequence[str]) -> Tensor:
+    """For each phrase, the mean of its tokens' rows in the masked-LM head, (phrases, width)."""
     assert backbone.lm_head is not None
     ids = [_ids(backbone, f" {phrase}") or [0] for phrase in phrases]
     return torch.stack([backbone.lm_head.weight[row].float().mean(dim=0) for row in ids]).cpu()

@@ -1,4 +1,4 @@
-"""Lists that the user typed, checked, and cuts that every experiment takes."""
+"""Parse and check the command-line options that the experiments share."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -34,7 +34,7 @@ def names(
 
 
 def name(text: str, known: Collection[str], what: str) -> str:
-    """One name."""
+    """Like `names`, for an option that takes exactly one."""
     first, *others = names(text, known, what)
     if others:
         raise InputError(f'This experiment takes one {what}, not "{text}".')
@@ -42,7 +42,7 @@ def name(text: str, known: Collection[str], what: str) -> str:
 
 
 def counts(text: str, what: str) -> list[int]:
-    """The whole numbers in "1,2", each once and rising."""
+    """The whole numbers in "1,2", sorted and without duplicates."""
     words = [each.strip() for each in text.split(",")]
     if not all(word.isdecimal() and len(word) <= 6 and int(word) > 0 for word in words):
         raise InputError(
@@ -57,7 +57,10 @@ def cuts(
     changes: Sequence[str],
     papers_epochs: int = Recipe.max_epochs,
 ) -> dict[str, Any]:
-    """How a run departs from the paper. Each change is "name=value", with JSON or a word."""
+    """The options that shorten or change the paper's protocol, as a record holds them.
+
+    Each of `changes` is "name=value" for a setting of the recipe, with JSON or a word as the value.
+    """
     changed = {}
     for change in changes:
         setting, equals, value = change.partition("=")

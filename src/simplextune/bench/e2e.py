@@ -42,7 +42,7 @@ METHODS: dict[str, dict[str, Any]] = {
 
 
 class E2E(Experiment):
-    """With no options, the paper's settings on all of the data."""
+    """The E2E experiment. With no options, it runs the paper's settings on all of the data."""
 
     name = "e2e"
     packages = ("sacrebleu",)
@@ -137,7 +137,7 @@ def measure(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, A
 
 
 def bleu(outputs: list[str], references: list[list[str]]) -> tuple[float, str]:
-    """Corpus BLEU as a fraction, and how it was computed. Inputs differ in their references."""
+    """Corpus BLEU as a fraction, and sacreBLEU's signature. The number of references may vary."""
     from sacrebleu.metrics import BLEU
 
     scorer = BLEU(lowercase=True)

@@ -1,4 +1,4 @@
-"""What every experiment gives: its fits, and from their records a report."""
+"""The base class of the experiments, and the pieces that their reports share."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -36,13 +36,13 @@ class Report:
 
 
 class Experiment:
-    """The constructor takes the command's options and checks them. It reads no data."""
+    """Plans fits, and reports on their records. The constructor only checks the options."""
 
     name: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ("matplotlib",)
-    # The entries of `place` that tell repetitions of one setting apart.
+    # The keys of a record's `place` that differ between repetitions of one setting.
     repeated_over: ClassVar[tuple[str, ...]] = ("seed",)
-    # The entries of `place` of which one report holds a single value.
+    # The keys of `place` that have the same value throughout one report.
     fixed: ClassVar[tuple[str, ...]] = ()
 
     def count(self) -> int:
@@ -59,10 +59,10 @@ class Experiment:
 
     @classmethod
     def studies(cls, found: list[Record]) -> Iterator[tuple[list[Record], int]]:
-        """Sort records, oldest first, into sets that may share a table.
+        """Group records, given oldest first, into sets that can be compared in one table.
 
-        A set has each task's newest data, for all methods alike, and each place's newest settings.
-        It comes with the number of older records that were left out.
+        Where a task's data or a cell's recipe has changed, only records with the newest are kept.
+        Yields each set with the number of outdated records that were left out.
         """
         by_study: dict[str, list[Record]] = {}
         for record in found:
@@ -75,7 +75,7 @@ class Experiment:
 
     @classmethod
     def stem(cls, record: Record) -> str:
-        """A name for the set that a record belongs to: its backbone and its cuts."""
+        """The file stem of the report that a record belongs to, from its backbone and options."""
         backbone, cuts = record.settings["backbone"], record.settings["data"]["cuts"]
         same = digest_of([backbone, cuts, [record.place[name] for name in cls.fixed]])
         return f"{cls.name}-{Path(backbone['id']).name}-{same[:6]}"
@@ -88,7 +88,7 @@ class Experiment:
 def _newest(
     found: list[Record], value: Callable[[Record], Any], within: Callable[[Record], Any]
 ) -> list[Record]:
-    """The records that have the same value as the last of their group."""
+    """Group records by `within`, and keep those whose `value` equals that of the group's last."""
     last = {within(each): value(each) for each in found}
     return [each for each in found if value(each) == last[within(each)]]
 
@@ -129,17 +129,17 @@ def not_run(lacking: Sequence[str]) -> list[str]:
 
 
 def marked(title: str, notes: Sequence[str]) -> str:
-    """A title, which says so if the notes report missing runs or a cut."""
+    """The title, with "(partial)" added if the notes report missing or shortened runs."""
     return title + " (partial)" * any(each.startswith(("Partial:", "Cut:")) for each in notes)
 
 
 def plot_title(title: str, found: list[Record]) -> str:
-    """A picture is seen without the notes, so its title names the backbone."""
+    """The title with the backbone's name, since a plot may be seen without the notes."""
     return f"{title}\n{Path(found[0].settings['backbone']['id']).name}"
 
 
 def common_notes(found: list[Record]) -> list[str]:
-    """The backbone, the cuts, the notices and the versions of some records."""
+    """The notes under every table: backbone, departures from the paper, notices and versions."""
     backbone, cuts = found[0].settings["backbone"], found[0].settings["data"]["cuts"]
     notes = [f"Backbone: {backbone['id']} at {backbone['revision'][:19]}."]
     data = {each.settings["data"].get("task"): each.settings["data"] for each in found}

@@ -1,4 +1,4 @@
-"""One fit as data, so that it can be sent to a worker, and named by its record."""
+"""A planned fit as plain data, which can be sent to a worker and hashed into a record's key."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -13,13 +13,9 @@ from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.bench.rows import Rows, digest_of
-from simplextune.estimators.classifier import TextClassifier
-from simplextune.estimators.generator import TextGenerator
-from simplextune.estimators.regressor import TextRegressor
+from simplextune.estimators.loading import ESTIMATORS
 from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
-
-_ESTIMATORS: dict[str, Any] = {x.type: x for x in (TextClassifier, TextRegressor, TextGenerator)}
 
 
 @dataclass
@@ -31,17 +27,17 @@ class PlannedFit:
     experiment, place
         The experiment's name, and the cell and repetition of its tables that the result is for.
     measure
-        From the fitted estimator, the rows and `place`, to the result. Under "arrays" it may hold
-        NumPy arrays, and all else is JSON.
+        A function of the fitted estimator, `rows` and `place` that returns the result as a dict.
+        Its "arrays" may hold NumPy arrays, and all else is JSON.
     estimator, arguments
         The estimator's type, and its arguments beyond the recipe.
     rows
         "train", "test" and perhaps "validation".
     data
-        What the tables say of the data and its cuts.
+        Facts about the data for the notes of a table, and the "cuts".
     searched
-        The grid that the fit is one setting of. It is no part of the key, so that a wider search
-        reuses the record.
+        The names of all settings in the grid search that the fit belongs to. They are not in the
+        key, so that a wider search reuses the record.
     """
 
     experiment: str
@@ -83,7 +79,7 @@ class PlannedFit:
 
     @cached_property
     def key(self) -> str:
-        """A record is reused only under the same key."""
+        """A digest of the settings. A record with the same key is reused, and the fit not run."""
         return digest_of(self.settings)
 
     @property
@@ -101,7 +97,7 @@ def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -
     arguments = dict(settings["arguments"])
     for name in arguments.keys() & {"label_descriptions", "class_weight"}:
         arguments[name] = dict(enumerate(arguments[name]))
-    model = _ESTIMATORS[settings["estimator"]](
+    model: Any = ESTIMATORS[settings["estimator"]](
         _backbone(settings, device),
         recipe=_recipe(settings),
         random_state=settings["seed"],

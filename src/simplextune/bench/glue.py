@@ -8,13 +8,13 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.bench import choices, glue_report, published
 from simplextune.bench.experiment import Experiment, estimator_for, score_on_test
 from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS, Pool, check_size
+from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.methods import F1_WEIGHTS, GROUPS, METHODS, TEMPLATES
 from simplextune.training.recipe import Recipe
 
 
 class Glue(Experiment):
-    """With no options, the whole of Table 1."""
+    """The GLUE experiment. With no options, it runs the whole of the paper's Table 1."""
 
     name = "glue"
     repeated_over = ("draw",)
@@ -53,7 +53,7 @@ class Glue(Experiment):
         return len(self.tasks) * len(self.sizes) * self.draws * len(self.grid)
 
     def fits(self) -> Iterator[PlannedFit]:
-        pools = [Pool(task, self.data, self.cuts["test_rows"]) for task in self.tasks]
+        pools = [GluePool(task, self.data, self.cuts["test_rows"]) for task in self.tasks]
         backbone = locate(self.backbone)
         # Draw by draw, so that a grid that is stopped has all of its cells, with fewer draws.
         for draw, size, pool in product(range(self.draws), self.sizes, pools):

@@ -1,4 +1,4 @@
-"""GLUE as the prefix paper uses it: one pool for each task, one test set, and draws of K rows."""
+"""GLUE as the prefix paper uses it: for each task a fixed test set, and random draws of K rows."""
 
 import zlib
 from dataclasses import dataclass
@@ -51,8 +51,8 @@ TASKS = {
 }
 
 
-class Pool:
-    """A task's labelled rows. Each draw depends on the task, K and its own number alone."""
+class GluePool:
+    """A task's labelled rows, split into a test set and the rest, from which K rows are drawn."""
 
     def __init__(self, name: str, folder: str | None, test_rows: int | None = None) -> None:
         self.name, self.task = name, TASKS[name]
@@ -66,12 +66,12 @@ class Pool:
         self.rows = Rows(X, frame["label"][usable].tolist())
         order = self._random().permutation(len(self.rows))
         self.whole_test = min(len(order) // 2, MOST_TEST_ROWS)
-        # A cut keeps the first rows of the test set, and leaves the draws as they are.
+        # `test_rows` shortens the test set without changing the draws.
         self.test = self.rows.at(order[: self.whole_test][:test_rows])
         self.rest = order[self.whole_test :]
 
     def draw(self, size: int, number: int) -> tuple[Rows, Rows]:
-        """K rows, as those to train on and those to validate on."""
+        """`size` random rows, split for training and validation. `number` seeds the draw."""
         if size > len(self.rest):
             raise InputError(
                 f"{self.task.title} has {len(self.rest):,} rows beside its test set, "
@@ -79,8 +79,8 @@ class Pool:
             )
         random, split = self._random(size, number), round(TRAINING_SHARE * size)
         for _ in range(_ATTEMPTS):
-            places = random.choice(self.rest, size, replace=False)
-            train, validation = self.rows.at(places[:split]), self.rows.at(places[split:])
+            indices = random.choice(self.rest, size, replace=False)
+            train, validation = self.rows.at(indices[:split]), self.rows.at(indices[split:])
             seen = set(train.y)
             if len(seen) > 1 and (self.task.is_regression or seen >= set(validation.y)):
                 return train, validation
@@ -89,7 +89,7 @@ class Pool:
         )
 
     def described(self) -> dict[str, int | str]:
-        """What a record says of the data."""
+        """The sizes of the data, for a record."""
         return {
             "task": self.name,
             "pool": self.rows_in_files,

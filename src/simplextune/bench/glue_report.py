@@ -59,7 +59,7 @@ def report(found: list[Record], records: Records, stem: str) -> Report:
 
 
 class _Grid:
-    """The cells that some records fill."""
+    """Scores by task, size and method, from which the tables and the plot are made."""
 
     def __init__(self, found: list[Record]) -> None:
         self.tasks = [x for x in TASKS if any(each.place["task"] == x for each in found)]

@@ -18,8 +18,8 @@ ByDraw = dict[int, float]
 class Scores:
     """For each task, size, method and draw, the test score of the fit that validated best.
 
-    A cell has one grid, and a draw counts once it has all of that grid's settings. Of the grids
-    that were searched, it is the one with the most draws, and then the widest.
+    A draw counts only if every setting of the grid search was run on it. If a cell was searched
+    with several grids, the one with the most complete draws is used, and in a tie the widest.
     """
 
     def __init__(self, found: list[Record], grids: dict[str, list[str]]) -> None:

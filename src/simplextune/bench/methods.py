@@ -22,7 +22,7 @@ class Method:
         return not self.rates
 
     def grid(self) -> dict[str, Recipe]:
-        """The recipes to search, by name. A cut keeps the first, and so does a tie."""
+        """The recipes to search, by name. `--grid` keeps the first ones, and so does a tie."""
         if self.is_auto:
             return {"": Recipe.auto(max_length=Recipe.paper().max_length)}
         return {

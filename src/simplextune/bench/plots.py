@@ -86,7 +86,7 @@ def _figure(title: str, panels: int, columns: int) -> tuple[Any, list[Any]]:
     rows = math.ceil(panels / columns)
     figure = Figure((max(4.2 * columns, 6), 3.2 * rows + 1.2), layout="constrained")
     figure.suptitle(title)
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(panels)]
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(panels)]
 
 
 def _save(figure: Any, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Section 7 of the LoRA paper (Hu et al., 2021): rank by adapted matrices, and their subspaces."""
+"""Section 7 of the LoRA paper (Hu et al., 2021): the effect of rank, and subspace similarity."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -25,7 +25,7 @@ from simplextune.bench.experiment import (
     spread,
 )
 from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS, Pool, check_size
+from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError
@@ -79,7 +79,10 @@ class Ranks(Experiment):
         return self.seeds * (len(self.matrices) * len(self.ranks) + 1)
 
     def fits(self) -> Iterator[PlannedFit]:
-        pool, backbone = Pool(self.task, self.data, self.cuts["test_rows"]), locate(self.backbone)
+        pool, backbone = (
+            GluePool(self.task, self.data, self.cuts["test_rows"]),
+            locate(self.backbone),
+        )
         train, validation = pool.draw(self.size, 0)
         same = {"task": self.task, "size": self.size, "learning_rate": self.recipe.rate}
         cells = {
@@ -160,7 +163,7 @@ def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[st
 
 
 def similarities(found: list[Record], records: Records) -> dict[str, np.ndarray]:
-    """Between the two highest ranks, between two seeds of the highest, and by chance."""
+    """Subspace similarities of the two highest ranks, of two seeds, and of random matrices."""
     runs = {(x.place["rank"], x.place["seed"]): x for x in found if x.place["matrices"] == COMPARED}
     if len(runs) < 2:
         return {}

@@ -96,7 +96,7 @@ def _on_cluster(
     with client:
         if not client.nthreads():
             notify(f"The scheduler at {address} has no worker yet. The fits will wait for one.")
-        # Rows are sent once, as a task: what is scattered would be lost with its worker.
+        # Rows are sent once, as a task. Data sent by `client.scatter` would die with its worker.
         distinct = {rows.digest: rows for fit in fits for rows in fit.rows.values()}
         sent = {key: client.submit(_same, x, key=f"rows-{key}") for key, x in distinct.items()}
         fit_of = {}

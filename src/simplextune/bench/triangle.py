@@ -18,7 +18,7 @@ from simplextune.bench.experiment import (
     score_on_test,
 )
 from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS, Pool, check_size
+from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
 from simplextune.tasks.metrics import log_loss
@@ -60,7 +60,7 @@ class Triangle(Experiment):
         return 1
 
     def fits(self) -> Iterator[PlannedFit]:
-        pool = Pool(self.task, self.data, self.cuts["test_rows"])
+        pool = GluePool(self.task, self.data, self.cuts["test_rows"])
         train, validation = pool.draw(self.size, 0)
         values = (self.task, self.size, self.adapter, self.recipe.rate, self.steps)
         yield PlannedFit(
@@ -105,7 +105,7 @@ def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[st
     """The loss at each point of the lattice, and at the centroid."""
 
     def loss(some: Rows, point: Any) -> float:
-        if model.type == "regressor":
+        if not model.task_.has_labels:
             return float(np.square(model.predict(some.X, point=point) - some.y).mean())
         codes = {label: code for code, label in enumerate(model.classes_.tolist())}
         truth = np.array([codes.get(label, -1) for label in some.y])

@@ -12,7 +12,7 @@ from simplextune.adapters import AdapterChoice, Prefix
 from simplextune.adapters.full import ONE_VERTEX, Full
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import load_backbone, suits
+from simplextune.backbones.loading import has_device_and_dtype, load_backbone
 from simplextune.errors import InputError
 from simplextune.files import StrPath
 from simplextune.training.recipe import Recipe
@@ -80,7 +80,9 @@ class EstimatorArguments(BaseEstimator):
                 f"backbone is a {type(backbone).__name__}. Give a Hub id or a folder, "
                 "or use attach for a model that you have loaded."
             )
-        if backbone.purpose != purpose or not suits(backbone, self.device, self.dtype):
+        if backbone.purpose != purpose or not has_device_and_dtype(
+            backbone, self.device, self.dtype
+        ):
             device, dtype = self.device or backbone.device, self.dtype or backbone.model.dtype
             backbone = load_backbone(backbone.checkpoint, device, dtype, purpose)
         backbone = backbone.with_prompt(self.prompt)

@@ -1,4 +1,4 @@
-"""What every fitted estimator has: a manifest and tensors, the models built from them, saving."""
+"""The base class of the estimators: their fitted state, saving and pickling."""
 
 from functools import cached_property
 from tempfile import TemporaryDirectory
@@ -41,7 +41,7 @@ class Estimator(EstimatorArguments):
     _extra_tensors: ClassVar[tuple[str, ...]] = ()
 
     def save(self, path: StrPath) -> None:
-        """Write the model and its card as a folder, whole or not at all.
+        """Write the model and its card as a folder, atomically.
 
         It replaces only a saved model, and keeps a README.md that someone wrote or edited.
         """
@@ -195,7 +195,7 @@ class Estimator(EstimatorArguments):
     def _set_fitted(
         self, manifest: Manifest, tensors: dict[str, Tensor], backbone: Backbone | Checkpoint
     ) -> Self:
-        """Become the model that these describe. Given a checkpoint, it loads it on first use."""
+        """Set the fitted state. If `backbone` is a `Checkpoint`, it is loaded on first use."""
         for name in (*_CACHED, "held_out_"):
             vars(self).pop(name, None)
         if isinstance(backbone, Backbone):

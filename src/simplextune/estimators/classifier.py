@@ -1,4 +1,4 @@
-"""`TextClassifier`: one class a text, or several labels."""
+"""`TextClassifier`: one class for each text, or several labels."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
@@ -37,6 +37,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     recipe : "auto", "paper" or Recipe
         Decides every argument that is None.
     learning_rate, batch_size, max_length : optional
+        The peak learning rate, the rows in a step, and the tokens at which a text is truncated.
     max_epochs : int, optional
         Train for this many epochs, unless early stopping ends it sooner. It also lifts the
         recipe's limits on steps, so even a small number can train for longer than the default.
@@ -51,7 +52,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     classes : list, optional
         Classes that exist whether or not a row has them. One without rows is learnt from its name.
     other_label : label, optional
-        The class for texts that fit no other. It needs no examples, but unlabelled texts.
+        The class for texts that fit no other. It can be learnt from unlabelled texts alone.
     class_weight : "balanced", "none" or dict, optional
         Each label's weight in the loss. With "none", classes are taken to be as common as in the
         labelled rows. That is also the default, unless there are 50 unlabelled texts or more: the

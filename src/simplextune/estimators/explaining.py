@@ -94,7 +94,7 @@ class Explainer:
         return embeddings.detach().cpu(), outputs.detach().cpu(), means
 
     def _direction(self, outputs: np.ndarray) -> np.ndarray:
-        """The gradient, with respect to the outputs, of the figure that the words should raise."""
+        """The gradient, with respect to the outputs, of the quantity that the words explain."""
         task, scores = self._readout.targets, self._readout.scores(outputs)
         top = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
         if isinstance(task, Classes):  # the log-odds of the predicted class

@@ -1,4 +1,4 @@
-"""`TextGenerator`: a text for each text."""
+"""`TextGenerator`: writes a target text for each source text."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
@@ -24,8 +24,8 @@ PAPER_DECODING = Decoding(num_beams=10, length_penalty=0.9, no_repeat_ngram_size
 class TextGenerator(Estimator):
     """Learn to write a text for each text, with a causal or an encoder-decoder model.
 
-    It takes the arguments of `TextClassifier`, except for the three about labels. `max_length` is
-    the most tokens of a source, and `recipe="paper"` is the LoRA paper's setting for E2E.
+    It takes the arguments of `TextClassifier` from `backbone` to `verbose`. `max_length` is the
+    most tokens of a source, and `recipe="paper"` is the LoRA paper's setting for E2E.
     The four arguments below may be changed after `fit`.
 
     Parameters
@@ -67,7 +67,7 @@ class TextGenerator(Estimator):
     ) -> Self:
         """Train on sources X and their target texts y. A source may come with several targets.
 
-        `validation` and `sample_weight` are as in `TextClassifier.fit`. `unlabeled` has no use.
+        `validation` and `sample_weight` are as in `TextClassifier.fit`. `unlabeled` is ignored.
         """
         recipe, seed = self.resolve_recipe(), self._draw_seed()
         decoding = self._with_arguments(PAPER_DECODING if self.recipe == "paper" else Decoding())

@@ -35,7 +35,7 @@ class SequenceLayout:
         self.max_length = recipe.max_length or 0
 
     def room(self, source: int) -> int | None:
-        """The positions that a source of this length leaves, or None where there is no limit."""
+        """How many target tokens fit after a source of this length. None if there is no limit."""
         if self.positions is None or not self.causal:
             return self.positions
         return self.positions - source - len(self.separator)

@@ -9,7 +9,7 @@ from torch import Tensor
 from simplextune import storage
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import load_backbone, suits
+from simplextune.backbones.loading import has_device_and_dtype, load_backbone
 from simplextune.errors import BackboneError, InputError, SavedModelError
 from simplextune.estimators.arguments import positions_for_text
 from simplextune.estimators.base import Estimator, purpose_of
@@ -103,7 +103,7 @@ def _backbone(path: Path, manifest: Manifest, given: Any, device: Any, dtype: An
         same = given.checkpoint.revision in (saved.revision, manifest.bundled)
         if not same or given.purpose != purpose:
             raise BackboneError(f'{path} was trained on "{saved.id}", not on the backbone given.')
-        if suits(given, device, dtype):
+        if has_device_and_dtype(given, device, dtype):
             return given.with_conventions(manifest.conventions)
         device, dtype = device or given.device, dtype or given.model.dtype
         return load_backbone(given.checkpoint, device, dtype, purpose, manifest.conventions)

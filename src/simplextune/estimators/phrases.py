@@ -12,7 +12,10 @@ _ANSWERS = {"yes", "no", "true", "false"}
 
 
 def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str] | None:
-    """A phrase for each label, or None for codes such as "c1". With `needed`, codes raise."""
+    """A phrase for each label, or None if the labels are meaningless codes such as "c1".
+
+    With `needed`, such labels are an error.
+    """
     descriptions = {} if descriptions is None else descriptions
     if not isinstance(descriptions, Mapping):
         raise InputError("label_descriptions is not a dict from each label to a phrase.")

@@ -1,4 +1,4 @@
-"""The choices that a classifier or a regressor makes between reading its inputs and training."""
+"""What `fit` decides before training: the head, the labels' names and the rows' weights."""
 
 from typing import Any
 
@@ -105,7 +105,7 @@ def weighted_by_label(task: HeadTask, targets: np.ndarray, by_label: np.ndarray)
 
 
 def balanced_weights(task: HeadTask, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows' weights, scaled so that each label's add up to the same."""
+    """The rows' weights, scaled so that every label has the same total weight."""
     mass = weights @ task.matrix(targets)
     return weights * weighted_by_label(task, targets, mass.mean() / np.maximum(mass, 1e-9))
 

@@ -1,4 +1,4 @@
-"""What classifiers and regressors share: a fit with a head, and one pass for every answer."""
+"""The base class of `TextClassifier` and `TextRegressor`, with their `fit` and `predict`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class HeldOut:
 
 
 class ReadoutEstimator(TransformerMixin, Estimator):
-    """An estimator with a head."""
+    """An estimator that predicts with a head on pooled embeddings."""
 
     _extra_tensors = (*BASELINE_TENSORS, *USUAL_TENSORS, CLASS_MEANS)
 
@@ -164,7 +164,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         return self.assess(X, point=point).predictions
 
     def predict_uncertainty(self, X: Any) -> np.ndarray:
-        """One number a text. Higher means more likely wrong."""
+        """One number for each text. Higher means more likely wrong."""
         return self.assess(X).uncertainty
 
     @torch_defaults()
@@ -206,8 +206,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
             - ``key_words``: a list of up to three words of the text that counted most.
             - ``unfamiliar``: whether the text is far from every class that the model knows.
         """
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
-        return explanation_table(self.task_, self.assess(X, explain=True), index)
+        return explanation_table(self.task_, self.assess(X, explain=True), inputs.index_of(X))
 
     @torch_defaults()
     def compare_with_usual(self, X: Any, unfamiliar: Any = None) -> Novelty:
@@ -262,7 +261,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         baseline: bool,
         explainer: Explainer | None = None,
     ) -> Iterator[tuple[slice, np.ndarray | None, np.ndarray, np.ndarray]]:
-        """Each chunk and point, with its embeddings and outputs. Chunks bound the memory."""
+        """Yield (slice of `texts`, point, embeddings, outputs), in chunks that bound the memory."""
         verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
         with progress_bar("Predicting", len(texts), verbose) as advance, memory_advice():
             for start in range(0, len(texts), TEXTS_PER_CHUNK):

@@ -1,4 +1,4 @@
-"""`TextRegressor`: one number a text."""
+"""`TextRegressor`: one number for each text."""
 
 from typing import Any, ClassVar
 
@@ -13,7 +13,7 @@ from simplextune.tasks import Numbers, inputs
 class TextRegressor(RegressorMixin, ReadoutEstimator):
     """Learn to give texts, or pairs of texts, a number from a few examples.
 
-    It takes the arguments of `TextClassifier`, except for the three about labels.
+    It takes the arguments of `TextClassifier` from `backbone` to `verbose`.
     `predict_uncertainty` is the error to expect (its root mean square), in the units of y.
 
     Attributes

@@ -28,7 +28,7 @@ def suggest(model: ReadoutEstimator, texts: list[Text], count: int) -> list[int]
 
     sample = [texts[index] for index in indices]
     if model.manifest_.rows < len(model.task_.labels):
-        # Such a model's doubts say little, so the first picks stand for the whole pool.
+        # Such a model's uncertainty says little, so pick texts that represent the whole pool.
         candidates, weights = np.arange(len(sample)), np.ones(len(sample))
     else:
         uncertainty = _uncertainty(model, sample)

@@ -14,8 +14,8 @@ from simplextune.attaching.installed import InstalledAdapter
 from simplextune.attaching.saved import read_adapter
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.pretrained import load_config, load_tokenizer
-from simplextune.backbones.scope import ForwardContext
 from simplextune.errors import BackboneError, InputError
 from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, reference_texts
 from simplextune.export.source import ExportSource, first_output

@@ -100,7 +100,7 @@ class HeadTask(Task):
         """Scores to predicted targets."""
 
     def in_units(self, scores: Any) -> Any:
-        """Scores as the user reads them. Probabilities stay as they are."""
+        """Scores in the units of y. Probabilities stay as they are."""
         return scores
 
     def matrix(self, targets: np.ndarray) -> np.ndarray:
@@ -124,7 +124,7 @@ class HeadTask(Task):
         adjust: bool = True,
         scale_prior: float = SCALE_PRIOR,
     ) -> Calibration:
-        """Fit a calibration to held-out rows. Without `adjust`, the outputs stay as they are."""
+        """Fit a calibration to held-out rows. Without `adjust`, it changes no output."""
         if not adjust or not len(targets):
             return Calibration()
         found = fit_scale_and_shift(lambda x: self.loss(x, targets), outputs, weights, scale_prior)

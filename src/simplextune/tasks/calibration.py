@@ -35,7 +35,7 @@ def fit_scale_and_shift(
     weights: np.ndarray,
     scale_prior: float,
 ) -> Calibration:
-    """The most probable scale and shift. `loss` gives each row's loss, and its gradient."""
+    """The maximum a posteriori scale and shift. `loss` gives each row's loss and gradient."""
     outputs, weights = np.asarray(outputs, np.float64), weights / weights.mean()
     priors = np.array([scale_prior, SHIFT_PRIOR])
 

@@ -88,7 +88,7 @@ class LabelSets(LabelTask):
         return targets, [label for label, code in codes.items() if code == UNKNOWN]
 
     def _are_own_labels(self, y: Any) -> bool:
-        """Whether rows such as [0, 1] list this task's labels 0 and 1, and are no matrix."""
+        """Whether rows such as [0, 1] are lists of the labels 0 and 1, not an indicator matrix."""
         if not isinstance(y, list) or not all(isinstance(row, Sequence) for row in y):
             return False
         if self.form != "lists" and all(len(row) == self.n_outputs for row in y):
@@ -177,7 +177,7 @@ class LabelSets(LabelTask):
 
 
 def _best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The one threshold with the best micro-F1. A label has too few rows for one of its own."""
+    """One threshold for all labels, with the best micro-F1. Each has too few rows for its own."""
 
     def f1(threshold: float) -> float:
         return LABEL_SET_METRICS["micro_f1"](truth, probabilities >= threshold)

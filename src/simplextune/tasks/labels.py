@@ -23,7 +23,7 @@ class LabelTask(HeadTask):
 
     estimator = "classifier"
     has_labels = True
-    # What `evaluate` does with a label that the model does not have, for a notice.
+    # The words of a notice that say what `evaluate` does with labels that the model does not have.
     unknown_labels: ClassVar[str]
 
     form: str  # the form in which y gave the labels
@@ -57,7 +57,7 @@ class LabelTask(HeadTask):
         return np.asarray(predictions, np.int64)
 
     def codes_of(self, labels: Iterable[Label]) -> dict[Label, int]:
-        """The code of each of these labels, or `UNKNOWN`. The text "0" is the label 0, and back."""
+        """The code of each of these labels, or `UNKNOWN`. "0" and 0 count as the same label."""
         exact = {label: code for code, label in enumerate(self.labels)}
         spelled = {text: code for label, code in exact.items() for text in _spellings(label)}
 
@@ -69,7 +69,7 @@ class LabelTask(HeadTask):
 
 
 def uncertainty_of(certainty: np.ndarray, novelty: np.ndarray) -> np.ndarray:
-    """One minus a certainty between 0 and 1, after lowering that for novel texts."""
+    """1 - certainty, where the certainty, from 0 to 1, is first lowered for novel texts."""
     return 1 - certainty / (1 + (novelty / HALF_CERTAINTY_NOVELTY) ** 2)
 
 
@@ -121,7 +121,7 @@ def check_label_count(labels: list[Label], fewest: int) -> list[Label]:
 
 
 def _spellings(label: Label) -> list[str]:
-    """The texts that stand for a label."""
+    """The ways to write a label as text, such as "1" and "1.0"."""
     if isinstance(label, str | bool) or label != int(label):
         return [str(label)]
     return [str(int(label)), f"{int(label)}.0"]

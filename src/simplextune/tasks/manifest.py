@@ -58,7 +58,7 @@ class Manifest(Saved):
     readout: Readout | None = None
     # The constructor's arguments that are not the recipe's.
     arguments: dict[str, Any]
-    # The command line's columns.
+    # Which columns of a file the command line trained on.
     columns: dict[str, Any] = Field(default_factory=dict)
     rows: int
     validation: ValidationScores

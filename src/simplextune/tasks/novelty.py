@@ -18,7 +18,7 @@ USUALLY_UNFAMILIAR = 0.05
 
 @dataclass
 class Novelty:
-    """How a file compares with the usual rows."""
+    """Drift: how a file compares with the usual rows, which are a fit's unlabelled rows."""
 
     unfamiliar_share: float  # of rows that are far from every known class
     is_new: bool | None  # whether something is new beyond chance; None without usual rows
@@ -27,7 +27,7 @@ class Novelty:
 
     @classmethod
     def untested(cls, unfamiliar: np.ndarray) -> Self:
-        """What can be said of a model that was fitted without unlabelled rows."""
+        """The result without a drift test, for a model that was fitted without unlabelled rows."""
         share = float(unfamiliar.sum() / max(len(unfamiliar), 1))
         return cls(share, None, np.flatnonzero(unfamiliar), share)
 

@@ -1,4 +1,4 @@
-"""Texts before they are tokenised: their identity, their template and their prompts."""
+"""Texts before they are tokenised: finding duplicates, checking templates, adding prompts."""
 
 import hashlib
 import json

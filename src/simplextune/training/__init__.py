@@ -1,1 +1,1 @@
-"""Recipes as data, the one training loop, validation and calibration."""
+"""How a model is fitted. Start with `fit.py`, which is the outline."""

@@ -12,14 +12,15 @@ from torch.nn import functional
 
 from simplextune.backbones.backbone import Backbone
 
-COVERAGES = 2
+COVERAGES = 2  # one for each text of a pair
 
 
 @dataclass
 class Aligner:
-    """Computes coverages. Special tokens are left out.
+    """Computes each text's coverage: its tokens' mean cosine to their best match in the other text.
 
-    With `apart`, texts 2i and 2i + 1 are pair i. Otherwise a separator token splits each text.
+    Special tokens are left out. With `apart`, texts 2i and 2i + 1 are pair i. Otherwise each text
+    holds a whole pair, with a separator token between.
     """
 
     apart: bool

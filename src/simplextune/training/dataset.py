@@ -62,7 +62,7 @@ class Dataset:
 
 
 def duplicate_groups(rows: list[Row]) -> np.ndarray:
-    """A number for each row, which rows with the same tokens share."""
+    """A group id for each row. Rows with the same tokens have the same id."""
     numbers: dict[tuple[bytes, ...], int] = {}
     keys = (tuple(text.ids.tobytes() for text in row) for row in rows)
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

@@ -1,4 +1,4 @@
-"""Protection from the caller's torch settings, and from running out of memory."""
+"""Run with torch's default settings whatever the caller's are, and explain memory errors."""
 
 import threading
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A fit of adapters and a head: embed, initialise the head, train, calibrate, and self-train.
+"""The steps of a fit: embed, initialise the head, train, calibrate, and self-train.
 
 `fit` is the outline. `Trainer.train` initialises the head and trains, on the rows that a
 validation strategy gives it. `frozen_model(...).infer` and `head_init.init_head` also work alone.
@@ -28,9 +28,9 @@ from simplextune.training.validation import Validated, ValidationStrategy, choos
 
 # The name of the class means in a saved model.
 CLASS_MEANS = "landmarks"
-# The share of in-scope texts that may be taken for off-topic where nothing shows how many are.
+# With no way to estimate the off-topic share, this share of in-scope texts is called off-topic.
 FALSE_OFF_TOPIC_SHARE = 0.03
-# The length of a head of prototypes is chosen to be about right, so its scale needs less freedom.
+# A head of class prototypes starts out nearly calibrated, so its temperature has a tighter prior.
 PROTOTYPE_SCALE_PRIOR = 0.5
 
 
@@ -41,8 +41,8 @@ class FitResult:
     Attributes
     ----------
     held_out
-        The indices of the rows that were scored out of sample. They count among the validation
-        rows if some were given, and otherwise among the training rows.
+        The rows that were scored out of sample, as indices into the validation rows if some were
+        given, and otherwise into the training rows.
     held_out_scores
         Their calibrated scores.
     """
@@ -127,7 +127,10 @@ def _match_label_counts(
 def _limit_off_topic(
     trainer: Trainer, validation: ValidationStrategy, validated: Validated
 ) -> None:
-    """With no pool and no examples of other texts, let few of the held-out rows count as such."""
+    """Set the off-topic class's bias so that it wins for few of the held-out, in-scope rows.
+
+    This is for a fit that has neither unlabelled rows nor held-out examples of that class.
+    """
     other, held = trainer.task.other_code, validation.rows[validation.held_out]
     if other is not None and validation.n_training and held and other not in held.targets:
         offsets = np.zeros(trainer.head.outputs)
@@ -189,7 +192,11 @@ def _result_of(
 def _measure_novelty(
     trainer: Trainer, validated: Validated, reference: Tensor | None
 ) -> tuple[Tensor, tuple[float, float]]:
-    """The class means, and the usual distances to them: of the pool's reference rows, if any."""
+    """The class means, and the median and the 95th percentile of the distances to the nearest one.
+
+    The distances are those of `reference`, the embeddings of unlabelled rows that were not trained
+    on. Without it, they are the leave-one-out distances of the labelled rows.
+    """
     rows, task = validated.embedded, trainer.task
     embeddings, strata = (
         without_coverage(trainer.head, validated.embeddings).numpy(),

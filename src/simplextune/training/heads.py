@@ -52,7 +52,7 @@ class Head(nn.Module):
     def pool(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
         """States (texts, length, width), padded on the right, to float32 (texts, width).
 
-        `ids` are the tokens, and `real` marks those that are no padding. Both are (texts, length).
+        `ids` are the tokens, and `real` is False for padding. Both are (texts, length).
         No step branches on the data, so that an export can trace it.
         """
         pooling, skipped = self.settings.pooling, self.unpooled_tokens
@@ -76,7 +76,7 @@ class Head(nn.Module):
         return sums / lengths if pooling == "mean" else sums
 
     def embed(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
-        """`pool`'s arguments to embeddings of shape (rows, texts of a row, width).
+        """Pool and project token states into embeddings of shape (rows, texts of a row, width).
 
         Where the head compares two texts, texts 2i and 2i + 1 are row i. Where it aligns them,
         each embedding ends with the pair's two coverages.

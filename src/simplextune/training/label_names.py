@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from simplextune.backbones.backbone import Backbone
-from simplextune.backbones.templates import word_map
+from simplextune.backbones.templates import label_word_vectors
 from simplextune.tasks import Classes, HeadSettings, HeadTask
 from simplextune.training.dataset import Dataset
 from simplextune.training.model import Model, Row
@@ -18,7 +18,7 @@ LONGEST_NAME = 32
 # For each related word, this many candidates are found in the input embeddings, which is cheap.
 # The whole backbone then ranks them.
 CANDIDATES_PER_WORD = 3
-# How much it counts against a word that it is also near the other labels.
+# A word's score is its cosine to the label, minus this times its cosine to the other labels.
 OTHER_LABELS_PENALTY = 0.5
 
 
@@ -44,11 +44,11 @@ class LabelNames:
     def of(
         cls, backbone: Backbone, phrases: list[str] | None, head: HeadSettings, related: int
     ) -> Self:
-        """From a phrase for each label. `related` is the number of words that join each."""
+        """From a phrase for each label. `related` words will be averaged with each."""
         if not phrases:
             return cls()
         if head.pooling == "mask":
-            return cls(words=word_map(backbone, phrases))
+            return cls(words=label_word_vectors(backbone, phrases))
 
         def rows_of(texts: list[str]) -> list[Row]:
             return [(text,) for text in backbone.tokenize(texts, LONGEST_NAME)[0]]

@@ -30,7 +30,10 @@ TOKENS_PER_ACCELERATOR_BATCH = 16384
 
 
 class Model(nn.Module):
-    """A private copy of a backbone with new adapters in it. A language model has no head."""
+    """A private copy of a backbone with new adapters in it. A language model has no head.
+
+    `parts` are the adapters' modules. Without `connected`, they are built but not yet put in.
+    """
 
     def __init__(
         self,
@@ -50,11 +53,11 @@ class Model(nn.Module):
         first_only = head is not None and head.pooling in ("pooler", "first") and not head.align
         first_only = first_only and not backbone.unpooled_tokens("first")
         self.runner = backbone.runner(first_only and not any(x.reads_every_token for x in adapters))
-        self.scope = self.runner.scope
+        self.context = self.runner.context
         self.parts = [
             part
             for adapter in adapters
-            for part in adapter.build(self.runner.model, self.scope, n_vertices, generator)
+            for part in adapter.build(self.runner.model, self.context, n_vertices, generator)
         ]
         if connected:
             self._connect()
@@ -118,11 +121,11 @@ class Model(nn.Module):
     def at(self, point: Point | None) -> Iterator[None]:
         """Run the backbone at a point, one thread at a time. None is the centroid."""
         with self._in_use:
-            self.scope.point = point
+            self.context.point = point
             try:
                 yield
             finally:
-                self.scope.point = None
+                self.context.point = None
 
     def embed(self, rows: Sequence[Row], point: Point | None = None) -> Tensor:
         """The pooled embeddings, (rows, texts of a row, width), and any coverages after each."""
@@ -156,7 +159,7 @@ class Model(nn.Module):
             point = Fixed(centroid(n_vertices, self.device))
         states = head.features(embeddings)
         for layer in (head.hidden_layer, head) if head.settings.hidden else (head,):
-            states = layer(self.scope.dropout(states, dropout), point.weights(len(states)))
+            states = layer(self.context.dropout(states, dropout), point.weights(len(states)))
         return states
 
     @torch.no_grad()

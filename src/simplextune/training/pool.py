@@ -1,4 +1,4 @@
-"""The unlabelled rows that a fit uses: a sample of bounded size."""
+"""The pool: the random sample of unlabelled rows that a fit uses."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -11,7 +11,7 @@ from simplextune.tasks.texts import text_key
 from simplextune.training.dataset import Dataset
 from simplextune.training.model import Model, Row
 
-# The sample's size for few classes and for many, and the rows for each class between those.
+# The sample has `ROWS_PER_CLASS` rows for each class, within these lower and upper limits.
 SAMPLE_SIZES = (1250, 2500)
 ROWS_PER_CLASS = 40
 # A fifth of the sample is never trained on. It shows how the model behaves on new texts.
@@ -28,9 +28,9 @@ class Pool:
     Attributes
     ----------
     rows
-        All of them. The first `n_reference` are never trained on.
+        All of them. The first `n_reference` are the reference rows, which are never trained on.
     embeddings
-        The frozen embeddings of the first rows: of all, where the fit learns from them.
+        The frozen embeddings of all rows if the fit self-trains, and otherwise of the first few.
     """
 
     rows: list[Row] = field(default_factory=list)
@@ -46,7 +46,7 @@ class Pool:
 
     @property
     def reference(self) -> list[Row]:
-        """The rows that stand for new texts. A small pool has none."""
+        """Rows that are never trained on, and so behave like new ones. A small pool has none."""
         return self.rows[: self.n_reference]
 
     def labelled(self, indices: np.ndarray, codes: np.ndarray) -> Dataset:

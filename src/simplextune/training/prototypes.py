@@ -19,14 +19,14 @@ CLASSES_AT_HEAD_SCALE = 6
 K_MEANS_ROUNDS = 5
 # Soft k-means assigns rows by logits that are scaled to this standard deviation.
 K_MEANS_SHARPNESS = 5.0
-# With fewer unlabelled rows a class than this, their means are noise.
+# With fewer unlabelled rows per class than this, the clusters' means would be noise.
 FEWEST_ROWS_PER_CLUSTER = 5
 
 # A row is off-topic where its novelty is this many robust standard deviations above the median.
 OFF_TOPIC_Z = 1.7
-# The threshold lies halfway between that and the user's own examples when there are this many.
+# The user's off-topic examples pull that threshold toward their own novelty: halfway, at this many.
 EXAMPLES_AT_HALF_WEIGHT = 4
-OFF_TOPIC_SHARES = (0.01, 0.35)
+OFF_TOPIC_SHARES = (0.01, 0.35)  # the lower and upper limits of the estimated share
 OFF_TOPIC_RIDGE_PENALTY = 10.0
 # How much more the logit of "none of these" varies between rows than the highest class logit does.
 OFF_TOPIC_GAIN = 2.0
@@ -41,9 +41,9 @@ def prototype_map(
     names: Tensor | None,
     unlabelled: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """Weight and bias, where a label's weight points from the overall mean to its own mean.
+    """A head's weight and bias. Each label's weight vector points from the overall mean to its own.
 
-    A label without rows has the direction of its name. `unlabelled` are features too.
+    A label without rows has the direction of its name. `unlabelled` holds the pool's features.
     """
     means, shares = label_means(task, features, targets, weights)
     counts = torch.from_numpy(task.matrix(targets)).sum(dim=0)
@@ -79,7 +79,7 @@ def prototypes_with_other(
     unlabelled: Tensor,
     embeddings: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """`prototype_map` for the classes in scope, and `off_topic_map` for the other.
+    """A head with `prototype_map` for the ordinary classes, and `off_topic_map` for `task.other`.
 
     `embeddings` are those of the labelled rows and then the unlabelled ones, before centring.
     """
@@ -101,8 +101,8 @@ def prototypes_with_other(
 def soft_k_means(start: Tensor, anchors: Tensor, features: Tensor) -> Tensor:
     """Move unit directions (classes, width) toward the clusters of `features` that they pick out.
 
-    Each result is anchors[c] parts of its start and one part of its cluster's direction. Nothing
-    forces the clusters to be of equal size, which would harm a pool whose classes are not.
+    Class c's direction becomes normalise(anchors[c] * start[c] + its cluster's direction). The
+    clusters are not forced to be of equal size, since the classes may be imbalanced.
     """
     directions = start
     for _ in range(K_MEANS_ROUNDS):
@@ -169,6 +169,6 @@ def _soft_assignments(logits: Tensor) -> Tensor:
 
 
 def _robust_z(values: Tensor) -> Tensor:
-    """Distances from the median, in standard deviations as the median deviation estimates them."""
+    """Robust z-scores: (x - median) / (1.4826 * median absolute deviation)."""
     deviations = values - values.median()
     return deviations / (1.4826 * deviations.abs().median()).clamp_min(1e-6)

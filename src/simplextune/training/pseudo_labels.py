@@ -27,10 +27,10 @@ def most_confident(logits: np.ndarray, code: int, count: int) -> np.ndarray:
 def seed_rows(
     logits: np.ndarray, codes: Iterable[int]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows that stand in for the examples of classes that have none.
+    """The most confident unlabelled rows for each of `codes`, as examples of those classes.
 
-    `logits` have the shape (vertices, rows, classes). Each vertex chooses for itself, so that it
-    learns nothing of its held-out fold. Returns the rows' indices, classes and vertex mask.
+    `logits` have the shape (vertices, rows, classes). Each vertex chooses by its own logits, so its
+    held-out fold does not leak into it. Returns the rows' indices, classes and vertex mask.
     """
     masks: dict[tuple[int, int], np.ndarray] = defaultdict(lambda: np.zeros(len(logits), bool))
     for code, (vertex, own) in product(codes, enumerate(logits)):
@@ -66,9 +66,9 @@ def choose_pseudo_labels(
 
 
 def log_share_offsets(logits: np.ndarray) -> np.ndarray:
-    """What to add to the calibrated logits of a balanced model, for these rows' class shares.
+    """Logit offsets that adapt a model trained on balanced classes to these rows' class shares.
 
-    The shares are estimated by expectation maximisation (Saerens et al., 2002).
+    `logits` are calibrated. The shares come from expectation maximisation (Saerens et al., 2002).
     """
     offsets = np.zeros(logits.shape[1])
     for _ in range(SHARE_ROUNDS):
@@ -88,7 +88,7 @@ def mean_confidence(logits: np.ndarray) -> float:
 
 
 def scale_for_confidence(logits: np.ndarray, confidence: float) -> float:
-    """The factor that gives these logits a mean confidence, or 1 if there is none."""
+    """The factor on `logits` that makes their mean top probability `confidence`, or else 1."""
 
     def gap(factor: float) -> float:
         return mean_confidence(factor * logits) - confidence

@@ -24,7 +24,7 @@ class Randomness:
         self._dropout_seed = seeds[4]
 
     def draws(self, recipe: Recipe, vertex_mask: Tensor | None = None) -> Draws:
-        """The points of one forward pass. `vertex_mask`, (rows, n), confines each row."""
+        """Random points for one forward pass. `vertex_mask`, (rows, n), has each row's vertices."""
         if vertex_mask is not None and recipe.vertex_share:
             vertex_mask = narrow_to_vertices(vertex_mask, recipe.vertex_share, self.points)
         per_example, per_layer = recipe.draw_per_example, recipe.draw_per_layer
@@ -32,8 +32,8 @@ class Randomness:
 
     @contextmanager
     def dropout_for(self, model: Model) -> Iterator[None]:
-        """Seed a model's dropout."""
-        model.scope.noise = np.random.SFC64(self._dropout_seed)
+        """Seed a model's dropout for the duration of the block."""
+        model.context.noise = np.random.SFC64(self._dropout_seed)
         device, on_cpu = model.device, model.device.type == "cpu"
         if on_cpu and model.runner.family is not None:
             yield

@@ -24,8 +24,8 @@ class Recipe(Settings):
     Parameters
     ----------
     backbone, adapter, n_vertices, max_epochs, batch_size, max_length
-        As in the estimators, whose own arguments win. Without `max_length`, a sentence encoder's
-        own length holds, and 256 for any other backbone. "full" has one vertex in any recipe.
+        As in the estimators, whose own arguments win. With `max_length=None`, it is a sentence
+        encoder's own length, or 256 for other backbones. "full" has one vertex in any recipe.
         An estimator's `max_epochs` also lifts `max_steps` and `steps_per_root_row`.
     presets : list of adapters
         The settings that an adapter's name, such as "lora", stands for.
@@ -63,8 +63,8 @@ class Recipe(Settings):
         After training, refit a cosine head's bias to the new class means. This
         applies to one class a row, but not to pairs that the head compares or aligns.
     pseudo_label_share : float
-        The share of each class's unlabelled rows that a cosine head's classifier labels itself,
-        and then trains on. With 0 there is no self-training.
+        The share of each predicted class's unlabelled rows that get a pseudo-label, and are then
+        trained on. This needs a cosine head. With 0 there is no self-training.
     align_pairs : bool
         Give a cosine head the share of each text of a pair that the other covers, token by token.
     head_dropout : float
@@ -143,14 +143,14 @@ class Recipe(Settings):
 
     @classmethod
     def paper(cls, /, **changes: Any) -> Self:
-        """One fit as Falissard et al. (2023) make it, with some settings changed."""
+        """The settings of Falissard et al. (2023). Keyword arguments change any of them."""
         # The highest rate of each method's grid.
         rates = {"lora": 5e-4, "prefix": 5e-4, "bottleneck": 1e-4, "unipelt": 5e-4, "full": 2e-5}
         return cls(learning_rate=rates, pooling="first", head="mlp").checked(**changes)
 
     @classmethod
     def auto(cls, /, **changes: Any) -> Self:
-        """Our best settings for few rows, with some of them changed."""
+        """The default settings, chosen for few labelled rows. Keyword arguments change them."""
         return cls(
             backbone="balanced",
             adapter="lora",

@@ -1,4 +1,4 @@
-"""The step of a fit that learns from unlabelled rows: pseudo-label some, and train on.
+"""Self-training: give some unlabelled rows pseudo-labels, and continue training with them.
 
 The pseudo-labels come from the centroid, which has seen every fold. Scoring the folds afterwards
 would leak their labels, so the held-out outputs of the first training are kept.
@@ -20,7 +20,7 @@ from simplextune.training.pseudo_labels import (
     offset_for_share,
     scale_for_confidence,
 )
-from simplextune.training.trainer import TrainedModel, Trainer, scale_head
+from simplextune.training.trainer import Trainer, TrainerResult, scale_head
 from simplextune.training.validation import Validated
 
 EPOCHS = 2
@@ -63,16 +63,16 @@ def learn_from_pool(
     return validated, embeddings[: pool.n_reference]
 
 
-def add_to_bias(result: TrainedModel, offsets: np.ndarray) -> None:
+def add_to_bias(result: TrainerResult, offsets: np.ndarray) -> None:
     """Add one number for each class to the bias of every vertex."""
     bias = result.state["head.bias"]
     result.state["head.bias"] = bias + torch.from_numpy(offsets).float().to(bias.device)
 
 
 def _pseudo_labelled(
-    trainer: Trainer, result: TrainedModel, embeddings: Tensor, logits: np.ndarray
+    trainer: Trainer, result: TrainerResult, embeddings: Tensor, logits: np.ndarray
 ) -> Dataset:
-    """The rows to add. Their neighbours are found by frozen and trained embeddings together."""
+    """The pool's pseudo-labelled rows. Neighbours are found by frozen and trained embeddings."""
     pool, first, centre = trainer.pool, trainer.pool.n_reference, result.state["head.centre"].cpu()
     assert pool.embeddings is not None
     views = [features_of(trainer.head, x[first:], centre) for x in (pool.embeddings, embeddings)]
@@ -83,7 +83,7 @@ def _pseudo_labelled(
 
 
 def _some_of_each_class(data: Dataset, random: np.random.Generator) -> Dataset:
-    """Enough rows to give each class's mean."""
+    """A random sample of each class's rows, large enough to estimate its mean embedding."""
     order = random.permutation(len(data))
     codes = data.targets[order]
     return data[np.concatenate([order[codes == x][:ROWS_PER_MEAN] for x in np.unique(codes)])]

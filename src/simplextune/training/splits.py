@@ -1,6 +1,6 @@
 """Which rows are held out. Duplicates of a text stay together, and strata are spread evenly.
 
-`strata` has a small integer for each row. `groups` has a number that duplicates share.
+`strata` has each row's stratum, such as its class. `groups` has an id that duplicate rows share.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def assign_folds(
 def hold_out(
     strata: np.ndarray, groups: np.ndarray, share: float, random: np.random.Generator
 ) -> np.ndarray:
-    """Mark about `share` of the rows. Every stratum keeps a row to train on."""
+    """A mask that holds out about `share` of the rows. Every stratum keeps a row to train on."""
     ranks = _stratified_ranks(strata, groups, random)
     held = np.floor((ranks + 1) * share + 0.5) > np.floor(ranks * share + 0.5)
     held &= ranks != NO_FOLD

@@ -24,8 +24,8 @@ from simplextune.training.recipe import Recipe
 
 # The number of labels' names that join each batch.
 NAMES_PER_STEP = 8
-# No label can calibrate a model of names alone. Its mean confidence is put this far along the way
-# from chance to certainty.
+# A model fitted to class names alone has no labelled rows to be calibrated on. Its mean confidence
+# is set to chance + ASSUMED_SKILL * (1 - chance).
 ASSUMED_SKILL = 0.55
 
 
@@ -35,8 +35,8 @@ def has_prototypes(task: HeadTask, head: HeadSettings) -> bool:
 
 
 @dataclass(kw_only=True)
-class TrainedModel(TrainingResult):
-    """A result, the rows that it was trained on, and the share of the pool that is off-topic."""
+class TrainerResult(TrainingResult):
+    """A `TrainingResult` with its training rows, and the pool's estimated off-topic share."""
 
     rows: Dataset
     off_topic_share: float
@@ -44,7 +44,7 @@ class TrainedModel(TrainingResult):
 
 @dataclass
 class Trainer:
-    """What stays the same for every model that one fit trains.
+    """Trains models for one fit, which may need several. It holds all that they have in common.
 
     Attributes
     ----------
@@ -78,7 +78,7 @@ class Trainer:
 
     def train(
         self, data: Dataset, validation: Dataset | None = None, epochs: int | None = None
-    ) -> TrainedModel:
+    ) -> TrainerResult:
         """Build a model, initialise its head and train it. `validation` scores each epoch."""
         recipe = self.recipe if epochs is None else self.recipe.for_epochs(epochs)
         model = Model(
@@ -93,9 +93,9 @@ class Trainer:
         if not has_labelled_rows:
             # Training on pseudo-labels that come from names alone repeats the names' mistakes.
             state = _with_assumed_confidence(model.inference_state(), pool_logits.mean(axis=0))
-            return TrainedModel(state, [], 0, rows=data, off_topic_share=off_topic_share)
+            return TrainerResult(state, [], 0, rows=data, off_topic_share=off_topic_share)
         found = self.optimise(model, data, validation, recipe)
-        result = TrainedModel(**vars(found), rows=data, off_topic_share=off_topic_share)
+        result = TrainerResult(**vars(found), rows=data, off_topic_share=off_topic_share)
         if recipe.refit_bias and self.has_prototypes:
             self._refit_bias(result, data)
             if validation:
@@ -147,11 +147,9 @@ class Trainer:
         return (features @ tensors.weight.mT + tensors.bias[:, None]).numpy()
 
     def _with_seed_rows(self, data: Dataset, pool_logits: np.ndarray) -> Dataset:
-        """Add the pool's clearest rows for each class without examples, and for other texts."""
-        mass, other = (
-            np.bincount(data.targets, data.weights, self.head.outputs),
-            self.task.other_code,
-        )
+        """Add the pool's most confident rows for classes without examples, and for off-topic."""
+        mass = np.bincount(data.targets, data.weights, self.head.outputs)
+        other = self.task.other_code
         wanted = [code for code, each in enumerate(mass) if not each or code == other]
         first = self.pool.n_reference
         indices, codes, mask = seed_rows(pool_logits[:, first:], wanted)
@@ -210,7 +208,7 @@ class Trainer:
         return Model.restore(self.backbone, adapters, n_vertices, self.head, result.state)
 
     def at_centroid(self, result: TrainingResult) -> Model:
-        """The same with LoRA merged, which is faster on many rows."""
+        """The trained model with LoRA merged at the centroid, which is faster on many rows."""
         return self.restore(result).merge(centroid(self.recipe.adapter_vertices))
 
     def _refit_bias(self, result: TrainingResult, data: Dataset) -> None:

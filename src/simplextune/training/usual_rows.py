@@ -1,4 +1,4 @@
-"""What a model keeps of the user's unlabelled rows, to tell later whether a file has changed."""
+"""Compact sketches of a fit's unlabelled rows, saved to detect drift in later files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class UsualRows:
 
     @classmethod
     def saved_in(cls, tensors: Mapping[str, Tensor]) -> Self | None:
-        """None for a model that was fitted with too few unlabelled rows."""
+        """Read them from a model's tensors. None if it was fitted with too few unlabelled rows."""
         centre, sketches = map(tensors.get, USUAL_TENSORS)
         if centre is None or sketches is None:
             return None

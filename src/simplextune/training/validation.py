@@ -11,7 +11,7 @@ from simplextune.simplex import Fixed
 from simplextune.tasks import Classes
 from simplextune.training.dataset import Dataset, duplicate_groups
 from simplextune.training.splits import NO_FOLD, assign_folds, hold_out
-from simplextune.training.trainer import TrainedModel, Trainer
+from simplextune.training.trainer import Trainer, TrainerResult
 
 # The temperature is fitted on single vertices, which are less accurate than the centroid, so it
 # leaves the centroid underconfident. The centroid's logits are multiplied by this.
@@ -27,14 +27,14 @@ class Validated:
     outputs
         The head's outputs for the held-out rows, before calibration.
     embeddings, embedded
-        Embeddings after training, which novelty is measured against, and their rows.
+        Embeddings after training, from which the class means are computed, and their rows.
     score
         The validation score, if the strategy has its own. Otherwise `outputs` are scored.
     centroid_logit_scale
         The factor by which a calibration of `outputs` must be scaled for the centroid.
     """
 
-    result: TrainedModel
+    result: TrainerResult
     outputs: np.ndarray
     embeddings: Tensor
     embedded: Dataset

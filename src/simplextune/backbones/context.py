@@ -12,7 +12,7 @@ from simplextune.simplex import Point, centroid, sample_points
 class ForwardContext:
     """The current point, the batch's layout and the random generator for dropout.
 
-    Keyword arguments never reach a linear layer, so layers keep a reference to this instead.
+    A model does not pass keyword arguments down to its linear layers, so they read this instead.
     While training without a point, a layer samples one from PyTorch's generator, as dropout does.
     Gradient checkpointing replays that generator, and so samples the same points.
     """
@@ -21,7 +21,7 @@ class ForwardContext:
         self.point: Point | None = None
         self.packs: tuple[Pack, ...] = ()  # the source's, then the target's; none when padded
         self.batch_size: int | None = None  # of a padded batch; None means the first axis
-        self.noise: np.random.BitGenerator | None = None
+        self.noise: np.random.BitGenerator | None = None  # for dropout; None means PyTorch's
 
     def weights(self, rows: int, vertices: Tensor, training: bool) -> Tensor:
         """The weights with which to mix `vertices`, of shape (rows, n) or (1, n)."""
@@ -33,7 +33,10 @@ class ForwardContext:
         return centroid(n_vertices, vertices.device)[None]
 
     def weights_like(self, states: Tensor, vertices: Tensor, training: bool, pack: int) -> Tensor:
-        """Each example's weights, shaped to broadcast against `states` in all but the last axis."""
+        """Each example's weights, shaped to broadcast against `states` in all but the last axis.
+
+        `pack` is the index in `packs` of the texts that `states` belong to.
+        """
         if self.packs:
             layout = self.packs[pack]
             weights = self.weights(layout.rows, vertices, training)
