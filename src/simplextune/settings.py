@@ -2,26 +2,15 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from sklearn.base import BaseEstimator
 
 from simplextune.errors import InputError
 
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-
 _validator: Callable[[type], TypeAdapter] = cache(TypeAdapter)
-
-
-class Saved(BaseModel):
-    """A part of a saved manifest. It refuses unknown keys, NaN and infinity."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Settings(BaseEstimator):

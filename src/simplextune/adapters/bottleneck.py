@@ -10,7 +10,7 @@ from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import family_of, find, matches, type_of
 from simplextune.errors import InputError
-from simplextune.settings import Count
+from simplextune.schema import Count
 from simplextune.simplex import mix
 
 INITIAL_STD = 0.02

@@ -19,7 +19,7 @@ from simplextune.backbones.families import (
     type_of,
 )
 from simplextune.backbones.targets import Target, embedding_scale, find_targets, is_bypassed
-from simplextune.settings import Count, Positive, Share
+from simplextune.schema import Count, Positive, Share
 from simplextune.simplex import mix
 
 # Layers that add their bias last, along the channels.

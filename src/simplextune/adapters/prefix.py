@@ -13,7 +13,7 @@ from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
 from simplextune.backbones.products import batched_product
 from simplextune.errors import InputError
-from simplextune.settings import Count
+from simplextune.schema import Count
 from simplextune.simplex import mix
 
 INITIAL_STD = 0.02

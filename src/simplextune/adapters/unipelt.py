@@ -20,7 +20,7 @@ from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import family_of, find, matches, type_of
 from simplextune.backbones.targets import Target, find_targets
 from simplextune.errors import InputError
-from simplextune.settings import Count
+from simplextune.schema import Count
 
 GATED = ("prefix", "query", "value", "bottleneck")
 

@@ -16,7 +16,7 @@ from simplextune.adapters.base import Adapter
 from simplextune.attaching.compiled import plain_name
 from simplextune.errors import SavedModelError, notify
 from simplextune.files import StrPath
-from simplextune.settings import Count
+from simplextune.schema import Count
 
 TYPE = "adapter"
 

@@ -7,6 +7,11 @@ from simplextune.errors import SimplextuneError
 
 __all__ = ["main"]
 
+# What an install from requirements-runtime.txt leaves out, by module and by package.
+_NOT_IN_RUNTIME = {"sklearn": "scikit-learn"} | {
+    name: name for name in ("torch", "transformers", "scipy", "pandas", "pyarrow", "jinja2")
+}
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
@@ -19,6 +24,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return int(end.code or 0)
     except SimplextuneError as error:
         say(f"Error: {error}")
+        return 2
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _NOT_IN_RUNTIME:
+            raise
+        say(
+            f"Error: This needs {_NOT_IN_RUNTIME[package]}, which is not installed. Install that, "
+            "or all of simplextune with `pip install .` in its folder."
+        )
         return 2
     except KeyboardInterrupt:
         return 130

@@ -13,7 +13,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, NoRepeatNGramLogitsProcessor
 
 from simplextune.backbones.packing import Tokens, by_token_budget
-from simplextune.settings import Count, Settings
+from simplextune.schema import Count
+from simplextune.settings import Settings
 from simplextune.simplex import Point
 from simplextune.training.model import Model
 

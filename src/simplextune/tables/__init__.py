@@ -21,7 +21,7 @@ from simplextune.tables.writing import (
     write_form,
     write_table,
 )
-from simplextune.tables.xlsx_output.styles import Tint
+from simplextune.tables.xlsx_output.options import Tint
 
 __all__ = [
     "Table",

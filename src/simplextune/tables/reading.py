@@ -17,10 +17,8 @@ from simplextune.tables.cells import quote
 from simplextune.tables.delimited import read_delimited
 from simplextune.tables.jsonfile import read_json
 from simplextune.tables.limits import MAX_CELLS_IN_MEMORY
-from simplextune.tables.parquet import read_parquet
 from simplextune.tables.table import ReadOptions, Record, RowStream, Table, unique_names
 from simplextune.tables.textfile import TextFile
-from simplextune.tables.workbook import read_workbook
 
 _ZIP = b"PK\x03\x04"
 _OLE = b"\xd0\xcf\x11\xe0"  # The container of xls files, and of xlsx files with a password.
@@ -155,9 +153,14 @@ def _read(path: Path, name: str, options: ReadOptions) -> RowStream:
         raise InputError(
             f"Cannot read {name}: save it as CSV, TSV, xlsx, xls, ods, JSON Lines, JSON or Parquet."
         )
+    # openpyxl and pyarrow are slow to import, so only their own formats do that.
     if magic in (_ZIP, _OLE):
+        from simplextune.tables.workbook import read_workbook
+
         return read_workbook(path, name, magic == _ZIP, options)
     if magic == b"PAR1" or suffix == ".parquet":
+        from simplextune.tables.parquet import read_parquet
+
         return read_parquet(path, name, options)
     file = TextFile.open(path, name, options.encoding)
     start = file.start(10_000).lstrip()

@@ -12,11 +12,7 @@ from simplextune.errors import OutputError, notify
 from simplextune.files import StrPath, atomic_file, check_writable, expand
 from simplextune.tables import writers
 from simplextune.tables.table import FileInfo, Table
-from simplextune.tables.xlsx_output.copied import CopiedWorkbook
-from simplextune.tables.xlsx_output.new import NewWorkbook
 from simplextune.tables.xlsx_output.options import Choices, SheetOptions, Tints
-from simplextune.tables.xlsx_output.source import damage_explained
-from simplextune.tables.xlsx_output.values import check_lengths, check_row_count
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, ".jsonl", ".ndjson", ".json", ".parquet")
@@ -61,6 +57,11 @@ def check_fits(table: Table, path: StrPath | None) -> None:
     origin, suffix = table.origin, Path(path or "").suffix.lower()
     if suffix not in _WORKBOOKS:
         return
+    # These import openpyxl, which is slow.
+    from simplextune.tables.xlsx_output.copied import CopiedWorkbook
+    from simplextune.tables.xlsx_output.source import damage_explained
+    from simplextune.tables.xlsx_output.values import check_lengths, check_row_count
+
     if _can_copy(origin):
         with damage_explained(origin):
             book = CopiedWorkbook(table, SheetOptions(), io.BytesIO(), suffix)
@@ -171,12 +172,18 @@ def _to_plain_file(path: Path, suffix: str, verbatim: bool) -> AbstractContextMa
     if suffix in (".csv", ".tsv"):
         return writers.to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
     if suffix == ".parquet":
-        return writers.to_parquet(path)
+        from simplextune.tables.parquet_output import to_parquet
+
+        return to_parquet(path)
     return writers.to_json(path, lines=suffix != ".json")
 
 
 @contextmanager
 def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Write]:
+    from simplextune.tables.xlsx_output.copied import CopiedWorkbook
+    from simplextune.tables.xlsx_output.new import NewWorkbook
+    from simplextune.tables.xlsx_output.source import damage_explained
+
     book: NewWorkbook | CopiedWorkbook | None = None
     with tempfile.TemporaryFile(dir=path.parent) as spool:
 

@@ -1,4 +1,8 @@
-"""What a model predicts, and how its outputs become predictions. Nothing here imports torch."""
+"""What a model predicts, and how its outputs become predictions. Nothing here imports torch.
+
+Assessing scores needs NumPy alone. SciPy, scikit-learn and pandas take a second to import, and an
+install for `runtime` may lack them, so the functions that use them import them.
+"""
 
 from simplextune.tasks.base import HeadTask, Label, Task
 from simplextune.tasks.classes import Classes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from simplextune.errors import InputError
-from simplextune.settings import Saved
+from simplextune.schema import Saved
 from simplextune.tasks.calibration import SCALE_PRIOR, Calibration, fit_scale_and_shift
 from simplextune.tasks.metrics import Metric
 

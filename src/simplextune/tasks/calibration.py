@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
 
-from simplextune.settings import Saved
+from simplextune.schema import Saved
 
 # The standard deviations of normal priors, centred on zero, for log(scale) and for the shift.
 SCALE_PRIOR = 1.0
@@ -36,6 +35,8 @@ def fit_scale_and_shift(
     scale_prior: float,
 ) -> Calibration:
     """The maximum a posteriori scale and shift. `loss` gives each row's loss and gradient."""
+    from scipy.optimize import minimize
+
     outputs, weights = np.asarray(outputs, np.float64), weights / weights.mean()
     priors = np.array([scale_prior, SHIFT_PRIOR])
 

@@ -6,8 +6,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
-from scipy.special import log_softmax, softmax
-from scipy.stats import entropy
 
 from simplextune.tasks.base import Label
 from simplextune.tasks.calibration import Calibration
@@ -80,6 +78,8 @@ class Classes(LabelTask):
         return self.classes[targets]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:
+        from scipy.special import softmax
+
         return softmax(outputs, axis=1)
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
@@ -92,6 +92,8 @@ class Classes(LabelTask):
         return targets
 
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        from scipy.special import log_softmax
+
         logs = log_softmax(outputs, axis=1)
         return -logs[np.arange(len(targets)), targets], np.exp(logs) - self.matrix(targets)
 
@@ -107,6 +109,7 @@ class Classes(LabelTask):
         self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
     ) -> np.ndarray:
         if self.uncertainty_from == "entropy":
-            return uncertainty_of(1 - entropy(scores, base=self.n_outputs, axis=1), novelty)
+            entropy = -(scores * np.log(np.where(scores > 0, scores, 1))).sum(axis=1)
+            return uncertainty_of(1 - entropy / np.log(self.n_outputs), novelty)
         excess = 2 * np.maximum(novelty - ORDINARY_NOVELTY, 0)
         return uncertainty_of(self.confidence(scores, calibration), excess)

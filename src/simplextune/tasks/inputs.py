@@ -1,26 +1,34 @@
 """From what users pass as X, y and weights to plain lists, or to an error that names the row."""
 
+import math
+import sys
 from collections.abc import Iterable, Mapping, Set, Sized
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from simplextune.errors import InputError
 from simplextune.tasks.texts import Text
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def as_rows(values: Any, name: str) -> list[Any] | np.ndarray | pd.DataFrame:
+
+def is_frame(value: Any) -> TypeGuard["pd.DataFrame"]:
+    """Whether a value is a pandas DataFrame. None can be, unless pandas has been imported."""
+    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def as_rows(values: Any, name: str) -> "list[Any] | np.ndarray | pd.DataFrame":
     """An array or a DataFrame where `values` is a table of several columns, and else a list."""
     if isinstance(values, str | bytes):
         raise InputError(f"{name} is one string. Give a list, with one item for each row.")
-    if sparse.issparse(values):
+    if hasattr(values, "toarray") and not hasattr(values, "iloc"):  # SciPy's sparse matrices
         values = values.toarray()
     elif hasattr(values, "to_pandas"):  # Arrow and Polars
         values = values.to_pandas()
     if getattr(values, "ndim", None) == 2:
-        if not isinstance(values, pd.DataFrame):
+        if not is_frame(values):
             values = np.asarray(values if isinstance(values, np.ndarray) else plain(values))
         if values.shape[-1] != 1:
             return values
@@ -36,14 +44,14 @@ def as_rows(values: Any, name: str) -> list[Any] | np.ndarray | pd.DataFrame:
 def as_list(values: Any, name: str) -> list[Any]:
     """One plain Python value for each row. A row of several columns is a list."""
     rows = as_rows(values, name)
-    if isinstance(rows, pd.DataFrame):
+    if is_frame(rows):
         rows = rows.to_numpy(dtype=object)
     return plain(rows)
 
 
 def index_of(X: Any) -> Any:
     """The index of a Series or a DataFrame, and None for anything else."""
-    return X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+    return X.index if hasattr(X, "iloc") else None
 
 
 def plain(value: Any) -> Any:
@@ -55,7 +63,10 @@ def is_missing(value: Any) -> bool:
     """Whether a value is None, NaN, or text with nothing in it."""
     if isinstance(value, str):
         return not value.strip()
-    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
+    if value is None or isinstance(value, float):
+        return value is None or math.isnan(value)
+    pandas = sys.modules.get("pandas")  # for its own missing values, such as NA
+    return pandas is not None and pandas.api.types.is_scalar(value) and bool(pandas.isna(value))
 
 
 def as_texts(X: Any, name: str = "X", *, empty: bool, pairs: bool | None = None) -> list[Text]:

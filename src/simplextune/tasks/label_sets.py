@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, compress
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
 
 from simplextune.errors import InputError
 from simplextune.tasks.base import Label
 from simplextune.tasks.calibration import SCALE_PRIOR, Calibration
-from simplextune.tasks.inputs import as_list, as_rows, plain
+from simplextune.tasks.inputs import as_list, as_rows, is_frame, plain
 from simplextune.tasks.labels import (
     UNKNOWN,
     LabelTask,
@@ -23,7 +21,10 @@ from simplextune.tasks.labels import (
 )
 from simplextune.tasks.metrics import LABEL_SET_METRICS, label_set_scores
 
-Matrix = np.ndarray | pd.DataFrame
+if TYPE_CHECKING:
+    import pandas as pd
+
+Matrix: TypeAlias = "np.ndarray | pd.DataFrame"
 # What a cell of an indicator matrix may hold. These equal 0.0, 1.0, False and True too.
 _INDICATORS = (0, 1, "0", "1")
 _THRESHOLD_ROUNDS = 100
@@ -69,7 +70,7 @@ class LabelSets(LabelTask):
         if not has_label.any():
             raise InputError("No row of y has a label, so there is nothing to learn.")
         return cls(
-            form="frame" if isinstance(matrix, pd.DataFrame) else "array",
+            form="frame" if is_frame(matrix) else "array",
             labels=check_label_count(labels, 1),
             boolean=np.asarray(matrix).dtype == bool,
             never_empty=bool(has_label.all()) and len(labels) > 1,
@@ -96,7 +97,7 @@ class LabelSets(LabelTask):
         return all(row.count(x) == 1 and x in self.labels for row in y for x in row)
 
     def _in_label_order(self, matrix: Matrix, name: str) -> Matrix:
-        if self.form != "array" and isinstance(matrix, pd.DataFrame):
+        if self.form != "array" and is_frame(matrix):
             if missing := [label for label in self.labels if label not in matrix.columns]:
                 raise InputError(f"{name} has no column {missing[0]!r}.")
             matrix = matrix[self.labels]
@@ -108,7 +109,7 @@ class LabelSets(LabelTask):
         if self.form == "lists":
             return self.plain(targets)
         matrix = targets.astype(bool if self.boolean else np.int64)
-        return pd.DataFrame(matrix, index, self.labels) if self.form == "frame" else matrix
+        return _frame(matrix, index, self.labels) if self.form == "frame" else matrix
 
     def plain(self, predictions: Any) -> list[list[Label]]:
         if isinstance(predictions, list):
@@ -116,6 +117,8 @@ class LabelSets(LabelTask):
         return [list(compress(self.labels, row)) for row in np.asarray(predictions)]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:
+        from scipy.special import expit
+
         return expit(outputs)
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
@@ -143,7 +146,7 @@ class LabelSets(LabelTask):
 
     def loss(self, outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses = np.logaddexp(0, outputs) - targets * outputs
-        return losses.sum(axis=1), expit(outputs) - targets
+        return losses.sum(axis=1), self.activate(outputs) - targets
 
     def calibrate(
         self,
@@ -186,12 +189,18 @@ def _best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
     return max((step / 40 for step in range(20, 1, -1)), key=f1)
 
 
-def _as_matrix(y: Any, name: str) -> Matrix | None:
+def _frame(*arguments: Any) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(*arguments)
+
+
+def _as_matrix(y: Any, name: str) -> "Matrix | None":
     """y as an array or a DataFrame if it is an indicator matrix, or None if it lists labels."""
-    if isinstance(y, Matrix):
+    if isinstance(y, np.ndarray) or is_frame(y):
         return y
     if y and all(isinstance(row, Mapping) for row in y):
-        return pd.DataFrame(y)
+        return _frame(y)
     if not y or not all(isinstance(row, list | tuple) for row in y):
         return None
     rows = [[plain(cell) for cell in row] for row in y]
@@ -211,7 +220,7 @@ def _as_matrix(y: Any, name: str) -> Matrix | None:
 
 
 def _zeros_and_ones(matrix: Matrix, name: str) -> np.ndarray:
-    cells = pd.DataFrame(matrix)
+    cells = _frame(matrix)
     if len(bad := np.argwhere(~cells.isin([*_INDICATORS, False, True]).to_numpy())):
         row, column = bad[0]
         raise InputError(

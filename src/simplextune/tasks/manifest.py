@@ -9,7 +9,7 @@ from simplextune import storage
 from simplextune.backbone_spec import COMMIT, DIGEST, Checkpoint, Conventions
 from simplextune.errors import SavedModelError
 from simplextune.files import StrPath
-from simplextune.settings import Count, Saved
+from simplextune.schema import Count, Saved
 from simplextune.tasks.base import Task
 from simplextune.tasks.classes import Classes
 from simplextune.tasks.generation import Generation

@@ -1,10 +1,10 @@
 """Scores of predictions against the truth. Higher is better, except for errors and losses."""
 
 from collections.abc import Callable
+from importlib import import_module
+from typing import Any
 
 import numpy as np
-from scipy import stats
-from sklearn import metrics
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
@@ -22,13 +22,17 @@ def log_loss(codes: np.ndarray, probabilities: np.ndarray) -> float:
     return float(-np.log(np.clip(true, 1e-12, 1.0)).mean())
 
 
+def _sklearn(name: str, truth: np.ndarray, predicted: np.ndarray, **options: Any) -> float:
+    return float(getattr(import_module("sklearn.metrics"), name)(truth, predicted, **options))
+
+
 def _accuracy(truth: np.ndarray, predicted: np.ndarray) -> float:
-    return float(metrics.accuracy_score(truth, predicted))
+    return _sklearn("accuracy_score", truth, predicted)
 
 
 def _f1(average: str) -> Metric:
-    return lambda truth, predicted: float(
-        metrics.f1_score(truth, predicted, average=average, zero_division=0)
+    return lambda truth, predicted: _sklearn(
+        "f1_score", truth, predicted, average=average, zero_division=0
     )
 
 
@@ -46,20 +50,20 @@ def _label_f1(axis: int | None) -> Metric:
 def _matthews(truth: np.ndarray, predicted: np.ndarray) -> float:
     if len(np.unique(truth)) < 2:
         return 0.0
-    return float(metrics.matthews_corrcoef(truth, predicted))
+    return _sklearn("matthews_corrcoef", truth, predicted)
 
 
-def _correlation(measure: Callable) -> Metric:
+def _correlation(name: str) -> Metric:
     def score(truth: np.ndarray, predicted: np.ndarray) -> float:
         if np.ptp(truth) == 0 or np.ptp(predicted) == 0:
             return 0.0  # the correlation with a constant is undefined
-        return float(measure(truth, predicted).statistic)
+        return float(getattr(import_module("scipy.stats"), name)(truth, predicted).statistic)
 
     return score
 
 
 def _r2(truth: np.ndarray, predicted: np.ndarray) -> float:
-    return float(metrics.r2_score(truth, predicted)) if len(truth) > 1 else 0.0
+    return _sklearn("r2_score", truth, predicted) if len(truth) > 1 else 0.0
 
 
 # The first of each table is its task's default.
@@ -75,8 +79,8 @@ LABEL_SET_METRICS: dict[str, Metric] = {
     "accuracy": _accuracy,
 }
 NUMBER_METRICS: dict[str, Metric] = {
-    "spearman": _correlation(stats.spearmanr),
-    "pearson": _correlation(stats.pearsonr),
+    "spearman": _correlation("spearmanr"),
+    "pearson": _correlation("pearsonr"),
     "r2": _r2,
 }
 

@@ -4,18 +4,19 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, model_validator, with_config
 
 from simplextune.backbone_spec import Pooling
-from simplextune.settings import Count, Positive, Saved, Settings
+from simplextune.schema import Count, Positive, Saved
 from simplextune.tasks.calibration import Calibration
 from simplextune.tasks.classes import Classes
 from simplextune.tasks.label_sets import LabelSets
 from simplextune.tasks.numbers import Numbers
 
 
-@dataclass(repr=False, kw_only=True)
-class HeadSettings(Settings):
+@with_config(Saved.model_config)
+@dataclass(kw_only=True)
+class HeadSettings:
     """The shape of a head.
 
     Parameters

@@ -11,7 +11,8 @@ from simplextune.adapters import LoRA, Prefix, adapter_from_json, adapter_to_jso
 from simplextune.adapters.base import Adapter
 from simplextune.backbone_spec import Pooling
 from simplextune.errors import InputError
-from simplextune.settings import Count, NonNegative, Positive, Settings, Share
+from simplextune.schema import Count, NonNegative, Positive, Share
+from simplextune.settings import Settings
 from simplextune.tasks.manifest import SavedRecipe
 
 

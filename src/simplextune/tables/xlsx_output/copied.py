@@ -16,11 +16,11 @@ from simplextune.errors import listing, notify
 from simplextune.tables.cells import Cell, count, is_blank
 from simplextune.tables.table import Table
 from simplextune.tables.xlsx_output.markup import is_true, serialize
-from simplextune.tables.xlsx_output.options import SheetOptions, Tints
+from simplextune.tables.xlsx_output.options import SheetOptions, Tint, Tints
 from simplextune.tables.xlsx_output.placement import Area, Placement
 from simplextune.tables.xlsx_output.sheet import Sheet, width_for
 from simplextune.tables.xlsx_output.source import damage_explained, open_copy
-from simplextune.tables.xlsx_output.styles import GENERAL, TEXT, Tint
+from simplextune.tables.xlsx_output.styles import GENERAL, TEXT
 from simplextune.tables.xlsx_output.values import CellMaker, check_lengths
 
 

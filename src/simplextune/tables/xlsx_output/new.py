@@ -12,10 +12,10 @@ from simplextune.tables.cells import Cell
 from simplextune.tables.table import Table
 from simplextune.tables.xlsx_output.inference import converter
 from simplextune.tables.xlsx_output.markup import serialize
-from simplextune.tables.xlsx_output.options import SheetOptions, Tints
+from simplextune.tables.xlsx_output.options import SheetOptions, Tint, Tints
 from simplextune.tables.xlsx_output.package import Package
 from simplextune.tables.xlsx_output.sheet import Sheet, height_for, width_for
-from simplextune.tables.xlsx_output.styles import TEXT, Tint
+from simplextune.tables.xlsx_output.styles import TEXT
 from simplextune.tables.xlsx_output.values import CellMaker, check_lengths, check_row_count, escape
 
 _NOT_IN_TITLES = re.compile(r"[\[\]:*?/\\]")

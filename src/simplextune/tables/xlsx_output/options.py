@@ -2,9 +2,20 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from simplextune.tables.cells import Cell
-from simplextune.tables.xlsx_output.styles import Tint
+
+
+class Tint(Enum):
+    """A cell's background: light blue for a value that was filled in, amber for one to check.
+
+    The colours are in no spreadsheet's palette, so they can be told from a user's own.
+    """
+
+    FILLED = "FFDCEBFA"
+    DOUBTFUL = "FFFFDF9E"
+
 
 Tints = Mapping[str, Sequence[Tint | None]]  # By column, one for each row.
 Choices = Mapping[str, Sequence[Cell]]  # By column, the values of its dropdown.

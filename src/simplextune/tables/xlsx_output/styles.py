@@ -1,13 +1,13 @@
 """A workbook's cell styles, and new ones derived from them."""
 
 from copy import deepcopy
-from enum import Enum
 from functools import cache
 from xml.etree.ElementTree import Element, SubElement, fromstring
 
 from openpyxl.styles.numbers import BUILTIN_FORMATS_REVERSE
 
 from simplextune.tables.xlsx_output.markup import append_counted, child, serialize
+from simplextune.tables.xlsx_output.options import Tint
 from simplextune.tables.xlsx_output.package import Package
 
 GENERAL, TEXT = "General", "@"
@@ -22,16 +22,6 @@ _REQUIRED = {  # In the schema's order. Excel reserves the first two fills.
     "cellStyles": ['<cellStyle name="Normal" xfId="0" builtinId="0"/>'],
 }
 _ORDER = ("numFmts", *_REQUIRED)
-
-
-class Tint(Enum):
-    """A cell's background: light blue for a value that was filled in, amber for one to check.
-
-    The colours are in no spreadsheet's palette, so they can be told from a user's own.
-    """
-
-    FILLED = "FFDCEBFA"
-    DOUBTFUL = "FFFFDF9E"
 
 
 class Styles:
