@@ -4,9 +4,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-
 
 @contextmanager
 def progress_bar(title: str, total: int, verbose: bool | None) -> Iterator[Callable[[int], None]]:
@@ -14,6 +11,9 @@ def progress_bar(title: str, total: int, verbose: bool | None) -> Iterator[Calla
     if not (sys.stderr is not None and sys.stderr.isatty() if verbose is None else verbose):
         yield lambda _: None
         return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+
     columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total)
