@@ -6,6 +6,7 @@ from typer import Argument, Exit, Option, Typer
 
 from simplextune.cli import options
 from simplextune.cli.bench import bench
+from simplextune.cli.label import label
 from simplextune.cli.sample import sample
 from simplextune.cli.summarize import summarize
 from simplextune.cli.terminal import show
@@ -36,6 +37,9 @@ def _global_options(
     ] = False,
 ) -> None:
     pass
+
+
+app.command()(label)
 
 
 @app.command()

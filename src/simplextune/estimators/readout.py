@@ -169,11 +169,18 @@ class ReadoutEstimator(TransformerMixin, Estimator):
 
     @torch_defaults()
     def assess(
-        self, X: Any, *, point: Any = "centroid", baseline: bool = False, explain: bool = False
+        self,
+        X: Any,
+        *,
+        point: Any = "centroid",
+        baseline: bool = False,
+        explain: bool = False,
+        embed: bool = False,
     ) -> Assessment:
         """Predictions, scores and uncertainty from one pass.
 
         `baseline` leaves the adapters out. `explain` adds the key words, at the centroid only.
+        `embed` adds the embeddings.
         """
         readout, points, tokenize = self._readout, self._points(point), self.row_tokenizer()
         texts, means = self.manifest_.read_texts(X), self._tensors[CLASS_MEANS].float().numpy()
@@ -182,13 +189,16 @@ class ReadoutEstimator(TransformerMixin, Estimator):
             raise InputError("Only the centroid can be explained. Leave out point and baseline.")
         explainer = Explainer(self.backbone_, readout, tokenize.max_length) if explain else None
         passes = self._run(texts, tokenize, points, baseline, explainer)
+        embedded = np.zeros((len(texts), self._embedding_size), np.float32) if embed else None
         for chunk, weights, embeddings, outputs in passes:
+            if embedded is not None:
+                embedded[chunk] += embeddings.reshape(len(embeddings), -1) / len(points)
             scores[chunk] += readout.scores(outputs, weights, baseline) / len(points)
             distances[chunk] += novelty.distances(embeddings, means) / len(points)
         tokenize.report()
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         assessment = readout.assess(scores, distances, index, baseline)
-        assessment.cut = tokenize.truncated
+        assessment.cut, assessment.embeddings = tokenize.truncated, embedded
         assessment.key_words = explainer.key_words if explainer else None
         return assessment
 

@@ -70,6 +70,8 @@ class Assessment:
         The number of texts that were truncated at the maximum length.
     key_words
         The words that counted most, if they were asked for.
+    embeddings
+        The embeddings that the head read, if they were asked for.
     """
 
     predictions: Any
@@ -80,6 +82,7 @@ class Assessment:
     unfamiliar: np.ndarray
     cut: int = 0
     key_words: list[list[str]] | None = None
+    embeddings: np.ndarray | None = None
 
 
 class Readout(Saved):

@@ -1,0 +1,76 @@
+"""The live head's view of a file: its guesses, its queue, and how much its guesses still move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from simplextune.errors import collect_notices
+from simplextune.project.head import LiveHead, features_of
+from simplextune.project.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from simplextune.project.encoder import Encoder
+
+# Movement is the share of this many texts whose guess changed over this many labels.
+PROBE_ROWS = 1000
+MOVEMENT_LABELS = 10
+_CURVE_POINTS = 12
+_ROWS_PER_CHUNK = 8192
+
+
+@dataclass
+class Ranking:
+    """A head and a queue, with the snapshot and the encoder that they came from.
+
+    Attributes
+    ----------
+    embedded : int
+        The number of texts that had been embedded.
+    movement : float or None
+        The share of the guesses that the last `MOVEMENT_LABELS` labels changed, once measured.
+    """
+
+    snapshot: Snapshot
+    encoder: "Encoder"
+    head: LiveHead | None
+    queue: list[int]
+    embedded: int
+    movement: float | None = None
+    _is_measured: bool = False
+
+    def scores(self, indices: Sequence[int] | np.ndarray, head: LiveHead) -> np.ndarray:
+        """A head's scores for some embedded texts, in bounded memory."""
+        starts = range(0, len(indices), _ROWS_PER_CHUNK)
+        chunks = (self.encoder.vectors[indices[x : x + _ROWS_PER_CHUNK]] for x in starts)
+        parts = [head.scores(features_of(chunk, head.centre)) for chunk in chunks]
+        return np.concatenate([np.zeros((0, head.task.n_outputs), np.float32), *parts])
+
+    def measure_movement(self) -> None:
+        if not self._is_measured:
+            self._is_measured = True
+            self.movement = self._movement_at(len(self.snapshot.training))
+
+    def movement_curve(self) -> list[tuple[int, float]]:
+        """Movement after some numbers of labels, found by refitting. The last is today's."""
+        last = len(self.snapshot.training)
+        step = max(MOVEMENT_LABELS, last // _CURVE_POINTS)
+        points = ((count, self._movement_at(count)) for count in range(last, 0, -step))
+        return sorted((count, share) for count, share in points if share is not None)
+
+    def _movement_at(self, count: int) -> float | None:
+        if count < MOVEMENT_LABELS:
+            return None
+        probe = np.flatnonzero(self.encoder.ready)[:PROBE_ROWS]
+        guesses = []
+        for first in (count - MOVEMENT_LABELS, count):
+            labels = dict(islice(self.snapshot.training.items(), first))
+            with collect_notices():
+                is_own = len(labels) == len(self.snapshot.training)
+                head = self.head if is_own else self.encoder.fit_head(self.snapshot, labels)
+            if head is None:
+                return None
+            guesses.append(head.guesses(self.scores(probe, head)))
+        return float((guesses[0] != guesses[1]).any(axis=1).mean())

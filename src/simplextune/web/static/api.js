@@ -1,0 +1,82 @@
+// Requests to the server, and the project's status, which most replies carry.
+
+const token = new URLSearchParams(location.search).get("token") ?? "";
+const listeners = [];
+let edits = 0; // Changes when an edit starts and when it ends.
+
+/** `link` is "up", "down" if nothing answers, or "refused" if the token is out of date. */
+export const state = { status: null, link: "up", saving: 0, target: 0.95 };
+
+export class RequestError extends Error {
+  constructor(message, code) {
+    super(message);
+    this.code = code;
+  }
+}
+
+export const subscribe = (listener) => listeners.push(listener);
+const announce = () => listeners.forEach((listener) => listener());
+
+function setLink(link) {
+  if (state.link !== link) {
+    state.link = link;
+    announce();
+  }
+}
+
+async function send(path, body) {
+  const headers = { "X-Simplextune-Token": token, "Content-Type": "application/json" };
+  const method = body ? "POST" : "GET";
+  let response, content;
+  try {
+    response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body) });
+    content = await response.blob();
+  } catch {
+    setLink("down");
+    throw new RequestError(`simplextune is not answering.${body ? " That may not have been saved." : ""}`, 0);
+  }
+  setLink(response.status === 403 ? "refused" : "up");
+  if (response.ok) return content;
+  const isExplained = content.type === "application/json";
+  const message = isExplained && JSON.parse(await content.text()).error;
+  throw new RequestError(message || "Something went wrong. The terminal has the details.", response.status);
+}
+
+export async function get(path, query = {}) {
+  const before = edits;
+  const reply = JSON.parse(await (await send(`${path}?${new URLSearchParams(query)}`)).text());
+  // A status from before an edit must not replace the one that the edit brought.
+  if (reply.status && before === edits) {
+    state.status = reply.status;
+    announce();
+  }
+  return reply;
+}
+
+export async function post(path, body = {}) {
+  edits++;
+  state.saving++;
+  try {
+    const reply = JSON.parse(await (await send(path, body)).text());
+    state.status = reply.status;
+    return reply;
+  } finally {
+    edits++;
+    state.saving--;
+    announce();
+  }
+}
+
+/** Save labels for some rows. `choose` gives a row's category ids, or null to skip it. */
+export function saveLabels(rows, choose) {
+  const byKey = (value) => Object.fromEntries(rows.map((row) => [row.key, value(row)]));
+  return post("labels", { decisions: byKey(choose), seen: byKey((row) => row.label) });
+}
+
+export async function download(what, name) {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await send(`download/${what}?target=${state.target}`));
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

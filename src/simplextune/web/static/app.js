@@ -1,0 +1,179 @@
+// The frame around the pages: navigation, banners, the status bar, undo and the shared keys.
+//
+// A page is a function that fills an element. It may return `update()`, which is called with each
+// new status, `key(event)`, which says whether it took a key, and `undone(key)`.
+
+import { RequestError, get, post, state, subscribe } from "./api.js";
+import { button, dialog, fill, focusMain, h, hasModifier, isTyping, number, percent, waiting, whenChanged } from "./dom.js";
+import { toast } from "./parts.js";
+import { accuracyPage } from "./views/accuracy.js";
+import { bulkPage } from "./views/bulk.js";
+import { categoriesPage } from "./views/categories.js";
+import { finishPage } from "./views/finish.js";
+import { labelPage } from "./views/label.js";
+import { reviewPage } from "./views/review.js";
+import { setupPage } from "./views/setup.js";
+
+const POLL_MILLISECONDS = 1000;
+const TABS = { label: "Label", bulk: "In bulk", review: "Review", categories: "Categories", accuracy: "Accuracy", finish: "Finish" };
+const PAGES = {
+  label: (root) => labelPage(root, false),
+  audit: (root) => labelPage(root, true),
+  bulk: bulkPage,
+  review: reviewPage,
+  categories: categoriesPage,
+  accuracy: accuracyPage,
+  finish: finishPage,
+};
+const KEYS = [
+  [["Enter"], "Confirm the guess, or the rows that are ticked"],
+  [["1", "…", "9", "0"], "Choose that category, or tick that row"],
+  [["a", "…", "z"], "Find a category by its name, or add one"],
+  [["/"], "The same, for a name that starts with a digit"],
+  [["↑", "↓"], "Move through the list"],
+  [["→"], "Skip this row"],
+  [["←"], "Undo, while you label"],
+  [[navigator.platform.startsWith("Mac") ? "⌘" : "Ctrl", "Z"], "Undo, on any page"],
+  [["[", "]"], "Go to the previous or the next page"],
+];
+
+const byId = (id) => document.getElementById(id);
+const dismissed = new Set(JSON.parse(sessionStorage.dismissed ?? "[]"));
+let page = {};
+
+function pageName() {
+  if (!state.status.started) return "setup";
+  const name = location.hash.slice(1);
+  return Object.hasOwn(PAGES, name) ? name : "label";
+}
+const tabName = () => (pageName() === "audit" ? "accuracy" : pageName());
+
+const route = whenChanged(pageName, () => {
+  const name = pageName();
+  const link = ([id, title]) => h("a", { href: `#${id}`, onclick: focusMain, "aria-current": id === tabName() && "page" }, title);
+  fill(byId("pages"), state.status.started && Object.entries(TABS).map(link));
+  document.title = `${state.status.file} · ${TABS[tabName()] ?? "Set up"} · simplextune`;
+  const root = h(`.page.${name}-page`);
+  fill(byId("main"), root);
+  byId("scroller").scrollTop = 0;
+  focusMain();
+  page = {}; // A page may bring a new status while it is being built.
+  page = (PAGES[name] ?? setupPage)(root);
+});
+
+const banner = (kind, title, text, action) =>
+  h(`.banner.${kind}`, { role: kind === "bad" ? "alert" : "status" }, h("p", {}, title && h("b", {}, `${title} `), text), action);
+
+const showBanners = whenChanged(
+  () => [state.link, state.status?.error, state.status?.training.error, state.status?.notices, dismissed.size],
+  () => {
+    const { error, training, notices = [] } = state.status ?? {};
+    const retry = () => button("", () => post("retry").then(focusMain), "Try again");
+    const dismiss = (text) => () => {
+      sessionStorage.dismissed = JSON.stringify([...dismissed.add(text)]);
+      showBanners();
+      focusMain();
+    };
+    const lost = {
+      down: ["simplextune has stopped.", "Everything that this page showed as saved is safe. To go on, run the same command again in your terminal."],
+      refused: ["This tab is out of date.", "simplextune was started again, with a new address. Use the tab that it opened, or the address in your terminal."],
+    }[state.link];
+    byId("main").inert = Boolean(lost);
+    if (lost) document.querySelector("dialog")?.close();
+    fill(
+      byId("banners"),
+      lost ? banner("bad", ...lost) : [
+        error && banner("bad", "There are no guesses, but your labels are still saved.", error, retry()),
+        training?.error && banner("bad", "Training failed. Your labels are safe.", training.error, retry()),
+        notices.filter((x) => !dismissed.has(x)).map((x) => banner("note", null, x, button(".plain", dismiss(x), "Dismiss"))),
+      ],
+    );
+  },
+);
+
+/** What goes on in the background: a sentence, and a share, or true if its end is not known. */
+function activity() {
+  const { embedded, texts, training, error, started } = state.status;
+  if (error || state.link !== "up") return [""];
+  if (embedded === null) return ["Loading the language model. The first time, it is downloaded.", true];
+  if (embedded < texts) return [`Reading the texts: ${number(embedded)} of ${number(texts)}`, embedded / texts];
+  if (training.running && training.scored !== null) return [`Updating every row: ${percent(training.scored)}`, training.scored];
+  if (training.running) return ["Training in the background", true];
+  if (training.usable) return [`Model trained on ${number(training.labels)} labels`];
+  return [started ? "Learning as you label" : "Your texts stay on this computer"];
+}
+
+const showActivity = whenChanged(activity, () => {
+  const [text, share] = activity();
+  const bar = typeof share === "number" && h("progress", { value: share, "aria-label": text });
+  fill(byId("activity"), share === true && h("span.spinner"), h("span", {}, text), bar);
+});
+
+const showSaved = whenChanged(
+  () => [state.status.last_step, state.status.started, state.link],
+  () => {
+    const { last_step: step, started, file } = state.status;
+    fill(byId("file"), file);
+    fill(byId("saved"), step ? [h("b", {}, "Saved"), step.description] : started && "Each label is saved as you give it");
+    byId("undo").hidden = !step || state.link !== "up";
+  },
+);
+
+function update() {
+  showBanners();
+  if (!state.status) return;
+  route();
+  showSaved();
+  showActivity();
+  page.update?.();
+}
+
+async function undo() {
+  const step = state.status.last_step;
+  if (state.saving) return;
+  if (!step) return toast("There is nothing to undo.");
+  const reply = await post("undo", { step: step.id });
+  toast(`Undone: ${reply.undone}`);
+  focusMain();
+  await page.undone?.(reply.key);
+}
+
+function showKeys() {
+  const key = (name) => (name === "…" ? name : h("kbd", {}, name));
+  const list = h("dl.keys", {}, KEYS.map(([keys, text]) => [h("dt", {}, keys.map(key)), h("dd", {}, text)]));
+  const element = dialog("Keys", list, h(".actions", {}, button("", () => element.close(), "Close")));
+  element.addEventListener("close", focusMain);
+}
+
+function takesKey(event) {
+  const isFree = !isTyping(event);
+  const step = isFree && !event.metaKey && { "[": -1, "]": 1 }[event.key];
+  if (isFree && (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z") undo();
+  else if (isFree && event.key === "?") showKeys();
+  else if (step && state.status.started) {
+    const names = Object.keys(TABS);
+    location.hash = names.at((names.indexOf(tabName()) + step) % names.length);
+  } else return !hasModifier(event) && page.key?.(event, undo);
+  return true;
+}
+
+async function poll() {
+  await get("status").catch(() => {}); // `state.link` says what went wrong.
+  setTimeout(poll, POLL_MILLISECONDS);
+}
+
+addEventListener("keydown", (event) => {
+  const isOpen = state.status && state.link === "up" && !event.target.closest("dialog");
+  if (isOpen && takesKey(event)) event.preventDefault();
+});
+// Any request that a page does not handle itself ends here.
+addEventListener("unhandledrejection", (event) => {
+  toast(event.reason.message, true);
+  if (event.reason instanceof RequestError) event.preventDefault();
+});
+addEventListener("hashchange", update);
+byId("undo").addEventListener("click", undo);
+byId("help").addEventListener("click", showKeys);
+fill(byId("main"), waiting("Opening…"));
+subscribe(update);
+poll();

@@ -1,0 +1,108 @@
+// Building elements. A string always becomes a text node, so no text is ever read as markup.
+
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (value === true) element.setAttribute(name, "");
+    else if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  return fill(element, ...children);
+}
+
+/** An element from "tag.class.class", its attributes and its children. */
+export function h(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag || "div");
+  element.classList.add(...classes);
+  return build(element, attributes, children);
+}
+
+export function svg(tag, attributes, ...children) {
+  return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+/** Replace an element's children. Lists are flattened, and null and false are left out. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((x) => x != null && x !== false));
+  return element;
+}
+
+export const number = (value) => value.toLocaleString("en");
+export const count = (value, noun, plural = `${noun}s`) =>
+  `${number(value)} ${value === 1 ? noun : plural}`;
+export const percent = (share, digits = 0) => `${(100 * share).toFixed(digits)}%`;
+
+export const kbd = (key) => h("kbd", { "aria-hidden": "true" }, key);
+export const button = (classes, onclick, ...children) =>
+  h(`button${classes}`, { type: "button", onclick }, ...children);
+export const field = (name, input) => h("label.field", {}, h("span", {}, name), input);
+export const heading = (title, lead) => h(".heading", {}, h("h1", {}, title), h("p", {}, lead));
+export const empty = (title, text, ...actions) =>
+  h(".card.empty", {}, h("h2", {}, title), h("p", {}, text), h(".actions", {}, actions));
+export const waiting = (text) => h(".waiting", { role: "status" }, h("span.spinner"), text);
+
+export const textInput = (attributes) =>
+  h("input", { type: "text", dir: "auto", autocomplete: "off", ...attributes });
+
+/** A select of [value, name] pairs. */
+export function select(pairs, chosen, attributes) {
+  const options = pairs.map(([value, name]) => h("option", { value, selected: value === chosen }, name));
+  return h("select", attributes, options);
+}
+
+/** A function that runs `action` whenever `signature` gives something new, and the first time. */
+export function whenChanged(signature, action) {
+  let last;
+  return () => {
+    const now = JSON.stringify(signature());
+    if (now !== last) {
+      last = now;
+      action();
+    }
+  };
+}
+
+export const isTyping = (event) =>
+  event.target.matches("select, textarea, input:not([type=checkbox], [type=radio])");
+export const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
+export const focusMain = () => document.getElementById("main").focus({ preventScroll: true });
+
+/** The place, from 0, that a key from 1 to 9 or 0 stands for. French keyboards need the code. */
+export function placeOf(event) {
+  const digit = /^\d$/.test(event.key) ? event.key : event.code.match(/^Digit(\d)$/)?.[1];
+  return digit === undefined ? null : (Number(digit) + 9) % 10;
+}
+export const keyOf = (place) => String((place + 1) % 10);
+
+/** Show a modal dialog, which is removed when it closes. */
+export function dialog(title, ...children) {
+  const onclose = () => {
+    element.remove();
+    if (document.activeElement === document.body) focusMain();
+  };
+  const element = h("dialog", { "aria-label": title, onclose }, h("h2", {}, title), children);
+  document.body.append(element);
+  element.showModal();
+  return element;
+}
+
+/** A dialog with a form. It stays open, and shows the message, if `action` fails. */
+export function ask(title, children, verb, action, kind = ".primary") {
+  const problem = h("p.problem", { role: "alert" });
+  const submit = h(`button${kind}`, { type: "submit" }, verb);
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (submit.ariaBusy) return;
+    submit.ariaBusy = "true";
+    try {
+      await action();
+      element.close();
+    } catch (error) {
+      fill(problem, error.message);
+      submit.ariaBusy = null;
+    }
+  };
+  const actions = h(".actions", {}, submit, button("", () => element.close(), "Cancel"));
+  const element = dialog(title, h("form", { onsubmit }, children, problem, actions));
+}

@@ -1,0 +1,160 @@
+// The list of categories to choose from: by a digit, by typing, by the arrows or by a click.
+
+import { post, state } from "./api.js";
+import { fill, focusMain, h, hasModifier, kbd, keyOf, number, placeOf, textInput } from "./dom.js";
+import { dot } from "./parts.js";
+
+// Up to this many categories keep their order, and so their keys. More are sorted by the guess.
+const FIXED_PLACES = 10;
+const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[_\s]+/g, " ").toLowerCase().trim();
+let pickers = 0;
+
+export class Picker {
+  /** `onChoose` gets the list of category ids. `onChange` is called when the choice moves. */
+  constructor(onChoose, onChange = () => {}) {
+    Object.assign(this, { onChoose, onChange, id: `picker${++pickers}`, row: null });
+    this.input = textInput({
+      placeholder: "Type to find or add a category",
+      role: "combobox",
+      maxlength: 200,
+      "aria-label": "Find or add a category",
+      "aria-expanded": "true",
+      "aria-controls": this.id,
+      oninput: () => this.render(true),
+    });
+    this.list = h("ul.options", {
+      id: this.id,
+      role: "listbox",
+      tabindex: "-1",
+      "aria-label": "Categories",
+      "aria-multiselectable": String(state.status.multilabel),
+      onmousedown: (event) => event.preventDefault(), // The focus stays where it is.
+    });
+    this.element = h(".picker", {}, this.input, this.list);
+  }
+
+  /** Offer the categories for a row, with its label or else its guess chosen. */
+  show(row) {
+    this.row = row;
+    this.ticked = new Set(row.label ?? row.guess ?? []);
+    this.isTouched = false;
+    this.clear();
+  }
+
+  /** The category ids that Enter would save, or null. */
+  get choice() {
+    if (state.status.multilabel) return [...this.ticked].filter((id) => this.all.some((x) => x.id === id));
+    return this.active?.id ? [this.active.id] : null;
+  }
+
+  get all() {
+    const { categories } = state.status;
+    const score = (each) => this.row.scores[each.id] ?? -1;
+    return categories.length > FIXED_PLACES ? [...categories].sort((a, b) => score(b) - score(a)) : categories;
+  }
+
+  clear() {
+    this.input.value = "";
+    if (document.activeElement === this.input) (this.element.closest("dialog") ? this.list : { focus: focusMain }).focus();
+    this.render(true);
+  }
+
+  matches(typed) {
+    const query = plain(typed);
+    const words = query.split(" ");
+    const rank = (each) => {
+      const name = plain(each.name);
+      if (name.startsWith(query)) return name === query ? 0 : 1;
+      if (words.every((word) => ` ${name}`.includes(` ${word}`))) return 2;
+      return words.every((word) => `${name} ${plain(each.description)}`.includes(word)) ? 3 : 4;
+    };
+    const found = this.all.filter((each) => rank(each) < 4).sort((a, b) => rank(a) - rank(b));
+    return found.length && rank(found[0]) === 0 ? found : [...found, { name: typed }];
+  }
+
+  render(reset = false) {
+    if (!this.row) return;
+    const typed = this.input.value.trim();
+    this.shown = typed ? this.matches(typed) : this.all;
+    const wanted = reset ? !state.status.multilabel && [...this.ticked][0] : this.active?.id;
+    // A new category is never the default, so a typing mistake and Enter do not create one.
+    this.active = reset && typed ? this.shown.find((x) => x.id) : wanted && this.shown.find((x) => x.id === wanted);
+    fill(this.list, this.shown.map((each, place) => this.option(each, place, !typed)));
+    if (reset) this.list.scrollTop = 0;
+    this.highlight();
+  }
+
+  option(category, place, hasKeys) {
+    const attributes = { id: `${this.id}-${place}`, role: "option", onclick: () => this.pick(category) };
+    if (!category.id) {
+      return h("li.new", attributes, kbd("+"), h("span.name", {}, "Add “", h("bdi", {}, category.name), "” as a new category"));
+    }
+    return h(
+      "li",
+      { ...attributes, title: category.description || null },
+      hasKeys && place < FIXED_PLACES ? kbd(keyOf(place)) : h("span.no-key"),
+      state.status.multilabel && h("span.tick"),
+      dot(category),
+      h("span.name", {}, h("bdi", {}, category.name), category.description && h("small", { dir: "auto" }, category.description)),
+      this.row.guess?.includes(category.id) && h("span.badge", {}, "guess"),
+      h("span.count", { title: "Rows that you have labelled so" }, number(category.labelled)),
+    );
+  }
+
+  highlight() {
+    this.input.removeAttribute("aria-activedescendant");
+    this.shown.forEach((each, place) => {
+      const item = this.list.children[place];
+      item.classList.toggle("active", each === this.active);
+      item.ariaSelected = String(state.status.multilabel ? this.ticked.has(each.id) : each === this.active);
+      if (each !== this.active) return;
+      this.input.setAttribute("aria-activedescendant", item.id);
+      const { offsetTop, offsetHeight } = item; // Only the list scrolls, so the text stays in sight.
+      const least = offsetTop + offsetHeight - this.list.clientHeight;
+      this.list.scrollTop = Math.max(least, Math.min(this.list.scrollTop, offsetTop));
+    });
+    this.onChange();
+  }
+
+  async pick(category) {
+    if (state.saving) return;
+    const id = category.id ?? (await post("categories", { name: category.name })).id;
+    this.isTouched = true;
+    if (!state.status.multilabel) return this.onChoose([id]);
+    if (!this.ticked.delete(id)) this.ticked.add(id);
+    return this.input.value ? this.clear() : this.highlight();
+  }
+
+  /** Handle a key. Returns whether it was the picker's. */
+  key(event) {
+    if (!this.row || hasModifier(event) || event.isComposing) return false;
+    const inInput = event.target === this.input;
+    const onControl = !inInput && event.target.matches("a, button, input, select");
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const place = inInput ? null : placeOf(event);
+    if (step) {
+      const now = this.shown.indexOf(this.active);
+      this.active = this.shown.at(now < 0 ? Math.min(step, 0) : (now + step) % this.shown.length);
+      this.isTouched = true;
+      this.highlight();
+    } else if (event.key === "Escape" && inInput) {
+      this.clear();
+    } else if (event.repeat) {
+      return !inInput; // A key that is held down must not label rows that nobody has read.
+    } else if (event.key === "Enter" && !onControl) {
+      if (this.input.value.trim()) this.active && this.pick(this.active);
+      else if (this.choice) this.onChoose(this.choice);
+    } else if (event.key === " " && !inInput && !onControl && state.status.multilabel) {
+      if (this.active) this.pick(this.active);
+    } else if (place !== null) {
+      if (this.shown[place] && !this.input.value) this.pick(this.shown[place]);
+    } else if (!inInput && /^[\p{L}/]$/u.test(event.key)) {
+      this.isTouched = true;
+      this.input.focus({ preventScroll: true });
+      return event.key === "/"; // A letter goes on into the field.
+    } else {
+      return false;
+    }
+    return true;
+  }
+}

@@ -1,0 +1,188 @@
+// One row at a time. In an audit the rows are random ones, and the page shows no guess.
+
+import { get, post, saveLabels, state } from "../api.js";
+import { button, count, empty, fill, focusMain, h, isTyping, kbd, number, waiting, whenChanged } from "../dom.js";
+import { excerpt, isSettled, marked, movementSentence, place, tags, toast } from "../parts.js";
+import { Picker } from "../picker.js";
+
+const LONG_TEXT = 400;
+const MOST_CHARACTERS = 20_000;
+
+export function labelPage(root, isAudit) {
+  let row = null;
+  let isBusy = false;
+  let lastMovement = null;
+  const progress = h(".progress-line");
+  const where = h("p.quiet");
+  const text = h(".row-text", { dir: "auto", "aria-live": "polite" });
+  const guess = h(".guess");
+  const similar = h("section.similar", { "aria-label": "Similar rows" });
+  const confirm = button(".primary", () => decide(picker.choice));
+  const picker = new Picker(decide, showChoice);
+  const skip = !isAudit && button("", () => decide(null), "Skip", kbd("→"));
+  const layout = h(
+    ".workbench",
+    {},
+    h("section.card.row-card", { "aria-label": "The row to label" }, where, text, h(".row-foot", {}, guess, h(".actions", {}, skip, confirm))),
+    h("section.card.choices", { "aria-label": "Choose a category" }, picker.element),
+    similar,
+  );
+  const body = h("", {}, waiting("Finding a row…"));
+  fill(root, progress, body);
+
+  function showChoice() {
+    const ids = picker.choice;
+    const isGuess = ids && row.guess && String([...ids].sort()) === String(row.guess);
+    const verb = isGuess ? "Confirm" : ids?.length === 0 ? "Save with no category" : "Save";
+    fill(confirm, verb, kbd("Enter")).disabled = !ids;
+  }
+
+  function showGuess() {
+    const { can_guess, embedded, error } = state.status;
+    if (isAudit) return fill(guess, h("span.quiet", {}, "Choose what you think is right."));
+    if (row.guess) return fill(guess, h("span.quiet", {}, "The model guesses"), tags(row.guess));
+    const isComing = !error && (embedded === null || embedded < state.status.texts || can_guess);
+    fill(guess, isComing ? waiting("A guess is on its way. You can start without it.") : h("span.quiet", {}, "No guess yet."));
+  }
+
+  function showText(words = []) {
+    const rest = row.text.length - MOST_CHARACTERS;
+    const more = rest > 0 && h("p.quiet", {}, `… and ${count(rest, "more character")}`);
+    fill(text, marked(row.text.slice(0, MOST_CHARACTERS), words, true), more);
+  }
+
+  async function showReasons() {
+    const asked = row;
+    const reasons = await get(`rows/${row.key}/reasons`);
+    if (asked !== row) return;
+    showText(reasons.key_words);
+    const words = reasons.key_words.map((word) => h("mark", { dir: "auto" }, word));
+    if (words.length) guess.append(h("span.because", {}, h("span.quiet", {}, "from"), words));
+    const item = (each) => h("li", {}, excerpt(each.text), tags(each.label));
+    fill(similar, reasons.similar.length > 0 && [h("h2", {}, "Similar rows that you labelled"), h("ul", {}, reasons.similar.map(item))]);
+  }
+
+  function show(next) {
+    row = next;
+    if (!row) return showEnd();
+    if (!layout.isConnected) fill(body, layout);
+    layout.dataset.key = row.key;
+    fill(where, place(row));
+    text.classList.toggle("long", row.text.length > LONG_TEXT);
+    showText();
+    text.scrollTop = 0;
+    showGuess();
+    fill(similar);
+    picker.show(row);
+    if (row.guess) showReasons();
+  }
+
+  function showEnd() {
+    if (isAudit) return root.isConnected && location.replace("#accuracy");
+    const { skipped, audit } = state.status;
+    const unskip = () => work(() => post("unskip").then(load));
+    fill(
+      body,
+      empty(
+        "No rows are left to label",
+        skipped ? `You have seen every row, and skipped ${number(skipped)}.` : audit.to_do ? "The rest are in the audit." : "Every row has your label.",
+        h("a.button.primary", { href: audit.to_do ? "#audit" : "#finish" }, audit.to_do ? "Go on with the audit" : "Finish"),
+        skipped > 0 && button("", unskip, "Bring back the skipped rows"),
+      ),
+    );
+  }
+
+  async function load(key) {
+    show((await (key ? get(`rows/${key}`) : get("next", { audit: isAudit }))).row);
+  }
+
+  /** One thing at a time: a key pressed meanwhile would act on a row that is not yet shown. */
+  async function work(action) {
+    if (isBusy) return;
+    isBusy = true;
+    try {
+      await action();
+    } finally {
+      isBusy = false;
+    }
+  }
+
+  function decide(ids) {
+    focusMain();
+    return work(async () => {
+      try {
+        await saveLabels([row], () => ids);
+        toast(null);
+      } catch (error) {
+        if (error.code !== 409) throw error; // The row stays, to be tried again.
+        toast(error.message, true);
+      }
+      await load();
+    });
+  }
+
+  function progressParts() {
+    const { labelled, texts, skipped, audit } = state.status;
+    if (isAudit) {
+      const done = audit.texts - audit.to_do;
+      return [
+        h("p", {}, h("b", {}, `Audit: ${number(done)} of ${number(audit.texts)}`), h("progress", { value: done, max: audit.texts, "aria-label": "Audit" })),
+        h("p.quiet", {}, "These rows were drawn at random. The guess is hidden, so that it cannot sway you."),
+      ];
+    }
+    // While the next figure is being measured, the last one stays.
+    if (movementSentence()) lastMovement = [movementSentence(), isSettled() && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")]];
+    const first = "Confirm or correct each guess. The model learns from every answer.";
+    return [
+      h("p", {}, h("b", {}, `${number(labelled)} labelled`), h("span.quiet", {}, `of ${number(texts)}${skipped ? `, ${number(skipped)} skipped` : ""}`)),
+      h("p.quiet", {}, (labelled >= state.status.movement.labels && lastMovement) || first),
+    ];
+  }
+
+  const { status } = state;
+  const showProgress = whenChanged(
+    () => ["labelled", "texts", "skipped", "audit", "movement"].map((name) => state.status[name]),
+    () => fill(progress, progressParts()),
+  );
+  const showCategories = whenChanged(() => state.status.categories, () => picker.render());
+  let modelState = [status.can_guess, status.error].join();
+  let open = status.open;
+  work(load);
+
+  return {
+    update() {
+      showProgress();
+      showCategories();
+      if (isBusy || isAudit) return;
+      const now = [state.status.can_guess, state.status.error].join();
+      // When the model arrives, the row stays, since the user may be reading it.
+      if (row && !row.guess && !picker.isTouched && (state.status.can_guess || now !== modelState)) guessLate();
+      if (!row && state.status.open !== open) work(load);
+      [modelState, open] = [now, state.status.open];
+    },
+    undone: (key) => work(() => load(isAudit ? null : key)),
+    key(event, undo) {
+      const isFree = !isTyping(event) && !event.repeat && !isBusy;
+      if (event.key === "ArrowLeft" && isFree) undo();
+      else if (event.key === "ArrowRight" && isFree && row && !isAudit) decide(null);
+      else return row && picker.key(event);
+      return true;
+    },
+  };
+
+  async function guessLate() {
+    if (guessLate.isWaiting) return;
+    guessLate.isWaiting = true;
+    try {
+      const asked = row;
+      const found = (await get(`rows/${row.key}`)).row;
+      if (asked !== row || isBusy || picker.isTouched) return;
+      if (found.guess) show({ ...found, label: asked.label });
+      else showGuess();
+    } catch (error) {
+      if (error.code === 409) await work(load); // The text has left the file.
+    } finally {
+      guessLate.isWaiting = false;
+    }
+  }
+}

@@ -1,0 +1,95 @@
+// The user's own labels, with the likely mistakes first.
+
+import { get, saveLabels, state } from "../api.js";
+import { button, count, dialog, empty, field, fill, h, heading, isTyping, select, waiting, whenChanged } from "../dom.js";
+import { categoryPairs, excerpt, place, tags } from "../parts.js";
+import { Picker } from "../picker.js";
+
+const PAGE = 50;
+const MOST_ROWS = 1000;
+
+export function reviewPage(root) {
+  let category = "";
+  let size = PAGE;
+  let loads = 0;
+  const results = h("", {}, waiting("Comparing your labels with each other…"));
+  const onchange = (event) => {
+    [category, size] = [event.target.value, PAGE];
+    load();
+  };
+  fill(
+    root,
+    heading("Review your labels", "Each label is compared with what your other labels suggest. The model is often the one that is wrong, so keep what you stand by."),
+    h(".toolbar", {}, field("Category", select([["", "All categories"], ...categoryPairs()], "", { onchange }))),
+    results,
+  );
+  const isDoubted = (row) => row.guess && String(row.guess) !== String(row.label);
+
+  async function load() {
+    const turn = ++loads;
+    const { rows, total } = await get("review", { count: size, ...(category && { category }) });
+    if (turn !== loads) return;
+    if (!total) {
+      const label = h("a.button.primary", { href: "#label" }, "Label some rows");
+      return fill(results, empty("Nothing to review yet", "Your labels will be listed here, but for those of an audit.", label));
+    }
+    const group = (title, members) =>
+      members.length > 0 && [h("h2.group", {}, title), h("ul.card.flush.reviews", {}, members.map((row) => item(h("li"), row)))];
+    const doubted = rows.filter(isDoubted);
+    const more = () => {
+      size += PAGE;
+      load();
+    };
+    fill(
+      results,
+      group(`Worth a second look (${doubted.length})`, doubted),
+      group(doubted.length ? "Your other labels" : "No label looks like a mistake", rows.filter((row) => !isDoubted(row))),
+      total > rows.length && h(".actions.more", {}, size < MOST_ROWS && button("", more, "Show more"), h("span.quiet", {}, `${count(total - rows.length, "label")} not shown`)),
+    );
+  }
+
+  /** Fill a list item. After an answer it stays in its place, and the focus moves to the next. */
+  function item(element, row, outcome) {
+    const answer = async (ids) => {
+      if (state.saving) return;
+      await saveLabels([row], () => ids);
+      const sorted = [...ids].sort();
+      item(element, { ...row, label: sorted, guess: null }, String(sorted) === String(row.label) ? "Kept" : "Changed");
+      (element.nextElementSibling ?? element).querySelector(".actions button").focus();
+    };
+    const choose = () => {
+      const done = (ids) => {
+        box.close();
+        answer(ids);
+      };
+      const picker = new Picker(done);
+      const save = state.status.multilabel && button(".primary", () => done(picker.choice), "Save");
+      const box = dialog("Change the label", h("p", {}, excerpt(row.text)), picker.element, h(".actions", {}, save, button("", () => box.close(), "Cancel")));
+      box.addEventListener("keydown", (event) => picker.key(event) && event.preventDefault());
+      picker.show({ ...row, guess: null });
+      picker.list.focus();
+    };
+    const doubted = isDoubted(row);
+    return fill(
+      element,
+      h(".subject", {}, excerpt(row.text),
+        h("p.verdict", {}, h("span.quiet", {}, `${place(row)}. You chose`), tags(row.label), doubted && [h("span.quiet", {}, "and the model suggests"), tags(row.guess)])),
+      h(".actions", {},
+        outcome && h("span.done", {}, outcome),
+        doubted && [button("", () => answer(row.label), "Keep"), button("", () => answer(row.guess), "Accept")],
+        button(".plain", choose, "Change…")),
+    );
+  }
+
+  const reload = whenChanged(() => [state.status.can_guess, state.status.texts], load);
+  return {
+    update: reload,
+    undone: load,
+    key(event) {
+      const step = !isTyping(event) && { ArrowDown: 1, ArrowUp: -1 }[event.key];
+      const items = [...results.querySelectorAll("li")];
+      if (step) items[items.indexOf(event.target.closest("li")) + step]?.querySelector(".actions button").focus();
+      return Boolean(step);
+    },
+  };
+}
