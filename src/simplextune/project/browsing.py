@@ -18,6 +18,12 @@ THEME_ROWS = 2000
 _COMPARED_LABELS = 5000
 _FOLDS = 5
 _ROWS_PER_CHUNK = 8192
+# Such a word carries its neighbours' meaning inside the model, and tells a reader nothing.
+_FUNCTION_WORDS = {
+    *("a", "an", "the", "this", "that", "and", "or", "but", "as", "so", "if"),
+    *("of", "to", "in", "on", "at", "for", "by", "with", "from"),
+    *("i", "me", "my", "it", "its", "we", "you", "your", "be", "is", "are", "was", "has", "have"),
+}
 
 
 @dataclass
@@ -86,6 +92,7 @@ class Browser:
         similarity = features[1:] @ features[0]
         nearest = [labelled[x] for x in np.argsort(-similarity)[:SIMILAR_ROWS] if similarity[x] > 0]
         words = encoder.key_words(ranking.head, snapshot.rows.texts[index])
+        words = [word for word in words if word.casefold() not in _FUNCTION_WORDS]
         return Reasons(words, _rows(snapshot, nearest))
 
     def screenful(self, category: str, count: int = SCREENFUL) -> list[Row]:
@@ -161,7 +168,7 @@ class Browser:
         return [(len(x.rows) / len(texts), x) for x in find_themes(features, texts, count=count)]
 
     def movement_curve(self) -> list[tuple[int, float]]:
-        """For some numbers of labels, the share of the guesses that the last ten had changed."""
+        """For some numbers of labels, the share of the guesses that the latest had changed."""
         ranking = self._view()[1]
         return ranking.movement_curve() if ranking else []
 

@@ -14,11 +14,19 @@ from simplextune.project.snapshot import Snapshot
 if TYPE_CHECKING:
     from simplextune.project.encoder import Encoder
 
-# Movement is the share of this many texts whose guess changed over this many labels.
+# Movement is measured on this many texts.
 PROBE_ROWS = 1000
-MOVEMENT_LABELS = 10
+_FEWEST_RECENT_LABELS = 10
 _CURVE_POINTS = 12
 _ROWS_PER_CHUNK = 8192
+
+
+def recent_labels(labels: int, categories: int) -> int:
+    """How many of the latest labels movement is measured over.
+
+    A fixed number would count for ever less, and so look settled while the model still improves.
+    """
+    return max(_FEWEST_RECENT_LABELS, categories, labels // 5)
 
 
 @dataclass
@@ -30,7 +38,7 @@ class Ranking:
     embedded : int
         The number of texts that had been embedded.
     movement : float or None
-        The share of the guesses that the last `MOVEMENT_LABELS` labels changed, once measured.
+        The share of the guesses that the `recent_labels` changed, once measured.
     """
 
     snapshot: Snapshot
@@ -56,16 +64,16 @@ class Ranking:
     def movement_curve(self) -> list[tuple[int, float]]:
         """Movement after some numbers of labels, found by refitting. The last is today's."""
         last = len(self.snapshot.training)
-        step = max(MOVEMENT_LABELS, last // _CURVE_POINTS)
+        step = max(_FEWEST_RECENT_LABELS, last // _CURVE_POINTS)
         points = ((count, self._movement_at(count)) for count in range(last, 0, -step))
         return sorted((count, share) for count, share in points if share is not None)
 
     def _movement_at(self, count: int) -> float | None:
-        if count < MOVEMENT_LABELS:
+        if count < (recent := recent_labels(count, len(self.snapshot.categories))):
             return None
         probe = np.flatnonzero(self.encoder.ready)[:PROBE_ROWS]
         guesses = []
-        for first in (count - MOVEMENT_LABELS, count):
+        for first in (count - recent, count):
             labels = dict(islice(self.snapshot.training.items(), first))
             with collect_notices():
                 is_own = len(labels) == len(self.snapshot.training)

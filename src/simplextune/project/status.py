@@ -6,7 +6,7 @@ from typing import Any
 
 from simplextune.project.learner import Learner
 from simplextune.project.project import Project
-from simplextune.project.ranking import MOVEMENT_LABELS
+from simplextune.project.ranking import recent_labels
 from simplextune.project.snapshot import Snapshot
 from simplextune.tables.cells import clean
 
@@ -19,6 +19,7 @@ def status_of(project: Project) -> dict[str, Any]:
     snapshot, learner = project.snapshot, project.learner
     state, rows, frozen, ranking = snapshot.state, snapshot.rows, learner.frozen, learner.ranking
     counts = Counter(id for ids in snapshot.labels.values() for id in ids)
+    recent = recent_labels(len(snapshot.training), len(snapshot.categories))
     return {
         "file": project.path.name,
         "folder": str(project.folder),
@@ -41,7 +42,7 @@ def status_of(project: Project) -> dict[str, Any]:
         "last_step": state.last_step and asdict(state.last_step),
         "embedded": int(frozen.ready.sum()) if frozen and frozen.rows is rows else None,
         "can_guess": bool(ranking and ranking.head and ranking.snapshot.rows is rows),
-        "movement": {"share": ranking and ranking.movement, "labels": MOVEMENT_LABELS},
+        "movement": {"share": ranking and ranking.movement, "labels": recent},
         "error": learner.error,
         "training": _training(snapshot, learner),
         "audit": {"texts": len(snapshot.audited), "to_do": len(snapshot.audit_to_do)},

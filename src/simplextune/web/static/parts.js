@@ -4,7 +4,8 @@ import { post, state } from "./api.js";
 import { button, count, fill, h, number, percent, waiting } from "./dom.js";
 
 const LONG_TEXT = 320;
-const SETTLED_BELOW = 0.03;
+const SETTLED_BELOW = 0.05;
+const SETTLED_AFTER = 5; // labels a category
 
 export const categoryOf = (id) => state.status.categories.find((each) => each.id === id);
 export const categoryPairs = () => state.status.categories.map((each) => [each.id, each.name]);
@@ -52,7 +53,10 @@ export function place(row) {
   return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
 }
 
-export const isSettled = () => (state.status.movement.share ?? 1) < SETTLED_BELOW;
+export function isSettled() {
+  const { movement, labelled, categories } = state.status;
+  return (movement.share ?? 1) < SETTLED_BELOW && labelled >= SETTLED_AFTER * categories.length;
+}
 
 export function movementSentence() {
   const { share, labels } = state.status.movement;

@@ -4,7 +4,7 @@ import { get, post, state } from "../api.js";
 import { ask, button, count, field, fill, h, heading, number, percent, select, svg, waiting, whenChanged } from "../dom.js";
 import { dot, ensureModel, isSettled, movementSentence, trainingProgress } from "../parts.js";
 
-const AUDIT_SIZES = [["50", "50 rows: a rough figure"], ["100", "100 rows: about ±7 points"], ["200", "200 rows: about ±5 points"]];
+const AUDIT_SIZES = [["50", "50 rows: within 14 points"], ["100", "100 rows: within 10 points"], ["200", "200 rows: within 7 points"]];
 const TARGETS = ["0.8", "0.9", "0.95", "0.99"].map((each) => [each, percent(each)]);
 const MORE_ROWS = 50;
 const FEW_LABELS = 3;

@@ -13,7 +13,8 @@ export function labelPage(root, isAudit) {
   let isBusy = false;
   let lastMovement = null;
   const progress = h(".progress-line");
-  const where = h("p.quiet");
+  const where = h("span");
+  const because = h("span.because");
   const text = h(".row-text", { dir: "auto", "aria-live": "polite" });
   const guess = h(".guess");
   const similar = h("section.similar", { "aria-label": "Similar rows" });
@@ -23,7 +24,7 @@ export function labelPage(root, isAudit) {
   const layout = h(
     ".workbench",
     {},
-    h("section.card.row-card", { "aria-label": "The row to label" }, where, text, h(".row-foot", {}, guess, h(".actions", {}, skip, confirm))),
+    h("section.card.row-card", { "aria-label": "The row to label" }, h(".row-head", {}, where, because), text, h(".row-foot", {}, guess, h(".actions", {}, skip, confirm))),
     h("section.card.choices", { "aria-label": "Choose a category" }, picker.element),
     similar,
   );
@@ -57,7 +58,7 @@ export function labelPage(root, isAudit) {
     if (asked !== row) return;
     showText(reasons.key_words);
     const words = reasons.key_words.map((word) => h("mark", { dir: "auto" }, word));
-    if (words.length) guess.append(h("span.because", {}, h("span.quiet", {}, "from"), words));
+    fill(because, words.length > 0 && ["Words that counted:", words]);
     const item = (each) => h("li", {}, excerpt(each.text), tags(each.label));
     fill(similar, reasons.similar.length > 0 && [h("h2", {}, "Similar rows that you labelled"), h("ul", {}, reasons.similar.map(item))]);
   }
@@ -73,6 +74,7 @@ export function labelPage(root, isAudit) {
     text.scrollTop = 0;
     showGuess();
     fill(similar);
+    fill(because);
     picker.show(row);
     if (row.guess) showReasons();
   }

@@ -76,7 +76,7 @@ export function reviewPage(root) {
         h("p.verdict", {}, h("span.quiet", {}, `${place(row)}. You chose`), tags(row.label), doubted && [h("span.quiet", {}, "and the model suggests"), tags(row.guess)])),
       h(".actions", {},
         outcome && h("span.done", {}, outcome),
-        doubted && [button("", () => answer(row.label), "Keep"), button("", () => answer(row.guess), "Accept")],
+        doubted && [button("", () => answer(row.label), "Keep mine"), button("", () => answer(row.guess), "Use the model's")],
         button(".plain", choose, "Change…")),
     );
   }

@@ -1,0 +1,224 @@
+"""The page in Chromium, used as a person would use it."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
+
+from simplextune import load
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")]
+
+PATIENCE = 120_000
+MARKUP = '"><img src=x onerror=a=1><script>a=1</script>{{7*7}} &amp;'
+PAGES = ("Label", "In bulk", "Review", "Categories", "Accuracy", "Finish")
+IS_TOO_WIDE = """() => [document.documentElement, document.getElementById('scroller')]
+    .some(each => each.scrollWidth > each.clientWidth)"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Open a server's page. No script may fail, break the policy or ask another server."""
+    faults = []
+
+    def visit(server, width=1280):
+        page, own = browser.new_page(viewport={"width": width, "height": 760}), server.address
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda x: "Failed to load" in x.text or faults.append(x.text))
+        page.on("request", lambda x: own.partition("?")[0] in x.url or faults.append(x.url))
+        page.goto(own)
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+def go(page, name):
+    page.get_by_role("navigation").get_by_text(name, exact=True).click()
+    expect(page.locator("nav [aria-current]")).to_have_text(name)
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).last.click()
+
+
+def shown(page):
+    return page.locator(".row-text").text_content()
+
+
+def press(page, key):
+    """Press a key, and wait for another row. Returns the text that was shown."""
+    text, row = shown(page), page.locator(".workbench").get_attribute("data-key")
+    page.keyboard.press(key)
+    page.locator(f'.workbench[data-key="{row}"]').wait_for(state="detached")
+    return text
+
+
+def answer(page):
+    return press(page, str(1 + list(CLASSES).index(TRUTH[shown(page)])))
+
+
+def saved(page, description):
+    expect(page.locator("#saved")).to_contain_text(description)
+
+
+def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
+    server = serve()
+    page, project = visit(server), server.project
+    expect(page.get_by_role("checkbox", name="message")).to_be_checked()
+    click(page, "Start labelling")
+    expect(page.locator(".problem")).to_contain_text("at least two categories")
+    click(page, "Find themes")
+    page.locator(".themes input").first.fill("fruit")
+    page.keyboard.press("Enter")
+    page.get_by_label("Category", exact=True).nth(1).focus()
+    page.keyboard.type("tools\nbirds\n")
+    click(page, "Start labelling")
+
+    guess = page.locator(".guess .tag").text_content()
+    assert labels_of(project) == {}
+    text = press(page, "Enter")
+    assert labels_of(project) == {text: guess}
+    press(page, "ArrowLeft")
+    assert (shown(page), labels_of(project)) == (text, {})
+    press(page, "ArrowRight")
+    given = [answer(page) for _ in range(6)]
+    assert labels_of(project) == {each: TRUTH[each] for each in given}
+    page.reload()
+    expect(page.locator(".progress-line")).to_contain_text("6 labelled")
+
+    go(page, "Accuracy")
+    page.get_by_label("Size").select_option("50")
+    click(page, "Start an audit")
+    answer(page)
+    expect(page.locator(".guess .tag, .badge, .options .active, mark, .similar li")).to_have_count(
+        0
+    )
+    snapshot = project.snapshot
+    rest = [snapshot.rows.texts[index] for index in snapshot.audit_to_do[2:]]
+    give(project, {each: TRUTH[each] for each in rest})
+    answer(page)
+    answer(page)
+    expect(page.locator(".shares tbody tr")).to_have_count(3)
+    accuracy = project.results.summary().whole.accuracy["estimate"]
+    assert int(page.locator(".figure b").first.text_content()[:-1]) == pytest.approx(
+        100 * accuracy, abs=0.5
+    )
+
+    go(page, "Finish")
+    for button in page.locator(".downloads button").all():
+        with page.expect_download() as download:
+            button.click()
+        download.value.save_as(tmp_path / download.value.suggested_filename)
+    rows = read_csv(tmp_path / "t-labelled.csv")
+    shutil.unpack_archive(tmp_path / "t-model.zip", tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.manifest_.rows == 6
+    assert [row["prediction"] for row in rows] == list(model.predict(list(TRUTH)))
+    own = {row["message"]: row["label"] for row in rows if row["label_source"] == "user"}
+    assert own == labels_of(project)
+    assert len(own) == len(read_csv(tmp_path / "t-labels.csv")) == 56
+    assert "50 audited" in (tmp_path / "t-report.html").read_text("utf-8")
+    assert (tmp_path / "t-labelled.xlsx").read_bytes().startswith(b"PK")
+
+
+def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
+    server = serve(classes=CLASSES)
+    page, project = visit(server), server.project
+    go(page, "In bulk")
+    page.get_by_label("Search").fill("owl")
+    expect(page.locator(".found")).to_contain_text("have these words")
+    page.keyboard.press("Enter")
+    page.keyboard.type("13\n")
+    saved(page, 'Labelled 2 rows "fruit"')
+    assert all("owl" in text for text in labels_of(project))
+
+    go(page, "Review")
+    page.get_by_role("button", name="Change").first.click()
+    page.keyboard.type("bi\n")
+    saved(page, 'Labelled 1 row "birds"')
+    go(page, "Categories")
+    click(page, "Edit birds")
+    page.keyboard.type("Tools\n")
+    expect(page.locator("dialog .problem")).to_contain_text("already a category")
+    page.get_by_label("Name").fill("owls")
+    page.keyboard.press("Enter")
+    click(page, "Merge fruit")
+    page.get_by_label("Merge into").select_option(label="owls")
+    page.locator("dialog").get_by_role("button", name="Merge").click()
+    saved(page, "Merged")
+    assert list(labels_of(project).values()) == ["owls", "owls"]
+    expect(page.locator("dialog")).to_have_count(0)
+    page.keyboard.press("Control+z")
+    saved(page, "Renamed")
+    assert sorted(labels_of(project).values()) == ["fruit", "owls"]
+
+
+def test_many_categories_and_several_a_row_by_typing(serve, visit):
+    server = serve()
+    project, names = server.project, [f"topic_{n}" for n in range(75)] + ["card_lost", "café"]
+    project.choose_columns(["message"], "label", multilabel=True)
+    project.start(dict.fromkeys(names, ""))
+    page = visit(server)
+    expect(page.get_by_role("option")).to_have_count(77)
+    page.keyboard.type("lost ca\ncafe\nbrand new\n")  # Enter alone adds no category.
+    assert len(project.snapshot.categories) == 77
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("option")).to_have_count(78)
+    expect(page.get_by_role("option", selected=True)).to_have_count(3)
+    text = press(page, "Enter")
+    assert labels_of(project) == {text: ["card_lost", "café", "brand new"]}
+
+
+def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit):
+    server = serve([f"{text} {'old ' * 3000}" for text in first(9)], CLASSES, learns=False)
+    one, two, project = visit(server), visit(server), server.project
+    assert shown(one) == shown(two)
+    text = press(one, "1")
+    press(two, "2")
+    expect(two.locator("#toast")).to_contain_text('labelled "fruit" in another tab')
+    assert labels_of(project) == {text: "fruit"}
+
+    project._store._db.execute("PRAGMA max_page_count = 1")
+    waiting = shown(one)
+    one.keyboard.press("2")
+    expect(one.locator("#toast")).to_contain_text("not saved")
+    assert (shown(one), len(labels_of(project))) == (waiting, 1)
+
+    server.stop()
+    expect(one.locator(".banner")).to_contain_text("simplextune has stopped")
+
+
+def test_any_text_is_shown_as_text_and_fits_half_a_screen(serve, visit):
+    texts = [MARKUP, "مرحبا، أين طلبي؟", "x" * 3000, "a long one. " * 400]
+    server = serve([*texts, *first(4)], dict.fromkeys([MARKUP, "y" * 200, "שלום"], MARKUP))
+    project = server.project
+    project.learner.training_error = MARKUP  # which also keeps Finish from training
+    give(project, {MARKUP: MARKUP, texts[2]: "y" * 200})
+    page = visit(server, width=640)
+    for _ in range(5):
+        direction = "rtl" if shown(page) == texts[1] else "ltr"
+        expect(page.locator(".row-text")).to_have_css("direction", direction)
+        assert not page.evaluate(IS_TOO_WIDE)
+        press(page, "ArrowRight")
+    project.unskip()
+    for name in PAGES:
+        go(page, name)
+        expect(page.locator("main .card").first).to_be_visible()
+        assert not page.evaluate(IS_TOO_WIDE), name
+        expect(page.locator("body img, body script")).to_have_count(1)  # the logo
+    expect(page.locator(".banner")).to_contain_text(re.compile(re.escape(MARKUP)))
