@@ -15,6 +15,7 @@ NEIGHBOURS = 10
 SHARE_ROUNDS = 3
 # Each class counts as if it had this many more rows, so that no share is zero.
 SHARE_PRIOR_ROWS = 2.0
+SCALING_ROUNDS = 50
 
 
 def most_confident(logits: np.ndarray, code: int, count: int) -> np.ndarray:
@@ -74,6 +75,14 @@ def log_share_offsets(logits: np.ndarray) -> np.ndarray:
     for _ in range(SHARE_ROUNDS):
         counts = softmax(logits + offsets, axis=1).sum(axis=0) + SHARE_PRIOR_ROWS
         offsets = np.log(counts / counts.mean())
+    return offsets
+
+
+def offsets_for_shares(logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Logit offsets that make `shares` the mean of the rows' probabilities (iterative scaling)."""
+    offsets, tiny = np.zeros(logits.shape[1]), 1e-12
+    for _ in range(SCALING_ROUNDS):
+        offsets += np.log((shares + tiny) / (softmax(logits + offsets, axis=1).mean(axis=0) + tiny))
     return offsets
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from simplextune.tasks.calibration import Calibration
@@ -18,6 +19,7 @@ from simplextune.training.pseudo_labels import (
     log_share_offsets,
     mean_confidence,
     offset_for_share,
+    offsets_for_shares,
     scale_for_confidence,
 )
 from simplextune.training.trainer import Trainer, TrainerResult, scale_head
@@ -27,6 +29,9 @@ EPOCHS = 2
 # The labelled rows are repeated up to this many times, so that pseudo-labels do not swamp them.
 MOST_REPEATS = 3
 ROWS_PER_MEAN = 24
+# The result lies this far along the line from the teacher's weights to the student's. The student
+# alone sometimes drifts far, since Adam takes full steps on rows that it already fits.
+STUDENT_WEIGHT = 0.5
 
 
 def learn_from_pool(
@@ -47,16 +52,18 @@ def learn_from_pool(
     # Self-training gains too little where the labelled rows far outnumber the pseudo-labels.
     if trainer.recipe.pseudo_label_share * len(pool.rows) > len(result.rows) / 2:
         added = _pseudo_labelled(trainer, result, embeddings, logits + offsets)
-        result.state = trainer.train_further(result, _training_set(result.rows, added), EPOCHS)
+        student = trainer.train_further(result, _training_set(result.rows, added), EPOCHS)
+        result.state = _between(result.state, student)
         model, teacher = trainer.at_centroid(result), logits[: pool.n_reference]
         validated.embedded = _some_of_each_class(result.rows + added, trainer.random.extras)
         validated.embeddings = model.infer(validated.embedded.rows)[0]
         embeddings, outputs = model.infer(pool.reference)
         logits = scale * outputs.double().numpy()
         # Training on its own predictions makes a model overconfident, and no row is left to show
-        # by how much. So it gets the mean confidence that it had before.
+        # by how much. So it gets the mean confidence, and the class shares, that it had before.
         factor = scale_for_confidence(logits, mean_confidence(teacher))
         result.state, logits = scale_head(result.state, factor), factor * logits
+        offsets = offsets_for_shares(logits, softmax(teacher + offsets, axis=1).mean(axis=0))
         if (other := trainer.task.other_code) is not None:
             offsets[other] += offset_for_share(logits + offsets, other, result.off_topic_share)
     add_to_bias(result, offsets / scale)
@@ -67,6 +74,10 @@ def add_to_bias(result: TrainerResult, offsets: np.ndarray) -> None:
     """Add one number for each class to the bias of every vertex."""
     bias = result.state["head.bias"]
     result.state["head.bias"] = bias + torch.from_numpy(offsets).float().to(bias.device)
+
+
+def _between(teacher: dict[str, Tensor], student: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: teacher[name].to(x).lerp(x, STUDENT_WEIGHT) for name, x in student.items()}
 
 
 def _pseudo_labelled(
