@@ -64,6 +64,7 @@ def score(model, rows: pd.DataFrame) -> dict[str, float]:
     wrong = found.scores.argmax(axis=1) != codes
     return class_scores(codes, found.scores) | {
         "validation_score": model.validation_score_,
+        "centroid_gain": model.manifest_.validation.centroid_gain,
         "uncertainty_auroc": roc_auc_score(wrong, found.uncertainty),
         "probability_auroc": roc_auc_score(wrong, -found.confidence),
     }

@@ -19,7 +19,8 @@ def test_a_card_has_the_classes_the_score_and_the_backbone_and_no_text_or_path(m
     card = README.read_text("utf-8")
     assert yaml.safe_load(card.split("---")[1])["pipeline_tag"] == "text-classification"
     assert all(f"- `{label}`" in card for label in tiny.TOPICS)
-    assert f"accuracy is {models[0].validation_score_:.1%} on 9 held-out rows" in card
+    measured = models[0].validation_score_ - models[0].manifest_.validation.centroid_gain
+    assert f"accuracy is {measured:.1%} on 9 held-out rows" in card
     backbone = Path(folder_of("bert"))
     assert f"`{backbone.name}`" in card
     assert str(backbone.parent) not in card

@@ -80,3 +80,5 @@ def test_a_new_models_uncertainty_follows_the_top_probability():
     scores = np.array([[0.5, 0.5, 0.0], [0.6, 0.2, 0.2], [0.6, 0.2, 0.2]])
     found = task.uncertainty(scores, np.array([0, 1.4, 3.5]), Calibration())
     assert_allclose(found, [0.5, 0.4, 0.7])
+    familiar = task.uncertainty(scores, np.array([0, 1.4, 3.5]), Calibration(), unfamiliar_above=4)
+    assert_allclose(familiar, [0.5, 0.4, 0.4])

@@ -24,4 +24,8 @@ def validation_line(validation: Mapping[str, Any]) -> str:
     # A loss is saved negated, so that a higher score is always better.
     value = abs(validation["score"]) if metric == "loss" else validation["score"]
     line = f"{metric_name(metric)} {score(metric, value)} on {rows}"
+    if gain := validation["centroid_gain"]:
+        line = (
+            f"accuracy about {score(metric, value)}, from {score(metric, value - gain)} on {rows}"
+        )
     return line if baseline is None else f"{line} ({BASELINE}: {score(metric, baseline)})"

@@ -68,7 +68,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     classes_ : array
         The labels, in the order of the columns of `predict_proba`.
     validation_score_ : float
-        The recipe's metric, accuracy by default, on rows that were held out.
+        The recipe's metric, accuracy by default, on rows that were held out. An accuracy that
+        single vertices scored is raised by the gain that is expected of the centroid.
     history_ : list of dict
         Each epoch's loss, and its validation score where that was measured.
     recipe_ : Recipe

@@ -156,6 +156,13 @@ class HeadTask(Task):
 
     @abstractmethod
     def uncertainty(
-        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+        self,
+        scores: np.ndarray,
+        novelty: np.ndarray,
+        calibration: Calibration,
+        unfamiliar_above: float = 0,
     ) -> np.ndarray:
-        """One number a row, higher where the prediction is more likely wrong."""
+        """One number a row, higher where the prediction is more likely wrong.
+
+        `unfamiliar_above` is the novelty above which a text counts as unfamiliar.
+        """

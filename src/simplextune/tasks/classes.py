@@ -106,10 +106,14 @@ class Classes(LabelTask):
         return scores.max(axis=1)
 
     def uncertainty(
-        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+        self,
+        scores: np.ndarray,
+        novelty: np.ndarray,
+        calibration: Calibration,
+        unfamiliar_above: float = 0,
     ) -> np.ndarray:
         if self.uncertainty_from == "entropy":
             entropy = -(scores * np.log(np.where(scores > 0, scores, 1))).sum(axis=1)
             return uncertainty_of(1 - entropy / np.log(self.n_outputs), novelty)
-        excess = 2 * np.maximum(novelty - ORDINARY_NOVELTY, 0)
+        excess = 2 * np.maximum(novelty - max(ORDINARY_NOVELTY, unfamiliar_above), 0)
         return uncertainty_of(self.confidence(scores, calibration), excess)

@@ -174,7 +174,11 @@ class LabelSets(LabelTask):
         return np.where(chosen, scores, 1 - scores).prod(axis=1)
 
     def uncertainty(
-        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+        self,
+        scores: np.ndarray,
+        novelty: np.ndarray,
+        calibration: Calibration,
+        unfamiliar_above: float = 0,
     ) -> np.ndarray:
         return uncertainty_of(self.confidence(scores, calibration), novelty)
 

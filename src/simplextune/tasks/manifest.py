@@ -35,12 +35,17 @@ class SavedRecipe(BaseModel, extra="allow"):
 
 
 class ValidationScores(Saved):
-    """How the model, and a linear map on frozen embeddings, scored on held-out rows."""
+    """How the model, and a linear map on frozen embeddings, scored on held-out rows.
+
+    Where single vertices predicted those rows, `score` is their accuracy plus `centroid_gain`: an
+    estimate of how much more accurate the centroid is.
+    """
 
     metric: str
     score: float | None
     rows: int
     baseline_score: float | None = None
+    centroid_gain: float = 0.0
 
 
 class Manifest(Saved):

@@ -90,7 +90,11 @@ class Numbers(HeadTask):
         return None
 
     def uncertainty(
-        self, scores: np.ndarray, novelty: np.ndarray, calibration: Calibration
+        self,
+        scores: np.ndarray,
+        novelty: np.ndarray,
+        calibration: Calibration,
+        unfamiliar_above: float = 0,
     ) -> np.ndarray:
         """The root mean squared error to expect, in the units of y."""
         return calibration.error * self.spread * np.sqrt((1 + novelty) / 2)

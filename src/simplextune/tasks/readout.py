@@ -135,7 +135,7 @@ class Readout(Saved):
             predictions=task.decode(task.decide(scores, calibration.thresholds), index),
             scores=task.in_units(scores),
             confidence=task.confidence(scores, calibration),
-            uncertainty=task.uncertainty(scores, distances / median, calibration),
+            uncertainty=task.uncertainty(scores, distances / median, calibration, far / median),
             novelty=distances / median,
             unfamiliar=distances > far,
         )

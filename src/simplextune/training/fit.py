@@ -24,7 +24,12 @@ from simplextune.training.pseudo_labels import offset_for_share
 from simplextune.training.self_training import add_to_bias, learn_from_pool
 from simplextune.training.trainer import Trainer
 from simplextune.training.usual_rows import usual_tensors
-from simplextune.training.validation import Validated, ValidationStrategy, choose_validation
+from simplextune.training.validation import (
+    Validated,
+    ValidationStrategy,
+    centroid_gain,
+    choose_validation,
+)
 
 # The name of the class means in a saved model.
 CLASS_MEANS = "landmarks"
@@ -157,6 +162,10 @@ def _result_of(
         return task.score(trainer.metric, held.targets, calibrated, calibration.thresholds)
 
     score = score_of(validated.outputs, calibration) if validated.score is None else validated.score
+    gain = 0.0
+    if score and trainer.metric == "accuracy" and validated.centroid_logit_scale > 1:
+        gain = centroid_gain(validated.outputs, score, validated.centroid_logit_scale)
+        score += gain
     if result.history and (result.score is None or reference is not None):
         result.kept_epoch["validation_score"] = score
     held_out_scores = task.activate(calibration(validated.outputs))
@@ -183,6 +192,7 @@ def _result_of(
             score=score,
             rows=len(held),
             baseline_score=score_of(baseline_outputs, baseline_calibration),
+            centroid_gain=gain,
         ),
         held_out=validation.held_out - validation.n_training * given,
         held_out_scores=held_out_scores,

@@ -10,12 +10,25 @@ from torch import Tensor
 from simplextune.simplex import Fixed
 from simplextune.tasks import Classes
 from simplextune.training.dataset import Dataset, duplicate_groups
+from simplextune.training.pseudo_labels import mean_confidence, scale_for_confidence
 from simplextune.training.splits import NO_FOLD, assign_folds, hold_out
 from simplextune.training.trainer import Trainer, TrainerResult
 
 # The temperature is fitted on single vertices, which are less accurate than the centroid, so it
 # leaves the centroid underconfident. The centroid's logits are multiplied by this.
 CENTROID_LOGIT_SCALE = 1.2
+
+
+def centroid_gain(logits: np.ndarray, accuracy: float, logit_scale: float) -> float:
+    """How much more accurate the centroid should be than the vertices that gave these logits.
+
+    A calibrated model's accuracy is its mean confidence. So the logits are scaled until the two are
+    equal, and the gain is the confidence that `logit_scale` then adds. At chance there is none.
+    """
+    matched = scale_for_confidence(logits, accuracy) * logits
+    if not np.isclose(mean_confidence(matched), accuracy):
+        return 0.0
+    return max(mean_confidence(logit_scale * matched) - accuracy, 0.0)
 
 
 @dataclass
