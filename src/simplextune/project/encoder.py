@@ -3,6 +3,7 @@
 import hashlib
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -142,7 +143,7 @@ class Encoder:
         return frozen_model(self.backbone, self._settings)
 
     def _settings_for(self, task: LabelTask) -> HeadSettings:
-        return self._settings.checked(outputs=task.n_outputs)
+        return replace(self._settings, outputs=task.n_outputs)
 
     def _fit(
         self,
