@@ -3,7 +3,7 @@
     python benchmarks/audit.py DATA [--sets ...] [--sizes 50 100 300] [--repeats 1000] [--cache DIR]
 
 DATA is as in fewshot.py. Each file has 2,000 rows, and a good and a bad model (audit_models.py).
-Embeddings and finished results are kept in the cache folder, so a run can be stopped and resumed.
+Finished results are kept in the cache folder, so a run can be stopped and resumed.
 """
 
 import argparse
@@ -165,10 +165,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1000)
     parser.add_argument("--cache", type=Path, default=Path("build/audit"))
     options = parser.parse_args()
+    options.cache.mkdir(parents=True, exist_ok=True)
     results = {}
     for name in options.sets:
         for model in ("good", "bad"):
-            file = scored(options.data / name, options.cache, good=model == "good")
+            file = scored(options.data / name, good=model == "good")
             for size in options.sizes:
                 saved = options.cache / f"{name}-{model}-{size}-{options.repeats}.json"
                 if not saved.exists():

@@ -1,4 +1,4 @@
-"""Cheap models for the audit's simulation: a linear head on cached, frozen MiniLM embeddings."""
+"""Cheap models for the audit's simulation: linear ones on TF-IDF, since any classifier will do."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
-BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 FILE_ROWS = 2000
-TRAINING_ROWS = 1000
+TRAINING_ROWS = 8000
+BAD_SHOTS = 2
 RATINGS = ["very negative", "negative", "neutral", "positive", "very positive"]
 
 
@@ -25,37 +26,26 @@ class Scored:
     truth: list[Any]
 
 
-def embedded(folder: Path, cache: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The embeddings and labels of random rows of train.csv: the file's, then the training rows."""
-    rows = pd.read_csv(folder / "train.csv", dtype=str, keep_default_na=False)
-    rows = rows.sample(FILE_ROWS + TRAINING_ROWS, random_state=0)
-    saved = cache / f"{folder.name}.npy"
-    if not saved.exists():
-        from sentence_transformers import SentenceTransformer
-
-        cache.mkdir(parents=True, exist_ok=True)
-        np.save(saved, SentenceTransformer(BACKBONE).encode(rows.text.tolist()))
-    return np.load(saved), rows.label.to_numpy(object)
-
-
-def scored(folder: Path, cache: Path, good: bool) -> Scored:
-    """Score a file with a model from 1,000 labels, or a bad one from the first row of each label.
+def scored(folder: Path, good: bool) -> Scored:
+    """Score random rows of train.csv with a model from up to 8,000 others, or from 2 a label.
 
     go_emotions is multi-label, and sst5's ratings are taken as the numbers 1 to 5.
     """
-    embeddings, labels = embedded(folder, cache)
-    file, pool = embeddings[:FILE_ROWS], embeddings[FILE_ROWS:]
-    truth, known = labels[:FILE_ROWS], pd.Series(labels[FILE_ROWS:])
-    used = known.index if good else known.str.split("|").explode().drop_duplicates().index.unique()
+    rows = pd.read_csv(folder / "train.csv", dtype=str, keep_default_na=False)
+    rows = rows.sample(frac=1, random_state=0)[: FILE_ROWS + TRAINING_ROWS]
+    truth, known = list(rows.label[:FILE_ROWS]), rows[FILE_ROWS:]
+    if not good:
+        labels = known.label.str.split("|").explode()
+        known = known.loc[labels.groupby(labels).head(BAD_SHOTS).index.unique()]
+    words = TfidfVectorizer(sublinear_tf=True).fit(known.text)
+    file, features = words.transform(rows.text[:FILE_ROWS]), words.transform(known.text)
     if folder.name == "sst5":
-        head = Ridge().fit(pool[used], [RATINGS.index(label) + 1 for label in known[used]])
+        head = Ridge().fit(features, [RATINGS.index(label) + 1 for label in known.label])
         return Scored(head.predict(file), None, [RATINGS.index(label) + 1.0 for label in truth])
-    head = LogisticRegression(C=30, max_iter=1000)
+    head = OneVsRestClassifier(LogisticRegression(C=10, solver="liblinear"))
     if folder.name == "go_emotions":
-        coder = MultiLabelBinarizer().fit(label.split("|") for label in labels)
-        head = OneVsRestClassifier(head).fit(
-            pool[used], coder.transform(known[used].str.split("|"))
-        )
+        coder = MultiLabelBinarizer().fit(rows.label.str.split("|"))
+        head.fit(features, coder.transform(known.label.str.split("|")))
         return Scored(head.predict_proba(file), list(coder.classes_), [x.split("|") for x in truth])
-    head.fit(pool[used], known[used])
-    return Scored(head.predict_proba(file), list(head.classes_), list(truth))
+    head.fit(features, known.label)
+    return Scored(head.predict_proba(file), list(head.classes_), truth)
