@@ -55,6 +55,7 @@ nav:
       - labels.md
       - output.md
       - report.md
+      - Audits: audit.md
       - accuracy.md
       - limits.md
   - Python and production:
