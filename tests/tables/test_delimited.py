@@ -67,6 +67,12 @@ def test_first_quoted_cell_may_come_after_the_sample(read, separator):
     assert table.rows[-1] == ["two\nlines", "a"]
 
 
+@pytest.mark.parametrize("separator", ",\t")
+def test_sample_may_end_within_a_quoted_cell(read, separator):
+    log = "A line of a pasted log\n" * 10_000
+    assert read(f'id{separator}text\n1{separator}"{log}"\n').rows == [["1", log]]
+
+
 @pytest.mark.parametrize("text", ["Hi, you\nall", "'Great'", r"log \"x\"", r"it\'s"])
 def test_valid_file_that_looks_like_another_dialect_is_read_exactly(read, text):
     csv.writer(content := io.StringIO()).writerows([["text", "label"], ["why", "a"], [text, "b"]])

@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,7 +60,7 @@ def detect_dialect(lines: list[str]) -> Dialect:
 def _is_valid(lines: list[str], dialect: Dialect) -> bool:
     """Whether the sample's rows fit the header, with no sign that single quotes enclose cells."""
     reader = dialect.reader(lines)
-    with suppress(csv.Error):
+    try:
         header = next(reader)
         quoted, size = list(header), 0
         for cells in reader:
@@ -70,5 +69,6 @@ def _is_valid(lines: list[str], dialect: Dialect) -> bool:
             quoted += (cell for cell in cells if "''" in cell)
             if (size := size + sum(map(len, cells))) > _SAMPLE_CHARACTERS:
                 break
-        return not any(map(_SINGLE_QUOTED.fullmatch, quoted))
-    return False
+    except csv.Error:  # A long sample may end within a quoted cell.
+        return reader.line_num == len(lines) and sum(map(len, lines)) > _SAMPLE_CHARACTERS
+    return not any(map(_SINGLE_QUOTED.fullmatch, quoted))
