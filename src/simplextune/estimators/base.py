@@ -39,6 +39,7 @@ class Estimator(EstimatorArguments):
     type: ClassVar[str]
     # Tensors that are saved beside the model's own.
     _extra_tensors: ClassVar[tuple[str, ...]] = ()
+    _checkpoint: Checkpoint
 
     def save(self, path: StrPath) -> None:
         """Write the model and its card as a folder, atomically.
@@ -197,7 +198,7 @@ class Estimator(EstimatorArguments):
     ) -> Self:
         """Set the fitted state. If `backbone` is a `Checkpoint`, it is loaded on first use."""
         for name in (*_CACHED, "held_out_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if isinstance(backbone, Backbone):
             self._backbone, backbone = backbone, backbone.checkpoint
         self._manifest, self._checkpoint = manifest, backbone

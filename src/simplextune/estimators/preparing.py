@@ -83,7 +83,7 @@ def check_classes_without_rows(
         )
     if uses_names or not task.has_labels:
         return
-    has_rows = task.matrix(targets).any(axis=0)
+    has_rows = task.matrix(targets).sum(axis=0) > 0
     in_scope = [code for code in range(task.n_outputs) if code != task.other_code]
     lacking = [task.labels[code] for code in in_scope if not has_rows[code]]
     if not lacking or (isinstance(task, LabelSets) and task.form != "lists"):

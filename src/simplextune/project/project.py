@@ -57,6 +57,8 @@ class Project:
         What the user should know about the file.
     """
 
+    snapshot: Snapshot
+
     def __init__(
         self,
         path: StrPath,

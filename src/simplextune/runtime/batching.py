@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -31,7 +31,7 @@ class Batcher:
     """
 
     def __init__(self, tokenizer: Tokenizer, metadata: dict[str, Any]) -> None:
-        self.tokenizer, self.padding = tokenizer, tokenizer.padding["pad_id"]
+        self.tokenizer, self.padding = tokenizer, cast(dict, tokenizer.padding)["pad_id"]
         tokenizer.no_padding()
         # The two texts of a pair are two inputs if the head compares their embeddings.
         self.inputs_per_row = 2 if metadata["compare"] else 1

@@ -44,7 +44,8 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
 
     def records() -> Iterator[Record]:
         for line, text in enumerate(islice(_lines(file), header_line - 1), start=1):
-            if "".join(cells := next(dialect.reader(_sample([text]), strict=False), [])).strip():
+            cells: list[str] = next(dialect.reader(_sample([text]), strict=False), [])
+            if "".join(cells).strip():
                 yield line, cells
         for line, cells in _rows(file, header_line, dialect):
             text = dialect.delimiter.join(cells)

@@ -23,7 +23,7 @@ _CODE_FENCE = re.compile(r"```\w*\s*")
 
 # Python decodes a file in blocks, so its own error cannot tell the line of a bad byte.
 _BAD_BYTE = "\ud800"
-codecs.register_error("simplextune.mark", lambda error: (_BAD_BYTE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("simplextune.mark", lambda error: (_BAD_BYTE, error.end))
 
 
 @dataclass(frozen=True)

@@ -138,7 +138,7 @@ def off_topic_map(
     # The means of the unlabelled rows are more precise, and those of the labelled rows are purer.
     memberships = [known + predicted, known] if known.any(dim=0).all() else [known + predicted]
     cosines = [unit @ functional.normalize(each.T @ unit, dim=-1).T for each in memberships]
-    novelty = _robust_z(sum(_robust_z(-each.amax(dim=1)) for each in cosines))
+    novelty = _robust_z(torch.stack([_robust_z(-each.amax(dim=1)) for each in cosines]).sum(dim=0))
 
     threshold = OFF_TOPIC_Z
     if n_examples := int(example.sum()):

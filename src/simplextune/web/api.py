@@ -95,8 +95,8 @@ async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return _json({"error": f"{first['loc'][-1]}: {first['msg']}."}, 400)
-    status = {ConflictError: 409, OutputError: 507}.get(type(error), 400)
-    return _json({"error": str(error)}, status)
+    statuses: dict[type, int] = {ConflictError: 409, OutputError: 507}
+    return _json({"error": str(error)}, statuses.get(type(error), 400))
 
 
 @api.get("/status")
@@ -124,9 +124,9 @@ def columns(
 @api.get("/themes")
 def themes(project: Open, count: Annotated[int, Query(ge=2, le=50)]) -> Response:
     found = project.browse.themes(count)
-    listed = found and [
-        {"share": share, "key_words": x.key_words, "examples": x.examples} for share, x in found
-    ]
+    if found is None:
+        return _reply(project, themes=None)
+    listed = [{"share": s, "key_words": x.key_words, "examples": x.examples} for s, x in found]
     return _reply(project, themes=listed)
 
 
