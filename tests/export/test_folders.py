@@ -207,7 +207,7 @@ def halved(factors):
 @pytest.mark.parametrize(
     ("to", "options", "reason"),
     [
-        ("gguf", {}, "Choose from: peft, merged, onnx, bundle"),
+        ("gguf", {}, "Choose from: peft, merged, pipeline, onnx, bundle"),
         ("merged", {"rank": 4}, "peft format alone"),
         ("peft", {"rank": 0}, "whole number from 1"),
         ("peft", {"int8": True}, "onnx format alone"),

@@ -26,6 +26,7 @@ class ClassWeight(StrEnum):
 class ExportFormat(StrEnum):
     peft = "peft"
     merged = "merged"
+    pipeline = "pipeline"
     onnx = "onnx"
     bundle = "bundle"
 

@@ -11,14 +11,14 @@ import torch
 from simplextune import storage
 from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, collect_notices
-from simplextune.export import bundle, merged, peft_adapter
+from simplextune.export import bundle, merged, peft_adapter, pipeline
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.destination import check_separate, finish, replaceable_entries, write_card
 from simplextune.export.estimator_source import open_estimator
 from simplextune.files import StrPath, atomic_folder, expand
 from simplextune.hub import find_model
 
-FORMATS = ("peft", "merged", "onnx", "bundle")
+FORMATS = ("peft", "merged", "pipeline", "onnx", "bundle")
 _ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")
 
 
@@ -31,7 +31,7 @@ def export(
     ----------
     model_path : str or Path
         The folder of an estimator, or of an attached adapter, or its name on the Hub.
-    to : {"peft", "merged", "onnx", "bundle"}
+    to : {"peft", "merged", "pipeline", "onnx", "bundle"}
     output : str or Path
         A new or empty folder, a git or Hub clone, or an earlier export, which is replaced.
     rank : int, optional
@@ -82,7 +82,7 @@ def _writer(to: str, rank: int | None, int8: bool) -> Callable[..., list[str]]:
     if to == "peft":
         return partial(peft_adapter.write, rank=rank and int(rank))
     if to != "onnx":
-        return merged.write if to == "merged" else bundle.write
+        return {"merged": merged.write, "pipeline": pipeline.write, "bundle": bundle.write}[to]
     if missing := [name for name in _ONNX_EXTRA if find_spec(name) is None]:
         raise InputError(
             f'An ONNX export needs {", ".join(missing)}. Run: pip install "simplextune[onnx]"'

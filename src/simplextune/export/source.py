@@ -18,6 +18,14 @@ from simplextune.export.reference import ReferenceBatch
 # About 100 times the difference that the order of float32 sums makes.
 TOLERANCE = 2e-4
 
+_ELSEWHERE = "so a plain checkpoint cannot hold it. Export to onnx or bundle."
+# The kinds of adapter that cannot be merged into the backbone's weights, for `refuse`.
+UNMERGEABLE = {
+    "prefix": f"A prefix has no weights to be merged into, {_ELSEWHERE}",
+    "bottleneck": f"A bottleneck is a layer that the stock model lacks, {_ELSEWHERE}",
+    "unipelt": f"UniPELT has a prefix, bottlenecks and gates, {_ELSEWHERE}",
+}
+
 # Runs an export on a batch, and returns its outputs.
 BatchRunner = Callable[[ReferenceBatch], Tensor]
 
