@@ -10,6 +10,7 @@ from simplextune.cli.label import label
 from simplextune.cli.sample import sample
 from simplextune.cli.summarize import summarize
 from simplextune.cli.terminal import show
+from simplextune.serving.limits import Limits
 
 app = Typer(
     help="Train a text model on a few labelled rows, and label the rest.",
@@ -265,6 +266,33 @@ def export(
 
     for line in export(model, to.value, output, rank=rank, int8=int8):
         show(line)
+
+
+@app.command()
+def serve(
+    model: options.ModelOrExport,
+    host: Annotated[
+        str, Option(metavar="H", help="The address to listen on. 0.0.0.0 admits other machines.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free port.")] = 8000,
+    api_key: Annotated[
+        str | None,
+        Option(metavar="KEY", envvar="SIMPLEXTUNE_API_KEY", help="Require this bearer token."),
+    ] = None,
+    max_bytes: Annotated[
+        int, Option(metavar="N", min=1, help="Refuse a larger request, with 413.")
+    ] = Limits.max_bytes,
+    max_texts: Annotated[
+        int, Option(metavar="N", min=1, help="Refuse a request with more inputs, with 413.")
+    ] = Limits.max_texts,
+    max_requests: Annotated[
+        int, Option(metavar="N", min=1, help="Refuse more open requests, with 429.")
+    ] = Limits.max_requests,
+) -> None:
+    """Answer HTTP requests, as Hugging Face's text-classification endpoints do."""
+    from simplextune.cli.serve import run
+
+    run(model, host, port, api_key, Limits(max_bytes, max_texts, max_requests))
 
 
 @app.command()

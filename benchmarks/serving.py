@@ -1,0 +1,124 @@
+"""Load-test `simplextune serve`, beside offline prediction of the same texts.
+
+    python benchmarks/serving.py MODEL TEXTS.csv [--clients 32] [--rows 1000] [--rounds 3]
+
+MODEL is a saved classifier or its ONNX export, and the file has a column "text". Each client keeps
+one connection, and sends one text at a time. Every answer is compared with the offline one. The
+clients run on the same machine, and their time counts against the server.
+"""
+
+import argparse
+import asyncio
+import json
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from simplextune.labelling.model_info import open_for_prediction
+
+# How far a served probability may be from the offline one.
+TOLERANCE = 1e-4
+
+
+@contextmanager
+def served(model: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-m", "simplextune", "serve", model, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            if not (address := process.stdout.readline().strip()):
+                sys.exit("The server did not start.")
+            yield address, psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+async def load(address: str, texts: list[str], clients: int) -> tuple[list, list[float]]:
+    """Each text's response body, or None if it got no answer, and each request's seconds."""
+    url, rows = urlsplit(address), iter(enumerate(texts))
+    bodies, latencies = [None] * len(texts), []
+
+    # An HTTP library would take more of the processor than the server does.
+    async def client() -> None:
+        reader, writer = await asyncio.open_connection(url.hostname, url.port)
+        for row, text in rows:
+            body, start = json.dumps({"inputs": text}).encode(), time.perf_counter()
+            head = f"POST / HTTP/1.1\r\nHost: {url.netloc}\r\nContent-Length: {len(body)}\r\n\r\n"
+            writer.write(head.encode() + body)
+            reply = (await reader.readuntil(b"\r\n\r\n")).lower()
+            body = await reader.readexactly(int(reply.split(b"content-length:")[1].split()[0]))
+            bodies[row] = body if reply.startswith(b"http/1.1 200") else None
+            latencies.append(time.perf_counter() - start)
+        writer.close()
+
+    await asyncio.gather(*(client() for _ in range(clients)), return_exceptions=True)
+    return bodies, latencies
+
+
+def errors(bodies: list, labels: list[str], expected: np.ndarray) -> list[float]:
+    """The largest error in each answer that arrived."""
+    found = []
+    for body, row in zip(bodies, expected, strict=True):
+        if body is not None:
+            scores = {each["label"]: each["score"] for each in json.loads(body)[0]}
+            found.append(np.abs([scores[label] for label in labels] - row).max())
+    return found
+
+
+def spread(values: np.ndarray, form: str) -> str:
+    low, median, high = (format(x, form) for x in np.quantile(values, [0, 0.5, 1]))
+    return f"{median} ({low} to {high})"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("model")
+    parser.add_argument("texts")
+    for name, default in {"clients": 32, "rows": 1000, "rounds": 3}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*longer than")
+    column = pd.read_csv(options.texts, keep_default_na=False).text
+    texts = column.sample(min(options.rows, len(column)), random_state=0).tolist()
+    model = open_for_prediction(options.model)
+    labels, rates, latencies, found, memory = list(map(str, model.classes_)), [], [], [], []
+    with served(options.model) as (address, process):
+        model.predict(texts[:100])
+        for _ in range(options.rounds):
+            start = time.perf_counter()
+            expected = model.predict_proba(texts)
+            middle = time.perf_counter()
+            bodies, seconds = asyncio.run(load(address, texts, options.clients))
+            rates.append(len(texts) / np.diff([start, middle, time.perf_counter()]))
+            latencies += seconds
+            found += errors(bodies, labels, expected)
+            memory.append(process.memory_info().rss / 2**20)
+        info = json.load(build_opener(ProxyHandler({})).open(f"{address}/info"))
+        alone = asyncio.run(load(address, texts[:50], 1))[1]
+    (offline, online), sent = np.array(rates).T, len(texts) * options.rounds
+    median, slowest = 1000 * np.quantile(latencies, [0.5, 0.99])
+    for name, value in {
+        "Offline, texts a second": spread(offline, ".0f"),
+        "Served, texts a second": spread(online, ".0f"),
+        "Served against offline": spread(online / offline, ".0%"),
+        "Texts in a batch": f"{info['answered'] / info['batches']:.1f}",
+        "Latency, median and 99th percentile": f"{median:.0f} ms, {slowest:.0f} ms",
+        "Latency of one client, median": f"{1000 * np.median(alone):.1f} ms",
+        "Requests": f"{sent:,}",
+        "Lost": sent - len(found),
+        "Wrong": f"{np.sum(np.array(found) > TOLERANCE)} (largest error {max(found):.0e})",
+        "Server's memory after each round, MB": ", ".join(f"{each:.0f}" for each in memory),
+    }.items():
+        print(f"| {name} | {value} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+"""How much a server accepts. Together these bound its memory."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most bytes and texts in one request, and the most requests that are open at once."""
+
+    max_bytes: int = 2_000_000
+    max_texts: int = 1000
+    max_requests: int = 256
+    # How long a client may take to send its request's body.
+    upload_seconds: float = 30
+
+    @property
+    def max_waiting_texts(self) -> int:
+        """A longer queue would only make every answer late."""
+        return max(4 * self.max_texts, self.max_requests)
