@@ -1,11 +1,15 @@
 """No label is lost, whatever happens to the process, the disk or the file."""
 
+import errno
+import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 from projects import CLASSES, TRUTH, first, give, ids_of, labels_of, write_csv
 
@@ -88,6 +92,46 @@ def test_a_full_disk_refuses_the_edit_and_keeps_the_rest(project, open_project):
     give(project, first(3))
     project.close()
     assert labels_of(open_project()) == first(3)
+
+
+def test_a_full_disk_keeps_the_last_model_and_only_delays_the_embeddings(
+    project, file, monkeypatch
+):
+    give(project, first(6))
+    project.train()
+
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def connect(path, connect=sqlite3.connect):
+        database = connect(path)
+        database.execute("PRAGMA max_page_count = 1")
+        return database
+
+    monkeypatch.setattr(np, "savez", fail)
+    monkeypatch.setattr(sqlite3, "connect", connect)
+    give(project, first(7))
+    with pytest.raises(OutputError, match="No space left"):
+        project.train()
+    write_csv(file, [*TRUTH, *(f"a new owl {n}" for n in range(200))])
+    project.refresh()
+    with collect_notices() as notices:
+        assert project.browse.search("new owl")[0][0].guess
+    assert "will read some rows again" in str(notices[-1])
+    assert len(project.learner.trained.job.labels) == 6
+
+
+def test_a_project_of_format_1_opens_with_its_labels_audit_and_history(open_project, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "saved/project-1", tmp_path / "old")
+    project = open_project(folder / "texts.csv", folder=folder)
+    snapshot = project.snapshot
+    assert list(ids_of(project)) == ["fruit", "tools", "birds", "None of these"]
+    assert snapshot.categories[ids_of(project)["tools"]].description == "things to work with"
+    assert [snapshot.rows.texts[i] for i in snapshot.audited] == ["a small wren", "a cold day"]
+    labels = {"a ripe pear": "fruit", "a heavy hammer": "tools", "an owl at night": "birds"}
+    assert labels_of(project) == labels
+    project.undo()
+    assert labels_of(project) == labels | {"an owl at night": "owls"}
 
 
 def test_a_newer_or_damaged_database_is_refused_and_left_alone(project, open_project):

@@ -1,6 +1,5 @@
 """The page in Chromium, used as a person would use it."""
 
-import re
 import shutil
 
 import pytest
@@ -221,4 +220,4 @@ def test_any_text_is_shown_as_text_and_fits_half_a_screen(serve, visit):
         expect(page.locator("main .card").first).to_be_visible()
         assert not page.evaluate(IS_TOO_WIDE), name
         expect(page.locator("body img, body script")).to_have_count(1)  # the logo
-    expect(page.locator(".banner")).to_contain_text(re.compile(re.escape(MARKUP)))
+    expect(page.locator(".banner.bad")).to_contain_text(MARKUP)

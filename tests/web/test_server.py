@@ -4,9 +4,12 @@ import json
 import socket
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
+from zipfile import ZipFile
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 from projects import CLASSES, TRUTH, labels_of, write_csv
 
 from simplextune.cli import main
@@ -105,3 +108,12 @@ def test_the_command_explains_a_busy_port_an_open_project_and_a_bad_column(serve
             assert main(["label", "--no-browser", *map(str, arguments)]) == 2
             assert message in capsys.readouterr().err
     assert not (tmp_path / "other.csv.simplextune").exists()
+
+
+def test_the_wheel_holds_the_page(tmp_path):
+    root = Path(__file__).parents[2]
+    (wheel,) = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
+    page = root.glob("src/simplextune/web/static/**/*.*")
+    names = {path.relative_to(root / "src").as_posix() for path in page}
+    with ZipFile(wheel) as archive:
+        assert {"simplextune/web/static/index.html"} < names <= set(archive.namelist())

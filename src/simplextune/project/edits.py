@@ -120,7 +120,7 @@ def remove_category(state: State, id: str, merge_into: str | None) -> Change:
     return change
 
 
-def draw_audit(snapshot: Snapshot, size: int) -> Change:
+def draw_audit(snapshot: Snapshot, size: int, seed: int | None) -> Change:
     """Start an audit, or add `size` rows to the one that there is. See `Snapshot.audit_rows`."""
     if size < 1:
         raise InputError("An audit needs at least one row.")
@@ -129,7 +129,7 @@ def draw_audit(snapshot: Snapshot, size: int) -> Change:
     if not (size := min(size, int(rows.copies.sum() - known) - len(snapshot.audit_rows))):
         raise InputError("Every row has a label or is in the audit, so there is none to draw.")
     audit = state.settings.get("audit") or {
-        "seed": secrets.token_hex(8),
+        "seed": secrets.token_hex(8) if seed is None else str(seed),
         "after_step": state.step_id + 1,
         "size": 0,
     }

@@ -156,9 +156,9 @@ class Project:
         """Delete a category. Its rows go to `merge_into`, or else lose that label."""
         self._edit(lambda state: edits.remove_category(state, id, merge_into))
 
-    def draw_audit(self, size: int) -> None:
+    def draw_audit(self, size: int, seed: int | None = None) -> None:
         """Draw rows at random, or more of them. No model learns their labels until `end_audit`."""
-        self._edit(lambda state: edits.draw_audit(self.snapshot, size))
+        self._edit(lambda state: edits.draw_audit(self.snapshot, size, seed))
 
     def end_audit(self) -> None:
         """Let models learn from the audited rows, which ends the audit's figures."""
