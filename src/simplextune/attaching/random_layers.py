@@ -45,7 +45,7 @@ def _ids(*modules: Any) -> set[int]:
 
 
 def _usually_loaded(model: Any) -> set[int]:
-    """The ids of all parameters but the head's and the pooler's, which checkpoints often lack."""
+    """The `id` of each parameter of the base model and the LM head, except the pooler's."""
     base = model.base_model
     return _ids(base, model.get_output_embeddings()) - _ids(getattr(base, "pooler", None))
 

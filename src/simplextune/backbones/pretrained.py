@@ -45,7 +45,7 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def remove_lm_head(model: Any) -> nn.Linear:
-    """Remove and return a masked language model's last layer. The model then gives its input."""
+    """Remove and return a masked language model's output layer. It then outputs hidden states."""
     lm_head = model.get_output_embeddings()
     path = next(path for path, module in model.named_modules() if module is lm_head)
     model.set_submodule(path, nn.Identity())

@@ -158,7 +158,7 @@ class ExportSource:
         return {}
 
     def check_loaded(self, missing: set[str]) -> None:
-        """Raise if the checkpoint lacks weights that nothing else supplies."""
+        """A subclass raises here if the checkpoint lacks weights that it cannot supply."""
 
     def resize(self, model: Any) -> None:
         """Give the checkpoint's model the number of tokens that it was trained with."""

@@ -87,7 +87,7 @@ def marks_for(labels: Sequence[str], columns: Sequence[str]) -> list[int]:
 
 
 def split_at_hashes(text: str) -> list[str]:
-    """The parts of "billing#login" or of "C##Java"."""
+    """Split labels joined by #. "a#b" gives "a" and "b", and "C##Java" gives "C#" and "Java"."""
     return _HASH.split(clean(text))
 
 

@@ -166,7 +166,7 @@ def _next_position(state: State) -> int:
 
 
 def _name(state: State, typed: str, own_id: str | None = None) -> str:
-    """A name that a label cell can hold, and that reads back as the same category."""
+    """Normalise a category's name. Raise if it is empty, too long, taken or ambiguous."""
     name = " ".join(clean(typed).split())
     if is_void(name):
         raise InputError("A category needs a name.")

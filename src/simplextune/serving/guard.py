@@ -26,7 +26,10 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 class Guard:
-    """ASGI middleware. With `local_only`, a request must name this machine as its host."""
+    """ASGI middleware that checks the API key, and limits body size, upload time and concurrency.
+
+    With `local_only`, the Host header must name this machine. Reading the open paths is exempt.
+    """
 
     def __init__(self, app: ASGIApp, limits: Limits, api_key: str | None, local_only: bool) -> None:
         self._app, self._limits, self._local_only = app, limits, local_only

@@ -49,7 +49,10 @@ def spell(cell: Cell) -> str:
 
 
 def clean(cell: Cell) -> str:
-    """What the cell says, less the differences that come from how the file was saved."""
+    """The cell as stripped NFC text, with line breaks and non-breaking spaces normalised.
+
+    Unprintable characters are removed, and so is an apostrophe that escapes a formula.
+    """
     text = spell(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     text = unicodedata.normalize("NFC", _UNPRINTABLE.sub("", text)).strip()
     return text[1:].strip() if text.startswith("'") and is_formula(text[1:]) else text

@@ -44,7 +44,10 @@ def distances(embeddings: np.ndarray, means: np.ndarray) -> np.ndarray:
 
 
 def usual_distances(embeddings: np.ndarray, strata: np.ndarray) -> tuple[float, float]:
-    """The median and the 95th percentile of the training rows' leave-one-out distances."""
+    """The median and 95th percentile of the rows' cosine distances to the nearest class mean.
+
+    Each row is left out of its own class's mean.
+    """
     directions = _directions(embeddings)
     sums, codes = _sums(directions, strata)
     cosines = directions @ _unit(sums).T

@@ -93,7 +93,7 @@ class Head(nn.Module):
         return features_of(self.settings, embeddings, self.centre)
 
     def hidden_layer(self, features: Tensor, weights: Tensor) -> Tensor:
-        """The hidden layer's output at a point (rows or 1, n), as (rows, features)."""
+        """Apply the tanh layer, mixing its vertices by `weights`, of shape (rows or 1, n)."""
         return _mixed_linear(features, self.hidden_weight, self.hidden_bias, weights).tanh()
 
     def forward(self, features: Tensor, weights: Tensor) -> Tensor:

@@ -33,7 +33,8 @@ class LabelNames:
     candidates
         For each label, words of the vocabulary that may be related to it.
     words
-        Instead, for a template: the masked language model's output vector for each label.
+        With a template, the masked language model's output vector for each label. `rows` and
+        `candidates` are then empty.
     """
 
     rows: list[Row] = field(default_factory=list)

@@ -84,7 +84,10 @@ class ValidationStrategy(ABC):
 
 
 class HeldOutFolds(ValidationStrategy):
-    """Vertex i never trains on fold i, and scores it. The centroid has learnt from every row."""
+    """Cross-validation in one run: vertex i trains without fold i, and is evaluated on it.
+
+    The centroid averages all vertices, so it has learnt from every row.
+    """
 
     def run(self, trainer: Trainer) -> Validated:
         recipe, held_out = trainer.recipe, self.held_out
