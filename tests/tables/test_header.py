@@ -173,9 +173,16 @@ def test_columns_under_a_heading_take_their_own_names(read, header, expected):
     assert table.under("themes") == ["speed", "price"]
 
 
-def test_possible_second_header_row_is_pointed_out_and_kept(read):
+@pytest.mark.parametrize(
+    "content",
+    [
+        "text,wait\nwhat was said,minutes\nslow,9\nfine,2\nokay,3\n",
+        "Customer,Ours\ntext,label\nslow,bad\nfine,good\nokay,good\n",
+    ],
+)
+def test_possible_second_header_row_is_pointed_out_and_kept(read, content):
     with pytest.warns(SimplextuneWarning, match="line 2 looks like a second header row"):
-        assert len(read("text,wait\nwhat was said,minutes\nslow,9\nfine,2\nokay,3\n")) == 4
+        assert len(read(content)) == 4
 
 
 def test_columns_of_one_name_are_found_together(read):

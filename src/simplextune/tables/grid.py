@@ -91,6 +91,11 @@ def no_header(origin: FileInfo, options: ReadOptions) -> InputError:
     )
 
 
+def _has_second_header_row(rows: list[list[Cell]]) -> bool:
+    has_names = usual_names(rows[1]) >= 2 and not usual_names(rows[0])
+    return has_names or could_be_header(rows[1], rows[2:])
+
+
 def _header(
     origin: FileInfo, records: Iterator[Record], top: list[Record], options: ReadOptions
 ) -> Header:
@@ -111,8 +116,11 @@ def _header(
             f"{origin.where(*lines[: header.n_rows])} are all the header. "
             f"Skipped {count(header.n_rows - 1, 'row')} under the first, as not data."
         )
-    elif len(rows) > 1 and rows[1] != rows[0] and could_be_header(rows[1], rows[2:]):
-        notify(f"{origin.where(lines[1])} looks like a second header row. If it is, delete it.")
+    elif len(rows) > 1 and rows[1] != rows[0] and _has_second_header_row(rows):
+        notify(
+            f"{origin.where(lines[1])} looks like a second header row. If it is, delete it, "
+            f"or take its names with --header-row {lines[1]}."
+        )
     if above and header.n_rows == 1 and not is_detail(above[-1]):
         is_title = filled(above[-1]) == filled(rows[0])[:1]
         return header if is_title else replace(header, headings=groups(above[-1], rows[0]))
