@@ -14,6 +14,17 @@ from safetensors.torch import save_file
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
 
+# Importing takes longer than training, so torchrun imports once and then forks its workers.
+LAUNCHER = """
+import gc
+gc.disable()
+from transformers import AutoModel, BertModel, Trainer
+from torch.distributed.run import main
+gc.freeze()
+gc.enable()
+main()
+"""
+
 
 def torchrun(arguments, folder):
     if sys.platform == "win32":
@@ -22,7 +33,8 @@ def torchrun(arguments, folder):
         port = probe.getsockname()[1]
     loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
     address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = [sys.executable, "-m", "torch.distributed.run", *address, *arguments]
+    start = ["--run-path", f"--start-method={'fork' if sys.platform == 'linux' else 'spawn'}"]
+    command = [sys.executable, "-c", LAUNCHER, *address, *start, *arguments]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": loopback}
     subprocess.run(command, check=True, cwd=folder, env=environment, timeout=300)
 

@@ -171,7 +171,7 @@ def test_bfloat16_stays_near_float32_and_trains_float32_vertices(family, autocas
 
 @pytest.mark.slow
 def test_two_processes_under_torchrun_train_one_adapter(tmp_path):
-    arguments = ["--nproc-per-node=2", "-m", "attaching.ddp_worker", tmp_path]
+    arguments = ["--nproc-per-node=2", "attaching/ddp_worker.py", tmp_path]
     torchrun(arguments, Path(__file__).parents[1])
 
     first, second = (load_file(tmp_path / f"rank-{rank}.safetensors") for rank in range(2))

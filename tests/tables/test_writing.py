@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from export.systems import size_limit
 from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import load_workbook
@@ -126,18 +127,12 @@ def test_formula_guard_does_not_become_data(read):
 )
 @pytest.mark.parametrize("rows", [1, 300], ids=["while saving", "while adding rows"])
 def test_full_disk_is_one_message_and_keeps_the_old_file(read, source, suffix, rows):
-    resource = pytest.importorskip("resource")
     noise = random.Random(0).randbytes
     write_table(read("\n".join(["text", *(noise(300).hex() for _ in range(rows))])), "t.xlsx")
     table, path = read_table(source), Path(f"out.{suffix}")
     path.write_text("old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.raises(OutputError, match=f"^Cannot write {path}: .*File too large"):
-        resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
-        try:
-            with table_writer(path, copy=True) as write:
-                write(table)
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    refusal = pytest.raises(OutputError, match=f"^Cannot write {path}: .*File too large")
+    with refusal, size_limit(500), table_writer(path, copy=True) as write:
+        write(table)
     assert path.read_text() == "old"
     assert {entry.name for entry in Path().iterdir()} == {"t.csv", "t.xlsx", path.name}
