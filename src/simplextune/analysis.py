@@ -1,4 +1,4 @@
-"""Measures of a trained adapter, such as those in section 7 of LoRA (Hu et al., 2021)."""
+"""Metrics of a trained adapter, such as those in section 7 of LoRA (Hu et al., 2021)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -104,7 +104,8 @@ def amplification(
     update : matrix or folder
         dW, or a saved model or adapter.
     frozen : matrix or torch.nn.Module, optional
-        W, or the unmerged model of an attached adapter. An estimator's backbone is loaded.
+        W. If `update` is an adapter's folder, the unmerged model that it was trained on. Leave it
+        out for a saved estimator, whose backbone is then loaded.
     rank : int, optional
         The number of singular vectors. By default the update's rank.
 
@@ -130,7 +131,10 @@ def amplification(
 
 @dataclass
 class _Factors:
-    """One matrix's vertices: A, (n, r, inputs), and B^T with the scale in it, (n, r, outputs)."""
+    """The LoRA factors of one layer, for all n vertices.
+
+    `down` is A, (n, r, inputs). `up` is B^T times the scale alpha / r, (n, r, outputs).
+    """
 
     path: str
     block: str
@@ -262,7 +266,7 @@ def _svd(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _top(
     u: Tensor, values: Tensor, vt: Tensor, most: int | None = None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Truncate an SVD to its numerical rank, or to `most`. The other directions are arbitrary."""
+    """Truncate an SVD to its numerical rank, or to `most` singular values if that is fewer."""
     rank = min(int((values > _NOISE * values[0]).sum()), most or len(values))
     return u[:, :rank], values[:rank], vt[:rank]
 

@@ -37,8 +37,8 @@ class Dense:
 class Conventions:
     """The pooling, length, prompt and Dense modules that a sentence encoder's config files declare.
 
-    Other checkpoints have the defaults. So does a saved model that lacks a field, so a default must
-    change no output.
+    A checkpoint that is not a sentence encoder gets the defaults. A field that an older saved model
+    lacks also gets its default, so each default must leave the outputs unchanged.
     """
 
     pooling: Pooling | None = None

@@ -15,7 +15,7 @@ _SIGNED = re.compile(b"(.*)" + re.escape(_LAST_LINE).encode().replace(rb"\{\}", 
 
 
 def signed(card: str) -> bytes:
-    """The content of a card's file."""
+    """The bytes of a card's file: its text, then a last line with the text's checksum."""
     text = card.encode(errors="replace") + b"\n"
     return text + _LAST_LINE.format(_checksum(text)).encode()
 
@@ -27,7 +27,7 @@ def is_unedited(content: bytes) -> bool:
 
 
 def existing(folder: Path) -> dict[str, bytes]:
-    """The content of each of `NAMES` that a folder has. It is empty for all but a plain file."""
+    """The content of each of `NAMES` in a folder. A symlink or an unreadable entry gives b""."""
     found = {}
     for name in NAMES:
         try:
@@ -40,7 +40,7 @@ def existing(folder: Path) -> dict[str, bytes]:
 
 
 def replaceable(files: Mapping[str, bytes]) -> list[str]:
-    """Those of `NAMES` that are free or hold an unedited card. A new card takes the first."""
+    """Those of `NAMES` that are absent or hold an unedited card. A new card uses the first."""
     return [name for name in NAMES if name not in files or is_unedited(files[name])]
 
 

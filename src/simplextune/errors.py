@@ -62,7 +62,7 @@ _handler: ContextVar[Callable[[Notice], None] | None] = ContextVar("handler", de
 
 
 def notify(text: str, *, count: int | None = None, total: int | None = None) -> None:
-    """Give a notice to the current handler. With none, it is a `SimplextuneWarning`."""
+    """Pass a notice to the current handler, or issue a `SimplextuneWarning` if there is none."""
     notice, handler = Notice(text, count, total), _handler.get()
     if handler is None:
         warnings.warn(str(notice), SimplextuneWarning, stacklevel=_callers_level())

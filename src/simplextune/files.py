@@ -59,8 +59,8 @@ def atomic_folder(
     `replaces` names the entries of an existing folder that are replaced or deleted. The others
     are kept, and writing one of their names is an error. With None, nothing is kept.
 
-    Where it can be, the whole folder is swapped in one step. Otherwise, or with `in_place`, the
-    folder stays and its entries are replaced through `PENDING`.
+    If possible, the whole folder is swapped in one atomic rename. Otherwise, or with `in_place`,
+    the new entries are moved to its subfolder `PENDING`, and from there into place one by one.
     """
     check_writable(path, folder=True)
     with write_errors(path):
@@ -107,7 +107,7 @@ def check_writable(path: StrPath, *, folder: bool | None = None) -> None:
         if not nearest.is_dir():
             raise OutputError(f"Cannot write {path}: {nearest} is a file. Choose another path.")
         probe = _new_folder(nearest)
-        with suppress(FileNotFoundError):  # Another writer may have swapped its folder away.
+        with suppress(FileNotFoundError):  # another writer may have replaced its parent
             probe.rmdir()
 
 
@@ -190,7 +190,7 @@ def _can_swap(folder: Path, replaces: Collection[str] | None) -> bool:
 def _replace_entries(draft: Path, target: Path, replaces: Collection[str] | None) -> None:
     """Move the old entries of `target` out and those of `draft` in. An error undoes it all.
 
-    If the process is killed, each new entry is whole, either in `PENDING` or in its place.
+    If the process is killed, each new entry is intact, either in `PENDING` or in `target`.
     """
     new, aside, pending = _names(draft), draft.with_name("old"), target / PENDING
     if clashes := new & _kept(target, replaces):
@@ -211,7 +211,7 @@ def _replace_entries(draft: Path, target: Path, replaces: Collection[str] | None
             undo.callback(_move_back, source, destination)
             source.rename(destination)
         undo.pop_all()
-    with suppress(OSError):  # The next writer may have taken it already.
+    with suppress(OSError):  # another writer may already be using `pending`
         pending.rmdir()
 
 
@@ -235,7 +235,7 @@ def _take_turn(draft: Path, pending: Path) -> None:
 
 
 def _target(path: StrPath, folder: bool | None) -> Path:
-    """The real location of `path`: a link stays a link, and what it points to is replaced."""
+    """Resolve symlinks, so that a write replaces a link's target. Raise if it is not writable."""
     target = Path(os.path.realpath(expand(path)))
     if not target.exists():
         return target

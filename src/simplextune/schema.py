@@ -1,4 +1,4 @@
-"""Checked types for plain data. Importing this is quick, since it needs no scikit-learn."""
+"""Pydantic types for validating plain data. This module avoids the slow scikit-learn import."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The base of adapters and recipes: plain data with scikit-learn's parameter protocol."""
+"""The base class of adapters and recipes: dataclasses with `get_params` and `set_params`."""
 
 from collections.abc import Callable
 from functools import cache

@@ -59,7 +59,7 @@ def squared_cosine(vertices: Sequence[Tensor], first: int, second: int) -> Tenso
 
 
 class Point(Protocol):
-    """The point of the simplex for a forward pass. Each layer asks for it each time it mixes."""
+    """Supplies the mixing weights for a forward pass. Each layer calls `weights` when it runs."""
 
     def weights(self, rows: int) -> Tensor:
         """Weights of shape (rows, n), or (1, n) where all rows share them."""
@@ -67,7 +67,7 @@ class Point(Protocol):
 
 @dataclass
 class Fixed:
-    """The same weights in every layer: one point of shape (n,), or one a row, (rows, n)."""
+    """The same weights in every layer: shape (n,) for all rows, or (rows, n) for one per row."""
 
     point: Tensor
 
@@ -104,10 +104,10 @@ class Draws:
 
 @dataclass
 class Reordered:
-    """Gives each text of a sorted batch the point of its example. Text i is from `index[i]`.
+    """Reorders a point's weights to match a batch whose texts were sorted by length.
 
-    `point` has weights for `rows` examples in their original order. The two texts of a pair share
-    one example.
+    `point` has weights for `rows` examples in their original order. Text i of the batch belongs to
+    example `index[i]`. The two texts of a pair belong to the same example.
     """
 
     point: Point

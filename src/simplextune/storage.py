@@ -1,4 +1,4 @@
-"""A saved folder: one JSON manifest beside one safetensors file, written whole or not at all.
+"""A saved folder: one JSON manifest beside one safetensors file, written atomically.
 
 Only the functions that take or return tensors import torch.
 """
@@ -41,7 +41,8 @@ def check_destination(path: StrPath) -> None:
         raise OutputError(f"{path} is a file, and a model is a folder. Choose another name.")
     check_writable(path, folder=True)
     others = unrelated_entries(path, {MANIFEST, WEIGHTS, BUNDLED_BACKBONE})
-    # Even in a clone, our weights would replace a checkpoint's, or be loaded in their place.
+    # Refuse a folder that holds a transformers checkpoint, even a git clone: our weights file would
+    # overwrite the checkpoint's, or be loaded instead of it.
     checkpoint = [name for name in (WEIGHTS, "config.json") if (path / name).exists()]
     if checkpoint and not _holds_model(path):
         others += checkpoint
@@ -64,6 +65,9 @@ def write(
     """Save at `path`, atomically. An earlier model is replaced, and other files are kept.
 
     `card` is the text of a model card, which replaces only a card that no one has edited.
+    `backbone` is the folder of a backbone to copy in, for a bundle. Without it, a backbone that was
+    bundled earlier is kept. `shared_folder` allows unrelated files in `path`, for a folder that
+    another program, such as Trainer, also writes to.
 
     `backbone` is the folder of a backbone to copy in, for a bundle. Only that replaces an earlier
     bundle's backbone. With `shared_folder`, other programs write to `path` too, as Trainer does,
@@ -135,7 +139,7 @@ def _manifest_identity(path: Path) -> tuple[int, int] | None:
 
 
 def _locations(path: Path, name: str) -> list[Path]:
-    """Where the newest file of this name can be. A save moves it from the first to the second."""
+    """The paths to try for a file, in order: in `PENDING` during a save, then in the folder."""
     return [path / PENDING / name, path / name]
 
 
