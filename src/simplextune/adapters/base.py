@@ -45,7 +45,7 @@ class AdapterModule(nn.Module):
         return dict(self.named_parameters())
 
     def load_frozen(self, name: str, tensor: Tensor) -> None:
-        """Set one tensor of `inference_state`, frozen and not copied, before `connect`."""
+        """Set one tensor of `inference_state` as a frozen parameter. Call before `connect`."""
         setattr(*owner_of(self, name), nn.Parameter(tensor, requires_grad=False))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -90,7 +90,7 @@ class Adapter(Settings):
 
     kind: ClassVar[str]
     alone: ClassVar[bool] = False  # it cannot be combined with another kind
-    reads_every_token: ClassVar[bool] = False  # even in the last layer: see FirstTokensOnly
+    reads_every_token: ClassVar[bool] = False  # if True, `FirstTokensOnly` cannot be used
 
     def build(
         self,
@@ -103,7 +103,7 @@ class Adapter(Settings):
         raise NotImplementedError
 
     def for_inference(self) -> Self:
-        """The settings without what only training needs, such as a prefix's MLPs."""
+        """These settings with the training-only parts, such as a prefix's MLPs, turned off."""
         return self
 
 

@@ -95,8 +95,9 @@ class BottleneckVertices(AdapterModule):
             self.hooks.append(base_layer.register_forward_hook(self._after_block))
 
     def _before_norm(self, norm: nn.Module, args: tuple) -> Tensor | None:
-        # The inner call passes a keyword, so this hook skips it. The norm's other hooks must still
-        # run, as LoRA may have trained its bias.
+        # Calling `norm` here triggers this hook again. The input is passed by keyword, so `args` is
+        # then empty and the recursion stops. `norm.forward` would skip the norm's other hooks,
+        # which must run because LoRA may have trained its bias.
         return args[0] + self(norm(input=args[0])) if args else None
 
     def _after_block(self, _: nn.Module, args: tuple, output: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ class Weights(AdapterModule):
         self._originals: dict[str, nn.Parameter] = {}
 
     def by_every_name(self) -> dict[str, Tensor]:
-        """The copies, a tied one under each of its names."""
+        """The copies by parameter name. A tied parameter appears under each of its names."""
         return {name: self.copies[first] for name, first in self.first_name.items()}
 
     def inference_state(self) -> dict[str, Tensor]:

@@ -22,7 +22,7 @@ from simplextune.backbones.targets import Target, embedding_scale, find_targets,
 from simplextune.schema import Count, Positive, Share
 from simplextune.simplex import mix
 
-# Layers that add their bias last, along the channels.
+# Layers whose last operation adds a bias along axis 1, the channel axis.
 _CHANNELS_FIRST = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)
 
 
@@ -89,10 +89,10 @@ def _pack_of(model: nn.Module, path: str) -> int:
 
 
 class LowRank(Update):
-    """One matrix's vertices. `down` is A, (n, r, inputs), and `up` is B^T, (n, r, outputs)."""
+    """The LoRA factors of one layer. `down` is A, (n, r, inputs); `up` is B^T, (n, r, outputs)."""
 
     parameter = "weight"
-    output_scale = 1.0  # by which the base layer multiplies its output, as Gemma's embedding does
+    output_scale = 1.0  # the base layer's own output multiplier, as in Gemma's embedding
 
     def __init__(
         self,

@@ -29,7 +29,8 @@ class Prefix(Adapter):
         The number of keys, and of values, in each layer.
     shift_positions : bool
         Whether the text's positions start after the prefix, as in PEFT, and not at zero, as in the
-        paper. Only a shifted prefix can be exported to PEFT. It shortens the longest text.
+        paper. Only a shifted prefix can be exported to PEFT. Shifting lowers the maximum text
+        length by `length` tokens.
     hidden_size : int, optional
         The width of the MLPs that produce the prefix during training. With None the keys and
         values are trained directly, from N(0, 0.02^2).
@@ -150,13 +151,15 @@ class PrefixVertices(AdapterModule):
         return {"vertices": self.outputs()}
 
     def forward(self, layer: int, rows: int) -> tuple[Tensor, Tensor]:
-        """A layer's keys and values for each row, each mixed at a point of its own."""
+        """A layer's prefix keys and values for each row. The two may use different points."""
         if self._in_graph and not torch.is_grad_enabled():
-            # Each layer's own backward pass would go through the vertices, which all layers share.
+            # Reentrant checkpointing runs a separate backward pass for each layer. The graph that
+            # computes the prefix is shared by all layers, and can be backpropagated only once.
             raise InputError(
                 "A prefix cannot be trained with reentrant checkpointing. Set use_reentrant=False."
             )
-        # Checkpointing runs a layer again, perhaps after the model has made a pass with no graph.
+        # Gradient checkpointing reruns this layer in the backward pass, and a no-grad forward pass
+        # may have overwritten `_computed` by then.
         computed = (torch.is_grad_enabled() and self._with_gradients) or self._computed
         keys, values = (
             mix(self.context.weights(rows, vertices, self.training), vertices)

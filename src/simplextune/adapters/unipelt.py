@@ -29,7 +29,8 @@ GATED = ("prefix", "query", "value", "bottleneck")
 class UniPELT(Adapter):
     """A prefix, LoRA on query and value, and a bottleneck, each scaled by a gate.
 
-    A gate reads the whole text, so only encoders take this adapter, and it cannot be merged.
+    A gate depends on every token of the text, so this adapter works only with encoders, and cannot
+    be merged.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ class UniPELT(Adapter):
 
 
 class _Pass(threading.local):
-    """One layer's mask and gate values for this thread's batch. A copy starts empty."""
+    """Thread-local padding mask and gate values of one layer. Copying or pickling drops them."""
 
     real: Tensor | None  # (rows, length), or None where no token is padding
     values: dict[str, Tensor]
@@ -100,7 +101,8 @@ class _Pass(threading.local):
 class Gates(AdapterModule):
     """One layer's gates, in the order of `GATED`. Their base layer is its attention module.
 
-    They take the mask from that module's arguments, which gradient checkpointing replays.
+    The padding mask is read from the attention module's arguments, so it is still correct when
+    gradient checkpointing reruns the layer.
     """
 
     def __init__(
@@ -150,7 +152,7 @@ class Gates(AdapterModule):
         mask = args[1] if len(args) > 1 else kwargs.get("attention_mask", kwargs.get("mask"))
         self._pass.real = None
         if mask is not None and not self.context.packs:
-            # A token is not padding if any query sees it. An additive mask is 0 there.
+            # A token is not padding if any query attends to it, which an additive mask marks as 0.
             visible = mask if mask.dtype == torch.bool else mask == 0
             self._pass.real = visible[:, 0].long().amax(dim=1)
         self._pass.values = {name: self(name, states) for name in GATED[:-1]}
@@ -197,7 +199,7 @@ class GatedLoRA(AdapterModule):
 
 
 class GatedBottleneck(BottleneckVertices):
-    """A bottleneck whose gate reads its input, and scales its output."""
+    """A bottleneck whose output is multiplied by a gate computed from the bottleneck's input."""
 
     def __init__(self, gates: Gates, *arguments: Any) -> None:
         super().__init__(*arguments)
