@@ -24,8 +24,8 @@ class AlsoTrained:
     Attributes
     ----------
     aliases : dict
-        From each tensor's first name, under which it is saved, to all of its names. Tied weights
-        have several, unless `untied` lists them.
+        Maps the name under which each tensor is saved (its first in the state dict) to all of its
+        names. Tied weights have several names, unless `untied` lists them.
     """
 
     _casts: Mapping[str, HalfCast] = {}  # by first name, while installed
@@ -77,7 +77,7 @@ class AlsoTrained:
         return {name: (x._parameters | x._buffers)[leaf] for name, (x, leaf) in owners.items()}
 
     def spare(self) -> dict[str, Tensor]:
-        """The tensors that are set aside: the copies, or while installed the originals."""
+        """The tensors not in the model now: the originals while installed, else the copies."""
         return dict(self._spare)
 
     def install(self) -> None:

@@ -43,6 +43,6 @@ def uncompiled(model: nn.Module) -> Iterator[None]:
 
 
 def forget_traced_graphs() -> None:
-    """Make compiled models trace again. They do not notice a hook on a layer that had none."""
+    """Reset `torch.compile`'s cache, since compiled code ignores a layer's first new hook."""
     if "torch._dynamo" in sys.modules:  # or else nothing is compiled, and importing it is slow
         torch.compiler.reset()

@@ -12,8 +12,9 @@ from simplextune.adapters.base import owner_of
 class HalfCast:
     """Casts one float32 parameter, which has the given names, to float16 in each forward pass.
 
-    The cast is set as an instance attribute. So it hides the parameter from the module's code, but
-    not from `parameters()` or `state_dict()`, and gradients flow back to the parameter.
+    The float16 tensor is set as an instance attribute, which shadows the parameter in the module's
+    own code. `parameters()` and `state_dict()` still give the float32 parameter, and gradients flow
+    back to it.
     """
 
     def __init__(self, model: nn.Module, names: Sequence[str]) -> None:

@@ -48,9 +48,9 @@ def attach(
     n_vertices : int
         1 is ordinary tuning. A saved adapter brings its own number.
     also_train : str or list of str, optional
-        Modules or parameters, by the ends of their paths, that are trained in full and saved with
-        the adapter: a new head, or an embedding table with new tokens. Layers that the model's
-        checkpoint lacks are saved in any case, as they would be random at the next load.
+        Names of modules or parameters, such as "classifier", that are trained in full and saved
+        with the adapter: a new head, or an embedding table with new tokens. Layers that the model's
+        checkpoint lacks are always saved, as they would be random at the next load.
 
     Returns
     -------
@@ -176,11 +176,11 @@ class AttachedAdapter:
 
     @property
     def merged(self) -> bool:
-        """Whether LoRA is in the model's own weights."""
+        """Whether LoRA is merged into the model's own weights."""
         return bool(self.installed.unmerged)
 
     def merge(self) -> None:
-        """Add LoRA's centroid to the weights, so that it costs no time. Other kinds stay.
+        """Add LoRA's centroid to the weights, for faster inference. Other kinds stay unmerged.
 
         A merged LoRA is not trained. The former weights are kept, for `unmerge` and `remove`.
         """
@@ -206,7 +206,7 @@ class AttachedAdapter:
         storage.write(path, manifest, tensors, card=hub.model_card(manifest))
 
     def switch(self, path: StrPath) -> None:
-        """Replace the adapter by a saved one, ours or PEFT's, which is merged if this one was.
+        """Replace the adapter by a saved one, ours or PEFT's. A merged model stays merged.
 
         The other adapter's head may have another number of classes. Unsaved training is lost. If
         the other adapter does not load, this one stays.
@@ -236,7 +236,7 @@ class AttachedAdapter:
             vars(self.model)["save_pretrained"] = self._own_save
 
     def _save_pretrained(self, *args: Any, **kwargs: Any) -> None:
-        """Write a checkpoint of the adapter alone or, once all of it is merged, a plain model."""
+        """Save only the adapter or, if the adapter is fully merged, the whole model."""
         # Each library has its own signature, whose first argument is the folder.
         own_save = self._own_save or partial(type(self.model).save_pretrained, self.model)  # type: ignore[attr-defined]
         names = list(signature(own_save).parameters)

@@ -23,7 +23,8 @@ class AttachedContext(ForwardContext):
     def __init__(self) -> None:
         super().__init__()
         self._running = False
-        self._batch_size_at: dict[tuple[int, ...], int | None] = {}  # by a layer's first axis
+        # Keyed by a layer's states.shape[:1].
+        self._batch_size_at: dict[tuple[int, ...], int | None] = {}
 
     def watch(self, model: nn.Module) -> list[RemovableHandle]:
         """Register the hooks that the model needs while it has an adapter."""
@@ -42,7 +43,8 @@ class AttachedContext(ForwardContext):
         self._running = False
 
     def weights_like(self, states: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        # Checkpointing runs a layer again, perhaps after the model has seen another batch.
+        # Gradient checkpointing reruns a layer outside the model's forward pass, perhaps after
+        # another batch. So the batch size is remembered for each size of the first axis.
         if self._running:
             self._batch_size_at[states.shape[:1]] = self.batch_size
         else:
@@ -53,8 +55,9 @@ class AttachedContext(ForwardContext):
 class UncalledLayerCheck:
     """Warns of adapted layers that a training pass did not call, though it called their parents.
 
-    Such a parent probably reads the layer's weights directly, which bypasses the adapter. An idle
-    expert or a dropped block gets no warning, since its layers' parents are skipped too.
+    Such a parent probably reads the layer's weights directly, which bypasses the adapter. An unused
+    mixture-of-experts branch or a block skipped by LayerDrop gets no warning, since the parents of
+    its layers are not called either.
     """
 
     def __init__(self) -> None:
@@ -64,7 +67,7 @@ class UncalledLayerCheck:
     def follow(self, model: nn.Module, part: AdapterModule) -> None:
         """Watch an adapted layer for as long as its adapter module is connected."""
         base_layer, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
-        if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # these choose among children
+        if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # containers are never called
             part.hooks.append(
                 base_layer.register_forward_pre_hook(partial(self._host_runs, part.path))
             )
@@ -108,7 +111,8 @@ def allow_attention_dropout_on_mps(model: nn.Module) -> list[RemovableHandle]:
 def _require_grad_on_mps(table: nn.Module, _: tuple, output: Any) -> Tensor | None:
     on_mps = isinstance(output, Tensor) and output.is_mps
     if on_mps and table.training and torch.is_grad_enabled() and not output.requires_grad:
-        return output.requires_grad_().clone()  # not a leaf, which the model may change in place
+        # The model may modify it in place, which a leaf tensor forbids.
+        return output.requires_grad_().clone()
     return None
 
 

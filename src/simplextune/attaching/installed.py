@@ -56,7 +56,8 @@ class InstalledAdapter:
                 "Train the model as it is, or name some of its modules in also_train."
             )
         self.model, self._head = model, head or Swap()
-        self.unmerged: list[tuple[Update, nn.Parameter]] = []  # with the parameters before merging
+        # Each merged module, with the original parameter that it replaced.
+        self.unmerged: list[tuple[Update, nn.Parameter]] = []
         self._watch = UncalledLayerCheck()
         self.description = replace(
             description,
@@ -113,7 +114,7 @@ class InstalledAdapter:
         copies = self.also_trained.spare()
         names = self._copies(saved).aliases
         targets = self._vertices() | {name: copies[name] for name in names}
-        # A model may be loaded without a layer that was random, such as its pooler.
+        # Skip the saved `frozen` tensors of layers that this model lacks, such as a pooler.
         tensors = {x: each for x, each in tensors.items() if x in targets or x not in saved.frozen}
         storage.check_tensors(targets, tensors)
         with torch.no_grad():
@@ -142,7 +143,8 @@ class InstalledAdapter:
         self._move(part).connect(self.model)
         if isinstance(part, Update):
             self._watch.follow(self.model, part)
-        # Once for each kind, so that the hooks last while any kind is still unmerged.
+        # Register the hooks on the first module of each type. Merging disconnects the LoRA modules
+        # and removes their hooks, and the other types still need theirs.
         if part is next(each for each in self.parts if type(each) is type(part)):
             part.hooks += allow_attention_dropout_on_mps(self.model)
 
@@ -173,7 +175,8 @@ class InstalledAdapter:
         """Undo `merge`."""
         self._untied.toggle()
         self._untied = Swap()
-        # In reverse, since the thirds of a fused matrix were merged one on top of the other.
+        # In reverse order, since the query, key and value updates of a fused qkv matrix were merged
+        # into the same parameter one after another.
         for part, old in reversed(self.unmerged):
             base_layer = self.model.get_submodule(part.path)
             setattr(

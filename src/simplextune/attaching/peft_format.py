@@ -49,7 +49,8 @@ _UNDERSTOOD = {
     *("num_virtual_tokens", "token_dim", "num_attention_heads", "num_layers"),
     *("num_transformer_submodules", "encoder_hidden_size", "prefix_projection", "init_weights"),
 }
-# The other initialisations (PiSSA, OLoRA, CorDA, Astra, LoftQ, LoRA-GA) change the base weights.
+# Initialisations that leave the base weights unchanged, unlike PiSSA, OLoRA, CorDA, Astra, LoftQ
+# and LoRA-GA.
 _PLAIN_INITIALISATIONS = ("true", "gaussian", "orthogonal", "eva", "nora", "mica")
 _WRITER_PAUSE = 0.25  # seconds
 

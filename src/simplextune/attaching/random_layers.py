@@ -51,7 +51,10 @@ def _usually_loaded(model: Any) -> set[int]:
 
 
 def _grown_tables(model: Any) -> set[int]:
-    """The ids of the embedding tables if tokens were added, which leaves them marked as loaded."""
+    """The `id`s of the embedding parameters, if the vocabulary has grown since loading.
+
+    Their new rows are random, although transformers still marks the parameters as loaded.
+    """
     tokens, name = getattr(model.config, "vocab_size", None), model.name_or_path
     with suppress(OSError, ValueError, KeyError, TypeError, NotImplementedError):
         config: Any = Path(name, "config.json")

@@ -25,7 +25,7 @@ class Swap:
 
 
 def moved_like(tensor: Tensor, model_tensor: Tensor) -> Tensor:
-    """Convert a tensor in place, to catch up with a `model.to(...)` made while it was set aside."""
+    """Give `tensor` the device and dtype of `model_tensor`, in case the model has been moved."""
     tensor.data = tensor.data.to(model_tensor)
     return tensor
 
@@ -57,7 +57,7 @@ def untie_weights(model: nn.Module) -> Swap:
 
 
 def resize_head(model: nn.Module, saved: Mapping[str, Tensor], labels: Sequence[str]) -> Swap:
-    """The changes that give a model's last layer the classes of a saved head."""
+    """The changes that resize a model's last layer, and set its labels, to match a saved head."""
     config: Any = getattr(model, "config", None)
     classes = config.num_labels if isinstance(config, PreTrainedConfig) else None
     linear = {path: each for path, each in model.named_modules() if isinstance(each, nn.Linear)}
