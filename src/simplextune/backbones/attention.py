@@ -52,7 +52,7 @@ def attention(
 
     Inputs are (batch, heads, length, head size). The output is (batch, length, heads, head size).
     """
-    # The implementation is named in a config, so modules that we have not routed may call it too.
+    # The implementation is set for a whole config, so a module without a `Site` may call it too.
     site = vars(module).get("simplex_site") or Site(ForwardContext(), 0, 0, causal=False)
     attend = partial(_attend, site.context, scaling or query.shape[-1] ** -0.5, dropout)
     if not site.context.packs:
@@ -94,7 +94,7 @@ def _packed(
         strict=True,
     ):
         mask = _group_mask(keys, site.causal, sliding_window, query.device)
-        # A relative bias depends on distances alone, so its top left corner fits every text.
+        # A relative position bias depends only on distances, so its top-left block fits any length.
         bias = None if position_bias is None else position_bias[..., : q.shape[2], : k.shape[2]]
         outputs.append(queries.unpad(attend(q, k, v, prefix, mask, bias)))
     return torch.cat(outputs)[None]

@@ -26,7 +26,8 @@ Purpose = Literal["encode", "fill", "generate"]
 _TEXTS_PER_CALL = 1024
 _LONGEST_PROMPT = 8192
 _LARGEST_ENGLISH_VOCABULARY = 70_000
-# An English tokenizer breaks up about a tenth of English words, and most of any other language's.
+# An English tokenizer splits about a tenth of English words into subwords, and most words of other
+# languages. Above this share of split words, the texts count as not English.
 _BROKEN_WORDS = 0.4
 
 
@@ -39,7 +40,7 @@ class Backbone:
     model
         The stock transformers model. Add adapters to `runner()`, which is a copy.
     family
-        Its row in the table of families if it runs on packed tokens, and otherwise None.
+        The model's entry in `FAMILIES` if it runs on packed tokens, and otherwise None.
     pooler
         BERT's pretrained pooler, taken out of the model, where the checkpoint has one.
     lm_head
@@ -58,7 +59,7 @@ class Backbone:
     conventions: Conventions = field(default_factory=Conventions)
     _projection: Projection | None = None
     _bfloat16: Bfloat16Weights | None = None
-    # A tokenizer keeps its truncation between calls, so threads must take turns.
+    # A tokenizer's truncation settings are shared state, so calls to it hold this lock.
     _tokenizing: threading.Lock = field(default_factory=threading.Lock)
 
     def with_conventions(self, conventions: Conventions) -> Self:
@@ -130,7 +131,7 @@ class Backbone:
     def resolve_pooling(self, wanted: Pooling | None) -> Pooling:
         """The pooling to use: `wanted` if this model supports it, and otherwise a fallback."""
         if wanted == "mask":
-            wanted = None  # without a template there is no blank
+            wanted = None  # without a template there is no mask token to pool
         if wanted in ("pooler", "first"):
             if self.tokenizer.cls_token is None or (self.family and self.family.causal):
                 wanted = None  # there is no [CLS] token, or it cannot attend to the text

@@ -36,7 +36,8 @@ _MODEL_FILES = (
     "merges.txt",
     "*.model",
 )
-# A static-embedding model has only modules.json. Finding it lets us say why it cannot be used.
+# A static-embedding model has only modules.json. It is located too, so that loading can explain why
+# such a model is not supported.
 _CONFIGS = ("config.json", "modules.json")
 
 

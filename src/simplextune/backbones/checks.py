@@ -20,7 +20,8 @@ _ROWS = ((slice(0, 5), slice(0, 2)), (slice(5, 8), slice(2, 6)))
 def check_architecture(config: Any) -> None:
     """Raise `ValueError` if a config describes a model other than its `model_type`'s stock one.
 
-    transformers would load the weights into the stock model, and ignore these settings.
+    For custom code or an unsupported position encoding, transformers would silently load the
+    weights into the stock model.
     """
     for name, value in vars(config).items():
         is_position = name == "position_embedding_type" and value != "absolute"

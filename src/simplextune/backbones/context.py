@@ -19,7 +19,7 @@ class ForwardContext:
 
     def __init__(self) -> None:
         self.point: Point | None = None
-        self.packs: tuple[Pack, ...] = ()  # the source's, then the target's; none when padded
+        self.packs: tuple[Pack, ...] = ()  # (source,) or (source, target); empty for a padded batch
         self.batch_size: int | None = None  # of a padded batch; None means the first axis
         self.noise: np.random.BitGenerator | None = None  # for dropout; None means PyTorch's
 
@@ -40,7 +40,7 @@ class ForwardContext:
         if self.packs:
             layout = self.packs[pack]
             weights = self.weights(layout.rows, vertices, training)
-            # Past the last attention, only one token of each text may be left.
+            # With `FirstTokensOnly`, the last block's states have one row per text, not per token.
             per_token = len(weights) > 1 and states.shape[-2] == layout.tokens
             return weights[layout.row_of_token] if per_token else weights
         has_batch_axis = states.ndim > 1 and self.batch_size in (None, len(states))

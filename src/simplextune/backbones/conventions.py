@@ -42,7 +42,7 @@ class _Module(BaseModel):
 
     @property
     def kind(self) -> str:
-        """The class's name. A class that is not sentence-transformers' own keeps its full path."""
+        """The module's class name, or its full path if it is not from sentence-transformers."""
         return re.sub(r"^sentence_transformers\..*?(?=\w+$)", "", self.type)
 
 
@@ -98,7 +98,8 @@ def read_conventions(checkpoint: Checkpoint) -> Conventions:
     try:
         modules = _read(checkpoint, _MODULES, list[_Module], [])
     except ConnectionError:
-        # Most checkpoints have no such file, so transformers does not cache it.
+        # transformers never requests modules.json, so it may be missing from the cache even though
+        # the model is cached.
         notify(
             f'The Hub cannot be reached to ask whether "{checkpoint.id}" declares a pooling, a '
             "length or a prompt, so none is used. If it is a sentence encoder, connect once."

@@ -34,7 +34,7 @@ def is_e5(checkpoint: Checkpoint, model: nn.Module) -> bool:
 
 
 def fingerprint(model: nn.Module) -> str | None:
-    """A digest of the signs in BERT's first query matrix, which no change of precision alters."""
+    """A hash of the signs of BERT's first query matrix, which are the same in any dtype."""
     for layer in find(model, BERT.query).values():
         signs = layer.get_parameter("weight").signbit()
         return hashlib.sha256(signs.cpu().numpy().tobytes()).hexdigest()[:16]

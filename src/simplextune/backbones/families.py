@@ -171,13 +171,14 @@ def type_of(model: nn.Module) -> str:
 def family_of(model: nn.Module) -> Family | None:
     """The model's entry in `FAMILIES`.
 
-    An unlisted model gets just the layer names of a family whose names match its own, or else None.
-    It runs on padded batches and takes no prefix.
+    For a model that is not listed, this is a `Family` with only the layer patterns of the first
+    family that matches its query and value layers, or None if none matches. Such a model runs on
+    padded batches and does not support a prefix.
     """
     if type_of(model) in FAMILIES:
         return FAMILIES[type_of(model)]
     for family in FAMILIES.values():
-        # A fused matrix may be laid out in any order, so its name alone proves nothing.
+        # Skip families with a fused qkv matrix: another model may order its parts differently.
         if not family.fused_qkv and find(model, family.query) and find(model, family.value):
             return Family(**{role: getattr(family, role) for role in ROLES[:-1]}, attention=None)
     return None

@@ -63,7 +63,7 @@ def load_backbone(
     """Load and freeze a model.
 
     A saved model passes the `conventions` that it was trained with. They are used as they are, and
-    the checkpoint's config is not checked again, so that the model keeps its answers.
+    the checkpoint's config is not checked again, so that the model's predictions do not change.
     """
     device, dtype = resolve_device(device), resolve_dtype(dtype)
     try:
@@ -71,7 +71,7 @@ def load_backbone(
     except (TypeError, RuntimeError):  # MPS has no bfloat16 before macOS 14
         raise InputError(f'The device "{device}" has no {dtype}. Use dtype="float32".') from None
     is_new = conventions is None
-    # Weights that a checkpoint lacks are drawn from the global generator.
+    # Fork the global generator, since transformers uses it to initialise missing weights.
     with (
         as_backbone_error(checkpoint),
         pretrained.quiet_transformers(),

@@ -1,6 +1,6 @@
 """Sequence packing: a batch's texts are concatenated into one row of tokens, with no padding.
 
-Only attention needs the texts apart. For that they are padded, in groups of similar length.
+Only attention needs the texts separated. There they are padded, in groups of similar length.
 """
 
 from collections.abc import Iterator, Sequence

@@ -28,8 +28,9 @@ class Bfloat16Weights:
 
     def __init__(self) -> None:
         self.copies = WeakTensorKeyDictionary()
-        # oneDNN keeps a kernel for each shape, and each batch has a new one. At their default
-        # sizes its caches grow by hundreds of megabytes, and only these variables set the sizes.
+        # oneDNN caches a kernel for each input shape, and packed batches rarely repeat a shape. At
+        # their default sizes the caches grow by hundreds of megabytes. Only these environment
+        # variables can limit them.
         os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
         os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
 

@@ -12,8 +12,9 @@ from transformers.utils import logging
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import fetch
 
-# transformers takes any failed request for a file to mean that the file does not exist, so these
-# are downloaded first. The vocabulary comes last: once it is cached, the Hub is not asked again.
+# transformers treats any failed request for a file as "the file does not exist", so we download
+# these ourselves first. tokenizer.json comes last: once it is cached the tokenizer loads offline,
+# and any file still missing would never be fetched.
 _MODEL_FILES = ("generation_config.json", "model.safetensors")
 _TOKENIZER_FILES = (
     "tokenizer_config.json",

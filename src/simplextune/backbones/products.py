@@ -1,7 +1,7 @@
 """A batched matrix product that is faster on the CPU when its result is large.
 
-NumPy allocates the result, because it asks the system for huge pages. With PyTorch's small pages,
-the page faults cost more than the product.
+The result is allocated by NumPy, which requests huge pages from the operating system. PyTorch's
+allocator uses ordinary pages, whose page faults take longer than the multiplication.
 """
 
 from typing import Any

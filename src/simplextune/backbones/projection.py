@@ -15,7 +15,7 @@ WEIGHTS = "model.safetensors"
 
 
 class DenseLayer(nn.Module):
-    """activation(W x + b), plus an optional residual. Its tensors have their names in the file."""
+    """activation(W x + b), plus an optional residual. Parameter names match the weights file."""
 
     def __init__(self, dense: Dense, weights: dict[str, Tensor]) -> None:
         super().__init__()

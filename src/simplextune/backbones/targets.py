@@ -21,7 +21,7 @@ from simplextune.errors import InputError
 
 @dataclass(frozen=True)
 class Target:
-    """A layer, or the third of a fused qkv matrix that `block` names."""
+    """A layer to adapt. In a fused qkv matrix, `block` selects "query", "key" or "value"."""
 
     path: str
     block: str | None = None
@@ -40,7 +40,7 @@ def find_targets(model: nn.Module, names: str | Sequence[str]) -> list[Target]:
                 f"{target.path} cannot be adapted: its parent reads its weights without calling "
                 "it, so an adapter there would be ignored. Name other layers as targets."
             )
-    # A target that is a whole matrix includes its thirds.
+    # If a whole fused qkv matrix is a target, drop the targets for its separate blocks.
     kept = [each for each in found if each.block is None or Target(each.path) not in found]
     return sorted(kept, key=lambda target: order[target.path])
 
@@ -81,7 +81,7 @@ def _resolve(model: nn.Module, name: str) -> list[Target]:
 
 
 def embedding_scale(layer: nn.Embedding) -> float | None:
-    """The factor by which a table multiplies its rows, or None if it is more than a lookup.
+    """The factor by which an embedding layer scales its output, or None if it does anything else.
 
     Gemma, BART and others scale their embeddings, in a subclass with an `embed_scale`.
     """

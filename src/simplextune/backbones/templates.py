@@ -1,4 +1,4 @@
-"""Cloze templates: texts inside a sentence whose mask a masked language model fills in."""
+"""Cloze templates: each text goes into a sentence with a mask token for the model to fill."""
 
 from collections.abc import Sequence
 
