@@ -1,7 +1,7 @@
-"""How much of each text of a pair the other text covers, token by token.
+"""Token-level similarity features for a pair of texts: each text's "coverage" by the other.
 
-These are the recall and the precision of BERTScore (Zhang et al., 2020). A pooled embedding cannot
-tell which text contains the other, and a backbone cannot learn that from few rows.
+The two coverages are the recall and the precision of BERTScore (Zhang et al., 2020). Pooled
+embeddings do not show which text contains the other, and a few rows are too few to learn that.
 """
 
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ def fit_baseline(
 ) -> tuple[dict[str, Tensor], np.ndarray]:
     """The baseline's tensors, and its outputs on the rows that the model holds out.
 
-    Where no row has a label, it is fitted to `trained_on`: the model's first pseudo-labels.
+    If there are no labelled rows, it is fitted to `trained_on`, the pseudo-labelled seed rows.
     """
     if not validation.n_training:
         folds = np.r_[np.full(len(trained_on), NO_FOLD), validation.folds]

@@ -18,7 +18,7 @@ _OUT_OF_MEMORY = (
 
 
 class _Float32Default:
-    """Makes float32 the default dtype while any thread is inside. That setting is process-wide."""
+    """Keeps torch's process-wide default dtype at float32 until the last thread exits."""
 
     def __init__(self) -> None:
         self.lock, self.users, self.before = threading.Lock(), 0, torch.float32

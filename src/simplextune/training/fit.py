@@ -33,7 +33,7 @@ from simplextune.training.validation import (
 
 # The name of the class means in a saved model.
 CLASS_MEANS = "landmarks"
-# With no way to estimate the off-topic share, this share of in-scope texts is called off-topic.
+# If the off-topic share cannot be estimated, the off-topic class gets this false positive rate.
 FALSE_OFF_TOPIC_SHARE = 0.03
 # A head of class prototypes starts out nearly calibrated, so its temperature has a tighter prior.
 PROTOTYPE_SCALE_PRIOR = 0.5
@@ -84,7 +84,7 @@ def fit(
     reference = None
     if trainer.pool.reference and trainer.has_prototypes and data:
         validated, reference = learn_from_pool(trainer, validated, calibration)
-        if validation_data:  # no pseudo-label has seen these rows, so they score the final model
+        if validation_data:  # these rows did not affect the pseudo-labels
             outputs = trainer.restore(validated.result).infer(validation_data.rows)[1]
             validated = replace(validated, outputs=outputs.numpy(), score=None)
             calibration = calibrate(trainer, validation, validated)
@@ -132,7 +132,7 @@ def _match_label_counts(
 def _limit_off_topic(
     trainer: Trainer, validation: ValidationStrategy, validated: Validated
 ) -> None:
-    """Set the off-topic class's bias so that it wins for few of the held-out, in-scope rows.
+    """Set the off-topic class's bias so that its false positive rate on held-out rows is low.
 
     This is for a fit that has neither unlabelled rows nor held-out examples of that class.
     """

@@ -46,10 +46,10 @@ def init_head(
     vertex_mask
         Which rows each vertex is fitted to, (rows, n). By default all.
     unlabelled
-        More embeddings. They count toward the centre, and move the prototypes of classes.
+        Embeddings of unlabelled rows, used for the centre and to refine the class prototypes.
     names
         An embedding for each label's name, (labels, width), toward which its prototype is moved.
-        The class for other texts has none. With names, no row needs a label.
+        The off-topic class has none. If names are given, labelled rows are optional.
     """
     everything = embeddings if unlabelled is None else torch.cat([embeddings, unlabelled])
     centre = centre_of(settings, everything)
@@ -100,10 +100,13 @@ def halfway_biases(
     weights: np.ndarray,
     vertex_mask: np.ndarray,
 ) -> Tensor:
-    """Biases (n, classes) that put each class's zero halfway between its mean and the overall mean.
+    """Refit the biases, (n, classes), to the class means of the trained embeddings.
 
-    Training moves each class along its weight vector, and some classes move less far than others.
-    Only the biases are refitted: refitting the weights would leak a held-out fold into its vertex.
+    A class's logit then equals its log prior at the midpoint between its own mean and the mean of
+    all class means.
+
+    Training moves each class's embeddings along its weight vector, but by different amounts. Only
+    the biases are refitted: refitting the weights would leak a held-out fold into its vertex.
     """
     biases = []
     for weight, rows in zip(head_weight, map(np.flatnonzero, vertex_mask.T), strict=True):

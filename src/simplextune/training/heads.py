@@ -11,14 +11,14 @@ from simplextune.tasks import HeadSettings
 from simplextune.training.alignment import COVERAGES, Aligner
 
 INITIAL_STD = 0.02
-# How much more a pair's cosine, or a coverage, counts than any other feature of the pair.
+# A pair's cosine and coverage features are multiplied by this, to weigh more than the others.
 COSINE_GAIN = 8.0
 
 
 class Head(nn.Module):
     """outputs = sum_i a_i (W_i x + b_i), where x is the features or the hidden layer's output.
 
-    The hidden layer is x = tanh(sum_i a'_i (U_i features + c_i)), at a point a' of its own.
+    The hidden layer is x = tanh(sum_i a'_i (U_i features + c_i)), with its own mixing weights a'.
     """
 
     centre: Tensor
@@ -78,8 +78,8 @@ class Head(nn.Module):
     def embed(self, states: Tensor, ids: Tensor, real: Tensor) -> Tensor:
         """Pool and project token states into embeddings of shape (rows, texts of a row, width).
 
-        Where the head compares two texts, texts 2i and 2i + 1 are row i. Where it aligns them,
-        each embedding ends with the pair's two coverages.
+        With `settings.compare`, texts 2i and 2i + 1 belong to row i. With `settings.align`, the
+        pair's two coverage features (see `alignment.py`) are appended to each embedding.
         """
         pooled = self.projection(self.pool(states, ids, real))
         embeddings = pooled.reshape(-1, 1 + self.settings.compare, pooled.shape[1])
@@ -102,7 +102,7 @@ class Head(nn.Module):
 
 
 def without_coverage(settings: HeadSettings, embeddings: Tensor) -> Tensor:
-    """The pooled part of embeddings that may end with coverages."""
+    """The embeddings without the coverage features that `settings.align` appends."""
     return embeddings[..., :-COVERAGES] if settings.align else embeddings
 
 

@@ -24,12 +24,12 @@ OTHER_LABELS_PENALTY = 0.5
 
 @dataclass
 class LabelNames:
-    """The labels in plain words.
+    """The labels' names or descriptions, tokenised, with words that may be related to them.
 
     Attributes
     ----------
     rows
-        Each label's name, tokenised. The class for other texts has none.
+        Each label's name, tokenised. The off-topic class has none.
     candidates
         For each label, words of the vocabulary that may be related to it.
     words
@@ -45,7 +45,7 @@ class LabelNames:
     def of(
         cls, backbone: Backbone, phrases: list[str] | None, head: HeadSettings, related: int
     ) -> Self:
-        """From a phrase for each label. `related` words will be averaged with each."""
+        """Build from one phrase per label. `related` is the number of related words to use."""
         if not phrases:
             return cls()
         if head.pooling == "mask":
@@ -104,7 +104,7 @@ def nearest_words(backbone: Backbone, phrases: list[str], count: int) -> list[li
 
 
 def _whole_words(backbone: Backbone, ids: list[int]) -> list[str]:
-    """The tokens that spell a word, and that the tokenizer gives for that word."""
+    """The words of those `ids` that are whole-word tokens, and not subwords or punctuation."""
     spelt = (backbone.tokenizer.decode([token]).strip() for token in ids)
     words = {
         token: word

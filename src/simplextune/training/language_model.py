@@ -18,7 +18,7 @@ from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import hold_out
 
-# A target's token has a logit for every word, so scoring takes small batches on any device.
+# Each target token has vocabulary-sized logits, so scoring uses small batches to limit memory.
 TOKENS_PER_SCORING_BATCH = 1024
 
 

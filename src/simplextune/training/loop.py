@@ -61,7 +61,7 @@ class Optimiser:
         )
 
     def step(self, loss: Tensor) -> Tensor:
-        """Take one step, and return the loss as a tensor, so as not to wait for the device."""
+        """Take one step. The loss is returned as a tensor, to avoid a device synchronisation."""
         total = loss
         if self.recipe.cosine_penalty and self.vertices:
             pair = self.random.extras.choice(self.recipe.n_vertices, 2, replace=False).tolist()

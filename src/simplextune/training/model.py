@@ -1,4 +1,4 @@
-"""A backbone with its adapters and a head, which runs rows of tokens at a point."""
+"""The trainable model: a backbone with adapters and a head, run at any point of the simplex."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -32,7 +32,7 @@ TOKENS_PER_ACCELERATOR_BATCH = 16384
 class Model(nn.Module):
     """A private copy of a backbone with new adapters in it. A language model has no head.
 
-    `parts` are the adapters' modules. Without `connected`, they are built but not yet put in.
+    `parts` are the adapters' modules. With `connected=False`, they are built but not attached.
     """
 
     def __init__(
@@ -82,7 +82,7 @@ class Model(nn.Module):
         state: Mapping[str, Tensor],
     ) -> Self:
         """The frozen model whose `inference_state` is `state`. It shares the given tensors."""
-        # Nothing is allocated before the settings are known to agree with the tensors.
+        # Build on the meta device, so that no memory is allocated before the shapes are checked.
         with torch.device("meta"):
             frozen = [each.for_inference() for each in adapters]
             model = cls(backbone, frozen, n_vertices, head, connected=False)
@@ -128,7 +128,7 @@ class Model(nn.Module):
                 self.context.point = None
 
     def embed(self, rows: Sequence[Row], point: Point | None = None) -> Tensor:
-        """The pooled embeddings, (rows, texts of a row, width), and any coverages after each."""
+        """The pooled embeddings, (rows, texts of a row, width), plus any coverage features."""
         texts = [text for row in rows for text in row]
         order = np.argsort([-len(text) for text in texts], kind="stable")
         pack = Pack([texts[index] for index in order], self.device)

@@ -16,7 +16,7 @@ SAMPLE_SIZES = (1250, 2500)
 ROWS_PER_CLASS = 40
 # A fifth of the sample is never trained on. It shows how the model behaves on new texts.
 REFERENCE_EVERY = 5
-# Below this many rows, the sample's class shares and usual distances would be noise.
+# With fewer rows, estimates of the class shares and of novelty distances would be too noisy.
 FEWEST_ROWS = 50
 ROWS_FOR_CENTRE = 256
 
@@ -39,7 +39,7 @@ class Pool:
 
     @classmethod
     def embedded(cls, rows: list[Row], frozen: Model, learns: bool) -> Self:
-        """Embed as many rows as are needed. `learns` says whether any will get pseudo-labels."""
+        """Build a pool with frozen embeddings. `learns` says whether the fit will self-train."""
         reference = len(rows) // REFERENCE_EVERY if learns else len(rows)
         embeddings = frozen.infer(rows if learns else rows[:ROWS_FOR_CENTRE])[0]
         return cls(rows, embeddings, reference if len(rows) >= FEWEST_ROWS else 0)

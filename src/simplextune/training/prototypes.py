@@ -24,11 +24,12 @@ FEWEST_ROWS_PER_CLUSTER = 5
 
 # A row is off-topic where its novelty is this many robust standard deviations above the median.
 OFF_TOPIC_Z = 1.7
-# The user's off-topic examples pull that threshold toward their own novelty: halfway, at this many.
+# Labelled off-topic examples move `OFF_TOPIC_Z` toward their own novelty. With this many examples,
+# it moves halfway.
 EXAMPLES_AT_HALF_WEIGHT = 4
 OFF_TOPIC_SHARES = (0.01, 0.35)  # the lower and upper limits of the estimated share
 OFF_TOPIC_RIDGE_PENALTY = 10.0
-# How much more the logit of "none of these" varies between rows than the highest class logit does.
+# The off-topic logit's standard deviation over rows, as a multiple of the top class logit's.
 OFF_TOPIC_GAIN = 2.0
 
 
@@ -41,9 +42,9 @@ def prototype_map(
     names: Tensor | None,
     unlabelled: Tensor,
 ) -> tuple[Tensor, Tensor]:
-    """A head's weight and bias. Each label's weight vector points from the overall mean to its own.
+    """A head's weight and bias. A label's weight vector is its mean minus the overall mean, scaled.
 
-    A label without rows has the direction of its name. `unlabelled` holds the pool's features.
+    A label without rows uses its name's embedding instead. `unlabelled` holds the pool's features.
     """
     means, shares = label_means(task, features, targets, weights)
     counts = torch.from_numpy(task.matrix(targets)).sum(dim=0)
@@ -99,7 +100,7 @@ def prototypes_with_other(
 
 
 def soft_k_means(start: Tensor, anchors: Tensor, features: Tensor) -> Tensor:
-    """Move unit directions (classes, width) toward the clusters of `features` that they pick out.
+    """Refine unit class directions (classes, width) by soft k-means on `features`.
 
     Class c's direction becomes normalise(anchors[c] * start[c] + its cluster's direction). The
     clusters are not forced to be of equal size, since the classes may be imbalanced.
@@ -116,7 +117,7 @@ def soft_k_means(start: Tensor, anchors: Tensor, features: Tensor) -> Tensor:
 def off_topic_map(
     embeddings: Tensor, features: Tensor, logits: Tensor, codes: np.ndarray, is_example: np.ndarray
 ) -> tuple[Tensor, Tensor]:
-    """The weight (width,) and the bias of the class for texts that fit no other.
+    """The weight (width,) and the bias of the off-topic class.
 
     Off-topic texts are not one cluster, so their mean is no use. Each row's novelty is its
     distance to the nearest class mean, and the weight is the linear map that best predicts it.
@@ -125,9 +126,10 @@ def off_topic_map(
     Parameters
     ----------
     embeddings, features, logits
-        Labelled and unlabelled rows: before centring, after it, and the other classes' logits.
+        For the labelled and unlabelled rows: the raw embeddings, the centred and normalised ones,
+        and the logits of the in-scope classes.
     codes
-        A labelled row's column of `logits`, or -1.
+        Each row's class, as a column of `logits`. It is -1 for an unlabelled or off-topic row.
     is_example
         The rows that the user has labelled as off-topic.
     """
@@ -135,7 +137,8 @@ def off_topic_map(
     known = torch.from_numpy(codes[:, None] == np.arange(logits.shape[1])).float()
     unlabelled = torch.from_numpy(codes < 0) & ~example
     predicted = _soft_assignments(logits) * unlabelled[:, None]
-    # The means of the unlabelled rows are more precise, and those of the labelled rows are purer.
+    # Use two sets of class means. Those that include the unlabelled rows have less variance, and
+    # those of the labelled rows alone include no misclassified rows.
     memberships = [known + predicted, known] if known.any(dim=0).all() else [known + predicted]
     cosines = [unit @ functional.normalize(each.T @ unit, dim=-1).T for each in memberships]
     novelty = _robust_z(torch.stack([_robust_z(-each.amax(dim=1)) for each in cosines]).sum(dim=0))

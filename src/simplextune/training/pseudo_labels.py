@@ -51,8 +51,9 @@ def choose_pseudo_labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of the rows to train on, and their classes.
 
-    Logits are averaged with those of each row's nearest neighbours in `features`. Each class then
-    keeps its most confident `share` of the rows whose prediction this leaves unchanged.
+    Logits are smoothed by averaging them with those of each row's nearest neighbours in `features`.
+    Rows whose predicted class changes are dropped. Of the rest, the most confident `share` of each
+    class is kept.
     """
     graph = kneighbors_graph(features, min(NEIGHBOURS, len(features) - 1), metric="cosine")
     smoothed = (logits + graph @ logits / graph[0].sum()) / 2
@@ -97,7 +98,7 @@ def mean_confidence(logits: np.ndarray) -> float:
 
 
 def scale_for_confidence(logits: np.ndarray, confidence: float) -> float:
-    """The factor on `logits` that makes their mean top probability `confidence`, or else 1."""
+    """The factor on `logits` that makes their mean top probability `confidence`. 1 if none does."""
 
     def gap(factor: float) -> float:
         return mean_confidence(factor * logits) - confidence

@@ -38,7 +38,7 @@ class Randomness:
         if on_cpu and model.runner.family is not None:
             yield
             return
-        # Stock attention and accelerators take no generator, so the global one is forked.
+        # Dropout in stock attention and on accelerators uses the global generator, so fork it.
         kind = None if on_cpu else device.type
         with torch.random.fork_rng([] if on_cpu else [device.index], device_type=kind or "cuda"):
             state = torch.Generator(device).manual_seed(self._dropout_seed).get_state()

@@ -25,17 +25,17 @@ class Recipe(Settings):
     Parameters
     ----------
     backbone, adapter, n_vertices, max_epochs, batch_size, max_length
-        As in the estimators, whose own arguments win. With `max_length=None`, it is a sentence
+        As in the estimators, whose arguments override these. `max_length=None` means a sentence
         encoder's own length, or 256 for other backbones. "full" has one vertex in any recipe.
-        An estimator's `max_epochs` also lifts `max_steps` and `steps_per_root_row`.
+        Giving an estimator `max_epochs` also disables `max_steps` and `steps_per_root_row`.
     presets : list of adapters
         The settings that an adapter's name, such as "lora", stands for.
     learning_rate : float or dict
-        One rate, or one for each kind of adapter. Kinds that train together take their lowest.
+        One rate, or one for each kind of adapter. Combined kinds all use the lowest of their rates.
     max_steps : int, optional
         Training ends with the epoch in which it reaches this many steps.
     steps_per_root_row : float, optional
-        Likewise, for this many steps times the square root of the number of rows.
+        Another step limit like `max_steps`: this number times the square root of the row count.
     warmup_share : float
         The share of the steps over which the rate rises. It then decays linearly.
     weight_decay, max_gradient_norm : float
@@ -48,26 +48,27 @@ class Recipe(Settings):
         Fit a classifier or a regressor with matrix products in bfloat16, on a CPU that has
         instructions for them. The adapters, and later predictions, stay in float32.
     pooling : {"pooler", "first", "mean", "max", "last"}, optional
-        How token states become one embedding. By default as a sentence encoder declares, else mean.
+        How token states become one embedding. None means the pooling that a sentence encoder
+        declares, or else "last" for a causal language model and "mean" for any other.
     head : {"linear", "mlp", "cosine"}
-        A linear head starts at random, and is trained. So does "mlp", which has a tanh layer
-        before that one. A cosine head reads embeddings of length one, and starts from the frozen
+        "linear" is randomly initialised and trained. "mlp" is the same with a tanh hidden layer.
+        "cosine" reads centred, unit-length embeddings, and is initialised from the frozen
         embeddings of the rows and of the labels' names.
     head_scale : float
-        The length of a cosine head's weights. Shorter weights make training cluster each class more
-        tightly. This is the length for six classes, and it scales with the log of their number.
+        The norm of a cosine head's weight vectors for six classes. It scales with the log of the
+        number of classes. A smaller norm makes training cluster each class more tightly.
     name_weight : float
         The weight of the labels' names when a cosine head is initialised. With 0 they are not used.
     related_words : int
         The number of words from the backbone's vocabulary that are averaged with each name.
     refit_bias : bool
-        After training, refit a cosine head's bias to the new class means. This
-        applies to one class a row, but not to pairs that the head compares or aligns.
+        After training, refit a cosine head's bias to the new class means. This applies only to
+        single-label classification, and not to a head with pair features.
     pseudo_label_share : float
         The share of each predicted class's unlabelled rows that get a pseudo-label, and are then
         trained on. This needs a cosine head. With 0 there is no self-training.
     align_pairs : bool
-        Give a cosine head the share of each text of a pair that the other covers, token by token.
+        For pairs, give a cosine head two more features: BERTScore's precision and recall.
     head_dropout : float
         Dropout on the input of each of the head's layers.
     single_head, single_adapter : bool

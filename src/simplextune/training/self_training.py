@@ -1,7 +1,7 @@
 """Self-training: give some unlabelled rows pseudo-labels, and continue training with them.
 
-The pseudo-labels come from the centroid, which has seen every fold. Scoring the folds afterwards
-would leak their labels, so the held-out outputs of the first training are kept.
+The pseudo-labels come from the centroid, which was trained on every fold, so they leak the folds'
+labels. The validation score therefore uses the held-out outputs from before self-training.
 """
 
 from dataclasses import replace
@@ -29,8 +29,8 @@ EPOCHS = 2
 # The labelled rows are repeated up to this many times, so that pseudo-labels do not swamp them.
 MOST_REPEATS = 3
 ROWS_PER_MEAN = 24
-# The result lies this far along the line from the teacher's weights to the student's. The student
-# alone sometimes drifts far, since Adam takes full steps on rows that it already fits.
+# The final weights interpolate between the teacher's (0) and the student's (1). The student alone
+# sometimes drifts far, since Adam takes full-size steps even on rows that it already fits.
 STUDENT_WEIGHT = 0.5
 
 
@@ -39,8 +39,8 @@ def learn_from_pool(
 ) -> tuple[Validated, Tensor]:
     """Self-train a classifier, and fit its biases to the class shares of the unlabelled rows.
 
-    `calibration` is that of `validated.outputs`, and still suits the result. Also returns the
-    embeddings of the pool's reference rows.
+    `calibration` was fitted to `validated.outputs`, and remains valid for the returned model. Also
+    returns the embeddings of the pool's reference rows.
     """
     pool, result = trainer.pool, validated.result
     scale = calibration.scale * validated.centroid_logit_scale
@@ -59,8 +59,8 @@ def learn_from_pool(
         validated.embeddings = model.infer(validated.embedded.rows)[0]
         embeddings, outputs = model.infer(pool.reference)
         logits = scale * outputs.double().numpy()
-        # Training on its own predictions makes a model overconfident, and no row is left to show
-        # by how much. So it gets the mean confidence, and the class shares, that it had before.
+        # Self-training makes a model overconfident, and no held-out rows remain for recalibration.
+        # So adjust the head to match the teacher's mean confidence and predicted class shares.
         factor = scale_for_confidence(logits, mean_confidence(teacher))
         result.state, logits = scale_head(result.state, factor), factor * logits
         offsets = offsets_for_shares(logits, softmax(teacher + offsets, axis=1).mean(axis=0))
@@ -101,7 +101,7 @@ def _some_of_each_class(data: Dataset, random: np.random.Generator) -> Dataset:
 
 
 def _offsets(trainer: Trainer, logits: np.ndarray, off_topic_share: float) -> np.ndarray:
-    """What to add to the logits for the pool's class shares, and for its off-topic share."""
+    """Logit offsets that match predictions to the pool's estimated class and off-topic shares."""
     offsets, other = np.zeros(logits.shape[1]), trainer.task.other_code
     if trainer.estimate_shares:
         in_scope = np.arange(len(offsets)) != other

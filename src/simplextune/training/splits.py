@@ -14,7 +14,8 @@ def assign_folds(
     """Each row's fold, or `NO_FOLD`."""
     ranks = _stratified_ranks(strata, groups, random)
     folds = np.where(ranks == NO_FOLD, NO_FOLD, ranks % n_folds)
-    # A text with two labels is ranked under one of them, which can leave the other in one fold.
+    # Duplicates with different labels are assigned by their first label, so all rows of another
+    # label may land in one fold. Keep one text of such a label out of every fold.
     for stratum in np.unique(strata):
         if np.ptp(folds[strata == stratum]) == 0:
             folds[groups == groups[strata == stratum][0]] = NO_FOLD
@@ -38,7 +39,7 @@ def _stratified_ranks(
 ) -> np.ndarray:
     """Number the distinct texts stratum by stratum, in random order within each.
 
-    The only text of a stratum gets `NO_FOLD`: a model that has not seen it cannot know its class.
+    A stratum's only text gets `NO_FOLD`, since holding it out would leave the stratum no examples.
     """
     _, first_rows, text_of_row = np.unique(groups, return_index=True, return_inverse=True)
     texts_per_stratum = np.bincount(np.unique(np.c_[strata, text_of_row], axis=0)[:, 0])

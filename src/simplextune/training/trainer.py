@@ -22,7 +22,7 @@ from simplextune.training.pseudo_labels import scale_for_confidence, seed_rows
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 
-# The number of labels' names that join each batch.
+# The number of label names that are added to each batch as extra training rows.
 NAMES_PER_STEP = 8
 # A model fitted to class names alone has no labelled rows to be calibrated on. Its mean confidence
 # is set to chance + ASSUMED_SKILL * (1 - chance).
@@ -44,12 +44,12 @@ class TrainerResult(TrainingResult):
 
 @dataclass
 class Trainer:
-    """Trains models for one fit, which may need several. It holds all that they have in common.
+    """Holds the settings and data that one fit's training runs share. A fit may need several.
 
     Attributes
     ----------
     names
-        The labels in plain words. They help to initialise the head, and are trained on as rows.
+        The labels' names. They help to initialise the head, and are also used as training rows.
     pool
         The unlabelled rows.
     estimate_shares
@@ -105,7 +105,7 @@ class Trainer:
     def train_further(
         self, result: TrainingResult, data: Dataset, epochs: int
     ) -> dict[str, Tensor]:
-        """The state after more epochs on other rows. The head's weights stay as they are."""
+        """Continue training on `data` with the head's weights frozen, and return the new state."""
         model = self.restore(replace(result, state={k: x.clone() for k, x in result.state.items()}))
         adapters = (tensor for part in model.parts for tensor in part.inference_state().values())
         for tensor in (*adapters, model.head.bias):
@@ -120,7 +120,8 @@ class Trainer:
         Returns each vertex's outputs for the pool's embedded rows, (vertices, rows, outputs).
         """
         embeddings, unlabelled = data.embeddings, self.pool.embeddings
-        # A new LoRA changes nothing, but a new prefix does, so frozen embeddings would not fit it.
+        # A newly initialised LoRA leaves the embeddings unchanged, so the frozen ones can be
+        # reused. Other adapters, such as a prefix, change them from the start.
         frozen = all(isinstance(part, Update) for part in model.parts)
         if embeddings is None or unlabelled is None or not frozen:
             count = 0 if unlabelled is None else len(unlabelled)
@@ -157,7 +158,7 @@ class Trainer:
             return data
         seeds = self.pool.labelled(first + indices, codes)
         seeds.vertex_mask = None if data.vertex_mask is None else mask
-        if data:  # each such class weighs as much as an average one
+        if data:  # give each seeded class the mean total weight of a labelled class
             seeds.weights *= mass[mass > 0].mean() / np.bincount(codes)[codes]
         return data + seeds
 
@@ -192,7 +193,8 @@ class Trainer:
     def score(self, model: Model, data: Dataset) -> float:
         """The validation metric at the centroid, or by stochastic validation.
 
-        Stochastic validation repeats the rows, runs each at its own point, and scores them as one.
+        Stochastic validation repeats the rows, runs each copy at its own random point, and computes
+        one score over all copies.
         """
         if self.recipe.validate_on_centroid or self.recipe.n_vertices == 1:
             outputs = model.infer(data.rows)[1]

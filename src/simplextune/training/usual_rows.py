@@ -22,9 +22,9 @@ class UsualRows:
     """The mean frozen embedding of some unlabelled rows, and a sketch of each.
 
     A sketch has one bit for each feature: whether it lies above the mean. The share of bits that
-    two sketches have in common follows the cosine of their embeddings. It is a 32nd of the size of
-    an embedding, and tells less about the text. The embeddings are frozen ones, because adapters
-    would treat the rows that they were trained on differently from later rows.
+    two sketches have in common grows with the cosine similarity of their embeddings. A sketch is
+    1/32 of an embedding's size, and reveals less about the text. The embeddings come from the
+    frozen backbone, because adapters would treat their training rows differently from later rows.
     """
 
     centre: np.ndarray  # (features,)

@@ -20,10 +20,11 @@ CENTROID_LOGIT_SCALE = 1.2
 
 
 def centroid_gain(logits: np.ndarray, accuracy: float, logit_scale: float) -> float:
-    """How much more accurate the centroid should be than the vertices that gave these logits.
+    """Estimate the centroid's accuracy minus that of the single vertices that gave `logits`.
 
-    A calibrated model's accuracy is its mean confidence. So the logits are scaled until the two are
-    equal, and the gain is the confidence that `logit_scale` then adds. At chance there is none.
+    A calibrated model's accuracy equals its mean confidence. So the logits are first scaled until
+    their mean confidence is `accuracy`. The estimate is the rise in mean confidence when they are
+    then multiplied by `logit_scale`. It is 0 if the accuracy is at chance level.
     """
     matched = scale_for_confidence(logits, accuracy) * logits
     if not np.isclose(mean_confidence(matched), accuracy):
@@ -40,9 +41,10 @@ class Validated:
     outputs
         The head's outputs for the held-out rows, before calibration.
     embeddings, embedded
-        Embeddings after training, from which the class means are computed, and their rows.
+        `embedded` holds the rows from which the class means are computed, and `embeddings` holds
+        their embeddings after training.
     score
-        The validation score, if the strategy has its own. Otherwise `outputs` are scored.
+        The stochastic validation score, if there is one. Otherwise `outputs` are scored.
     centroid_logit_scale
         The factor by which a calibration of `outputs` must be scaled for the centroid.
     """
