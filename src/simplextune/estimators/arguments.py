@@ -103,7 +103,7 @@ class EstimatorArguments(BaseEstimator):
 
 
 def positions_for_text(backbone: Backbone, recipe: Recipe) -> int | None:
-    """The backbone's positions, less those that a prefix takes. None where there is no limit."""
+    """The most tokens that a text can have, after any shifted prefix. None if there is no limit."""
     if backbone.length_limit is None:
         return None
     prefixes = [each for each in recipe.adapters if isinstance(each, Prefix)]

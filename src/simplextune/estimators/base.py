@@ -148,7 +148,7 @@ class Estimator(EstimatorArguments):
         return self.build_model().merge(centroid(self.recipe_.adapter_vertices))
 
     def _points(self, point: Any) -> list[np.ndarray | None]:
-        """The points whose answers are averaged, as weights. None is the centroid."""
+        """The simplex points whose predictions are averaged, as weights. None is the centroid."""
         n_vertices = self.manifest_.recipe.n_vertices
         if isinstance(point, str):
             if point not in ("centroid", "ensemble"):
@@ -214,7 +214,7 @@ class Estimator(EstimatorArguments):
         self.centroid_model()
 
     def _manifest_to_save(self) -> Manifest:
-        """The manifest, with what may have been set since the fit."""
+        """The manifest, updated with attributes that can be set after `fit`, such as `columns_`."""
         return self.manifest_.model_copy(update={"columns": self.columns_})
 
     def __getstate__(self) -> dict[str, Any]:

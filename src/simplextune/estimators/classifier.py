@@ -39,7 +39,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     learning_rate, batch_size, max_length : optional
         The peak learning rate, the rows in a step, and the tokens at which a text is truncated.
     max_epochs : int, optional
-        Train for this many epochs, unless early stopping ends it sooner. It also lifts the
+        Train for this many epochs, unless early stopping ends it sooner. It also disables the
         recipe's limits on steps, so even a small number can train for longer than the default.
     prompt : str, optional
         Text to put before each text, such as "query: ". By default the backbone's own, if any.
@@ -54,11 +54,13 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     other_label : label, optional
         The class for texts that fit no other. It can be learnt from unlabelled texts alone.
     class_weight : "balanced", "none" or dict, optional
-        Each label's weight in the loss. With "none", classes are taken to be as common as in the
+        Each label's weight in the loss. "none" assumes that the classes are as common as in the
         labelled rows. That is also the default, unless there are 50 unlabelled texts or more: the
-        classes are then trained with equal weights, and their shares are estimated from those.
+        classes are then balanced in training, and their frequencies are estimated from the
+        unlabelled texts.
     label_descriptions : dict, optional
-        A phrase in plain words for each label. By default its name is used, if that has a meaning.
+        A phrase in plain words for each label. By default the label's own name is used, unless the
+        names are codes such as "c1".
     template : str, optional
         Classify by filling a blank with a masked language model, as in "{text} It was {mask}.".
         The labels' descriptions are the words for the blank.
@@ -68,8 +70,9 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     classes_ : array
         The labels, in the order of the columns of `predict_proba`.
     validation_score_ : float
-        The recipe's metric, accuracy by default, on rows that were held out. An accuracy that
-        single vertices scored is raised by the gain that is expected of the centroid.
+        The recipe's metric, accuracy by default, on held-out rows. If single vertices predicted
+        those rows, as in the default recipe, an estimate of how much more accurate the centroid is
+        has been added to the accuracy.
     history_ : list of dict
         Each epoch's loss, and its validation score where that was measured.
     recipe_ : Recipe
@@ -100,8 +103,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         """Each label's probability, (rows, labels), in the order of `classes_`."""
         return self.assess(X, point=point).scores
 
-    # scikit-learn's scorers prefer this method. They would read the two columns of probabilities
-    # for two labels as one binary problem.
+    # scikit-learn's scorers use this method if it exists. With `predict_proba`, they would mistake
+    # a multi-label task with two labels for binary classification.
     @available_if(lambda self: isinstance(self.task_, LabelSets))
     def decision_function(self, X: Any) -> np.ndarray:
         """Multi-label only: each label's log-odds, less those of its threshold, (rows, labels)."""
@@ -113,7 +116,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         return self.task_.evaluate(*self._truth_and_predictions(X, y, baseline))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows whose prediction is wholly right."""
+        """Accuracy. For multi-label tasks, a row counts as right only if all its labels are."""
         truth, predicted, _ = self._truth_and_predictions(X, y, baseline=False)
         right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
         return float(np.average(right, weights=inputs.as_weights(sample_weight, right)))

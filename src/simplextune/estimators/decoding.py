@@ -18,13 +18,13 @@ from simplextune.settings import Settings
 from simplextune.simplex import Point
 from simplextune.training.model import Model
 
-# The most tokens in the cache, over all rows and beams of a batch.
+# The most tokens in the key-value cache, over all rows and beams of a batch.
 CACHED_TOKENS = 8192
 
 
 @dataclass(repr=False, kw_only=True)
 class Decoding(Settings):
-    """How a text is chosen from the model's probabilities. `TextGenerator` describes each."""
+    """The decoding settings. `TextGenerator` describes each."""
 
     num_beams: Annotated[int, Field(ge=1, le=CACHED_TOKENS)] = 1
     max_new_tokens: Count = 256

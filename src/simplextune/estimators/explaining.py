@@ -1,8 +1,9 @@
 """The words of a text that counted most towards its prediction, by gradient times input.
 
-With mean pooling, the gradient is taken at the last token states. It then estimates how the
+With mean pooling, the gradient is taken at the last layer's token states. It then estimates how the
 prediction changes when a token is left out of the mean, and needs no backward pass through the
-backbone. Any other pooling reads few states, so the gradient is taken at the word embeddings.
+backbone. Other poolings use the states of few tokens, so there the gradient is taken at the input
+embeddings.
 """
 
 import re
@@ -64,7 +65,7 @@ class Explainer:
             return watched[-1].clone()  # some models add the positions in place
 
         with (
-            model.at(None),  # keeps other threads out while the hooks are in
+            model.at(None),  # locks out other threads while the hooks are registered
             model.runner.register_forward_pre_hook(lambda _, inputs: packs.append(inputs[0])),
             layer.register_forward_hook(watch),
         ):
@@ -99,7 +100,7 @@ class Explainer:
         top = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
         if isinstance(task, Classes):  # the log-odds of the predicted class
             return top - softmax(np.where(top, -np.inf, np.log(scores + 1e-300)), axis=1)
-        if isinstance(task, LabelSets):  # the logits of the labels given, or else of the likeliest
+        if isinstance(task, LabelSets):  # the predicted labels' logits, or else the top logit
             given = task.decide(scores, self._readout.calibration.thresholds)
             return np.where(given.any(axis=1, keepdims=True), given, top)
         return np.sign(scores)  # the distance from the mean of the training targets
@@ -133,7 +134,7 @@ def _words_of_tokens(text: str, tokens: list[tuple[int, int, int]]) -> Iterator[
 
 
 def runners_up(task: Task, assessment: Assessment) -> list[Any]:
-    """Each row's likeliest label among those that it was not given, or None if there is none."""
+    """Each row's likeliest label among those that were not predicted, or None if there is none."""
     if not isinstance(task, LabelTask):
         return [None] * len(assessment.scores)
     rest = np.where(task.matrix(task.targets_of(assessment.predictions)), -1, assessment.scores)

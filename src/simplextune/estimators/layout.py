@@ -46,8 +46,8 @@ class SequenceLayout:
         wanted, positions = longest * 3 // 2, self.room(0)
         if positions is None:
             return wanted
-        # The longest target may take three quarters of the positions. The margin above it must
-        # leave a source its maximum length, or half of the positions.
+        # The limit is at most three quarters of the positions. It exceeds the longest target only
+        # as far as a source still has room for `max_length` tokens, or for half of the positions.
         spare = self.room(min(self.max_length, positions // 2)) or 0
         return min(max(longest, min(wanted, spare)), positions * 3 // 4)
 

@@ -55,8 +55,8 @@ def load(
     path : str or Path
         The folder that `save` wrote, or "user/name" on the Hugging Face Hub.
     backbone : optional
-        Another model's `backbone_`, to share it in memory, or the new place of a local backbone
-        that has moved. It must be the very backbone that the model was trained on.
+        Another model's `backbone_`, to share it in memory, or the new path of a local backbone that
+        has moved. It must be the same checkpoint that the model was trained on.
     device, dtype : optional
         As in the estimators.
     revision : str, optional

@@ -1,4 +1,4 @@
-"""A phrase for each label: the user's description, or its name if that has a meaning."""
+"""A phrase for each label: the user's description, or else its name if that is not a code."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 from simplextune.errors import InputError, notify
 from simplextune.tasks import Label
 
-# These can fill a template's blank, but say nothing of what a text is about.
+# Label names that work as a template's label words, but do not describe a text's topic.
 _ANSWERS = {"yes", "no", "true", "false"}
 
 
@@ -22,7 +22,7 @@ def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str
     for label, phrase in descriptions.items():
         if not isinstance(phrase, str) or not phrase.strip():
             raise InputError(f"The description of {label!r} is {phrase!r}, not a phrase.")
-    # A fold of a cross-validation may lack a class, so a spare description is no mistake.
+    # A cross-validation fold may lack a class, so descriptions of unknown labels are allowed.
     if descriptions and not any(label in descriptions for label in labels):
         raise InputError(
             f"label_descriptions describes {next(iter(descriptions))!r}, and none of the labels, "
@@ -49,7 +49,7 @@ def _have_meaning(phrases: list[str]) -> bool:
     """Whether most of the phrases differ in their words, and not only in their numbers."""
     # Without their digits, "class 1" and "class 2" are the same.
     stems = {re.sub(r"\b[a-zA-Z]\b|[a-zA-Z]*\d\w*|[\W_]", "", each) for each in phrases} - {""}
-    # Two letters count as a word only beside a longer one: "up" and "down", not "AA" and "AB".
+    # Some phrase must have over two letters: "up" and "down" are words, "AA" and "AB" are codes.
     has_word = any(len(stem) > 2 or not stem.isascii() for stem in stems)
     return has_word and len(stems) > len(phrases) / 2
 

@@ -42,7 +42,7 @@ TEXTS_PER_CHUNK = 4096
 
 @dataclass
 class HeldOut:
-    """The out-of-sample answers for some rows of X, or for the validation rows if those were given.
+    """Out-of-sample predictions for held-out rows of X, or for the validation rows if given.
 
     `rows` are their indices. The other attributes are those of an `Assessment`.
     """
@@ -77,8 +77,8 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         validation : (X, y), optional
             Rows to score on. Without them, rows of X are held out.
         unlabeled : texts, optional
-            More texts of the same kind. A classifier learns from a sample of them, and with
-            `classes` it needs no others: X and y may then be empty.
+            Unlabelled texts from the same source. A classifier learns from a sample of them. If
+            `classes` is set, they are enough to fit: X and y may then be empty.
         sample_weight : numbers, optional
             Each row's weight in the loss. A row of weight zero is left out.
         """
@@ -128,7 +128,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
             trainer = Trainer(
                 backbone, recipe, task, head, random, names, self.verbose, estimate_shares
             )
-            # With no texts at all, the names are the only rows that there are.
+            # With no labelled or unlabelled texts, the labels' names serve as the unlabelled rows.
             unlabelled = tokenize(pool) if texts or pool else names.rows
             result = fit(trainer, data, held, unlabelled, template)
         if result.validation.score is None and not texts:
@@ -159,7 +159,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
     def predict(self, X: Any, *, point: Any = "centroid") -> Any:
         """A prediction for each text, in the form of y.
 
-        `point` is "centroid", "ensemble" (the mean of the vertices' answers) or n weights.
+        `point` is "centroid", "ensemble" (the mean of the vertices' scores) or n weights.
         """
         return self.assess(X, point=point).predictions
 
@@ -220,7 +220,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
 
     @torch_defaults()
     def compare_with_usual(self, X: Any, unfamiliar: Any = None) -> Novelty:
-        """Test whether X holds a kind of text that the fit's unlabelled texts did not.
+        """Test for drift: whether X has a kind of text that the fit's unlabelled texts lacked.
 
         It embeds at most 1,000 of the texts. Pass `assess(X).unfamiliar` if you have it already.
         The result's `is_new` is None if the fit had fewer than 50 unlabelled texts.
@@ -337,5 +337,5 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         return weights
 
     def _phrases(self, task: Any) -> list[str] | None:
-        """Each label in plain words, where the labels have a meaning."""
+        """Each label's description or name, or None if the labels are codes or there are none."""
         return None

@@ -1,4 +1,4 @@
-"""Which unlabelled texts are most worth a label: uncertain ones, unlike each other."""
+"""Active learning: choose uncertain and diverse unlabelled texts to label next."""
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -57,6 +57,6 @@ def _uncertainty(model: ReadoutEstimator, texts: list[Text]) -> np.ndarray:
     assessed = model.assess(texts)
     if not isinstance(model.task_, Classes):
         return assessed.uncertainty
-    # A text between two classes teaches more than one that is like no class.
+    # Margin sampling: a text between two classes is more informative than one far from them all.
     top = np.sort(assessed.scores, axis=1)[:, -2:]
     return 1 - (top[:, 1] - top[:, 0])
