@@ -76,7 +76,7 @@ class HeadTask(Task):
 
     @property
     def other_code(self) -> int | None:
-        """The code of the class for texts that fit no other, if there is one."""
+        """The index of the off-topic class (for texts that fit no other), if there is one."""
         return None
 
     @property
@@ -85,7 +85,7 @@ class HeadTask(Task):
 
     @abstractmethod
     def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:
-        """The targets of `y`, and those of its labels that the task does not have."""
+        """Encode `y` as targets. Also return the labels in `y` that the task does not know."""
 
     @abstractmethod
     def decode(self, targets: np.ndarray, index: Any = None) -> Any:

@@ -15,8 +15,9 @@ SHIFT_PRIOR = 1.0
 class Calibration(Saved):
     """Calibrated outputs are outputs * scale + shift.
 
-    `thresholds` are the probabilities from which each label of a label set is predicted. `error`
-    is a regressor's root mean squared error on held-out rows, in standardised units.
+    `thresholds` has, for each label of a multi-label task, the lowest probability at which it is
+    predicted. `error` is a regressor's root mean squared error on held-out rows, in standardised
+    units.
     """
 
     scale: float = 1.0

@@ -20,7 +20,7 @@ from simplextune.tasks.labels import (
 )
 from simplextune.tasks.metrics import CLASS_METRICS, class_scores
 
-# Up to this novelty, a text's distance from the class means says nothing about mistakes.
+# Novelty up to this value does not predict mistakes, so it does not raise the uncertainty.
 ORDINARY_NOVELTY = 1.5
 
 

@@ -1,4 +1,4 @@
-"""From what users pass as X, y and weights to plain lists, or to an error that names the row."""
+"""Validate X, y and weights, and convert them to plain lists. Errors name the bad row."""
 
 import math
 import sys
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def is_frame(value: Any) -> TypeGuard["pd.DataFrame"]:
-    """Whether a value is a pandas DataFrame. None can be, unless pandas has been imported."""
+    """Whether a value is a pandas DataFrame. This does not import pandas."""
     return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
@@ -70,7 +70,11 @@ def is_missing(value: Any) -> bool:
 
 
 def as_texts(X: Any, name: str = "X", *, empty: bool, pairs: bool | None = None) -> list[Text]:
-    """Texts, or pairs of texts. `empty` allows empty texts, and `pairs` says which are needed."""
+    """Validate X as texts or pairs of texts.
+
+    `empty` allows empty strings. `pairs` requires pairs if True and single texts if False. With
+    None, the first row decides.
+    """
     texts: list[Text] = []
     for row, value in enumerate(as_list(X, name)):
         sides = value if isinstance(value, list | tuple) else [value]

@@ -132,7 +132,8 @@ class LabelSets(LabelTask):
         """The thresholds at which each label is predicted for about its share of these rows."""
         limits = np.array([np.quantile(x, 1 - y) for x, y in zip(scores.T, shares, strict=True)])
         logs = np.log(limits.clip(1e-9))
-        # A row's likeliest label adds to that label's count, and so its threshold must rise.
+        # With `never_empty`, each row's top label is predicted even below its threshold. That
+        # inflates the counts, so the thresholds are adjusted iteratively.
         for _ in range(_THRESHOLD_ROUNDS * self.never_empty):
             counts = self.decide(scores, np.exp(logs).tolist()).sum(axis=0)
             logs += _THRESHOLD_STEP * np.log((counts + 0.5) / (shares * len(scores) + 0.5))
@@ -184,7 +185,7 @@ class LabelSets(LabelTask):
 
 
 def _best_threshold(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """One threshold for all labels, with the best micro-F1. Each has too few rows for its own."""
+    """The shared threshold with the best micro-F1. There are too few rows for one per label."""
 
     def f1(threshold: float) -> float:
         return LABEL_SET_METRICS["micro_f1"](truth, probabilities >= threshold)
@@ -211,7 +212,8 @@ def _as_matrix(y: Any, name: str) -> "Matrix | None":
     if not all(isinstance(cell, Label) for row in rows for cell in row):
         return None
     widths, binary = set(map(len, rows)), all(x in _INDICATORS for row in rows for x in row)
-    # A list of labels has no reason to repeat the label 0, so such rows are a matrix with a fault.
+    # A list of labels would not repeat 0, so rows that do are an indicator matrix. Any value in it
+    # other than 0 or 1 is reported later.
     if len(widths) == 1 and max(widths) > 1 and (binary or any(x.count(0) > 1 for x in rows)):
         return np.array(rows)
     if binary and max(widths) > 2:

@@ -23,7 +23,7 @@ class LabelTask(HeadTask):
 
     estimator = "classifier"
     has_labels = True
-    # The words of a notice that say what `evaluate` does with labels that the model does not have.
+    # Ends the notice of `evaluate` about labels that the model lacks, as in "count as mistakes".
     unknown_labels: ClassVar[str]
 
     form: str  # the form in which y gave the labels

@@ -61,7 +61,7 @@ class Manifest(Saved):
     # The column names of X, if it was a DataFrame of pairs.
     feature_names: tuple[str, str] | None = None
     readout: Readout | None = None
-    # The constructor's arguments that are not the recipe's.
+    # The estimator's constructor arguments that the recipe does not hold.
     arguments: dict[str, Any]
     # Which columns of a file the command line trained on.
     columns: dict[str, Any] = Field(default_factory=dict)
@@ -121,8 +121,9 @@ class Manifest(Saved):
         single = recipe.n_vertices == 1 or recipe.single_head or recipe.single_adapter
         if single or not (isinstance(self.task, Classes) and recipe.hold_out_faces and scored):
             return False
-        # Given validation rows are scored after every epoch, and folds only after the last.
+        # This is inferred, as older manifests do not record it. A user's validation set is scored
+        # after every epoch, but folds are scored only after the last.
         if len(self.history) > 1:
             return recipe.calibrate and self.history[0].get("validation_score") is None
-        # Folds score every training row, except that of a class with only one.
+        # With folds, every training row is scored, unless it is the only row of its class.
         return recipe.calibrate and self.rows - len(self.task.labels) < scored <= self.rows

@@ -37,7 +37,7 @@ def _f1(average: str) -> Metric:
 
 
 def _label_f1(axis: int | None) -> Metric:
-    """F1 of 0/1 matrices: of all cells at once, or along axis 0 for the mean of each label's."""
+    """F1 of 0/1 indicator matrices: micro-averaged with `axis=None`, macro-averaged with 0."""
 
     def score(truth: np.ndarray, predicted: np.ndarray) -> float:
         # scikit-learn would read a matrix of one column as two classes, and score the zeros too.

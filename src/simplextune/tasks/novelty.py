@@ -12,7 +12,7 @@ import numpy as np
 # The "usual rows" are a sample of a fit's unlabelled rows, which later files are compared with.
 MOST_USUAL_ROWS = 1000
 FEWEST_USUAL_ROWS = 50
-# The share of the usual rows that count as unfamiliar.
+# The share of rows that count as unfamiliar without drift, as the limit is the 95th percentile.
 USUALLY_UNFAMILIAR = 0.05
 
 
@@ -20,14 +20,14 @@ USUALLY_UNFAMILIAR = 0.05
 class Novelty:
     """Drift: how a file compares with the usual rows, which are a fit's unlabelled rows."""
 
-    unfamiliar_share: float  # of rows that are far from every known class
-    is_new: bool | None  # whether something is new beyond chance; None without usual rows
+    unfamiliar_share: float  # the share of rows that are far from every class mean
+    is_new: bool | None  # whether drift is statistically significant; None if it was not tested
     rows: np.ndarray  # the indices of the new rows that were found, or else of the unfamiliar ones
-    share: float  # of the file that those rows stand for, since a large file is sampled
+    share: float  # the estimated share of such rows in the file, as a large file is sampled
 
     @classmethod
     def untested(cls, unfamiliar: np.ndarray) -> Self:
-        """The result without a drift test, for a model that was fitted without unlabelled rows."""
+        """The result without a drift test, for a model fitted with too few unlabelled rows."""
         share = float(unfamiliar.sum() / max(len(unfamiliar), 1))
         return cls(share, None, np.flatnonzero(unfamiliar), share)
 

@@ -28,7 +28,7 @@ class HeadSettings:
     compare
         The two texts of a pair are embedded separately, as a sentence encoder expects.
     align
-        A pair has two more features: how much of each text the other covers.
+        A pair has two more features: BERTScore's precision and recall between its texts.
     hidden
         A tanh layer as wide as the features comes before the output layer.
     """
@@ -62,7 +62,8 @@ class Assessment:
     uncertainty
         Higher where the prediction is more likely wrong.
     novelty
-        The distance to the nearest class mean, divided by the median for the training texts.
+        The distance to the nearest class mean, divided by its median over the fit's unlabelled
+        texts or, if it had too few, over the training texts.
     unfamiliar
         Whether that distance is larger than it is for 95% of the fit's unlabelled texts or, if it
         had too few, of the training texts.
@@ -92,10 +93,11 @@ class Readout(Saved):
     targets: Annotated[Classes | LabelSets | Numbers, Field(discriminator="form")]
     calibration: Calibration
     baseline_calibration: Calibration
-    # The median and the 95th percentile of the training rows' distances to a class mean.
+    # The median and the 95th percentile of the distance to the nearest class mean, over the fit's
+    # unlabelled rows or, if it had too few, over the training rows.
     usual_distances: tuple[Positive, float]
     template: str | None = None
-    # The factor in `calibration.scale` that is meant for the centroid, and not for a vertex.
+    # The part of `calibration.scale` that applies in full at the centroid, and not at a vertex.
     centroid_logit_scale: Positive = 1.0
 
     @model_validator(mode="after")
@@ -115,8 +117,9 @@ class Readout(Saved):
         """The calibrated scores of a head's outputs at a point. None is the centroid."""
         calibration = self.baseline_calibration if baseline else self.calibration
         if point is not None and len(point) > 1 and not baseline:
-            # The extra scale fades from the centroid (1) to a vertex (0), as the variance of a
-            # weighted mean of independent errors grows: with the sum of the squared weights.
+            # Apply `centroid_logit_scale` in full at the centroid, and not at all at a vertex. In
+            # between, interpolate by the sum of the squared weights, to which the variance of a
+            # weighted mean of independent errors is proportional.
             centrality = (1 - np.square(point).sum()) / (1 - 1 / len(point))
             factor = (1 + (self.centroid_logit_scale - 1) * centrality) / self.centroid_logit_scale
             calibration = calibration.model_copy(update={"scale": calibration.scale * factor})
