@@ -1,5 +1,6 @@
 """The papers' experiments. Each plans its fits, and builds its tables from their saved records.
 
-Two keys of a record give their names to the code here. `place` says which cell and repetition of
-a table a fit belongs to. `cuts` holds the options that shorten or change the paper's protocol.
+Two terms recur here, and are keys in the records. `place` identifies the table cell and the
+repetition that a fit belongs to. `cuts` holds the options that shorten or change the paper's
+protocol.
 """

@@ -7,7 +7,7 @@ from typing import Any
 from simplextune.errors import InputError
 from simplextune.training.recipe import Recipe
 
-# The settings that an experiment decides, or has an option of its own for.
+# Recipe settings that `--set` may not change: the experiment fixes them, or has its own option.
 _DECIDED = (
     "adapter",
     "presets",

@@ -30,7 +30,7 @@ from simplextune.training.recipe import Recipe
 
 FILES = ("trainset.csv", "devset.csv", "testset_w_refs.csv")
 TRAINING_ROWS = 42_061
-# Validation picks nothing here, so it need not be stochastic.
+# Validation selects no epoch or setting here, so it runs at the centroid and not stochastically.
 _SIMPLEX = {"n_vertices": Recipe.n_vertices, "validate_on_centroid": True}
 _PREFIX = {"adapter": Prefix(10)}
 METHODS: dict[str, dict[str, Any]] = {

@@ -61,9 +61,10 @@ class PlannedFit:
             "backbone": self.backbone.id,
         }
         del recipe["presets"]
-        # A fit has no unlabelled rows, and this setting would only change the keys of records.
+        # Benchmarks use no unlabelled rows, so this setting has no effect. Leaving it out keeps the
+        # keys of existing records valid.
         del recipe["pseudo_label_share"]
-        if not recipe["mixed_precision"]:  # likewise for records older than this setting
+        if not recipe["mixed_precision"]:  # also to keep the keys of older records valid
             del recipe["mixed_precision"]
         return {
             "experiment": self.experiment,
@@ -93,7 +94,7 @@ class PlannedFit:
 
 
 def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -> Any:
-    """The fitted estimator. It is built from the settings alone, so the record is complete."""
+    """Fit an estimator built only from `settings`, so that its record fully describes it."""
     arguments = dict(settings["arguments"])
     for name in arguments.keys() & {"label_descriptions", "class_weight"}:
         arguments[name] = dict(enumerate(arguments[name]))

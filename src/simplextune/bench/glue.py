@@ -37,7 +37,7 @@ class Glue(Experiment):
         self.tasks = choices.names(tasks, TASKS, "task")
         self.sizes = [check_size(size) for size in choices.counts(sizes, "sizes")]
         self.cuts = choices.cuts(test_rows, max_epochs, changes)
-        # The auto recipe is not the paper's, and stays as it is.
+        # `--set` changes only the paper's recipe, and not the auto recipe.
         own: dict[str, Any] = self.cuts | {"changes": {}}
         self.grid = [
             (
@@ -55,7 +55,7 @@ class Glue(Experiment):
     def fits(self) -> Iterator[PlannedFit]:
         pools = [GluePool(task, self.data, self.cuts["test_rows"]) for task in self.tasks]
         backbone = locate(self.backbone)
-        # Draw by draw, so that a grid that is stopped has all of its cells, with fewer draws.
+        # Draws are the outer loop, so an interrupted run still fills every cell, with fewer draws.
         for draw, size, pool in product(range(self.draws), self.sizes, pools):
             train, validation = pool.draw(size, draw)
             split, whole = {"train": train, "validation": validation}, {"train": train + validation}

@@ -8,7 +8,7 @@ from scipy import stats
 
 from simplextune.bench.records import Record
 
-# With fewer draws, chance alone gives all differences one sign more than 5% of the time.
+# With fewer draws, all paired differences have the same sign by chance more than 5% of the time.
 FEWEST_DRAWS = 6
 
 # A test score for each draw, by its number.

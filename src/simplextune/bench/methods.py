@@ -22,7 +22,7 @@ class Method:
         return not self.rates
 
     def grid(self) -> dict[str, Recipe]:
-        """The recipes to search, by name. `--grid` keeps the first ones, and so does a tie."""
+        """The recipes to search, by name. `--grid N` keeps the first N. The earlier wins a tie."""
         if self.is_auto:
             return {"": Recipe.auto(max_length=Recipe.paper().max_length)}
         return {
@@ -65,12 +65,13 @@ PAPER = ("full", "bottleneck", "lora", "unipelt", "prefix", "prefix-simplex")
 ABLATIONS = ("prefix-simplex", "line", "centroid-validation", "single-head", "single-prefix")
 GROUPS = {"paper": PAPER, "ablations": ABLATIONS, "all": tuple(METHODS)}
 
-# F1 is highest where the positive class is chosen from a probability of half that F1, about one
-# third. These weights make auto do so. The paper's methods get their best epoch by F1 instead.
+# Class weights for the auto recipe on tasks scored by F1. The best threshold for F1 is half the
+# best F1, about 1/3, and weights of 1:2 move the threshold there. The paper's methods select their
+# best epoch by F1 instead.
 F1_WEIGHTS = [1, 2]
 
-# For auto-template: a sentence with a blank, and a word for each label in the labels' order.
-# STS-B has numbers, which no word stands for.
+# For auto-template: a sentence with a blank, and a word for each label in the labels' order. STS-B
+# is a regression task, so it has no template.
 _QUESTION = "{text}? {mask}, {text_pair}"
 _STATEMENT = "{text} {mask}, {text_pair}"
 TEMPLATES = {

@@ -31,7 +31,8 @@ TABLE_1 = {
     (500, "prefix"): (54.0, 74.7, 85.6, 66.2, 35.7, 77.8, 82.0, 60.0, 67.0),
     (500, "prefix-simplex"): (55.7, 75.4, 86.1, 67.2, 36.0, 78.1, 83.1, 60.8, 67.8),
 }
-# The average of the eight tasks at each size. The last two follow the paper's prose.
+# The average of the eight tasks at each size. The English paper's table seems to swap the last two
+# rows, so they follow its text and its French version.
 ABLATIONS = {
     "prefix-simplex": (54.0, 57.9, 61.9, 67.8),
     "line": (53.6, 57.9, 62.1, 67.6),

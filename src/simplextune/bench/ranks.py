@@ -97,7 +97,8 @@ class Ranks(Experiment):
                 backbone,
                 self.recipe.checked(adapter=lora),
                 estimator_for(self.task),
-                # Under one seed, two ranks' A would start from the same numbers, and look alike.
+                # Seed by rank too. Otherwise the A matrices of two ranks would share their initial
+                # values, which would inflate their subspace similarity.
                 seed=int(np.random.SeedSequence([seed, rank]).generate_state(1)[0]),
                 rows={"train": train, "validation": validation, "test": pool.test},
                 data=pool.described() | {"cuts": self.cuts},

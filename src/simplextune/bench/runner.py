@@ -86,7 +86,7 @@ def _here(
 def _on_cluster(
     fits: list[PlannedFit], device: str | None, address: str
 ) -> Iterator[tuple[PlannedFit, Record | Exception]]:
-    """One task a fit. Workers need neither the data nor the output folder."""
+    """Submit one Dask task for each fit. Workers need no access to the data or output folders."""
     from distributed import Client, KilledWorker, as_completed
 
     try:
@@ -112,7 +112,7 @@ def _on_cluster(
             except CancelledError:
                 yield fit_of[future], TrainingError(f"the scheduler at {address} was lost")
                 return
-            future.release()  # or a worker's death would have it computed again
+            future.release()  # otherwise Dask reruns the fit if its worker dies
 
 
 def _same(rows: Rows) -> Rows:

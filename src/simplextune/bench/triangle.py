@@ -1,4 +1,4 @@
-"""The picture of the method: the loss over a triangle of three trained vertices."""
+"""Plot the loss over a simplex of three trained vertices, which is a triangle."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
