@@ -1,4 +1,4 @@
-"""One cell at a time: what it says as text, and when two spellings are the same."""
+"""Converting a cell to text, normalising it for comparison, and escaping formulas."""
 
 import json
 import math
@@ -14,7 +14,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(
     r"\s*[+-][$€£]?[.,]?\d(?:[\d.,]|\s(?=\d{3}(?!\d)))*+([eE][+-]?\d+)?\s?[%$€£]?\s*"
 )
-_UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]|\x1b\\[[0-9;]*m")  # The last is a log's colours.
+_UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]|\x1b\\[[0-9;]*m")  # The last is ANSI colours.
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
@@ -30,7 +30,7 @@ def is_error(cell: Cell) -> bool:
 
 
 def is_void(cell: Cell) -> bool:
-    """Whether a label cell says nothing: it is blank, or its formula failed."""
+    """Whether a label cell has no value: it is blank, or holds a formula error."""
     return not clean(cell) or is_error(cell)
 
 
@@ -59,7 +59,7 @@ def clean(cell: Cell) -> str:
 
 
 def fold(cell: Cell) -> str:
-    """A key that is the same whatever the case, the spacing and the shape of the marks."""
+    """A comparison key that ignores case, spacing, and the style of quotes and dashes."""
     text = unicodedata.normalize("NFKC", clean(cell)).translate(_STRAIGHT)
     return " ".join(text.casefold().split())
 

@@ -24,7 +24,7 @@ _PUNCTUATION = re.compile(r"[,;|](?= )")
 
 
 def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
-    # The limit is the whole process's, so it is raised and never lowered.
+    # The limit is global to the process, so only ever raise it.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
     origin = FileInfo(file.name)
     header_line = options.header_row or _header_line(file, options)
@@ -100,7 +100,7 @@ def _header_line(file: TextFile, options: ReadOptions) -> int:
 
 
 def _row_counts(file: TextFile) -> Iterator[int]:
-    """A running count of rows that errs low, and takes a fraction of the time of parsing them."""
+    """Yield a running lower bound on the number of rows, much faster than parsing them."""
     n_rows, in_quotes = 0, 0
     for block in file.blocks(1 << 22):
         parts = block.encode(errors="replace").split(b'"')
@@ -152,12 +152,15 @@ def _too_long(
 
 
 def _only_ends_in_separators(cells: list[str], width: int) -> bool:
-    """Whether a long row has only empty cells to spare, and was not split at a comma in a text."""
+    """Whether a long row's extra cells are all empty, and no text was split at a ", " in it."""
     return not "".join(cells[width:]).strip() and not any(c[:1] == " " for c in cells[1:width])
 
 
 def _are_rows(text: str, dialect: Dialect, width: int) -> bool:
-    """Whether each line of a row would be a row alone. In prose, a space follows a comma."""
+    """Whether each line of a multi-line row has enough separators to be a row by itself.
+
+    In the first line, a separator followed by a space is taken for punctuation.
+    """
     first, *others = re.split(r"\r\n?|\n", text)
     separator = re.escape(dialect.delimiter) + ("" if dialect.spaced else "(?! )")
     counts = (line.count(dialect.delimiter) for line in others if line.strip())

@@ -22,7 +22,7 @@ class Dialect:
     spaced: bool = False  # A space follows each delimiter, as in "id, text".
 
     def oddities(self) -> list[str]:
-        """In words, how its cells differ from those of RFC 4180."""
+        """Phrases for a notice, on how this dialect's quoting differs from RFC 4180."""
         quotes = {"'": ["single quotes around cells"], None: ["quote marks as part of the text"]}
         return quotes.get(self.quote, []) + (["backslashes as escapes"] if self.escape else [])
 
@@ -39,7 +39,7 @@ class Dialect:
 
 
 def detect_dialect(lines: list[str]) -> Dialect:
-    """CleverCSV's dialect for a header and the lines under it, with a separator of the header."""
+    """Detect the dialect with CleverCSV, allowing only separators that occur in the header."""
     import clevercsv  # It takes longer to import than most files take to read.
 
     headers = {mark: next(Dialect(mark).reader(lines, strict=False)) for mark in SEPARATORS}

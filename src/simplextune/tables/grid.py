@@ -1,4 +1,4 @@
-"""The table in a grid of cells as people lay it out, with titles above it and gaps within it."""
+"""Extracting a table from a grid of cells that may have title rows, blank rows and columns."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -24,8 +24,8 @@ def grid_rows(
     """The table whose header starts at `header_row`, less blank rows and blank unnamed columns.
 
     `records` gives the rows that are not blank. It is run to its end here, so that any fault in
-    the file is reported before work starts on it. `column_numbers` has the number of each position
-    in the rows, if they leave out columns.
+    the file is reported before work starts on it. If the records omit some of the sheet's columns,
+    `column_numbers` gives the sheet's column number for each position in a record.
     """
 
     def from_header() -> Iterator[Record]:

@@ -16,7 +16,7 @@ from simplextune.tables.table import Record
 HEADER_SEARCH_ROWS = 30
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _PHRASE = re.compile(r"\S+ [^?]+")  # Several words that are not a question.
-_LONGEST_TITLE_BLOCK = 4  # In rows, where nothing but a name sets the header apart from them.
+_LONGEST_TITLE_BLOCK = 4  # Most title rows above a header that is found by its names alone.
 
 Row = list[Cell]
 
@@ -66,7 +66,7 @@ def usual_names(cells: Sequence[Cell]) -> int:
 
 
 def is_detail(cells: Row) -> bool:
-    """Whether a row is a detail of the export, such as "Date:, 2024-01-01" or "# By the desk"."""
+    """Whether a row is export metadata, such as "Date:, 2024-01-01" or "# A comment"."""
     words = [spell(cells[position]).strip() for position in filled(cells)[:2]]
     if len(words) == 1:
         return words[0].startswith("# ")
@@ -116,7 +116,7 @@ def _is_widest(rows: list[Row], index: int) -> bool:
 
 
 def _is_title(cells: Row, header: Row) -> bool:
-    """Whether a row is one cell. If that is a column's name, the column to its left has none."""
+    """Whether a row is a one-cell title, and not a header whose first column is unnamed."""
     positions = filled(cells)
     return len(positions) == 1 and (positions[0] <= filled(header)[0] or len(filled(header)) > 2)
 
@@ -156,5 +156,5 @@ def _recurs(rows: list[Row], index: int, position: int) -> bool:
 
 
 def _key(name: Cell) -> str:
-    """Separators are left out, because a CSV file's header is found before its separator is."""
+    """`name_key` without separators, because a CSV's header is found before its separator."""
     return "" if is_blank(name) else re.sub("[,;|]", "", name_key(name))

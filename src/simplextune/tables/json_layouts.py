@@ -88,7 +88,7 @@ def _count(names: Iterable[str], expected: Collection[str]) -> int:
 
 
 def _with_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[str, Any]]:
-    """Put the ids first, unless they only count the rows from 0 or the records have them too."""
+    """Add the ids as a first column, unless they are 0, 1, 2... or repeat the "id" column."""
     pairs = list(zip(ids, records, strict=True))
     if all(spell(key) == str(position) for position, (key, _) in enumerate(pairs)):
         return records

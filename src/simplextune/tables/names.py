@@ -6,7 +6,7 @@ from simplextune.tables.cells import Cell, fold
 
 
 def name_key(name: Cell) -> str:
-    """The same for "Ticket Text", "ticket_text" and "TicketText"."""
+    """A comparison key that is equal for "Ticket Text", "ticket_text" and "TicketText"."""
     return re.sub(r"[\s_-]+", "", fold(name))
 
 

@@ -17,7 +17,7 @@ from simplextune.tables.writers import Add
 
 @contextmanager
 def to_parquet(path: Path) -> Iterator[Add]:
-    """A column's type is known only after its last cell, so the chunks wait on the disk."""
+    """Buffer the chunks on disk, because a column's type is known only after its last cell."""
     parts: list[Path] = []
     types: dict[str, Any] = {}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -143,7 +143,7 @@ def _memory_errors(name: str) -> Iterator[None]:
 
 
 def _read(path: Path, name: str, options: ReadOptions) -> RowStream:
-    """Hand the file to the reader of its format, which its content decides."""
+    """Detect the file's format from its content and extension, and call that format's reader."""
     with path.open("rb") as stream:
         magic = stream.read(4)
     suffix = path.suffix.lower()

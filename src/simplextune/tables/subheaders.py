@@ -125,14 +125,15 @@ def _has_answer_kinds(top: Row, second: Row) -> bool:
 
 
 def _names_groups(top: Row, second: Row, data: list[Row]) -> bool:
-    """Whether a row names the columns under headings, and has nothing of its own elsewhere."""
+    """Whether `second` names the columns under `top`'s headings, and adds no other names."""
     grouped = groups(top, second)
     others = [position for position in filled(top) if position not in grouped]
     if not grouped or not others:
         return False
     if any(_at(second, p) not in ("", _at(top, p)) for p in others):
         return False
-    # Survey tools tick an option by repeating its name. Among other values, it is one of them.
+    # Survey tools mark a ticked option by repeating its column's name. A name that occurs among
+    # other values in its column is data, not a header.
     columns = [(_at(second, p), set(column(data, p))) for p in grouped]
     if any(is_number(name) or (name in values and len(values) > 1) for name, values in columns):
         return False
@@ -140,7 +141,7 @@ def _names_groups(top: Row, second: Row, data: list[Row]) -> bool:
 
 
 def _join(top: Row, second: Row) -> Header:
-    """Name each column in a group by its lower cell, and every other column by its upper one."""
+    """Merge two header rows. Grouped columns are named by `second`, and the others by `top`."""
     grouped = groups(top, second)
     names, headings = [], {}
     for position in range(max(len(top), len(second))):

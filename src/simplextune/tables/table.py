@@ -26,13 +26,13 @@ class FileInfo:
     format: str = "csv"  # Or "xlsx", "xls", "ods", "json", "jsonl", "parquet".
     header_rows: tuple[int, ...] = ()  # Their numbers in the file. JSON and Parquet have none.
     workbook: bytes | None = field(default=None, repr=False)  # An xlsx file, as it was read.
-    # Every row of the file again. For a text file or Parquet, only while the file is open.
+    # Iterates over the whole file again. For a text file or Parquet, only while it is open.
     records: Callable[[], Iterator[Record]] = field(
         default=lambda: iter(()), compare=False, repr=False
     )
 
     def where(self, *lines: int) -> str:
-        """A place for a message, such as "tickets.csv, line 12"."""
+        """A location for a message, such as "tickets.csv, line 12"."""
         return f"{self.name}, {self.unit}{'s' if len(lines) > 1 else ''} {listing(lines)}"
 
     def check_width(self, width: int) -> None:
@@ -116,7 +116,7 @@ class Table:
         return self.origin.name
 
     def where(self, *indices: int) -> str:
-        """The place of some rows, for a message."""
+        """The file name and line numbers of some rows, for a message."""
         return self.origin.where(*(self.lines[index] for index in indices))
 
     def spelling(self, name: str) -> str:
@@ -130,7 +130,7 @@ class Table:
         return [column for column in self.columns if name_key(column) == name_key(name)]
 
     def repeats(self, column: str) -> list[str]:
-        """The columns whose typed name is the same as this one's, itself included."""
+        """The columns that have the same name as this one in the file's header, itself included."""
         typed = name_key(self.header[self.columns.index(column)])
         same = zip(self.columns, map(name_key, self.header), strict=True)
         return [other for other, key in same if key == typed] if typed else [column]

@@ -91,7 +91,10 @@ def _check_bytes(name: str, size: int) -> None:
 
 
 def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
-    """The sheet of that name or number, else the first with the columns of the longest."""
+    """The sheet with the `wanted` name or number.
+
+    By default, the first sheet that has all the columns of the longest visible sheet.
+    """
     titles = listing((sheet.title for sheet in sheets), 30)
     if wanted is not None:
         numbered = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
@@ -112,7 +115,7 @@ def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
 
     sizes, headers = zip(*map(size_and_names, sheets), strict=True)
     longest = sizes.index(max(sizes))
-    # A short sheet of notes is passed over, but not a short part of the same table.
+    # Skip a short sheet of notes, but not a short sheet with the same columns.
     alike = (i for i in range(longest) if sizes[i] > (True, 1) and headers[i] >= headers[longest])
     chosen = sheets[next(alike, longest)]
     if sum(visible and rows > 0 for visible, rows in sizes) > 1:
@@ -141,7 +144,7 @@ def _checked_rows(sheet: Sheet, origin: FileInfo, options: ReadOptions) -> list[
 
 
 def _dense(rows: list[SparseRow]) -> tuple[list[Record], list[int]]:
-    """The rows as lists, with a position for each column that is used, and those columns."""
+    """The rows as lists over the columns in use, and the numbers of those columns."""
     columns = sorted({column for _, cells in rows for column in cells})
     return [(number, list(map(cells.get, columns))) for number, cells in rows], columns
 
@@ -149,7 +152,7 @@ def _dense(rows: list[SparseRow]) -> tuple[list[Record], list[int]]:
 def _fill_down(
     records: list[Record], column_numbers: list[int], sheet: Sheet, header_row: int
 ) -> list[str]:
-    """Copy each merged cell under the header into the other rows that it spans, and name them."""
+    """Copy each merged cell below the header into the rows that it spans. Return the ranges."""
     lines = [line for line, _ in records]
     positions = {column: position for position, column in enumerate(column_numbers)}
     done, copied = (0, 0), []

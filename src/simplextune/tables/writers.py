@@ -64,7 +64,7 @@ def to_delimited(path: Path, tabs: bool, verbatim: bool) -> Iterator[Add]:
         yield add
         body.seek(0)
         with path.open("wb") as file:
-            if not is_ascii:  # Excel garbles UTF-8 that has no mark, and some scripts trip on one.
+            if not is_ascii:  # Excel needs a BOM to read UTF-8, but some scripts fail on one.
                 file.write(codecs.BOM_UTF8)
             shutil.copyfileobj(body, file)
 

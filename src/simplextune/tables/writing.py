@@ -25,7 +25,10 @@ class Write(Protocol):
 
 
 def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool = False) -> None:
-    """Before any work: refuse an unknown format, an input, and without `force` an existing file."""
+    """Refuse an output path with an unknown format, or that is one of the `inputs`.
+
+    Without `force`, refuse any existing file too. Call this before doing any work.
+    """
     target = expand(path)
     check_writable(path, folder=False)
     if target.suffix.lower() not in _SUFFIXES:
@@ -44,7 +47,7 @@ def check_output(path: StrPath, *, inputs: Iterable[StrPath] = (), force: bool =
 
 
 def check_fits(table: Table, path: StrPath | None) -> None:
-    """Before slow work: refuse a file that the output cannot hold, and say what it cannot keep.
+    """Before slow work, refuse a table that is too large for xlsx, and report what will be lost.
 
     Parameters
     ----------
@@ -90,7 +93,7 @@ def table_writer(
     choices: Choices | None = None,
     copy: bool = False,
 ) -> AbstractContextManager[Write]:
-    """Open the output, for a function that appends a table's rows.
+    """Open the output, as a context manager that yields a function to append a table's rows.
 
     Every table has the same columns, and there is at least one table.
 

@@ -158,7 +158,7 @@ class CopiedWorkbook:
             self._shared_formulas[formula.get("si")] = Translator(f"={formula.text}", reference)
 
     def _expand_shared_formulas(self, cells: dict[int, Element]) -> None:
-        """Give a formula of its own to each cell that shared that of a replaced cell."""
+        """Write the formula out in each cell whose shared formula was in an overwritten cell."""
         for cell in cells.values() if self._shared_formulas else ():
             for formula in cell.iterfind("f[@t='shared']"):
                 if source := self._shared_formulas.get(formula.get("si")):
@@ -166,7 +166,7 @@ class CopiedWorkbook:
                     formula.text = source.translate_formula(cell.attrib["r"])[1:]
 
     def _unmerge(self, lines: list[int], changed: set[int]) -> None:
-        """Split the merged cells that are written to. Only the first of them would show."""
+        """Split the merged ranges that are written to, since a range shows only its first cell."""
         for merges in self._sheet.root.findall("mergeCells"):
             split = [m for m in merges if self._rewrite_if_changed(Area.of(m), lines, changed)]
             if not split:
@@ -182,7 +182,7 @@ class CopiedWorkbook:
                 self._sheet.root.remove(merges)
 
     def _rewrite_if_changed(self, area: Area, lines: list[int], changed: set[int]) -> bool:
-        """If one cell of the area is written to, write all the others, with the values read."""
+        """If any cell of the area changes, rewrite the rest with their values and return True."""
         rows = lines[bisect_left(lines, area.top) : bisect_right(lines, area.bottom)]
         columns = [column for column in changed if column in area.columns()]
         if not any(column in self._values[line] for column in columns for line in rows):

@@ -19,7 +19,7 @@ _THOUSANDS = re.compile(r"-?[0-9]{1,3}\.[0-9]{3}")
 
 
 def value_of(text: str, decimal_comma: bool) -> Cell:
-    """The number or date that the text spells in one way only, and otherwise the text."""
+    """Parse the text as a number or date if that is unambiguous, or else return the text."""
     if _DATE.fullmatch(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)

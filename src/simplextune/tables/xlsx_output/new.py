@@ -52,7 +52,7 @@ class NewWorkbook:
         check_lengths(table.origin, zip(table.lines, table.rows, strict=True))
         tinted = [(table.columns.index(name), column) for name, column in tints.items()]
         for index, row in enumerate(table.rows):
-            # A number in a cell that is formatted as text would look like one.
+            # A number in a cell that is formatted as text would look like text.
             styles = [
                 style if value is None or isinstance(value, str) else self._plain
                 for value, style in zip(row, self._styles, strict=True)

@@ -73,7 +73,7 @@ class Package:
         return False
 
     def read(self, part: str) -> Element:
-        """A part's XML, only to look at."""
+        """A part's XML, for reading only. Use `edit` to change it."""
         if part in self._edited:
             return self._edited[part]
         with self.open(part) as stream:

@@ -122,7 +122,7 @@ class Sheet:
     def add_dropdown(
         self, cells: str, choices: Sequence[Cell], maker: CellMaker, warn: bool = True
     ) -> None:
-        """Offer choices in a range of cells. Another value is allowed, with `warn` after asking."""
+        """Add a dropdown to a range. Other values are allowed, after a prompt if `warn`."""
         rule = Element("dataValidation", type="list", allowBlank="1", sqref=cells)
         if warn:
             rule.attrib.update(
@@ -135,7 +135,7 @@ class Sheet:
         append_counted(self.element("dataValidations"), rule)
 
     def _list_formula(self, choices: Sequence[Cell], maker: CellMaker) -> str:
-        """A short list of plain words itself. Any other list goes on a hidden sheet."""
+        """The dropdown's formula: a short plain list inline, or else a range on a hidden sheet."""
         joined = ",".join(map(spell, choices))
         are_plain = all(isinstance(c, str) and _PLAIN_CHOICE.fullmatch(c) for c in choices)
         if are_plain and utf16_length(joined) <= _LIST_CHARACTERS:

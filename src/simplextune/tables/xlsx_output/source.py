@@ -12,7 +12,7 @@ from simplextune.tables.xlsx_output.package import Package
 
 
 def open_copy(origin: FileInfo, suffix: str) -> tuple[Package, list[str]]:
-    """The input, less what a copy with this extension cannot keep, and a notice for each loss."""
+    """Open the workbook, remove what a `suffix` file cannot keep, and list those losses."""
     package, notices = Package(origin.workbook), []
     package.verify()
     if suffix != ".xlsm":
@@ -35,7 +35,7 @@ def open_copy(origin: FileInfo, suffix: str) -> tuple[Package, list[str]]:
 
 @contextmanager
 def damage_explained(origin: FileInfo) -> Iterator[None]:
-    """A copy uses parts of the workbook that reading its cells did not, and they may be damaged."""
+    """Raise `OutputError` for damage in workbook parts that only copying has to parse."""
     try:
         yield
     except (BadZipFile, zlib.error, EOFError, ExpatError, LookupError, ValueError) as error:

@@ -74,7 +74,7 @@ class Styles:
         return self._variant(style, numFmtId=number, applyNumberFormat=1)
 
     def _tinted(self, style: int, tint: Tint | None) -> int:
-        """With None, a tint from an earlier run is removed. Any other background stays."""
+        """Set the background. None removes a tint from an earlier run, but no other colour."""
         if tint is None:
             fill = int(self._style(style).get("fillId", 0))
             colours = (
