@@ -1,4 +1,4 @@
-"""From a filled audit sheet to the rows of the file that it labels, with every check on the way.
+"""Matching a filled audit sheet to the rows of its file, and checking that it is a valid sample.
 
 An audit's figures hold only if its rows are a uniformly random sample of the file that the model
 was not trained on. Each check here looks for a sign that they are not.

@@ -74,7 +74,7 @@ def _read_classes(path: Path, name: str) -> Sequence[Sequence[Cell]]:
             value = json.loads("".join(_lines(path, name)))
             if isinstance(value, list) and all(isinstance(x, str | int) for x in value):
                 return [[label] for label in value]
-    with collect_notices():  # They would be about a header that the file need not have.
+    with collect_notices():  # Drop notices about the header, since the file may have none.
         table = read_table(name)
         has_header = name_key(table.header[0]) in _HEADER_NAMES
         if not has_header and table.origin.header_rows[:1] > (1,):

@@ -163,7 +163,7 @@ def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> l
 
 
 def _partly_filled(table: Table, samples: dict[str, list[str]], found: list[str]) -> list[str]:
-    """If the one column found is full, the columns that someone may have begun to label."""
+    """Partly filled columns that could also be the label, if the only one `found` is full."""
 
     def is_full(name: str) -> bool:
         return sum(map(is_void, table.column(name))) <= len(table) / 10
@@ -180,7 +180,7 @@ def _partly_filled(table: Table, samples: dict[str, list[str]], found: list[str]
 
 
 def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) -> str:
-    """A sentence on how to join another column that holds text, or "" if none does."""
+    """Advice on adding another text column with `--text`, or "" if there is no such column."""
     usual = _SUBJECT_NAMES.union(*TEXT_NAMES)
     used = [column for name in (*text, *exclude) for column in table.matching(name)]
     for name, cells in _samples(table, used).items():
@@ -205,7 +205,7 @@ def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:
 
 
 def _mean_length(cells: list[str]) -> float:
-    """The mean number of letters in cells of prose. Addresses, codes and dates have none."""
+    """The mean number of letters per cell. An ASCII cell with no space, such as a URL, counts 0."""
     prose = (cell if " " in cell or not cell.isascii() else "" for cell in cells)
     return fmean(sum(map(str.isalpha, cell[:500])) for cell in prose) if cells else 0
 

@@ -35,7 +35,7 @@ class Filler:
     def fill(
         self, table: Table, texts: Sequence[Text | None], predictions: Sequence[Any]
     ) -> tuple[Table, list[bool]]:
-        """The filled table, and for each row whether its label was the model's to give."""
+        """The filled table, and for each row whether its label was left for the model to fill."""
         label = self.columns.label
         table = table.with_blank_columns(label)
         found = sources.label_sources(table, label, self.kind)
@@ -54,7 +54,7 @@ class Filler:
         return table.with_columns(cells), is_open
 
     def with_checked_column(self, table: Table, is_open: Sequence[bool]) -> Table:
-        """Add the column to mark. An old mark is cleared if its label has been replaced."""
+        """Add the `COL_checked` column, and clear old marks in the rows that the model filled."""
         name = self.names.checked
         marks = zip(table.with_blank_columns([name]).column(name), is_open, strict=True)
         cells = [None if new and sources.is_checked(mark) else mark for mark, new in marks]
@@ -81,7 +81,7 @@ class Filler:
     def _fill_row(
         self, row: list[Cell], found: LabelSource, later: Any, prediction: Any
     ) -> list[Cell]:
-        """A row's label cells, source and record."""
+        """The new values of a row's label cells, its source cell and its as-filled cell."""
         *cells, source, record = row
         if found is LabelSource.DECLINED:
             self.counts["declined"] += 1
@@ -111,7 +111,7 @@ class Filler:
         return self.columns.later_labels.get(text_hash(text))
 
     def _compare(self, table: Table, found: list[LabelSource], later_labels: list[Any]) -> None:
-        """Note the labels that stay although a later training file gave another."""
+        """Record the rows whose kept label differs from the one in a later training file."""
         if not self.columns.later_labels:
             return
         label = self.columns.label

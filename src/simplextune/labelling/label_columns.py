@@ -1,4 +1,4 @@
-"""Label columns in their many layouts, rewritten in the plain one that `labels` reads.
+"""Normalising the many layouts of label columns to the plain layout that `labels` reads.
 
 In the plain layout a cell holds one value or a list of labels, and a 0/1 column holds marks.
 """
@@ -44,10 +44,10 @@ def plain_labels(
 
 
 def lists_in(table: Table, column: str) -> list[Cell]:
-    """The column's cells, as a list wherever the file itself shows that a cell is one."""
+    """The column's cells, with those that clearly hold several labels converted to lists."""
     cells = _as_lists(table, column, tool_exports.exported_labels(table, column, False))
     merged = _with_repeats(table, column, cells)
-    # Two people's columns may share a name too, but they often agree, which Jira's never do.
+    # Jira's repeated columns never repeat a label in a row. Two annotators' columns often do.
     if all(len(x) == len(set(map(label_key, x))) for x in merged if isinstance(x, list)):
         cells = merged
     return tool_exports.ticked_options(table, _split_hashes(table, cells, (), is_certain=False))
@@ -100,14 +100,14 @@ def _as_lists(table: Table, column: str, cells: list[Cell]) -> list[Cell]:
 
 
 def _single(cell: Cell, unpacked: Cell) -> Cell:
-    """A cell of several labels is left as it is, for `check_classes` to point out."""
+    """Unwrap a list of one label. Leave longer lists for `check_classes` to report."""
     if not isinstance(unpacked, list) or len(unpacked) > 1:
         return cell
     return unpacked[0] if unpacked else None
 
 
 def _with_repeats(table: Table, column: str, cells: list[Cell]) -> list[Cell]:
-    """Add the labels in the repeats of the column."""
+    """Add to each cell the labels in the other columns of the same name."""
     cells = list(cells)
     for name in repeats_of(table, column):
         for row, extra in enumerate(table.column(name)):
@@ -124,8 +124,8 @@ def _split_hashes(
 ) -> list[Cell]:
     """Split cells such as "billing#login", which is how doccano's CSV joins labels.
 
-    A "#" may also be part of a label, so the parts must occur on their own: any of them if it
-    `is_certain` that rows have several labels, and otherwise all of them.
+    A "#" may also be part of a label, so split only if some cell's parts also occur alone. One
+    such part is enough if the task is known to be multi-label (`is_certain`). Otherwise all must.
     """
     whole = set(map(label_key, known))
     joined = {

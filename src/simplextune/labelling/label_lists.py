@@ -45,7 +45,7 @@ def indicator(items: Sequence[Cell]) -> list[int] | None:
 def indicator_length(lists: Sequence[list[Cell] | None]) -> int:
     """The number of labels if a column's lists have a 0 or a 1 for each label, and otherwise 0.
 
-    [0, 1] could also name the labels 0 and 1. It does if other rows have lists such as [0] or [2].
+    [0, 1] is read as the labels 0 and 1 instead if other rows have lists such as [0] or [2].
     """
     filled = [items for items in lists if items]
     vectors = [marks for items in filled if (marks := indicator(items))]

@@ -199,7 +199,7 @@ def _split(cell: Cell, separator: str) -> list[str] | None:
 def _resolve_commas(
     rows: list[list[str] | None], cells: list[Cell], known: Sequence[str]
 ) -> list[list[str] | None]:
-    """A known label keeps its comma, and "a, b" is two labels where a and b also occur alone."""
+    """Keep a known label with a comma whole, and split "a, b" if a and b also occur alone."""
     whole = set(map(label_key, known))
     alone = whole | {label_key(label) for row in rows for label in row or ()}
 

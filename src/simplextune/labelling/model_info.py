@@ -68,7 +68,7 @@ class Columns(BaseModel):
         return {self.label[0]: [*values, NO_LABEL] if isinstance(task, LabelSets) else values}
 
     def text_formatted(self, kind: type[Task]) -> list[str]:
-        """The label column, if a spreadsheet must not turn what is typed there into a number."""
+        """The columns to format as text, so that a label typed as 01 does not become 1."""
         is_text = kind is not Numbers and len(self.label) == 1 and not self.typed_classes
         return self.label if is_text else []
 

@@ -79,7 +79,7 @@ def numbers(table: Table, column: str) -> list[float | None]:
 
 
 def is_missing(cell: Cell) -> bool:
-    """Whether a cell of a column of numbers says that its row has none."""
+    """Whether a cell is blank, a formula error, or a missing-value marker such as "n/a"."""
     return is_void(cell) or clean(cell).casefold() in _MISSING
 
 

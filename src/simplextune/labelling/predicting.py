@@ -133,7 +133,7 @@ def preview(plan: PredictionPlan, first: Table) -> Table:
         return table.with_blank_columns(plan.answer_columns.names)
     texts = model_inputs(table, plan.columns.text, plan.columns.pair)
     filler = Filler(plan.columns, plan.source_columns, plan.info.kind)
-    with collect_notices():  # `predict` gives them.
+    with collect_notices():  # `predict` will report these notices.
         table, is_open = filler.fill(table, texts, [None] * len(table))
     is_filled = [x and text is not None for x, text in zip(is_open, texts, strict=True)]
     labels = {
@@ -187,7 +187,7 @@ def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Wr
         _, sampled, unfamiliar = zip(*sample, strict=True)
         if hasattr(model, "compare_with_usual"):
             result.novelty = model.compare_with_usual(sampled, unfamiliar)
-        elif getattr(model, "has_novelty", True):  # an export, which keeps no usual rows
+        elif getattr(model, "has_novelty", True):  # an export has no reference rows
             result.novelty = Novelty.untested(np.array(unfamiliar))
     return result
 

@@ -1,4 +1,4 @@
-"""Drawing rows uniformly at random, as a sheet on which the user audits a model blind."""
+"""Drawing a uniform random sample of rows, for the user to label without seeing predictions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,10 +76,10 @@ def draw_sample(
 
 
 def sample_label_columns(table: Table, texts: Sequence[str], pair: str | None) -> list[str]:
-    """The column that a sample of this table is labelled in, when nothing names it.
+    """The label column for a sample of this table, when neither the user nor a model names one.
 
-    It is the one that was filled, named as labels usually are, or partly labelled. A full column
-    with another name, such as "region", is left as it is.
+    This is a column that `--fill` filled, has a usual label name, or is mostly blank. A full column
+    with another name, such as "region", is not used. The fallback is a column called "label".
     """
     for name in table.columns:
         if table.matching(SourceColumns.find(table, [name]).record):
@@ -103,7 +103,7 @@ def _columns(table: Table, options: DataOptions) -> Columns:
 
 
 def _choices(table: Table, label: list[str]) -> dict[str, Sequence[Cell]]:
-    """The labels that the table already has. Several columns hold 0 or 1."""
+    """The dropdown values: the table's existing labels, or 0 and 1 for several label columns."""
     if len(label) > 1:
         return dict.fromkeys(label, (0, 1))
     cells = table.column(label[0]) if label[0] in table.columns else []

@@ -1,4 +1,4 @@
-"""When a fit's own validation score does not say how good the model is on the user's file."""
+"""Reasons why the validation score may not reflect the model's accuracy on the user's file."""
 
 from simplextune.labelling.training import TrainingData
 from simplextune.tables.cells import count

@@ -83,7 +83,7 @@ def match_columns(
         label = choose_columns(table, text, _if_present(table, columns.label), columns.pair)[1]
         if len(label) == len(columns.label):
             renamed.update(zip(label, columns.label, strict=True))
-    # A column that the first file also has means something else.
+    # Do not rename a column that the first file has under the same name.
     renamed = {
         old: new for old, new in renamed.items() if new in absent and not first.matching(old)
     }
@@ -194,7 +194,7 @@ def _obvious_label(table: Table, columns: Columns) -> str | None:
 
 
 def _suits_labels(table: Table, column: str, labels: Sequence[str]) -> bool:
-    """Whether the column holds the model's labels, or failing evidence, is called "label"."""
+    """Whether the column mostly holds the model's labels or, if unknown, is named like "label"."""
     share = _share_of_classes(table, column, set(map(label_key, labels))) if labels else None
     return name_key(column) in LABEL_NAMES[0] if share is None else share >= 0.5
 
@@ -214,7 +214,10 @@ def _existing_or_new(table: Table, label: Sequence[str]) -> list[str]:
 
 
 def _if_present(table: Table, names: list[str]) -> list[str]:
-    """A single column may have another name in a new file. Of several, none may be missing."""
+    """The names, or [] if there is only one and the table lacks it, so that it can be guessed.
+
+    Several names are always returned, so that a missing one is an error later.
+    """
     return [] if len(names) == 1 and not table.matching(names[0]) else names
 
 

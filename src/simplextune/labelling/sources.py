@@ -45,7 +45,7 @@ class LabelSource(Enum):
 
 @dataclass(frozen=True)
 class SourceColumns:
-    """The names of the three columns for one label column. The table may not have them yet."""
+    """The names of a label column's source, as-filled and checked columns, which may not exist."""
 
     source: str
     record: str
@@ -152,7 +152,7 @@ def _checked_columns(table: Table, stem: str) -> list[str]:
 def _would_overwrite(table: Table, label: Sequence[str], names: SourceColumns) -> bool:
     """Whether the source column holds the user's own data, anywhere in the file.
 
-    After a fill, a note beside one of the user's labels does not count, because it is kept.
+    In a file filled before, a note beside a label does not count, since filling keeps that note.
     """
     if names.source not in table.columns:
         return False

@@ -65,7 +65,7 @@ def prepare_suggestions(
 
 @keeps_notices
 def suggest(model: Any, candidates: Candidates, count: int) -> Suggestions:
-    """Pick up to `count` rows. Copies, and texts that the model was trained on, are passed over."""
+    """Pick up to `count` rows, skipping duplicates and texts that the model was trained on."""
     from simplextune.estimators import suggesting
 
     table, columns, indices = candidates.table, candidates.columns, list(candidates.texts)

@@ -1,4 +1,4 @@
-"""A file's figures from a model and an audit. `prepare_summary` checks the inputs first."""
+"""Estimating a file's class shares and a model's accuracy, from predictions and an audit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _FEWEST_FOR_THEMES, _MOST_FOR_THEMES, _BACKGROUND = 5, 400, 2000
 
 @dataclass
 class SummaryData(Result):
-    """The rows of a file that have a text, and what the user has said about them.
+    """The rows of a file that have a text, and the user's labels for some of them.
 
     `labels` has the user's label for each `audited` or `known` row, by its index in `texts`.
     """
@@ -144,7 +144,7 @@ def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -
     labels, rows = _scored_rows(task, found, data)
     figures = estimate(rows)
     if data.known.all() and labels and (unseen := ~data.trained_on).any():
-        # With every row labelled, the rows that were not trained on are an audit of themselves.
+        # Every row has a label, so measure accuracy directly on those that were not trained on.
         exact = estimate(replace(rows, audited=unseen, known=~unseen).take(unseen))
         figures.accuracy = exact.accuracy
     summary = FileSummary(
@@ -183,7 +183,7 @@ def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -
 
 
 def _scored_rows(task: Any, found: Assessment, data: SummaryData) -> tuple[list[str], ScoredRows]:
-    """The labels, which are the model's and then any that only the user gave, and the rows."""
+    """The label names (the model's, then any that only the user gave) and the `ScoredRows`."""
     rows, given = list(data.labels), list(data.labels.values())
     masks, exclusive = (data.audited, data.known), isinstance(task, Classes)
     if not task.has_labels:
@@ -200,7 +200,7 @@ def _scored_rows(task: Any, found: Assessment, data: SummaryData) -> tuple[list[
 
 
 def _examples(rows: ScoredRows, column: int, texts: list[Text]) -> list[Text]:
-    """The texts of a label that the model is surest of, from those that the user labelled first."""
+    """Example texts of a label: those that the user labelled first, then by descending score."""
     is_labelled = rows.audited | rows.known
     chosen = np.flatnonzero(np.where(is_labelled, rows.truth[:, column], rows.predicted[:, column]))
     ranks = -rows.scores[chosen, column] - is_labelled[chosen]
@@ -209,7 +209,7 @@ def _examples(rows: ScoredRows, column: int, texts: list[Text]) -> list[Text]:
 
 
 def _themes(model: Any, texts: list[Text], novelty: Novelty) -> list[NewTheme]:
-    """The themes of what is new or, if that cannot be tested, of the unfamiliar rows."""
+    """Cluster the novel rows into themes, or the unfamiliar ones if novelty cannot be tested."""
     random = np.random.default_rng(0)
     if novelty.is_new is False or len(novelty.rows) < _FEWEST_FOR_THEMES:
         return []

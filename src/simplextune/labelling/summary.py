@@ -22,7 +22,7 @@ class Summary:
         Each label's share, or the mean of a number.
     accuracy : Interval or None
     auto_accept : AutoAccept or None
-        These two are about the rows that are not known.
+        Both this and `accuracy` cover only the rows that the user had not labelled.
     """
 
     rows: int
@@ -66,7 +66,7 @@ class Summary:
 
 @dataclass
 class GroupChange:
-    """A difference beyond chance in the model's share of a label, or in its mean number."""
+    """A statistically significant difference in a label's predicted share, or in the mean."""
 
     group: str
     compared_with: str | None  # the month before, or None for all other rows
@@ -111,7 +111,7 @@ class FileSummary(Result):
         return sorted(range(len(means)), key=lambda index: -means[index]["estimate"])
 
     def direction(self, group: str, index: int) -> int:
-        """1 or -1 where a group's figure is higher or lower beyond chance, and otherwise 0."""
+        """1 or -1 if a group's figure is significantly higher or lower, and otherwise 0."""
         wanted = group, self.labels[index] if self.labels else None
         found = (x for x in self.changes if (x.group, x.label) == wanted)
         return next((1 if x.after > x.before else -1 for x in found), 0)

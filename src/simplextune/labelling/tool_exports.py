@@ -23,7 +23,7 @@ _METADATA = {
 }
 _QUALTRICS_DURATION = "Duration (in seconds)"
 _QUALTRICS_UNANSWERED = "-99"
-_QUALTRICS_COMMA = re.compile(",(?! )")  # It joins ticked options, which may hold ", " themselves.
+_QUALTRICS_COMMA = re.compile(",(?! )")  # Joins ticked options. ", " is part of an option.
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 
 
@@ -59,7 +59,7 @@ def prodigy_label_column(table: Table) -> str | None:
 
 
 def declined_rows(table: Table, column: str) -> set[int]:
-    """The rows whose label a Prodigy user skipped, or rejected without that giving another."""
+    """The rows that a Prodigy user skipped, or rejected where that implies no other label."""
     if prodigy_label_column(table) != column:
         return set()
     declined = ("ignore",) if _only_question(table, column) else ("ignore", "reject")
@@ -75,7 +75,7 @@ def answered(table: Table, column: str) -> list[Cell]:
 
 
 def ticked_options(table: Table, cells: list[Cell]) -> list[Cell]:
-    """The cells as lists, if one of them joins Qualtrics' options that also occur alone."""
+    """Split Qualtrics' comma-joined options into lists, if one cell's options all occur alone."""
     if "ResponseId" not in table.columns or not all(x is None or type(x) is str for x in cells):
         return cells
     lists = [_QUALTRICS_COMMA.split(clean(cell)) if clean(cell) else None for cell in cells]

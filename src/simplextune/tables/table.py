@@ -124,7 +124,7 @@ class Table:
         return next(iter(self.matching(name)), name)
 
     def matching(self, name: str) -> list[str]:
-        """The column of exactly this name, else those that differ only in case and spaces."""
+        """The column of exactly this name, else those that differ only in case, spaces, _ or -."""
         if name in self.columns:
             return [name]
         return [column for column in self.columns if name_key(column) == name_key(name)]
