@@ -1,4 +1,4 @@
-"""The commands and their arguments. Each imports its work when it runs, so that help is quick."""
+"""The commands and their arguments. Each imports its implementation lazily, to keep help fast."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`simplextune bench` and its arguments. Each command imports its work when it runs."""
+"""`simplextune bench` and its arguments. Each command imports its implementation lazily."""
 
 from typing import Annotated, Any
 

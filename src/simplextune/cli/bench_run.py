@@ -1,4 +1,4 @@
-"""`simplextune bench`: run what has no record yet, with its progress, and print the report."""
+"""`simplextune bench`: run the fits that have no saved result yet, and print the report."""
 
 from datetime import timedelta
 from typing import Any

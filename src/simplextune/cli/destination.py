@@ -35,13 +35,13 @@ class Destination:
         return self.path is None and sys.stdout.isatty()
 
     def check(self, table: Table) -> None:
-        """Refuse a file that this output cannot hold whole, and say what it cannot keep."""
+        """Refuse a table that is too large for this output, and report what will be lost."""
         check_fits(table, self.path)
 
     def open(
         self, as_text: Collection[str] = (), choices: Choices | None = None
     ) -> AbstractContextManager[Write]:
-        """For every row of the input. A workbook is written into a copy of itself."""
+        """Open a writer for all the input's rows. An xlsx input is written into a copy of it."""
         return table_writer(
             self._target, verbatim=self.verbatim, as_text=as_text, choices=choices, copy=True
         )

@@ -38,7 +38,7 @@ def run(
 
     evidence = from_evaluation(model, examples)
     trained_on = findings.warn_of_training_rows(evidence.trained_on)
-    if report is not None:  # First, since the reader of stdout may go away.
+    if report is not None:  # Save before printing, which fails on a closed pipe.
         save_report(report, render(evidence, model.manifest_, model_path, [table.name]))
         say(f"Wrote the report to {report}.")
     if as_json:

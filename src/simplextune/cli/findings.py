@@ -64,7 +64,7 @@ def show_scores(rows: int, scores: dict[str, dict[str, float]]) -> None:
 
 
 def show_outputs(model: Any, examples: Examples) -> None:
-    """Show the first few outputs. One can differ from its target and still be right."""
+    """Show the first few generated texts, since one can differ from its target and be right."""
     written = model.predict(examples.texts[:_SHOWN])
     rows = zip(examples.places, examples.labels, written, strict=False)
     lines = [[place, quote(target), quote(text)] for place, target, text in rows]

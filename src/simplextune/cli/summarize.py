@@ -67,7 +67,7 @@ def summarize(
 
     loaded = simplextune.load(model)
     summary = summarize_file(loaded, prepared)
-    if report is not None:  # First, since the reader of stdout may go away.
+    if report is not None:  # Save before printing, which fails on a closed pipe.
         save_report(
             report, render_summary(summary, loaded.manifest_.backbone.id, loaded.manifest_.rows)
         )

@@ -28,7 +28,7 @@ def run(
     descriptions: str | None,
     report: str | None,
 ) -> None:
-    """Train and save a model. `arguments` are those of the estimator that the user typed."""
+    """Train and save a model. `arguments` are the estimator arguments that the user gave."""
     start = time.monotonic()
     check_writable(output, folder=True)
     check_destination(output)

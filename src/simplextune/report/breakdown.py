@@ -88,7 +88,7 @@ def mix_ups(matrix: np.ndarray) -> list[tuple[int, int, int]]:
 
 
 def most_confused(matrix: np.ndarray, most: int) -> list[int]:
-    """The classes of the commonest mistakes, with the two of each mistake side by side."""
+    """Up to `most` classes, taken in pairs from the commonest confusions."""
     chosen: dict[int, None] = {}
     for label, prediction, _ in mix_ups(matrix):
         if len(chosen.keys() | {label, prediction}) <= most:

@@ -24,7 +24,7 @@ class Axis:
 
     @classmethod
     def around(cls, title: str, low: float, high: float, least_step: float = 0) -> Self:
-        """Round ticks, at most seven, that include both ends."""
+        """An axis with at most seven round-numbered ticks, which covers `low` to `high`."""
         if low == high:
             high = low + (abs(low) or 1)
         rough = max((high - low) / 5, least_step)

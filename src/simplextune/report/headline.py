@@ -91,7 +91,7 @@ def _interval(evidence: Evidence, value: float) -> tuple[float, float]:
     if rows < 4:
         return -1.0, 1.0
     # Fisher's z, with Bonett and Wright's variance for ranks. A perfect correlation would have no
-    # width, so it is replaced by that of an order with two neighbours swapped.
+    # width, so it is capped at that of a perfect ranking with two neighbours swapped.
     most = 1 - 12 / (rows**3 - rows)
     centre, variance = np.arctanh(np.clip(value, -most, most)), (1 + value**2 / 2) / (rows - 3)
     low, high = np.tanh(stats.norm.interval(0.95, centre, np.sqrt(variance))).tolist()

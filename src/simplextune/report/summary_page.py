@@ -42,7 +42,7 @@ def render_summary(summary: FileSummary, backbone: str, training_rows: int) -> s
 
 
 def _trends(summary: FileSummary) -> list[Trend]:
-    """The labels that changed and then the largest, in the order of their size, on one scale."""
+    """Trend charts on a shared axis, for the labels that changed and then the commonest ones."""
     if not summary.groups:
         return []
     changed = {change.label for change in summary.changes}

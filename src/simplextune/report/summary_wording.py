@@ -13,18 +13,18 @@ if TYPE_CHECKING:
 
 
 def speller(summary: "FileSummary") -> Callable[[float], str]:
-    """How one of the summary's means is written: as a percentage, or in the user's units."""
+    """The function that formats the summary's means: as percentages, or as plain numbers."""
     return "{:.1%}".format if summary.labels else number
 
 
 def span(interval: Interval, spell: Callable[[float], str] = "{:.1%}".format) -> str:
-    """The two ends of an interval, or nothing for a guess."""
+    """The interval as "low to high", or "" if the estimate has no interval."""
     low, high = interval["low"], interval["high"]
     return "" if low is None or high is None else f"{spell(low)} to {spell(high)}"
 
 
 def basis(summary: "FileSummary") -> str:
-    """Which rows the figures rest on."""
+    """A sentence with the numbers of rows: in all, labelled by the user, and audited."""
     whole = summary.whole
     parts = [f"{whole.known:,} labelled by you"] if whole.known else []
     parts += [f"{whole.audited:,} audited at random"] if whole.audited else []
@@ -50,7 +50,7 @@ def accuracy(summary: "FileSummary") -> str:
 
 
 def threshold(summary: "FileSummary") -> str:
-    """Which rows can go unchecked, or what it would take to tell."""
+    """A sentence on the auto-accept threshold, or on why the audit does not give one."""
     whole, target = summary.whole, f"{100 * summary.target_accuracy:g}%"
     if not summary.labels or not whole.audited:
         return ""
@@ -73,7 +73,7 @@ def threshold(summary: "FileSummary") -> str:
 
 
 def change(summary: "FileSummary", found: "GroupChange") -> str:
-    """One change, in the model's own counts."""
+    """A sentence on one change between groups, from predictions not corrected by the audit."""
     spell, subject = speller(summary), found.label or "The mean"
     before, after, rose = spell(found.before), spell(found.after), found.after > found.before
     if found.compared_with is not None:

@@ -54,5 +54,5 @@ def _truncate_middle(label: str, width: int) -> str:
 
 
 def _breakable(label: str) -> Markup:
-    """The label, escaped, and free to wrap between the words of a name such as card_arrival."""
+    """The label as escaped HTML, with a line break allowed after each _, | and /."""
     return Markup("<wbr>").join(re.split(r"(?<=[_|/])", label))

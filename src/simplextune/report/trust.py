@@ -32,7 +32,7 @@ def reliability(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceGro
 
 
 def coverage(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceGroup]:
-    """The rows that each `--min-confidence` keeps. One that changes nothing is left out."""
+    """Coverage and accuracy at each threshold, except one that keeps the same rows as the last."""
     groups: dict[int, ConfidenceGroup] = {}
     for least in THRESHOLDS:
         if len(kept := right[confidence >= least]):
