@@ -9,7 +9,7 @@ from scipy import special
 from simplextune.audit.intervals import mean_intervals, share_intervals
 from simplextune.audit.threshold import Thresholds
 
-# Another library's classifier may be far from calibrated, so the audit picks one of these.
+# A classifier may be badly calibrated, so the best of these is chosen on the audited rows.
 _INVERSE_TEMPERATURES = 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4])
 _FEWEST_NUMBERS = 3
 
@@ -54,7 +54,7 @@ class Figures:
 
 
 def estimate(rows: ScoredRows) -> Figures:
-    """Known rows count as they are, and the audit speaks for the rest."""
+    """Count the labels of known rows exactly, and estimate the other rows from the audit."""
     rest = rows.take(~rows.known) if rows.known.any() else rows
     sample, certain = np.flatnonzero(rest.audited), rows.truth[rows.known].sum(axis=0)
     if not len(rest):

@@ -1,4 +1,4 @@
-"""The figures of each group of rows, and the differences between groups that are beyond chance."""
+"""Estimates for each group of rows, and tests for significant differences between groups."""
 
 from dataclasses import dataclass
 

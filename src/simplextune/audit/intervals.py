@@ -11,7 +11,7 @@ predictions are good. It is valid however poor they are.
 import numpy as np
 from scipy import special
 
-# Two standard errors rather than 1.96. The margin pays for the parameters that are fitted on the
+# Two standard errors rather than 1.96. The margin allows for the parameters that are fitted on the
 # sample, and for counts being whole numbers.
 Z = 2.0
 _BISECTIONS = 16

@@ -2,7 +2,7 @@
 
 A text of a new class is only a little farther from the known classes than other texts are, so
 counting far rows finds little. But texts of a new class resemble each other. So the file is pooled
-with a sample of the usual rows, and we look for rows whose nearest neighbours nearly all come from
+with the "usual rows", a sample of the unlabelled texts at training time, and we look for rows whose
 the file.
 """
 
@@ -17,7 +17,7 @@ from simplextune.tasks.novelty import MOST_USUAL_ROWS, USUALLY_UNFAMILIAR, Novel
 from simplextune.tasks.texts import Text, text_hash
 
 _NEIGHBOURS = np.array([8, 16, 32, 64])
-# A known kind of row may become this many times as common without being surprising.
+# A known kind of row may become this many times more common without counting as new.
 _GROWTH = 2
 _UNLIKELY = 0.03
 _PERMUTATIONS = 199
@@ -45,15 +45,15 @@ def compare(
 ) -> Novelty:
     """Test a sample of a file against the usual rows.
 
-    `usual` and `sketches` are packed bits, of which similar rows have many in common. `sample` has
-    the sketched rows' indices in `unfamiliar`, which marks the far rows of the whole file.
+    `usual` and `sketches` are binary codes (packed bits) of the usual rows and the sampled rows.
+    `sample` indexes the sampled rows in `unfamiliar`, a mask over the whole file.
     """
     found, far = Novelty.untested(unfamiliar), unfamiliar[sample]
     if not len(sample):
         return replace(found, is_new=False)
     clustered, p_value = _clusters(usual, sketches, np.random.default_rng(0))
     # Far rows that have nothing in common, such as junk or another language, form no cluster.
-    # What counts as far may have been measured on as few as a fifth of the usual rows.
+    # The threshold for "unfamiliar" may have been fitted on only a fifth of the usual rows.
     measured = len(usual) // 5
     usually_far = math.ceil(USUALLY_UNFAMILIAR * measured)
     table = [[far.sum(), (~far).sum()], [usually_far, measured - usually_far]]
@@ -68,7 +68,7 @@ def compare(
 def _clusters(
     usual: np.ndarray, sketches: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, float]:
-    """Which rows lie among surprisingly few usual rows, and a permutation test's p-value."""
+    """A mask of the file's rows with unusually few usual neighbours, and a permutation p-value."""
     n, total = len(sketches), len(sketches) + len(usual)
     sizes = _NEIGHBOURS[total > _NEIGHBOURS]
     # In a random order, so that ties between neighbours favour neither side.

@@ -86,7 +86,7 @@ def summarize(
 
 
 def check_target(target: Any, name: str = "target_accuracy") -> None:
-    """Refuse a target accuracy that no test could show."""
+    """Raise unless the target accuracy is strictly between 0 and 1."""
     if not isinstance(target, Real) or not 0 < float(target) < 1:
         raise InputError(f"{name} is {target!r}. Give a fraction between 0 and 1, such as 0.95.")
 
@@ -166,7 +166,7 @@ def _as_classes(classes: Iterable[Hashable], columns: int) -> list[Any]:
 
 
 def _is_exclusive(scores: np.ndarray, answers: list[Any]) -> bool:
-    """Whether a row has one label. The audit tells, or else the sum of the probabilities."""
+    """Whether the task is single-label, from the audit's labels or else the probabilities' sums."""
     are_sets = {is_collection(answer) for answer in answers}
     if len(are_sets) > 1:
         raise InputError("audit mixes labels and lists. For multi-label, give every row a list.")

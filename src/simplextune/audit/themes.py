@@ -12,7 +12,7 @@ from sklearn.preprocessing import normalize
 from simplextune.tasks.texts import Text, sides_of, text_key
 
 _ROWS_PER_THEME = 8
-# Texts about one thing still split into clusters, with a silhouette of up to about this much.
+# Even texts on a single topic form clusters with a silhouette score of up to about this.
 _WEAKEST_SILHOUETTE = 0.07
 _CLUSTERED_ROWS = 2000
 _KEY_WORDS = 5

@@ -26,7 +26,7 @@ class AutoAccept(TypedDict):
 
 @dataclass
 class Thresholds:
-    """Candidate thresholds from strict to loose, and what lies at or above each."""
+    """Candidate thresholds from strict to loose, with counts of the rows at or above each."""
 
     values: np.ndarray
     shares: np.ndarray  # of the file
@@ -80,7 +80,7 @@ class Thresholds:
         return None
 
     def _starting_levels(self, target: float) -> np.ndarray:
-        """The risk, shared among starting points that each cover twice the rows of the one before.
+        """Split `RISK` equally among starting thresholds, each covering twice the previous rows.
 
         The first is the strictest threshold that is likely to have enough audited rows to pass. One
         early mistake would end a single sequence there, so a larger audit has more starting points.
@@ -95,7 +95,7 @@ class Thresholds:
 
 
 def fewest_rows(target: float, risk: float = RISK) -> int:
-    """How many audited rows, all right, it takes to show the target: 59 for 95%."""
+    """The fewest audited rows that can show the target accuracy if none is wrong: 59 for 95%."""
     return math.ceil(math.log(risk) / math.log(target))
 
 
