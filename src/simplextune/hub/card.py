@@ -156,7 +156,7 @@ def _backbone(manifest: Values) -> str:
     if not name:
         return "not recorded"
     if has_local_backbone(manifest):
-        # The rest of the path is about the owner's machine. This class splits at / and at \.
+        # The full path is private, so show only its last part. PureWindowsPath splits at / and \.
         text = f"the local folder {_code(PureWindowsPath(name).name)}"
     else:
         text = _code(name) + (f" at revision {_code(revision)}" if revision else "")

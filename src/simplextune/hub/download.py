@@ -112,7 +112,7 @@ def _patterns(entries: list[str]) -> list[str]:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the Hub has said no, or the name is one that it does not allow."""
+    """Whether the Hub rejected the request (400, 401, 403 or 404), or the name is invalid."""
     return status_of(error) in (400, 401, 403, 404) or type(error).__name__ == "HFValidationError"
 
 

@@ -1,8 +1,8 @@
-"""What a failure of huggingface_hub means, for a message of one line."""
+"""The HTTP status and a one-line reason, from a huggingface_hub error."""
 
 
 def status_of(error: BaseException | None) -> int | None:
-    """The HTTP status of the answer that caused this error. None if there was no answer."""
+    """The HTTP status of the response that caused this error, or None if there was none."""
     while error is not None:
         if (status := getattr(getattr(error, "response", None), "status_code", None)) is not None:
             return status

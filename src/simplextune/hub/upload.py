@@ -16,7 +16,7 @@ from simplextune.hub.failures import reason_of, status_of
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
 
-# In a repository, any of these that is not ours belongs to another model.
+# If a repository has one of these files from outside our last push, it holds another model.
 _MODEL_FILES = {storage.MANIFEST, storage.WEIGHTS, "config.json", "adapter_config.json"}
 
 
@@ -162,14 +162,14 @@ def _commit(
         ],
         commit_message=message or "Upload a model with simplextune",
         revision=branch,
-        # The checks above hold for this commit only.
+        # Fail if someone has pushed since the checks above.
         parent_commit=info.sha,
     )
     return commit.oid
 
 
 def _cards_to_add(upload: _Upload, cards: dict[str, bytes], repo_id: str) -> dict[str, bytes]:
-    """The owner's README and the card, under those names that hold no one's own text."""
+    """The user's README and the model card, under names that overwrite nothing a person wrote."""
     readme, free, added = card_file.NAMES[0], card_file.replaceable(cards), {}
     if upload.readme and readme in free:
         added[free.pop(0)] = upload.readme

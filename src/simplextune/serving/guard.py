@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from simplextune.serving.limits import Limits
 from simplextune.serving.messages import Refusal
 
-# These say nothing about the model's labels, and answer under any load.
+# These paths need no key and ignore the load limits. They do not reveal the model's labels.
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
@@ -28,7 +28,8 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None)
 class Guard:
     """ASGI middleware that checks the API key, and limits body size, upload time and concurrency.
 
-    With `local_only`, the Host header must name this machine. Reading the open paths is exempt.
+    With `local_only`, the Host header must name this machine. GET and HEAD requests for `/` and
+    `OPEN_PATHS` skip all the checks.
     """
 
     def __init__(self, app: ASGIApp, limits: Limits, api_key: str | None, local_only: bool) -> None:

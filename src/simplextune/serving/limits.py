@@ -15,5 +15,5 @@ class Limits:
 
     @property
     def max_waiting_texts(self) -> int:
-        """A longer queue would only make every answer late."""
+        """The most texts that may be queued. A longer queue would only add latency."""
         return max(4 * self.max_texts, self.max_requests)

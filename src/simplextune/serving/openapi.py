@@ -26,7 +26,7 @@ _NO_KEY = {"401": "The API key is missing or wrong."}
 
 
 def describe(app: FastAPI, example: dict[str, Any], has_key: bool) -> None:
-    """Complete the app's document with what its routes and the guard check, and add /docs."""
+    """Add the request body, error responses and API key to the OpenAPI document, and add /docs."""
     document = app.openapi()
     more = models_json_schema(
         [(Query, "validation"), (Failure, "validation")], ref_template=_SCHEMAS + "{model}"

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from simplextune.errors import InputError
 
-# Longer than the 60 seconds of common load balancers, which must be the side that closes.
+# Longer than common load balancers' 60 seconds, so that they close idle connections first.
 _KEEP_ALIVE_SECONDS = 75
 
 
@@ -37,7 +37,7 @@ def is_loopback(listener: socket.socket) -> bool:
 
 
 class Server:
-    """Serves an application on a socket. `address` works from the moment that this exists."""
+    """Serves an application on a socket. Clients can connect to `address` before `run` starts."""
 
     def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
         self._listener, (host, port, *_) = listener, listener.getsockname()
