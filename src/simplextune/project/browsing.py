@@ -18,7 +18,7 @@ THEME_ROWS = 2000
 _COMPARED_LABELS = 5000
 _FOLDS = 5
 _ROWS_PER_CHUNK = 8192
-# Such a word carries its neighbours' meaning inside the model, and tells a reader nothing.
+# Left out of key words. These score highly because of their context, but tell a reader nothing.
 _FUNCTION_WORDS = {
     *("a", "an", "the", "this", "that", "and", "or", "but", "as", "so", "if"),
     *("of", "to", "in", "on", "at", "for", "by", "with", "from"),
@@ -33,9 +33,9 @@ class Row:
     Attributes
     ----------
     key : str
-        What `Project.label` knows it by.
+        The text's hash, which identifies it in `Project.label`.
     line, copies : int
-        Where it first stands in the file, and how many rows have it.
+        The line of its first occurrence in the file, and the number of rows that have it.
     label, guess : list of str, or None
         The ids of the user's categories, and of the model's.
     scores : dict
@@ -60,7 +60,7 @@ class Reasons:
 
 
 class Browser:
-    """Nothing here shows a guess for an audited row, which keeps the audit blind."""
+    """Chooses rows to show. It never shows a guess for an audited row, to keep the audit blind."""
 
     def __init__(self, current: Callable[[], Snapshot], learner: Learner) -> None:
         self._current, self._learner = current, learner
@@ -168,12 +168,12 @@ class Browser:
         return [(len(x.rows) / len(texts), x) for x in find_themes(features, texts, count=count)]
 
     def movement_curve(self) -> list[tuple[int, float]]:
-        """For some numbers of labels, the share of the guesses that the latest had changed."""
+        """Pairs of (number of labels, share of the guesses that the latest labels changed)."""
         ranking = self._view()[1]
         return ranking.movement_curve() if ranking else []
 
     def _view(self) -> tuple[Snapshot, Ranking | None]:
-        """The state, and the latest ranking if it is of the same texts."""
+        """The current snapshot, and the latest ranking unless the file has been reread since."""
         self._learner.catch_up(0)
         snapshot, ranking = self._current(), self._learner.ranking
         return snapshot, ranking if ranking and ranking.snapshot.rows is snapshot.rows else None
@@ -220,6 +220,6 @@ def _ids(head: LiveHead, scores: np.ndarray) -> list[list[str]]:
 
 
 def _doubt(head: LiveHead, scores: np.ndarray, ids: list[str]) -> float:
-    """From 0 to 2: the highest score of a category not given, plus the shortfall of one given."""
+    """How doubtful a label is, from 0 to 2: max(other scores) + 1 - min(given categories')."""
     given = np.isin(head.task.labels, ids)
     return float(scores[~given].max(initial=0) + 1 - scores[given].min(initial=1))

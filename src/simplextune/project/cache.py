@@ -13,9 +13,9 @@ FILE_NAME = "embeddings.sqlite"
 
 
 class EmbeddingCache:
-    """All of it can be computed again, so a fault here costs time and never stops the work.
+    """An SQLite cache of embeddings. Its errors are not fatal, since it can be recomputed.
 
-    `encoder` names whatever decides an embedding. Those of another encoder are not returned.
+    `encoder` is the `Encoder.name`. Embeddings that another encoder stored are not returned.
     """
 
     def __init__(self, folder: Path, encoder: str) -> None:

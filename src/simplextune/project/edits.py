@@ -21,7 +21,7 @@ Decisions = Mapping[str, Sequence[str] | None]
 
 
 def start(state: State, rows: Rows, classes: Mapping[str, str], other: str | None) -> Change:
-    """End the set-up: create the categories, and take the labels that the file has."""
+    """End the set-up: create the categories, and import the file's labels."""
     categories: dict[str, Category] = {}
     other = None if state.multilabel else other
     is_listed = other is not None and label_key(other) in map(label_key, classes)
@@ -36,7 +36,7 @@ def start(state: State, rows: Rows, classes: Mapping[str, str], other: str | Non
 
 
 def read_file_labels(state: State, rows: Rows) -> Change:
-    """Take the labels that were added or changed in the file since it was last read."""
+    """Import the labels that were added or changed in the file since it was last read."""
     change = Change()
     ids = {label_key(each.name): id for id, each in state.categories.items()}
     for key, names in rows.file_labels.items():

@@ -77,12 +77,12 @@ class Encoder:
 
     @property
     def name(self) -> str:
-        """Equal for two frozen encoders that give the same embeddings."""
+        """A cache key, equal for two frozen encoders that give the same embeddings."""
         parts = (self.backbone.checkpoint, self.backbone.conventions, self._tokenize.max_length)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
     def embed_rows(self, indices: Sequence[int]) -> np.ndarray:
-        """Embed some of the file's texts, with a model that no request has to wait for."""
+        """Embed some of the file's texts, on a separate model so that requests are not blocked."""
         rows = self._tokenize([self.rows.texts[index] for index in indices])
         return self._batch_model.infer(rows)[0][:, 0].numpy()
 
@@ -91,7 +91,7 @@ class Encoder:
             return self._model.infer(self._tokenize([text]))[0][0, 0].numpy()
 
     def fit_head(self, snapshot: Snapshot, labels: Mapping[int, list[str]]) -> LiveHead | None:
-        """A head for these labels and the categories' names. None if those say too little."""
+        """Fit a head to these labels and the category names. None if there is too little data."""
         labelled = [index for index in labels if self.ready[index]][-LABELLED_ROWS:]
         given = [labels[index] for index in labelled]
         unlabelled = self.ready.copy()

@@ -25,7 +25,7 @@ class LiveHead:
         return self.task.matrix(self.task.decide(scores)) > 0
 
     def uncertainty(self, scores: np.ndarray) -> np.ndarray:
-        """From 0 to 1: how near each row is to another decision."""
+        """From 0 to 1: how close each row is to a decision boundary."""
         if not isinstance(self.task, Classes):
             return 1 - np.abs(2 * scores - 1).min(axis=1)
         top = np.partition(scores, -2, axis=1)[:, -2:]

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from simplextune.project.encoder import Encoder
 
 ROWS_PER_BATCH = 64
-# Labelled texts are embedded before the others, but after this many that make a first queue.
+# This many texts are embedded first, to fill the queue. Labelled texts come next, then the rest.
 FIRST_ROWS = 128
 # Training starts by itself at this many labels, and again when they have grown by this factor.
 FIRST_TRAINING_LABELS = 30
@@ -77,7 +77,7 @@ class Learner:
             self.process.stop()
 
     def catch_up(self, seconds: float) -> None:
-        """Wait this long for the head to follow the last edit. With no threads, do the work."""
+        """Wait up to `seconds` for a refit after the last edit. With no threads, refit here."""
         if not self._threads:
             while self.embed():
                 pass
@@ -91,7 +91,7 @@ class Learner:
                 )
 
     def train(self) -> None:
-        """Have a model trained on the labels as they are. With no threads, wait for it."""
+        """Request training on the current labels. With no threads, train here and block."""
         self.wants_training, self.training_error = bool(self._threads), None
         if not self._threads:
             self.catch_up(0)
@@ -144,7 +144,7 @@ class Learner:
         return True
 
     def supervise_training(self) -> bool:
-        """Start a training that is due, or take over from one that has ended."""
+        """Start training if it is due, or load the new model once training has ended."""
         snapshot = self._current()
         try:
             if self.process is None:
@@ -157,7 +157,7 @@ class Learner:
                     self._take_over(self.frozen)
                 self._end_process()
             elif self.wants_training and self._running != Job.of(snapshot):
-                self._end_process()  # The user is waiting, and not for this model.
+                self._end_process()  # The user asked for a model, and this one is out of date.
             else:
                 self.wants_training = False
         except Exception as error:
@@ -207,7 +207,7 @@ class Learner:
         self.frozen = encoder
 
     def _take_over(self, frozen: Any) -> None:
-        """Guess with the saved model, and refit the head on its embeddings from now on."""
+        """Load the trained model, and fit the live head on its embeddings from now on."""
         trained = TrainedModel(self.folder, frozen.rows, frozen.backbone)
         if trained.is_complete:
             self._adapted = frozen.adapted(trained.estimator, frozen.rows, trained.embeddings)

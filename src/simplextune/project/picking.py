@@ -5,13 +5,13 @@ import numpy as np
 from simplextune.project.head import LiveHead, features_of
 from simplextune.project.snapshot import Snapshot
 
-# The queue is picked from this many open texts, so a refit takes no longer for a larger file.
+# The queue is picked from this many unlabelled texts, so a larger file does not slow a refit.
 WORKING_ROWS = 4000
 QUEUE_LENGTH = 12
 CANDIDATES = 300
 # The share of the working rows, the most uncertain, that may be candidates.
 UNCERTAIN_SHARE = 0.1
-# Until there are this many labels a category, the head's doubts say little.
+# Below this many labels per category, the head's uncertainty is unreliable and is not used.
 TYPICAL_ROWS_PER_CATEGORY = 2
 RECENT_DECISIONS = 1000
 
@@ -19,7 +19,7 @@ RECENT_DECISIONS = 1000
 def pick_queue(
     snapshot: Snapshot, vectors: np.ndarray, ready: np.ndarray, head: LiveHead | None
 ) -> list[int]:
-    """The texts to label next: uncertain, typical of other uncertain ones, unlike those decided."""
+    """The texts to label next: uncertain, representative, and unlike those labelled or skipped."""
     rows = np.flatnonzero(snapshot.is_open & ready)[:WORKING_ROWS]
     if not len(rows):
         return []
@@ -38,7 +38,10 @@ def pick_queue(
 
 
 def _cover(features: np.ndarray, weights: np.ndarray, covering: np.ndarray) -> list[int]:
-    """Greedy facility location: each pick most raises the rows' similarity to their nearest."""
+    """Greedy facility location: maximise the rows' weighted similarity to their nearest pick.
+
+    The rows in `covering` count as already picked.
+    """
     similarity = features @ features.T
     covered = (features @ covering.T).max(axis=1, initial=0)
     picks: list[int] = []

@@ -1,4 +1,4 @@
-"""A project: opening it, editing it, and following its file."""
+"""A project: opening it, editing it, and rereading its file when that changes."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ from simplextune.tables import Table
 from simplextune.tables.cells import count, is_void
 
 FOLDER_SUFFIX = ".simplextune"
-# An edit waits this long for the head to follow it. After that, the last queue serves.
+# An edit waits this long for the head to be refitted. After that, the previous queue is used.
 _REFIT_SECONDS = 0.04
 _READING = ("sheet", "encoding", "header_row")
 
@@ -49,7 +49,7 @@ class Project:
     browse : Browser
         Rows to label and to review.
     results : Results
-        The audit's figures, and the files to take away.
+        The audit's figures, and the output files.
     learner : Learner
         After `learner.start()`, threads embed and refit, and another process trains whenever that
         is due. Until then each call does its own work, and only `train` trains.
@@ -173,12 +173,12 @@ class Project:
         return change
 
     def train(self) -> None:
-        """Train on the labels as they are. In the background, this returns at once."""
+        """Train on the current labels. After `learner.start()`, this returns at once."""
         self._check_started()
         self.learner.train()
 
     def refresh(self) -> None:
-        """Read the file again if it has changed. If that fails, the last reading stays."""
+        """Read the file again if it has changed. If that fails, keep the rows read before."""
         if file_stamp(self.path) == self._stamp:
             return
         with self._lock:
@@ -208,7 +208,7 @@ class Project:
             self.snapshot = Snapshot(self._store.state, self.snapshot.rows)
 
     def _adopt(self, rows: Rows) -> None:
-        """Go on with a new reading of the file, and with any labels that were edited in it."""
+        """Switch to newly read rows, and import any labels that were edited in the file."""
         if self._store.state.is_started and (
             new := edits.read_file_labels(self._store.state, rows)
         ):
@@ -239,7 +239,7 @@ class Project:
             options = replace(options, text=text, label=label)
             if saved.get("started") or label == [saved["label"]]:
                 settings["multilabel"] = saved["multilabel"]
-        with collect_notices():  # They name options of the command line, and the page asks anyway.
+        with collect_notices():  # These notices name CLI flags, and the page asks for columns.
             return guess_columns(table, options, list(classes)) | settings, table
 
     def _rows_of(self, table: Table, settings: dict[str, Any]) -> Rows:

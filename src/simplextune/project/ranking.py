@@ -24,7 +24,7 @@ _ROWS_PER_CHUNK = 8192
 def recent_labels(labels: int, categories: int) -> int:
     """How many of the latest labels movement is measured over.
 
-    A fixed number would count for ever less, and so look settled while the model still improves.
+    The window grows with the labels. A fixed one would show convergence while the model improves.
     """
     return max(_FEWEST_RECENT_LABELS, categories, labels // 5)
 
@@ -62,7 +62,7 @@ class Ranking:
             self.movement = self._movement_at(len(self.snapshot.training))
 
     def movement_curve(self) -> list[tuple[int, float]]:
-        """Movement after some numbers of labels, found by refitting. The last is today's."""
+        """Pairs of (number of labels, movement), found by refitting, up to the current number."""
         last = len(self.snapshot.training)
         step = max(_FEWEST_RECENT_LABELS, last // _CURVE_POINTS)
         points = ((count, self._movement_at(count)) for count in range(last, 0, -step))

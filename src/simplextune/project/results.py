@@ -28,7 +28,7 @@ _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json"
 
 
 class Results:
-    """All but `save_labels` need a model that was trained on today's categories and texts.
+    """All but `save_labels` need a model that was trained on the current categories and texts.
 
     The user's labels are always the latest, also those that the model has not learnt from.
     """
@@ -126,7 +126,7 @@ def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: floa
 
 
 def _without_outdated_labels(snapshot: Snapshot) -> Table:
-    """The table, less those of its own labels that were changed, renamed or deleted since."""
+    """The table, with label cells cleared if the project has since changed or removed the label."""
     rows = snapshot.rows
     if not rows.file_labels:
         return rows.table

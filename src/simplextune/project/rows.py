@@ -22,7 +22,7 @@ from simplextune.tasks import Classes, LabelSets, text_hash
 
 
 class Rows:
-    """A table's distinct texts, in the order of their hashes, so that the first are a fair sample.
+    """A table's distinct texts, sorted by hash, so that the first N are a random sample.
 
     Attributes
     ----------
@@ -60,7 +60,7 @@ class Rows:
         return self.indices[key]
 
     def random_order(self, seed: str) -> np.ndarray:
-        """The table's rows that have a text, shuffled. Sorting the file changes nothing."""
+        """Shuffle the rows that have a text, in an order that is the same if the file is sorted."""
         if seed not in self._orders:
             rows, seen = np.flatnonzero(self.of_row >= 0), Counter[int]()
             digests = []

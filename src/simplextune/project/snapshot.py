@@ -12,7 +12,7 @@ from simplextune.project.state import Category, Label, State
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """Neither part changes, so any thread can read a snapshot without a lock."""
+    """A state and the file's rows. Both are immutable, so any thread can read without a lock."""
 
     state: State
     rows: Rows
@@ -37,7 +37,7 @@ class Snapshot:
 
     @cached_property
     def labelled_before_audit(self) -> set[int]:
-        """The texts that an audit takes as known. With no audit, that is every labelled text."""
+        """The texts labelled before the audit was drawn. With no audit, every labelled text."""
         if (audit := self.state.settings.get("audit")) is None:
             return set(self.labels)
         return {i for i in self.labels if self.decisions[i].order <= audit["after_step"]}

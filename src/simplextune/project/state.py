@@ -1,4 +1,4 @@
-"""Everything that the user has said about a file, as values that are never changed in place."""
+"""A project's settings, categories and labels, as values that are never changed in place."""
 
 from dataclasses import dataclass, field
 from typing import Any

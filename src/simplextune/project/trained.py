@@ -50,7 +50,7 @@ class TrainedModel:
         return self._arrays["embeddings"]
 
     def fits(self, snapshot: Snapshot) -> bool:
-        """Whether it has the snapshot's texts and categories, and has seen no audited label."""
+        """Whether it covers the snapshot's texts and categories, and trained on no audited text."""
         trained = dict.fromkeys(self.job.descriptions, False)
         trained |= {} if self.job.other is None else {self.job.other: True}
         return (
@@ -77,7 +77,7 @@ class TrainedModel:
         return self.embeddings[self._indices(texts)].astype(np.float32)
 
     def compare_with_usual(self, texts: Sequence[str], unfamiliar: np.ndarray) -> Novelty:
-        """The model's usual rows are this very file's, so there is nothing to test it against."""
+        """Skip the novelty test, since the model's reference rows come from this same file."""
         return Novelty.untested(np.asarray(unfamiliar))
 
     def _indices(self, texts: Sequence[str]) -> list[int]:

@@ -168,7 +168,7 @@ def _exit_with_parent() -> None:
 
 
 def describe(error: Exception) -> str:
-    """A failure in the background, as one message for the user. A fault of ours is logged."""
+    """A background failure as a message for the user. An unexpected error is also logged."""
     if isinstance(error, SimplextuneError):
         return str(error)
     logging.getLogger(__name__).error("The work in the background failed.", exc_info=error)

@@ -83,7 +83,7 @@ def create_app(project: Project, suggested: Suggested) -> FastAPI:
 
 
 def _json(value: Any, status: int = 200) -> Response:
-    """As ASCII, which can also hold a file name that is not valid Unicode."""
+    """A JSON response, escaped to ASCII so that it can hold file names with invalid Unicode."""
     return Response(json.dumps(value, default=asdict), status, media_type="application/json")
 
 

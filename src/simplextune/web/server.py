@@ -28,7 +28,7 @@ def listen(port: int) -> socket.socket:
 
 
 class Server:
-    """A project's page. `address` holds the token, and works from the moment that this exists."""
+    """Serves a project's page. `address` has the token, and accepts connections before `run`."""
 
     def __init__(
         self, project: Project, listener: socket.socket, suggested: Suggested | None = None
