@@ -3,7 +3,7 @@
 A text of a new class is only a little farther from the known classes than other texts are, so
 counting far rows finds little. But texts of a new class resemble each other. So the file is pooled
 with the "usual rows", a sample of the unlabelled texts at training time, and we look for rows whose
-the file.
+nearest neighbours nearly all come from the file.
 """
 
 import math

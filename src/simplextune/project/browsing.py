@@ -125,7 +125,7 @@ class Browser:
         """The user's labels, the likely mistakes first, and how many there are in all.
 
         Each guess is from a head that did not see the row's label, on frozen embeddings, because
-        the trained model has learnt the mistakes too. A label that was given twice is not doubted.
+        the trained model has learnt the mistakes too. A rechecked label gets no guess.
         Audited rows are left out: correcting only those that the model disputes would flatter it.
         """
         snapshot, _ = self._view()

@@ -1,4 +1,4 @@
-"""The live head's view of a file: its guesses, its queue, and how much its guesses still move."""
+"""The live head's guesses and queue, and "movement": the share of guesses new labels change."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ class ConfidenceGroup:
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> list[ConfidenceGroup]:
-    """A reliability diagram's bins. They have equal sizes, as equal widths leave most empty."""
+    """A reliability diagram's bins, with equal counts, since equal widths leave most empty."""
     bins = np.clip(len(right) // ROWS_PER_BIN, 1, MOST_BINS)
     groups = np.array_split(np.argsort(confidence, kind="stable"), bins)
     return [_group(confidence[rows].mean(), right[rows], len(right)) for rows in groups]
