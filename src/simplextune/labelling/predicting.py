@@ -187,7 +187,7 @@ def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Wr
         _, sampled, unfamiliar = zip(*sample, strict=True)
         if hasattr(model, "compare_with_usual"):
             result.novelty = model.compare_with_usual(sampled, unfamiliar)
-        elif getattr(model, "has_novelty", True):  # an export has no reference rows
+        elif getattr(model, "has_novelty", True):  # an export, which keeps no usual rows
             result.novelty = Novelty.untested(np.array(unfamiliar))
     return result
 

@@ -77,7 +77,7 @@ class TrainedModel:
         return self.embeddings[self._indices(texts)].astype(np.float32)
 
     def compare_with_usual(self, texts: Sequence[str], unfamiliar: np.ndarray) -> Novelty:
-        """Skip the novelty test, since the model's reference rows come from this same file."""
+        """Skip the novelty test, since the model's usual rows come from this same file."""
         return Novelty.untested(np.asarray(unfamiliar))
 
     def _indices(self, texts: Sequence[str]) -> list[int]:

@@ -54,7 +54,7 @@ def detect_dialect(lines: list[str]) -> Dialect:
         return standard
     quote = {"'": "'", "": None}.get(found.quotechar or "", '"')
     detected = replace(standard, quote=quote, escape="\\" if found.escapechar == "\\" else None)
-    return detected if _is_valid(lines, detected) else standard  # It reports the right line.
+    return detected if _is_valid(lines, detected) else standard  # Its error names the right line.
 
 
 def _is_valid(lines: list[str], dialect: Dialect) -> bool:
