@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tiny
 from accelerator import simulated_mps
 from export import served
 from export.served import CLASSIFIER, PAIRS, TEXTS, attached, close, side_of, token_batch
@@ -127,13 +128,33 @@ def test_int8_reports_its_error_and_leaves_the_head_in_float(fitted, folder_of, 
     summary = export(saved, "onnx", tmp_path, int8=True)[-1]
     assert capfd.readouterr() == ("", "")
     kinds = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
-    assert kinds.count("MatMulInteger") == 2 * 4  # blocks, and matrices in each
+    assert kinds.count("MatMulIntegerToFloat") == 2 * 4  # blocks, and matrices in each
     assert side_of(tmp_path)["files"] == sorted(path.name for path in tmp_path.iterdir())
     assert len(side_of(tmp_path)["files"]) == 4
     rows = ["", *TEXTS]  # this tokenizer gives the first no token at all
     moved = np.abs(serve(tmp_path, rows, 3) - load(saved).predict_proba(rows)).max()
     assert moved / 5 < float(re.search(r"(\S+) at most", summary)[1]) < moved * 5
     assert moved < 0.15
+    assert_alone_as_in_a_batch(tmp_path, rows)
+
+
+def assert_alone_as_in_a_batch(folder, rows):
+    model = Predictor(folder)
+    alone = np.concatenate([model.predict_proba([row]) for row in rows])
+    close(model.predict_proba(rows * 2)[: len(rows)], alone, 1e-6)
+
+
+def test_int8_of_an_encoder_follows_the_model_on_texts_that_calibration_never_saw(plain, tmp_path):
+    export(plain, "onnx", tmp_path, int8=True)
+    graph = onnx.load(tmp_path / "model.onnx").graph
+    kinds = [node.op_type for node in graph.node]
+    assert kinds.count("MatMulIntegerToFloat") == 2 * 6 and kinds.count("QuantizeLinear") == 2 * 4
+    assert kinds.count("ReduceMax") == 2 and "Transpose" not in kinds
+    rows = tiny.task(60, seed=9)[0]
+    expected = load(plain).predict_proba(rows)
+    for found in (Predictor(tmp_path).predict_proba(rows), serve(tmp_path, rows, 16)):
+        assert np.abs(found - expected).mean() < expected.std(axis=0).mean() / 10
+    assert_alone_as_in_a_batch(tmp_path, rows)
 
 
 def test_an_attached_classifier_gives_its_logits(folder_of, tmp_path):

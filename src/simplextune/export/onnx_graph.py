@@ -21,9 +21,10 @@ from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import ReadoutSource
 from simplextune.export.padded import FirstOutput
-from simplextune.export.reference import ReferenceBatch
+from simplextune.export.reference import ReferenceBatch, calibration_texts
 from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.export.tokenizing import encode, serving_tokenizer
+from simplextune.runtime.batching import Batcher
 from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
 from simplextune.training import fit
 
@@ -60,7 +61,7 @@ def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
         with TemporaryDirectory(dir=folder) as scratch:
             program.save(exact := Path(scratch, GRAPH))
             lines.append(source.check(_runner(source, folder, exact)))
-            quantizing.quantize(exact, folder / GRAPH)
+            quantizing.quantize(exact, folder / GRAPH, _calibration(source, folder))
     errors = source.errors(_runner(source, folder, folder / GRAPH))
     moved = f"moves those outputs by {errors.mean():.2g} on average and {errors.max():.2g} at most"
     if not errors.mean() <= INT8_TOLERANCE * source.output_scale:
@@ -101,6 +102,16 @@ def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], op
         ) from error
     finally:
         fx_config.do_not_emit_stack_traces = before
+
+
+def _calibration(source: ExportSource, folder: Path) -> list[dict[str, Any]]:
+    """Unpadded batches for int8. An attached adapter has none, since its inputs are unknown."""
+    if not isinstance(source, ReadoutSource):
+        return []
+    batcher = Batcher(Tokenizer.from_file(str(folder / TOKENIZER)), source.metadata())
+    tokens = batcher.tokenize(calibration_texts(source.tokenizer, source.manifest.pairs))
+    names = source.references[2].inputs
+    return [{name: inputs[name] for name in names} for _, inputs in batcher.batches(tokens)]
 
 
 def _runner(source: ExportSource, folder: Path, graph: Path) -> BatchRunner:

@@ -1,45 +1,191 @@
-"""An ONNX graph with its blocks' matrix products in int8, laid out for onnxruntime on a CPU."""
+"""An ONNX graph with its blocks' matrix products in int8, laid out for onnxruntime on a CPU.
+
+No scale depends on the batch. The input of a product has one of three kinds of scale:
+
+- After a LayerNormalization, a fixed one for each feature, since a few features are far larger
+  than the rest. Half of that difference moves into the weights, as in SmoothQuant.
+- After attention, one fixed scale.
+- Anywhere else, one for each token. An activation function's largest outputs come from rare
+  tokens, so calibration cannot foresee them.
+"""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
-from onnx.external_data_helper import uses_external_data
-from onnxruntime.quantization import quantize_dynamic
+import onnxruntime
+from onnx import NodeProto
+from onnx.external_data_helper import load_external_data_for_model, uses_external_data
+
+from simplextune.export.graph_editing import Editor, attributes_of
+from simplextune.export.graph_tuning import tune
+from simplextune.runtime.folder import GRAPH_DATA
 
 # This opset has Attention and Gelu as single operators, so no pattern has to be found and fused.
 OPSET = 23
+# A fixed scale covers this many times the largest value that calibration saw.
+HEADROOM = 1.25
+# GELU is never below minus this, so its outputs need few codes under the zero point.
+_GELU_FLOOR, _GELU_ZERO = 0.17, 24
+_ZERO, _TINY = 128, 1e-12
+_CONTRIB, _FLOAT = "com.microsoft", onnx.TensorProto.FLOAT
 
 
-def quantize(source: Path, target: Path) -> None:
-    """Write the graph at `source`, which is modified, to `target`."""
+@dataclass
+class Linear:
+    """input @ weight + bias, whose result is the output of `last`."""
+
+    weight: str
+    transposed: bool
+    bias: str | None
+    last: NodeProto
+
+    def matrix(self, editor: Editor) -> np.ndarray:
+        """The weights as (inputs, outputs)."""
+        return editor.array(self.weight).T if self.transposed else editor.array(self.weight)
+
+
+def quantize(source: Path, target: Path, calibration: Sequence[dict[str, np.ndarray]]) -> None:
+    """Write the graph at `source` to `target`. With no calibration batches, no scale is fixed."""
     model = onnx.load(source, load_external_data=False)
-    graph = model.graph
-    # onnxruntime fuses Add and LayerNormalization into a kernel that is slower than the two apart.
-    normalised = {node.input[0] for node in graph.node if node.op_type == "LayerNormalization"}
-    for node in graph.node:
-        if node.op_type == "Add" and node.output[0] in normalised:
-            node.op_type = "Sum"
-    # The pooler, Dense modules and head stay in float: they are cheap, and their errors count most.
-    in_blocks = [
-        node.name for node in graph.node if re.search(r"\bmodel\.[\w.]*\d+\.", _module_path(node))
-    ]
-    del graph.value_info[:]  # the quantiser transposes weights, but not their recorded shapes
-    for node in graph.node:
+    is_large = any(map(uses_external_data, model.graph.initializer))
+    editor = Editor(model)
+    linears = _linears_by_input(editor)
+    fixed = [x for x in linears if editor.origin(x) in ("LayerNormalization", "Attention")]
+    peaks = _peaks(model, source.with_name("calibration.onnx"), fixed, calibration)
+    load_external_data_for_model(model, str(source.parent))
+    for name, readers in linears.items():
+        if name in peaks:
+            _with_fixed_scales(editor, name, readers, peaks[name])
+        else:
+            _with_token_scales(editor, name, readers)
+    _quantize_token_table(editor)
+    tune(editor)
+    editor.finish()
+    model.opset_import.append(onnx.helper.make_opsetid(_CONTRIB, 1))
+    del model.graph.value_info[:]
+    for node in model.graph.node:
         del node.metadata_props[:]  # the exporter's debugging notes
-    onnx.save(model, source)
-    quantize_dynamic(
-        source,
-        target,
-        op_types_to_quantize=["MatMul"],
-        nodes_to_quantize=in_blocks + [f"{name}_MatMul" for name in in_blocks],  # a Gemm's new name
-        per_channel=True,
-        # Full 8-bit weights overflow on an x86 processor without VNNI, which a server may have.
-        reduce_range=True,
-        use_external_data_format=any(map(uses_external_data, graph.initializer)),
-    )
+    onnx.save(model, target, save_as_external_data=is_large, location=GRAPH_DATA)
 
 
-def _module_path(node: onnx.NodeProto) -> str:
-    notes = {note.key: note.value for note in node.metadata_props}
-    return notes.get("pkg.torch.onnx.name_scopes", "")
+def quantize_columns(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """int8 codes, and a scale for each column, of a matrix (inputs, outputs).
+
+    An x86 processor without VNNI adds the products of inputs 2i and 2i + 1 in 16 bits, which
+    overflow unless those two codes add up to 128 at most. Bounding that sum loses less precision
+    than the usual remedy of 7-bit codes.
+    """
+    pair_sums = weight[:-1:2] + weight[1::2]
+    scales = np.maximum(np.abs(np.concatenate([weight, pair_sums])).max(axis=0), _TINY) / 127
+    return np.rint(weight / scales).astype(np.int8), scales
+
+
+def _linears_by_input(editor: Editor) -> dict[str, list[Linear]]:
+    """The blocks' linear layers. The pooler, Dense modules and head are cheap and stay in float."""
+    linears = defaultdict(list)
+    for node in editor.nodes:
+        notes = {note.key: note.value for note in node.metadata_props}
+        in_block = re.search(r"\bmodel\.[\w.]*\d+\.", notes.get("pkg.torch.onnx.name_scopes", ""))
+        if in_block and node.op_type in ("MatMul", "Gemm") and (linear := _linear(editor, node)):
+            linears[node.input[0]].append(linear)
+    # The nodes that several layers share go with the first, so it must come first in the graph.
+    order = {node.output[0]: index for index, node in enumerate(editor.nodes)}
+    return {x: sorted(linears[x], key=lambda each: order[each.last.output[0]]) for x in linears}
+
+
+def _linear(editor: Editor, node: NodeProto) -> Linear | None:
+    options = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0} | attributes_of(node)
+    weight, bias = node.input[1], node.input[2] if len(node.input) > 2 else None
+    shape, transposed = editor.shape(weight) or (), bool(options["transB"])
+    if len(shape) != 2 or (options["alpha"], options["beta"], options["transA"]) != (1, 1, 0):
+        return None
+    outputs = (shape[0 if transposed else 1],)
+    if bias:
+        return Linear(weight, transposed, bias, node) if editor.shape(bias) == outputs else None
+    add = editor.only_consumer(node.output[0], "Add")
+    if add and editor.shape(add.input[1]) == outputs:
+        return Linear(weight, transposed, add.input[1], add)
+    return Linear(weight, transposed, None, node)
+
+
+def _peaks(
+    model: onnx.ModelProto, scratch: Path, names: list[str], batches: Sequence[dict]
+) -> dict[str, np.ndarray]:
+    """The largest magnitude of each feature of the named values."""
+    if not (names and batches):
+        return {}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    onnx.save(model, scratch)
+    del model.graph.output[-len(names) :]
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(scratch, options, ["CPUExecutionProvider"])
+    peaks: dict[str, np.ndarray] = {}
+    for batch in batches:
+        for name, values in zip(names, session.run(names, batch), strict=True):
+            peak = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0)
+            peaks[name] = np.maximum(peaks.get(name, _TINY), peak)
+    return peaks
+
+
+def _with_fixed_scales(editor: Editor, name: str, readers: list[Linear], peak: np.ndarray) -> None:
+    weights, smoothing = [each.matrix(editor) for each in readers], np.ones_like(peak)
+    if editor.origin(name) == "LayerNormalization":
+        # A feature that calibration found quiet may not be so in other texts.
+        peak = np.maximum(peak, np.median(peak) / 2)
+        weight_peak = np.abs(np.hstack(weights)).max(axis=1)
+        smoothing = np.sqrt(peak / np.maximum(weight_peak, weight_peak.max() / 100 + _TINY))
+        name = editor.add("Mul", name, editor.constant(1 / smoothing))
+    scale = editor.constant(HEADROOM * (peak / smoothing).max() / 127)
+    zero = editor.constant(_ZERO, np.uint8)
+    codes = editor.add("QuantizeLinear", name, scale, zero)
+    for linear, weight in zip(readers, weights, strict=True):
+        _add_product(editor, codes, scale, zero, weight * smoothing[:, None], linear.bias)
+        editor.replace(linear.last)
+
+
+def _with_token_scales(editor: Editor, name: str, readers: list[Linear]) -> None:
+    add, constant = editor.add, editor.constant
+    zero_code, least, magnitudes = _GELU_ZERO, _GELU_FLOOR / _GELU_ZERO, name
+    if editor.origin(name) != "Gelu":
+        zero_code, least, magnitudes = _ZERO, _TINY, add("Abs", name)
+    peaks = add("ReduceMax", magnitudes, constant([-1], np.int64))
+    scales = add("Max", add("Mul", peaks, constant(1 / (255 - zero_code))), constant(least))
+    # With the tokens on one axis, QuantizeLinear divides and rounds in one pass.
+    zero, flat = constant(zero_code, np.uint8), add("Reshape", scales, constant([-1], np.int64))
+    zeros = add("Expand", zero, add("Shape", flat))
+    codes = add("QuantizeLinear", add("Flatten", name, axis=-1), flat, zeros, axis=0)
+    codes = add("Reshape", codes, add("Shape", name))
+    for linear in readers:
+        product = _add_product(editor, codes, constant(1), zero, linear.matrix(editor), None)
+        product = add("Mul", product, scales)
+        if linear.bias:
+            add("Add", product, linear.bias)
+        editor.replace(linear.last)
+
+
+def _add_product(
+    editor: Editor, codes: str, scale: str, zero: str, weight: np.ndarray, bias: str | None
+) -> str:
+    weight_codes, weight_scales = quantize_columns(weight)
+    inputs = [codes, editor.constant(weight_codes, np.int8), scale, editor.constant(weight_scales)]
+    inputs += [zero, "", bias] if bias else [zero]
+    return editor.add("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
+
+
+def _quantize_token_table(editor: Editor) -> None:
+    """The embedding table, with a scale for each token. It would be most of the file."""
+    for node in editor.nodes:
+        is_lookup = node.op_type == "Gather" and node.input[1] == "input_ids"
+        if is_lookup and len(editor.shape(node.input[0]) or ()) == 2:
+            table = editor.array(node.input[0])
+            scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), _TINY) / 127
+            codes = editor.constant(np.rint(table / scales), np.int8)
+            rows = editor.add("Cast", editor.add("Gather", codes, "input_ids"), to=_FLOAT)
+            editor.add("Mul", rows, editor.add("Gather", editor.constant(scales), "input_ids"))
+            editor.replace(node)

@@ -1,5 +1,6 @@
-"""The texts on which an export is compared with its model."""
+"""The texts on which an export is compared with its model, and int8 is calibrated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -27,6 +28,20 @@ _SENTENCES = (
     "I would happily stay there again.",
 )
 
+# Other texts set int8's fixed scales, so that the check is made on texts that those never saw.
+_CALIBRATION_SENTENCES = (
+    "OK",
+    "why?",
+    "I can't log in!!! Reset link sent to j.doe@example.com, order #48213, 12/03/2021",
+    "Who built the first bridge over the river, and in what year?",
+    "Lovely staff and a spotless room, but the breakfast was awful :(",
+    "LONDON (AP) -- Oil rose to $54.30 a barrel on Tuesday; talks with the union broke down.",
+    "The patient's dose was halved to 2.5 mg, since the cells did not respond to the treatment.",
+    "Die Lieferung kam zu spät. Je voudrais un remboursement. ¿Dónde está mi pedido?",
+)
+# Longer texts take more time, and have much the same ranges.
+_LONGEST_FOR_CALIBRATION = 128
+
 
 @dataclass
 class ReferenceBatch:
@@ -39,13 +54,7 @@ class ReferenceBatch:
 
 def reference_texts(tokenizer: Any, longest: int, pairs: bool = False) -> list[list[Text]]:
     """Batches of 1, 2, 5 and 12 texts, from one token to more than `longest`."""
-    random = np.random.default_rng(0)
-    ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), tokenizer.all_special_ids)
-
-    # Our sentences may be all unknown tokens to a tokenizer, so also sample its own vocabulary.
-    def random_text(tokens: int) -> str:
-        return tokenizer.decode(random.choice(ordinary, tokens).tolist())
-
+    random_text = _text_sampler(tokenizer, seed=0)
     batches: list[list[Any]] = [
         [random_text(1)],
         [random_text(3), random_text(longest + 8)],
@@ -56,3 +65,18 @@ def reference_texts(tokenizer: Any, longest: int, pairs: bool = False) -> list[l
         return batches
     seconds = cycle([random_text(2), random_text(1), random_text(3)])
     return [[(text, next(seconds)) for text in batch] for batch in batches]
+
+
+def calibration_texts(tokenizer: Any, pairs: bool) -> list[Text]:
+    """Texts of many kinds and lengths. A saved model holds none of the user's own."""
+    random_text = _text_sampler(tokenizer, seed=1)
+    texts: list[Any] = ["", *_CALIBRATION_SENTENCES, " ".join(_CALIBRATION_SENTENCES)]
+    texts += [random_text(tokens) for tokens in (1, 2, 4, 8, 16, 32, 64, _LONGEST_FOR_CALIBRATION)]
+    return list(zip(texts, reversed(texts), strict=True)) if pairs else texts
+
+
+def _text_sampler(tokenizer: Any, seed: int) -> Callable[[int], str]:
+    """Our sentences may be all unknown tokens to a tokenizer, so also sample its own vocabulary."""
+    random = np.random.default_rng(seed)
+    ordinary = np.setdiff1d(np.arange(tokenizer.vocab_size), tokenizer.all_special_ids)
+    return lambda tokens: tokenizer.decode(random.choice(ordinary, tokens).tolist())

@@ -33,6 +33,7 @@ class Batcher:
     def __init__(self, tokenizer: Tokenizer, metadata: dict[str, Any]) -> None:
         self.tokenizer, self.padding = tokenizer, cast(dict, tokenizer.padding)["pad_id"]
         tokenizer.no_padding()
+        self.tokens_per_batch = TOKENS_PER_BATCH
         # The two texts of a pair are two inputs if the head compares their embeddings.
         self.inputs_per_row = 2 if metadata["compare"] else 1
         self.format = TextFormat(
@@ -53,7 +54,7 @@ class Batcher:
         for row, start in enumerate(range(0, len(tokens.ids), step)):
             by_length[max(1, *map(len, tokens.ids[start : start + step]))].append(row)
         for length, rows in sorted(by_length.items(), reverse=True):
-            size = max(1, TOKENS_PER_BATCH // (length * step))
+            size = max(1, self.tokens_per_batch // (length * step))
             for start in range(0, len(rows), size):
                 some = rows[start : start + size]
                 indices = [row * step + side for row in some for side in range(step)]

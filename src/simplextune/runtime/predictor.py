@@ -142,6 +142,9 @@ class Predictor:
         except Exception as error:  # These libraries' errors have no narrower base.
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise folder.damaged(path, f"{name} cannot be read ({reason})") from None
+        if "manifest" not in metadata and b"DynamicQuantizeLinear" in files[folder.GRAPH]:
+            # Version 0.1's int8 takes its scales from the whole batch, so each row runs alone.
+            self._batcher.tokens_per_batch = 1
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.path, self.threads, self._metadata, self._files
