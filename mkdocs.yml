@@ -66,6 +66,7 @@ nav:
       - attach.md
       - generation.md
       - export.md
+      - runtime.md
       - format.md
       - speed.md
       - setfit.md

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import NodeProto
 from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
+from simplextune.export.activation_ranges import Range, measure_ranges
 from simplextune.export.graph_editing import Editor, attributes_of
 from simplextune.export.graph_tuning import tune
 from simplextune.runtime.folder import GRAPH_DATA
@@ -55,14 +55,13 @@ def quantize(source: Path, target: Path, calibration: Sequence[dict[str, np.ndar
     is_large = any(map(uses_external_data, model.graph.initializer))
     editor = Editor(model)
     linears = _linears_by_input(editor)
-    fixed = [x for x in linears if editor.origin(x) in ("LayerNormalization", "Attention")]
-    peaks = _peaks(model, source.with_name("calibration.onnx"), fixed, calibration)
+    ranges = measure_ranges(model, source.parent, list(linears), calibration)
     load_external_data_for_model(model, str(source.parent))
     for name, readers in linears.items():
-        if name in peaks:
-            _with_fixed_scales(editor, name, readers, peaks[name])
+        if ranges and editor.origin(name) in ("LayerNormalization", "Attention"):
+            _with_fixed_scales(editor, name, readers, ranges[name])
         else:
-            _with_token_scales(editor, name, readers)
+            _with_token_scales(editor, name, readers, ranges.get(name))
     _quantize_token_table(editor)
     tune(editor)
     editor.finish()
@@ -113,43 +112,28 @@ def _linear(editor: Editor, node: NodeProto) -> Linear | None:
     return Linear(weight, transposed, None, node)
 
 
-def _peaks(
-    model: onnx.ModelProto, scratch: Path, names: list[str], batches: Sequence[dict]
-) -> dict[str, np.ndarray]:
-    """The largest magnitude of each feature of the named values."""
-    if not (names and batches):
-        return {}
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    onnx.save(model, scratch)
-    del model.graph.output[-len(names) :]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    session = onnxruntime.InferenceSession(scratch, options, ["CPUExecutionProvider"])
-    peaks: dict[str, np.ndarray] = {}
-    for batch in batches:
-        for name, values in zip(names, session.run(names, batch), strict=True):
-            peak = np.abs(values).reshape(-1, values.shape[-1]).max(axis=0)
-            peaks[name] = np.maximum(peaks.get(name, _TINY), peak)
-    return peaks
-
-
-def _with_fixed_scales(editor: Editor, name: str, readers: list[Linear], peak: np.ndarray) -> None:
-    weights, smoothing = [each.matrix(editor) for each in readers], np.ones_like(peak)
+def _with_fixed_scales(editor: Editor, name: str, readers: list[Linear], seen: Range) -> None:
+    weights, smoothing = [each.matrix(editor) for each in readers], np.ones_like(seen.mean)
     if editor.origin(name) == "LayerNormalization":
+        peak = np.maximum(seen.high, -seen.low)
         # A feature that calibration found quiet may not be so in other texts.
-        peak = np.maximum(peak, np.median(peak) / 2)
+        peak = np.maximum(peak, np.median(peak) / 2 + _TINY)
         weight_peak = np.abs(np.hstack(weights)).max(axis=1)
         smoothing = np.sqrt(peak / np.maximum(weight_peak, weight_peak.max() / 100 + _TINY))
         name = editor.add("Mul", name, editor.constant(1 / smoothing))
-    scale = editor.constant(HEADROOM * (peak / smoothing).max() / 127)
-    zero = editor.constant(_ZERO, np.uint8)
-    codes = editor.add("QuantizeLinear", name, scale, zero)
+    low, high = (seen.low / smoothing).min(initial=0), (seen.high / smoothing).max(initial=_TINY)
+    scale = editor.constant(HEADROOM * (high - low) / 255)
+    zero = editor.constant(round(255 * low / (low - high)), np.uint8)
+    inputs = (editor.add("QuantizeLinear", name, scale, zero), scale, zero)
     for linear, weight in zip(readers, weights, strict=True):
-        _add_product(editor, codes, scale, zero, weight * smoothing[:, None], linear.bias)
+        tensors = _tensors(editor, linear, weight * smoothing[:, None], seen.mean / smoothing)
+        _add_product(editor, *inputs, *tensors)
         editor.replace(linear.last)
 
 
-def _with_token_scales(editor: Editor, name: str, readers: list[Linear]) -> None:
+def _with_token_scales(
+    editor: Editor, name: str, readers: list[Linear], seen: Range | None
+) -> None:
     add, constant = editor.add, editor.constant
     zero_code, least, magnitudes = _GELU_ZERO, _GELU_FLOOR / _GELU_ZERO, name
     if editor.origin(name) != "Gelu":
@@ -162,19 +146,26 @@ def _with_token_scales(editor: Editor, name: str, readers: list[Linear]) -> None
     codes = add("QuantizeLinear", add("Flatten", name, axis=-1), flat, zeros, axis=0)
     codes = add("Reshape", codes, add("Shape", name))
     for linear in readers:
-        product = _add_product(editor, codes, constant(1), zero, linear.matrix(editor), None)
-        product = add("Mul", product, scales)
-        if linear.bias:
-            add("Add", product, linear.bias)
+        *weight, bias = _tensors(editor, linear, linear.matrix(editor), seen and seen.mean)
+        product = _add_product(editor, codes, constant(1), zero, *weight)
+        add("Add", add("Mul", product, scales), bias)
         editor.replace(linear.last)
 
 
-def _add_product(
-    editor: Editor, codes: str, scale: str, zero: str, weight: np.ndarray, bias: str | None
-) -> str:
-    weight_codes, weight_scales = quantize_columns(weight)
-    inputs = [codes, editor.constant(weight_codes, np.int8), scale, editor.constant(weight_scales)]
-    inputs += [zero, "", bias] if bias else [zero]
+def _tensors(
+    editor: Editor, linear: Linear, weight: np.ndarray, mean: np.ndarray | None
+) -> list[str]:
+    """A layer's codes, scales and bias. The bias undoes the codes' error on the mean input."""
+    codes, scales = quantize_columns(weight)
+    bias = editor.array(linear.bias) if linear.bias else np.zeros_like(scales)
+    if mean is not None:
+        bias = bias + mean @ (weight - codes * scales)
+    return [editor.constant(codes, np.int8), editor.constant(scales), editor.constant(bias)]
+
+
+def _add_product(editor: Editor, codes: str, scale: str, zero: str, *tensors: str) -> str:
+    weight, weight_scales, *bias = tensors
+    inputs = [codes, weight, scale, weight_scales, zero, *(["", *bias] if bias else [])]
     return editor.add("MatMulIntegerToFloat", *inputs, domain=_CONTRIB)
 
 
