@@ -79,7 +79,8 @@ def check_classes_without_rows(
         )
     if task.other_code is not None and n_texts < FEWEST_TEXTS_FOR_OTHER:
         raise InputError(
-            "A class for other texts needs texts that show what is usual. Give unlabelled ones."
+            f"A class for other texts needs at least {FEWEST_TEXTS_FOR_OTHER} texts, to tell which "
+            "are unusual. Give more unlabelled ones."
         )
     if uses_names or not task.has_labels:
         return
