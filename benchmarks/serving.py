@@ -1,6 +1,7 @@
 """Load-test `simplextune serve`, beside offline prediction of the same texts.
 
     python benchmarks/serving.py MODEL TEXTS.csv [--clients 32] [--rows 1000] [--rounds 3]
+        [--threads N]
 
 MODEL is a saved classifier or its ONNX export, and the file has a column "text". Each client keeps
 one connection, and sends one text at a time. Every answer is compared with the offline one. The
@@ -30,8 +31,9 @@ TOLERANCE = 1e-4
 
 
 @contextmanager
-def served(model: str) -> Iterator[tuple[str, psutil.Process]]:
+def served(model: str, threads: int | None) -> Iterator[tuple[str, psutil.Process]]:
     command = [sys.executable, "-m", "simplextune", "serve", model, "--port", "0"]
+    command += ["--threads", str(threads)] if threads else []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             if not (address := process.stdout.readline().strip()):
@@ -73,6 +75,10 @@ def errors(bodies: list, labels: list[str], expected: np.ndarray) -> list[float]
     return found
 
 
+def processor_seconds(server: psutil.Process) -> tuple[float, float]:
+    return time.process_time(), sum(server.cpu_times()[:2])
+
+
 def spread(values: np.ndarray, form: str) -> str:
     low, median, high = (format(x, form) for x in np.quantile(values, [0, 0.5, 1]))
     return f"{median} ({low} to {high})"
@@ -82,22 +88,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("model")
     parser.add_argument("texts")
-    for name, default in {"clients": 32, "rows": 1000, "rounds": 3}.items():
+    for name, default in {"clients": 32, "rows": 1000, "rounds": 3, "threads": None}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", ".*longer than")
     column = pd.read_csv(options.texts, keep_default_na=False).text
     texts = column.sample(min(options.rows, len(column)), random_state=0).tolist()
-    model = open_for_prediction(options.model)
+    model = open_for_prediction(options.model, options.threads)
     labels, rates, latencies, found, memory = list(map(str, model.classes_)), [], [], [], []
-    with served(options.model) as (address, process):
+    work = []  # the processor time of this process offline, and of the server
+    with served(options.model, options.threads) as (address, process):
         model.predict(texts[:100])
         for _ in range(options.rounds):
-            start = time.perf_counter()
+            before, start = processor_seconds(process), time.perf_counter()
             expected = model.predict_proba(texts)
-            middle = time.perf_counter()
+            middle, own = time.perf_counter(), time.process_time()
             bodies, seconds = asyncio.run(load(address, texts, options.clients))
             rates.append(len(texts) / np.diff([start, middle, time.perf_counter()]))
+            work.append([own - before[0], processor_seconds(process)[1] - before[1]])
             latencies += seconds
             found += errors(bodies, labels, expected)
             memory.append(process.memory_info().rss / 2**20)
@@ -109,6 +117,9 @@ def main() -> None:
         "Offline, texts a second": spread(offline, ".0f"),
         "Served, texts a second": spread(online, ".0f"),
         "Served against offline": spread(online / offline, ".0%"),
+        "Processor time for a text, offline and served": "{:.2f} ms, {:.2f} ms".format(
+            *1000 * np.median(work, axis=0) / len(texts)
+        ),
         "Texts in a batch": f"{info['answered'] / info['batches']:.1f}",
         "Latency, median and 99th percentile": f"{median:.0f} ms, {slowest:.0f} ms",
         "Latency of one client, median": f"{1000 * np.median(alone):.1f} ms",

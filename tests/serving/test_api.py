@@ -8,8 +8,10 @@ import pytest
 import tiny
 from huggingface_hub import InferenceClient, constants
 from numpy.testing import assert_allclose
+from starlette.testclient import TestClient
 
 from simplextune import TextClassifier, TextGenerator, TextRegressor
+from simplextune.serving.api import create_app
 from simplextune.serving.batching import Batcher
 from simplextune.serving.limits import Limits
 
@@ -172,6 +174,23 @@ def test_a_full_queue_of_texts_gets_429(serve, classifier):
     client = serve(gated := Gated(classifier), Limits(max_texts=12, max_requests=20))
     responses = while_held(gated, client, [X] * 5)
     assert sorted(each.status_code for each in responses) == [200] * 4 + [429]
+
+
+def test_the_oldest_request_runs_next_with_the_others_of_its_group():
+    batches = []
+
+    async def together():
+        batcher = Batcher(lambda texts: batches.append(texts) or list(map(str.upper, texts)), 10)
+        return await asyncio.gather(*(batcher.submit([text], len(text)) for text in texts))
+
+    texts = ["a", "bb", "cc", "d", "eee", "ff"]
+    assert asyncio.run(together()) == [[text.upper()] for text in texts]
+    assert batches == [["a", "d"], ["bb", "cc", "ff"], ["eee"]]
+
+
+def test_the_application_starts_in_a_server_that_sends_lifespan_events(classifier):
+    with TestClient(create_app(classifier)) as client:
+        assert client.post("/", json={"inputs": "owl"}).status_code == 200
 
 
 def test_a_failure_costs_only_its_own_request():

@@ -279,6 +279,9 @@ def serve(
         str | None,
         Option(metavar="KEY", envvar="SIMPLEXTUNE_API_KEY", help="Require this bearer token."),
     ] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", min=1, help="The model's threads. By default, one a core.")
+    ] = None,
     max_bytes: Annotated[
         int, Option(metavar="N", min=1, help="Refuse a larger request, with 413.")
     ] = Limits.max_bytes,
@@ -292,7 +295,7 @@ def serve(
     """Answer HTTP requests, as Hugging Face's text-classification endpoints do."""
     from simplextune.cli.serve import run
 
-    run(model, host, port, api_key, Limits(max_bytes, max_texts, max_requests))
+    run(model, host, port, api_key, threads, Limits(max_bytes, max_texts, max_requests))
 
 
 @app.command()

@@ -11,13 +11,15 @@ from simplextune.serving.limits import Limits
 from simplextune.serving.server import Server, is_loopback, listen
 
 
-def run(path: str, host: str, port: int, api_key: str | None, limits: Limits) -> None:
+def run(
+    path: str, host: str, port: int, api_key: str | None, threads: int | None, limits: Limits
+) -> None:
     """Serve a model until SIGTERM or Ctrl-C."""
     if api_key is not None and not re.fullmatch("[!-~]+", api_key):
         raise InputError("An API key needs ASCII letters, digits or punctuation, and no spaces.")
     with listen(host, port) as listener:
-        is_local = is_loopback(listener)
-        app = create_app(open_for_prediction(path), limits, api_key, is_local and api_key is None)
+        is_local, model = is_loopback(listener), open_for_prediction(path, threads)
+        app = create_app(model, limits, api_key, is_local and api_key is None)
         server = Server(app, listener)
         # uvicorn sends itself the signal again when it has finished, which would kill the process.
         earlier = signal.signal(signal.SIGTERM, lambda *_: server.stop())

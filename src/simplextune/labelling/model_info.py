@@ -113,10 +113,17 @@ class ModelInfo:
         return [*self.columns.text, *filter(None, [self.columns.pair]), *self.columns.label]
 
 
-def open_for_prediction(path: StrPath) -> Any:
-    """A `Predictor` for an ONNX export, or else the saved estimator, with no progress bar."""
+def open_for_prediction(path: StrPath, threads: int | None = None) -> Any:
+    """A `Predictor` for an ONNX export, or else the saved estimator, with no progress bar.
+
+    For an estimator, `threads` sets torch's number of threads, which holds for the whole process.
+    """
     if is_export(path):
-        return Predictor(path)
+        return Predictor(path, threads)
+    import torch
+
     from simplextune.estimators.loading import load
 
+    if threads is not None:
+        torch.set_num_threads(threads)
     return load(path).set_params(verbose=False)

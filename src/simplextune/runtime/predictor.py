@@ -9,7 +9,7 @@ from simplextune.errors import InputError, SavedModelError
 from simplextune.files import StrPath, expand
 from simplextune.runtime import folder
 from simplextune.tasks import Assessment, HeadTask, LabelTask, Numbers, Readout, inputs, novelty
-from simplextune.tasks.texts import report_truncated
+from simplextune.tasks.texts import Text, report_truncated
 
 # Texts are tokenised this many at a time, which bounds the memory.
 TEXTS_PER_CHUNK = 4096
@@ -88,6 +88,10 @@ class Predictor:
             if not task.has_labels:
                 assessment.uncertainty[:] = np.nan
         return assessment
+
+    def count_tokens(self, text: Text) -> int:
+        """The length at which a text runs. Only texts of one length share a pass of the graph."""
+        return max(map(len, self._batcher.tokenize([text]).ids))
 
     @property
     def task_(self) -> HeadTask:

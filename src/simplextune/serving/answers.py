@@ -4,9 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 from simplextune.errors import collect_notices
+from simplextune.runtime import Predictor
 from simplextune.tasks import Generation, Text
+from simplextune.tasks.texts import sides_of
 
 VALUE = "value"
+# Tokenising more characters than this would hold up the other requests.
+_SHORT_TEXT = 2000
 
 
 class Answer(NamedTuple):
@@ -26,6 +30,16 @@ class Answer(NamedTuple):
         """In the form of `messages.LabelScore`, from the highest score to the lowest."""
         order = sorted(range(len(labels)), key=self.scores.__getitem__, reverse=True)
         return [{"label": labels[index], "score": self.scores[index]} for index in order[:top_k]]
+
+
+def group_of(model: Any, texts: list[Text]) -> int | None:
+    """Which requests gain from running together: those with the same value.
+
+    An export reads its weights once for each length in a batch, so single texts wait for others
+    of their length. An estimator packs texts of any length.
+    """
+    is_short = len(texts) == 1 and sum(map(len, sides_of(texts[0]))) <= _SHORT_TEXT
+    return model.count_tokens(texts[0]) if is_short and isinstance(model, Predictor) else None
 
 
 def answer(model: Any, texts: list[Text]) -> list[Answer]:

@@ -7,10 +7,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from simplextune.serving import messages, openapi
-from simplextune.serving.answers import VALUE, Answer, answer
+from simplextune.serving.answers import VALUE, Answer, answer, group_of
 from simplextune.serving.batching import Batcher
 from simplextune.serving.guard import Guard, failure
 from simplextune.serving.limits import Limits
@@ -28,6 +29,7 @@ class Endpoints:
         self.manifest, self.task, self.limits = model.manifest_, model.task_, limits
         self.labels = [str(label) for label in self.task.labels] or [VALUE]
         self.batcher: Batcher[Answer] = Batcher(partial(answer, model), limits.max_waiting_texts)
+        self.group_of = partial(group_of, model)
         self.example = {"inputs": _PAIR if self.manifest.pairs else _ONE_TEXT}
         # The first call builds what the model builds lazily, and shows that it runs.
         answer(model, Query.model_validate(self.example).texts)
@@ -42,12 +44,12 @@ class Endpoints:
         own = self.task.activation or "none"
         if parameters.function_to_apply not in (None, own):
             raise Refusal(422, f'This model\'s function_to_apply is "{own}". Leave it out.')
-        answers = await self.batcher.submit(texts)
+        answers = await self._answers(texts)
         return JSONResponse([each.ranked(self.labels, parameters.top_k) for each in answers])
 
     async def generate(self, request: Request) -> Response:
         """The text that the model writes for each input, with its saved settings."""
-        answers = await self.batcher.submit(self._read(await request.body())[0])
+        answers = await self._answers(self._read(await request.body())[0])
         return JSONResponse([{"generated_text": each.prediction} for each in answers])
 
     async def assess(self, request: Request) -> Response:
@@ -56,7 +58,7 @@ class Endpoints:
         Use this to send doubtful texts to a person, and for several labels a row, where each
         label has its own threshold.
         """
-        answers = await self.batcher.submit(self._read(await request.body())[0])
+        answers = await self._answers(self._read(await request.body())[0])
         return JSONResponse([each.assessed() for each in answers])
 
     async def info(self) -> messages.Info:
@@ -75,6 +77,9 @@ class Endpoints:
     async def health(self) -> messages.Health:
         """Whether the server is up. It needs no key, and does not wait in the queue."""
         return messages.Health()
+
+    async def _answers(self, texts: list[Text]) -> list[Answer]:
+        return await self.batcher.submit(texts, self.group_of(texts))
 
     def _read(self, body: bytes) -> tuple[list[Text], messages.Parameters]:
         """A request's texts and parameters. The body is JSON, whatever its declared type."""
@@ -127,6 +132,9 @@ def create_app(
     app.get("/health")(endpoints.health)
     app.head("/health", include_in_schema=False)(endpoints.health)
     openapi.describe(app, endpoints.example, has_key=api_key is not None)
+    # Those routes have now been described. These are matched first, and skip FastAPI's injection
+    # of arguments, which the endpoints do not use.
+    app.router.routes[:0] = [Route(path, x, methods=["POST"]) for path, (x, _) in routes.items()]
     app.get("/", include_in_schema=False)(lambda: RedirectResponse("docs"))
     app.exception_handler(Refusal)(_refused)
     app.exception_handler(HTTPException)(_no_route)

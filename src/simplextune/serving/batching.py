@@ -1,8 +1,7 @@
 """Runs the texts of concurrent requests together."""
 
 import asyncio
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, NamedTuple, TypeVar
 
@@ -17,42 +16,51 @@ Row = TypeVar("Row")
 
 class _Job(NamedTuple):
     texts: list[Text]
+    group: Hashable
     result: asyncio.Future
 
 
 class Batcher(Generic[Row]):
-    """Calls `run` in one thread, with all the requests that arrived during its last call.
+    """Calls `run` in one thread, on the oldest request and the other waiting ones of its group.
 
-    So a request to an idle server waits for no timer, and batches grow with the load.
+    So a request to an idle server waits for no timer, batches grow with the load, and a request
+    waits for at most one batch for each request before it.
     """
 
     def __init__(self, run: Callable[[list[Text]], list[Row]], max_waiting_texts: int) -> None:
         self._run, self._room = run, max_waiting_texts
         self._thread = ThreadPoolExecutor(1, "simplextune-model")
-        self._waiting: deque[_Job] = deque()
+        self._waiting: list[_Job] = []
         self._worker: asyncio.Task | None = None
         self.answered = self.batches = 0
 
-    async def submit(self, texts: list[Text]) -> list[Row]:
+    async def submit(self, texts: list[Text], group: Hashable = None) -> list[Row]:
         """A row for each text. It raises a `Refusal` at once if the queue is full."""
         if not texts:
             return []
         if len(texts) > self._room:
             raise Refusal(429, "Too many texts are waiting. Try again in a moment.")
         self._room -= len(texts)
-        self._waiting.append(job := _Job(texts, asyncio.get_running_loop().create_future()))
+        job = _Job(texts, group, asyncio.get_running_loop().create_future())
+        self._waiting.append(job)
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         return await job.result
 
     async def _work(self) -> None:
         while self._waiting:
-            jobs, size = [], 0
-            while self._waiting and size < BATCH_TEXTS:
-                jobs.append(self._waiting.popleft())
-                size += len(jobs[-1].texts)
-            self._room += size
-            await self._finish(jobs)
+            await self._finish(self._next_batch())
+
+    def _next_batch(self) -> list[_Job]:
+        jobs, left, size, group = [], [], 0, self._waiting[0].group
+        for job in self._waiting:
+            if job.group == group and size < BATCH_TEXTS:
+                jobs.append(job)
+                size += len(job.texts)
+            else:
+                left.append(job)
+        self._waiting, self._room = left, self._room + size
+        return jobs
 
     async def _finish(self, jobs: list[_Job]) -> None:
         texts = [text for job in jobs for text in job.texts]

@@ -37,9 +37,8 @@ class Guard:
         self._key, self._open_requests = None if api_key is None else api_key.encode(), 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["path"] in OPEN_PATHS or scope["path"] == "/"
         try:
-            if is_open and scope["method"] in ("GET", "HEAD"):
+            if scope["type"] != "http" or _is_open(scope):
                 await self._app(scope, receive, send)
             else:
                 await self._admit(scope, receive, send)
@@ -90,6 +89,10 @@ class Guard:
         except TimeoutError:
             raise Refusal(408, "The request's body took too long to arrive.") from None
         return None
+
+
+def _is_open(scope: Scope) -> bool:
+    return scope["method"] in ("GET", "HEAD") and scope["path"] in ("/", *OPEN_PATHS)
 
 
 def _replay(body: bytes, receive: Receive) -> Receive:

@@ -46,6 +46,7 @@ class Server:
             app,
             log_level="error",
             access_log=False,
+            http="h11",  # Unlike httptools, it limits the size of the headers.
             lifespan="off",
             ws="none",
             proxy_headers=False,
