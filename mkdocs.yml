@@ -67,6 +67,8 @@ nav:
       - generation.md
       - export.md
       - runtime.md
+      - serving.md
+      - hub.md
       - format.md
       - speed.md
       - setfit.md
