@@ -40,21 +40,26 @@ class Dialect:
 
 def detect_dialect(lines: list[str]) -> Dialect:
     """Detect the dialect with CleverCSV, allowing only separators that occur in the header."""
-    import clevercsv  # It takes longer to import than most files take to read.
-
     headers = {mark: next(Dialect(mark).reader(lines, strict=False)) for mark in SEPARATORS}
     separators = [mark for mark, names in headers.items() if len(names) > 1] or [NO_SEPARATOR]
+    if len(separators) == 1 and _is_valid(lines, only := _standard(separators[0], headers)):
+        return only
+    import clevercsv  # It takes longer to import than most files take to read.
+
     sample = _HARD_TO_SNIFF.sub("x", "".join(lines))[:_SAMPLE_CHARACTERS]
     found = clevercsv.Sniffer().sniff(sample, separators)  # None if several fit equally well.
-    delimiter = (found and found.delimiter) or separators[0]
-    names = headers.get(delimiter, [])[1:]
-    standard = Dialect(delimiter, spaced=any(names) and all(x[:1] in ("", " ") for x in names))
+    standard = _standard((found and found.delimiter) or separators[0], headers)
     # Detection is statistical, and misreads valid files whose texts hold \" or 'words'.
     if found is None or _is_valid(lines, standard):
         return standard
     quote = {"'": "'", "": None}.get(found.quotechar or "", '"')
     detected = replace(standard, quote=quote, escape="\\" if found.escapechar == "\\" else None)
     return detected if _is_valid(lines, detected) else standard  # Its error names the right line.
+
+
+def _standard(delimiter: str, headers: dict[str, list[str]]) -> Dialect:
+    names = headers.get(delimiter, [])[1:]
+    return Dialect(delimiter, spaced=any(names) and all(x[:1] in ("", " ") for x in names))
 
 
 def _is_valid(lines: list[str], dialect: Dialect) -> bool:
