@@ -11,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from speed_prediction import growth, prediction, start
+from speed_growth import growth, start
 from speed_training import memory, steps, validation
 
-PARTS = {part.__name__: part for part in (steps, validation, memory, prediction, growth, start)}
+PARTS = {part.__name__: part for part in (steps, validation, memory, growth, start)}
 LIBRARIES = ("torch", "transformers", "peft", "sentence-transformers", "onnxruntime")
 
 

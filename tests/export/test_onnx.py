@@ -149,7 +149,7 @@ def test_int8_of_an_encoder_follows_the_model_on_texts_that_calibration_never_sa
     graph = onnx.load(tmp_path / "model.onnx").graph
     kinds = [node.op_type for node in graph.node]
     assert kinds.count("MatMulIntegerToFloat") == 2 * 6 and kinds.count("QuantizeLinear") == 2 * 4
-    assert kinds.count("ReduceMax") == 2 and "Transpose" not in kinds
+    assert kinds.count("ReduceMax") == kinds.count("If") == 2 and "Transpose" not in kinds
     rows = tiny.task(60, seed=9)[0]
     expected = load(plain).predict_proba(rows)
     for found in (Predictor(tmp_path).predict_proba(rows), serve(tmp_path, rows, 16)):

@@ -37,6 +37,10 @@ class Editor:
         dims = self._types[name].tensor_type.shape.dim if name in self._types else []
         return [each.dim_value or each.dim_param for each in dims]
 
+    def element_type(self, name: str) -> int | None:
+        """The `TensorProto` type of a computed value, if the exporter recorded it."""
+        return self._types[name].tensor_type.elem_type if name in self._types else None
+
     def array(self, name: str) -> np.ndarray:
         """A constant's values."""
         return numpy_helper.to_array(self._constants[name])
@@ -69,6 +73,12 @@ class Editor:
         name = next(self._names)
         self._added.append(helper.make_node(op_type, inputs, [name], **attributes))
         return name
+
+    def branch(self, op_type: str, *inputs: str, **attributes: Any) -> onnx.GraphProto:
+        """A branch for an If, of one node."""
+        name = next(self._names)
+        node = helper.make_node(op_type, inputs, [name], **attributes)
+        return helper.make_graph([node], name, [], [onnx.ValueInfoProto(name=name)])
 
     def replace(self, node: NodeProto) -> None:
         """Put the added nodes in the place of `node`. The last of them gives its output."""

@@ -1,6 +1,8 @@
 """Rewrites of an ONNX graph that keep its results, and that onnxruntime runs faster."""
 
-from onnx import NodeProto
+from typing import Any
+
+from onnx import NodeProto, TensorProto
 
 from simplextune.export.graph_editing import Editor, attributes_of
 
@@ -27,8 +29,19 @@ def _skip_transposes(editor: Editor, attention: NodeProto) -> None:
     heads = [editor.dims(name)[1] for name in attention.input[:2]]
     if len(joined) == 3 and joined[:2] == split[::2] and all(isinstance(x, int) for x in heads):
         options = attributes_of(attention) | {"q_num_heads": heads[0], "kv_num_heads": heads[1]}
-        editor.add("Attention", *map(str, inputs), *attention.input[3:], **options)
+        _add_attention(editor, [*map(str, inputs), *attention.input[3:]], options)
         editor.replace(join)
+
+
+def _add_attention(editor: Editor, inputs: list[str], options: dict[str, Any]) -> None:
+    """Attention that leaves out its mask in a batch where that hides nothing."""
+    if len(inputs) != 4 or editor.element_type(inputs[3]) != TensorProto.BOOL:
+        editor.add("Attention", *inputs, **options)
+        return
+    visible = editor.add("Cast", inputs[3], to=TensorProto.INT32)
+    hides_nothing = editor.add("Cast", editor.add("ReduceMin", visible), to=TensorProto.BOOL)
+    plain, masked = (editor.branch("Attention", *inputs[:n], **options) for n in (3, 4))
+    editor.add("If", hides_nothing, then_branch=plain, else_branch=masked)
 
 
 def _before_split(editor: Editor, name: str) -> str | None:

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer
 
 from simplextune.tasks.texts import Text, TextFormat
 
-# A batch of this many tokens keeps its activations in the processor's cache.
-TOKENS_PER_BATCH = 512
+# A batch of about this many tokens keeps its activations in the processor's cache.
+TOKENS_PER_BATCH = 256
 
 
 @dataclass
@@ -54,9 +54,10 @@ class Batcher:
         for row, start in enumerate(range(0, len(tokens.ids), step)):
             by_length[max(1, *map(len, tokens.ids[start : start + step]))].append(row)
         for length, rows in sorted(by_length.items(), reverse=True):
-            size = max(1, self.tokens_per_batch // (length * step))
-            for start in range(0, len(rows), size):
-                some = rows[start : start + size]
+            # Equal parts, since a small remainder would read all the weights for few tokens.
+            parts = round(len(rows) * length * step / self.tokens_per_batch)
+            parts = min(max(parts, 1), len(rows))
+            for some in (rows[part::parts] for part in range(parts)):
                 indices = [row * step + side for row in some for side in range(step)]
                 yield some, self._inputs(tokens, indices, length)
 

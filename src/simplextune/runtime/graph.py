@@ -1,6 +1,8 @@
 """An exported graph in onnxruntime."""
 
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnxruntime
@@ -11,19 +13,37 @@ Batch = tuple[list[int], dict[str, np.ndarray]]
 
 
 class Graph:
-    """Runs batches on the CPU. `data` holds the weights that are not in the graph's own file."""
+    """Runs batches on the CPU. `data` holds the weights that are not in the graph's own file.
+
+    Each thread runs whole batches. Most operators are too small to be worth dividing.
+    """
 
     def __init__(self, graph: bytes, data: bytes | None, threads: int | None) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads or 0, 4
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
         if data is not None:
             options.add_external_initializers_from_files_in_memory(
                 [GRAPH_DATA], [data], [len(data)]
             )
         self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.input_names = [each.name for each in self.session.get_inputs()]
+        self.threads = threads or _usable_cores()
 
     def run_all(self, batches: Iterable[Batch]) -> Iterator[tuple[list[int], list[np.ndarray]]]:
         """Each batch's rows, with the graph's outputs for them."""
-        for rows, inputs in batches:
-            yield rows, self.session.run(None, {name: inputs[name] for name in self.input_names})
+        batches = list(batches)
+        if self.threads == 1 or len(batches) == 1:
+            yield from map(self._run, batches)
+            return
+        with ThreadPoolExecutor(self.threads) as pool:
+            yield from pool.map(self._run, batches)
+
+    def _run(self, batch: Batch) -> tuple[list[int], list[np.ndarray]]:
+        rows, inputs = batch
+        return rows, self.session.run(None, {name: inputs[name] for name in self.input_names})
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
