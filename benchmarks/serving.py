@@ -5,7 +5,7 @@
 
 MODEL is a saved classifier or its ONNX export, and the file has a column "text". Each client keeps
 one connection, and sends one text at a time. Every answer is compared with the offline one. The
-clients run on the same machine, and their time counts against the server.
+clients run on the same machine. --threads applies to the model, both offline and served.
 """
 
 import argparse
