@@ -11,17 +11,18 @@ class Pair(BaseModel):
     """One input of a model that reads two texts."""
 
     text: str = Field(description="The first text.")
-    text_pair: str | None = Field(None, description="The second text.")
+    text_pair: str | None = Field(default=None, description="The second text.")
 
 
 class Parameters(BaseModel):
     """Other parameters are ignored. A long text is always truncated."""
 
     top_k: Annotated[StrictInt, Field(ge=1)] | None = Field(
-        None, description="Give only this many labels. By default, all of them."
+        default=None, description="Give only this many labels. By default, all of them."
     )
     function_to_apply: Literal["softmax", "sigmoid", "none"] | None = Field(
-        None, description="Scores are calibrated, so only the model's own function is accepted."
+        default=None,
+        description="Scores are calibrated, so only the model's own function is accepted.",
     )
 
 
@@ -31,7 +32,9 @@ class Query(BaseModel):
     inputs: str | Pair | list[str | Pair | tuple[str, str]] = Field(
         description="One input, or a list of them."
     )
-    parameters: Parameters | None = Field(None, description="Optional, and only for POST /.")
+    parameters: Parameters | None = Field(
+        default=None, description="Optional, and only for POST /."
+    )
 
     @property
     def texts(self) -> list[Text]:
@@ -85,7 +88,7 @@ class Info(BaseModel):
 class Health(BaseModel):
     """The model is loaded, and has answered a test input."""
 
-    status: Literal["ok"] = Field("ok", description="Always the same.")
+    status: Literal["ok"] = Field(default="ok", description="Always the same.")
 
 
 class Failure(BaseModel):
