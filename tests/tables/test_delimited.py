@@ -103,5 +103,5 @@ def test_separator_is_not_confused_with_marks_in_the_header(read, content, colum
 
 def test_very_long_word_is_not_given_to_the_detector(read):
     with patch("clevercsv.Sniffer.sniff", return_value=None) as sniff:
-        assert read("text,label;s\n" + "a." * 20_000 + ",b\n").rows == [["a." * 20_000, "b"]]
-    assert sniff.call_args.args[0] == "text,label;s\nx,b\n"
+        assert read("text|s,label\n" + "a." * 20_000 + ",b\n").rows == [["a." * 20_000, "b"]]
+    assert sniff.call_args.args[0] == "text|s,label\nx,b\n"

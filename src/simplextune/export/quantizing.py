@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import NodeProto
+from onnx import NodeProto, TensorProto
 from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
 from simplextune.export.activation_ranges import Range, measure_ranges
@@ -32,7 +32,8 @@ HEADROOM = 1.25
 # GELU is never below minus this, so its outputs need few codes under the zero point.
 _GELU_FLOOR, _GELU_ZERO = 0.17, 24
 _ZERO, _TINY = 128, 1e-12
-_CONTRIB, _FLOAT = "com.microsoft", onnx.TensorProto.FLOAT
+# onnxruntime's own operators. Its version 1.23 lacks the standard QuantizeLinear of this opset.
+_CONTRIB = "com.microsoft"
 
 
 @dataclass
@@ -124,7 +125,7 @@ def _with_fixed_scales(editor: Editor, name: str, readers: list[Linear], seen: R
     low, high = (seen.low / smoothing).min(initial=0), (seen.high / smoothing).max(initial=_TINY)
     scale = editor.constant(HEADROOM * (high - low) / 255)
     zero = editor.constant(round(255 * low / (low - high)), np.uint8)
-    inputs = (editor.add("QuantizeLinear", name, scale, zero), scale, zero)
+    inputs = (editor.add("QuantizeLinear", name, scale, zero, domain=_CONTRIB), scale, zero)
     for linear, weight in zip(readers, weights, strict=True):
         tensors = _tensors(editor, linear, weight * smoothing[:, None], seen.mean / smoothing)
         _add_product(editor, *inputs, *tensors)
@@ -143,7 +144,9 @@ def _with_token_scales(
     # With the tokens on one axis, QuantizeLinear divides and rounds in one pass.
     zero, flat = constant(zero_code, np.uint8), add("Reshape", scales, constant([-1], np.int64))
     zeros = add("Expand", zero, add("Shape", flat))
-    codes = add("QuantizeLinear", add("Flatten", name, axis=-1), flat, zeros, axis=0)
+    codes = add(
+        "QuantizeLinear", add("Flatten", name, axis=-1), flat, zeros, axis=0, domain=_CONTRIB
+    )
     codes = add("Reshape", codes, add("Shape", name))
     for linear in readers:
         *weight, bias = _tensors(editor, linear, linear.matrix(editor), seen and seen.mean)
@@ -177,6 +180,7 @@ def _quantize_token_table(editor: Editor) -> None:
             table = editor.array(node.input[0])
             scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), _TINY) / 127
             codes = editor.constant(np.rint(table / scales), np.int8)
-            rows = editor.add("Cast", editor.add("Gather", codes, "input_ids"), to=_FLOAT)
+            rows = editor.add("Gather", codes, "input_ids")
+            rows = editor.add("Cast", rows, to=TensorProto.FLOAT)
             editor.add("Mul", rows, editor.add("Gather", editor.constant(scales), "input_ids"))
             editor.replace(node)
