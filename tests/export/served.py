@@ -14,7 +14,9 @@ from torch.nn import functional
 from simplextune import attach, storage
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
-ONNX_EXAMPLE, PEFT_EXAMPLE = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+ONNX_EXAMPLE, PEFT_EXAMPLE, PIPELINE_EXAMPLE = re.findall(
+    r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL
+)
 CLASSIFIER = transformers.AutoModelForSequenceClassification
 
 TEXTS = [*tiny.task(6, seed=5)[0], "The OWL", "big red plum " * 20]

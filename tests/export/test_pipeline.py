@@ -56,6 +56,14 @@ def test_the_default_head_runs_with_its_prompt_case_and_length(fitted, sentence_
     assert_pipeline_matches(saved, tmp_path)
 
 
+def test_the_manuals_example_runs(plain, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    export(plain, "pipeline", "tickets-pipeline")
+    exec(served.PIPELINE_EXAMPLE, {})
+    expected = load(plain).predict(["I was billed twice"])[0]
+    assert capsys.readouterr().out.startswith(f"[{{'label': '{expected}'")
+
+
 def test_the_mean_layer_allows_for_the_gain_of_the_last_layer_norm(fitted, folder_of, tmp_path):
     backbone = transformers.AutoModel.from_pretrained(folder_of("roberta"))
     backbone.encoder.layer[-1].output.LayerNorm.weight.data = torch.linspace(-1.3, 2, 32)
