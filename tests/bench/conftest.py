@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import tiny
 
+from simplextune.bench import plots
 from simplextune.bench.glue_data import TASKS
 from simplextune.cli import main
 
@@ -32,10 +33,15 @@ def glue(tmp_path_factory):
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    """Run `simplextune bench ...` in an empty folder, and check its status."""
-    monkeypatch.chdir(tmp_path)
+    """Run `simplextune bench ...` in an empty folder, and check its status.
 
-    def run(line, status=0):
+    Rendering a plot takes longer than a tiny fit, so only `plot=True` does it.
+    """
+    monkeypatch.chdir(tmp_path)
+    save = plots._save
+
+    def run(line, status=0, plot=False):
+        monkeypatch.setattr(plots, "_save", save if plot else lambda *_: None)
         out = io.TextIOWrapper(io.BytesIO(), "utf-8")
         with redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
             ended = main(["bench", *shlex.split(line.replace(os.sep, "/"))])

@@ -3,10 +3,14 @@
 import os
 import signal
 import socket
+import sys
 from pathlib import Path
 
+import dask
 import distributed
+import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 
 from simplextune.bench import runner
 from simplextune.bench.records import Records
@@ -14,8 +18,19 @@ from simplextune.bench.records import Records
 GRID = "--tasks sst2,stsb --sizes 20 --methods lora,prefix-simplex --draws 2 --grid 1"
 
 
+@pytest.fixture
+def forked_workers():
+    """On Linux, a worker and its replacement are forked from one process that imports torch."""
+    method = "forkserver" if sys.platform == "linux" else "spawn"
+    with dask.config.set({"distributed.worker.multiprocessing-method": method}):
+        modules = ["distributed", runner.__name__, "transformers.models.bert.modeling_bert"]
+        get_mp_context().set_forkserver_preload(modules)
+        yield
+
+
+@pytest.mark.slow
 def test_a_cluster_gives_the_serial_records_though_a_worker_is_killed(
-    bench, small, records, monkeypatch
+    bench, small, records, forked_workers, monkeypatch
 ):
     serial = bench(f"glue {small} {GRID}")
     write, killed = Records.write, []

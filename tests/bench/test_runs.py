@@ -35,7 +35,7 @@ def test_help_imports_no_torch():
 def test_every_method_runs_and_the_tables_are_rebuilt(bench, small, records, tmp_path):
     masked = tiny.save("bert", tmp_path / "masked", auto=transformers.AutoModelForMaskedLM)
     options = "--tasks stsb,rte --sizes 20 --methods all --draws 1 --grid 1 --test-rows 9"
-    done = bench(f"glue {small} --backbone {masked} {options}")
+    done = bench(f"glue {small} --backbone {masked} {options}", plot=True)
     assert len(records()) == 2 * len(METHODS)
     assert re.search(r"\[1/30\] task=stsb .* \d:\d\d:\d\d left", done.err)
     for words in (
@@ -155,12 +155,13 @@ def test_a_fit_that_diverges_does_not_stop_the_others(bench, small, records, mon
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, folder_of, records):
     options = f"--size 20 --ranks 1,2,4 --matrices vq,o --backbone {folder_of(family)}"
-    printed = bench(f"ranks {small} {options}").out
+    printed = bench(f"ranks {small} {options}", plot=family == "bert").out
     assert len(records()) == 14 and "(partial)" in printed
     assert re.search(r"The head alone, with no LoRA, scores [\d.]+ ±", printed)
     assert "Partial: not run: r=8, r=64, q, qkvo." in printed
     assert re.search(r"\nqv .*±.*\n  paper +91.3 +91.4 +91.3\n", printed)
-    assert_plotted(printed)
+    if family == "bert":
+        assert_plotted(printed)
     top = {}
     for name, each in records().items():
         at = each["settings"]["place"]
@@ -215,7 +216,7 @@ def test_e2e_runs_with_the_papers_settings(bench, folder_of, records):
 
 @pytest.mark.parametrize("options", ["--task mnli", "--task stsb --adapter lora"])
 def test_the_triangles_middle_is_the_centroid(options, bench, small, records):
-    assert_plotted(bench(f"triangle {small} --size 20 --steps 3 {options}").out)
+    assert_plotted(bench(f"triangle {small} --size 20 --steps 3 {options}", plot=True).out)
     (record,) = records().values()
     middle = np.isclose(triangle.lattice(3), 1 / 3).all(axis=1).argmax()
     for name, losses in record["result"]["losses"].items():
