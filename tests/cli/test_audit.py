@@ -138,6 +138,17 @@ def test_a_faulty_audit_is_refused_or_warned_of(run, files, model, audit, change
     assert message in run(f"summarize {model} t.csv --audit a.csv", status).err
 
 
+def test_an_unfilled_audit_is_told_its_own_label_column(run, files, model):
+    files.write("t.csv", [{"message": text} for text in tiny.task(30, seed=5)[0]])
+    run(f"sample t.csv --model {model} -o a.csv")
+    assert 'Fill in the column "topic"' in run(f"summarize {model} t.csv --audit a.csv", 2).err
+
+
+def test_dates_that_lost_their_format_are_pointed_out(run, files, model, truth):
+    files.write("t.csv", [x | {"sent": 45658 + i} for i, x in enumerate(files.read("t.csv"))])
+    assert "such as 45658. If they are dates" in run(f"summarize {model} t.csv --by sent", 2).err
+
+
 def test_an_audit_that_is_not_random_is_warned_of_on_the_page_too(run, files, model, truth):
     files.write("a.csv", [x | {"topic": truth[x["id"]]} for x in files.read("t.csv")[:60]])
     assert "only part" in run(f"summarize {model} t.csv --audit a.csv --report r.html").err
@@ -179,7 +190,11 @@ def test_label_sets_and_numbers_from_training_to_the_page(run, train, files, tru
         interval, true = found["shares"]["big"], sum("|" in x["topic"] for x in everything) / 300
     assert interval["low"] < true < interval["high"]
     assert "prediction-powered inference" in Path("r.html").read_text(encoding="utf-8")
-    assert "Nothing is new" in run("summarize m t.csv --audit a.csv --by sent").out
+    files.write("a.csv", [x if i else x | {"topic": ""} for i, x in enumerate(files.read("a.csv"))])
+    partly_blank = run("summarize m t.csv --audit a.csv --by sent")
+    assert "Nothing is new" in partly_blank.out
+    for result in (partly_blank, run("sample t.csv --model m")):
+        assert ('no label applies, type "none"' in result.err) == (task == "multilabel")
     files.write("t.csv", [x | {"message": f"{x['id']} ? ? ? ?"} for x in everything])
     assert "Something is new" in run("predict m t.csv --explain").err
 

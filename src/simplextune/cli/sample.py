@@ -40,7 +40,7 @@ def sample(
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
 
     from simplextune.labelling.model_info import ModelInfo
-    from simplextune.labelling.sampling import draw_sample
+    from simplextune.labelling.sampling import draw_sample, how_to_give_no_label
 
     info = None if model is None else ModelInfo.read(model)
     table = reading.read(data, info.column_names if info else ())
@@ -54,3 +54,5 @@ def sample(
         f"{listing(map(quote, drawn.columns.label))} in every row, and give the file to "
         "summarize with --audit. Do not train on it before that."
     )
+    if drawn.several or len(drawn.columns.label) > 1:
+        say(how_to_give_no_label(drawn.columns.label))

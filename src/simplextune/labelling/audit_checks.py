@@ -17,10 +17,10 @@ from simplextune.labelling.columns import answer_columns, model_inputs
 from simplextune.labelling.examples import user_labels
 from simplextune.labelling.model_info import Columns, ModelInfo
 from simplextune.labelling.options import DataOptions
-from simplextune.labelling.sampling import sample_label_columns
+from simplextune.labelling.sampling import how_to_give_no_label, sample_label_columns
 from simplextune.tables import Table
 from simplextune.tables.cells import count, fold, is_void, quote
-from simplextune.tasks import Text
+from simplextune.tasks import LabelSets, Text
 from simplextune.tasks.texts import text_key
 
 # A p-value below this is taken for a sign that the audit is not random.
@@ -48,7 +48,7 @@ def read_audit(
         own = _columns(sheet, table, columns, info, options)
         given = user_labels(sheet, own.label, info.kind, info.labels)
         rows = _match(sheet, own, table, rows_of)
-        _check_sheet(sheet, own, table, rows, given)
+        _check_sheet(sheet, own, table, rows, given, info.kind is LabelSets)
         labels |= {x: given[i] for i, x in rows.items() if x is not None and given[i] is not None}
     return labels
 
@@ -70,8 +70,9 @@ def _columns(
             not is_void(cell) for name in own for cell in sheet.column(name)
         ):
             return found.model_copy(update={"label": own})
+    empty = next((names[0] for names in candidates if sheet.matching(names[0])), candidates[0][0])
     raise InputError(
-        f"No row of {sheet.name} has a label. Fill in the column {quote(candidates[0][0])} and "
+        f"No row of {sheet.name} has a label. Fill in the column {quote(empty)} and "
         "save the file, or choose another column with --label."
     )
 
@@ -103,7 +104,12 @@ def _match(
 
 
 def _check_sheet(
-    sheet: Table, own: Columns, table: Table, rows: dict[int, int | None], given: list[Any]
+    sheet: Table,
+    own: Columns,
+    table: Table,
+    rows: dict[int, int | None],
+    given: list[Any],
+    label_sets: bool,
 ) -> None:
     foreign = [index for index, row in rows.items() if row is None]
     if len(foreign) > _MOST_UNMATCHED * len(rows):
@@ -133,6 +139,7 @@ def _check_sheet(
                 if stopped_early
                 else "If they are the hard ones, the figures are biased. Label them all."
             )
+            + (f" {how_to_give_no_label(own.label)}" if label_sets else "")
         )
     if shown := sorted(answer_columns(sheet) - {*own.text, *own.label}):
         notify(

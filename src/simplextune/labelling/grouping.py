@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from simplextune.errors import InputError
+from simplextune.errors import InputError, notify
 from simplextune.tables import Table
 from simplextune.tables.cells import clean, fold, quote
 
@@ -20,6 +20,8 @@ _MONTH_YEAR = re.compile(r"(\d{1,2})[-/](\d{4})")
 _MONTH_NAME = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.I)
 # A column holds dates if at least this share of its values are dates.
 _DATES = 0.9
+# Spreadsheets store a date as a count of days, and these are the years 2009 to 2036.
+_DAY_NUMBER = re.compile(r"4\d{4}(?:\.\d+)?")
 
 
 @dataclass
@@ -42,6 +44,11 @@ def group_rows(table: Table, column: str) -> Grouping:
     for row, cell in enumerate(cells):
         name = months.get(cell, "") if by_month else spellings.setdefault(fold(cell), cell)
         members[name].append(row)
+    if any(cells) and all(map(_DAY_NUMBER.fullmatch, filter(None, cells))):
+        notify(
+            f"The column {quote(column)} of {table.name} holds numbers such as "
+            f"{next(filter(None, cells))}. If they are dates, format them as dates to get months."
+        )
     if len(members) > MOST_GROUPS:
         raise InputError(
             f"The column {quote(column)} of {table.name} makes {len(members):,} groups, and the "

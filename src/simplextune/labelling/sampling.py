@@ -8,13 +8,13 @@ import numpy as np
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.labelling import selection
 from simplextune.labelling.columns import answer_columns, choose_columns, model_inputs
-from simplextune.labelling.labels import label_key
+from simplextune.labelling.labels import NO_LABEL, label_key
 from simplextune.labelling.model_info import Columns, ModelInfo
 from simplextune.labelling.options import DataOptions
 from simplextune.labelling.results import Result, keeps_notices
 from simplextune.labelling.sources import SourceColumns
 from simplextune.tables import Table
-from simplextune.tables.cells import Cell, count, is_void
+from simplextune.tables.cells import Cell, count, is_void, quote
 from simplextune.tables.names import LABEL_NAMES, name_key
 from simplextune.tasks import Generation, LabelSets
 
@@ -73,6 +73,11 @@ def draw_sample(
     return Sample(
         rows, form, columns, columns.choices(info.task), several, columns.text_formatted(info.kind)
     )
+
+
+def how_to_give_no_label(label: Sequence[str]) -> str:
+    """For label sets, where dropping the rows that were left empty would inflate every share."""
+    return f"Where no label applies, type {quote(NO_LABEL) if len(label) == 1 else 0}."
 
 
 def sample_label_columns(table: Table, texts: Sequence[str], pair: str | None) -> list[str]:
