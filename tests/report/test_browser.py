@@ -7,7 +7,12 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sklearn import metrics
 
+from simplextune.labelling.grouping import Grouping
+from simplextune.labelling.summarizing import SummaryData, summarize_assessment
+from simplextune.labelling.summary import NewTheme
 from simplextune.report.page import render
+from simplextune.report.summary_page import render_summary
+from simplextune.tasks import Assessment, Classes
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
@@ -38,11 +43,12 @@ def browser():
 
 @pytest.fixture
 def visit(browser, manifest, tmp_path):
-    """Open a report with every fold unfolded. Its own policy is off, so that nothing hides."""
+    """Open a page, or the report on some evidence, all unfolded and with its policy off."""
 
     def visit(evidence, name="tickets", **options):
         path = tmp_path / "report.html"
-        path.write_text(render(evidence, manifest, name, [name]), encoding="utf-8")
+        html = evidence if isinstance(evidence, str) else render(evidence, manifest, name, [name])
+        path.write_text(html, encoding="utf-8")
         page, requests = browser.new_page(bypass_csp=True, offline=True, **options), []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(path.as_uri())
@@ -121,3 +127,37 @@ def test_figures_are_drawn_where_they_belong(visit, evidence_of):
     down = (dot["y"] + dot["height"] / 2 - frame["y"]) / frame["height"]
     assert (across, 1 - down) == pytest.approx((0.775, 0.5), abs=0.02)
     assert page.locator("#training circle").count() == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("by_month", [True, False])
+def test_a_summary_keeps_text_as_text_fits_and_draws_its_shares_to_scale(visit, by_month):
+    labels, rows = [f"{MARKUP}{code:02}" for code in range(30)], np.arange(600)
+    codes, random = np.where(rows < 100, 0, rows % 30), np.random.default_rng(0)
+    scores, audited = np.eye(30)[codes] * 0.7 + 0.01, random.random(600) < 0.2
+    found = Assessment(
+        np.array(labels)[codes], scores, scores.max(axis=1), *np.zeros((2, 600)), rows < 0
+    )
+    names = [f"2025-0{x}" if by_month else f"{x}{MARKUP}" for x in range(1, 7)]
+    groups = Grouping(MARKUP, dict(zip(names, rows.reshape(6, -1).tolist(), strict=True)), by_month)
+    truth = {row: labels[codes[row]] for row in rows[audited].tolist()}
+    data = SummaryData(MARKUP, [MARKUP] * 600, truth, audited, rows < 0, rows < 0, groups)
+    summary = summarize_assessment(Classes(labels=labels), found, data)
+    summary.novelty.is_new, summary.themes = True, [NewTheme(0.1, [MARKUP], ["W" * 5000])]
+
+    page = visit(render_summary(summary, MARKUP, 60))
+    assert page.locator("img, script, link, a, [src], [href]").count() == 0
+    assert sorted(page.locator(".shares .own").all_inner_texts()) == labels
+    # One month falls from the one before, but each group differs from the other rows.
+    assert page.locator(".changes li").count() == (1 if by_month else 6)
+    assert "can look like a change" in page.locator("#groups").inner_text()
+    bars = page.eval_on_selector_all(".shares rect", "all => all.map(x => x.getBBox().width)")
+    shares = sorted((mean["estimate"] for mean in summary.whole.means), reverse=True)
+    assert np.divide(bars, bars[0])[:25] == pytest.approx(
+        np.divide(shares, shares[0])[:25], abs=0.01
+    )
+    for media, width in (("screen", 1280), ("screen", 360), ("print", 688)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate(OVERFLOWING) == []

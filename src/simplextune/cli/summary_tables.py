@@ -24,6 +24,8 @@ def show_summary(summary: FileSummary) -> None:
     if summary.changes:
         show("\n* Changes beyond chance, in the model's own counts:")
         show("\n".join(wording.change(summary, each) for each in summary.changes))
+        if summary.novelty.is_new:
+            show(wording.CHANGE_MAY_BE_NEW)
     elif summary.groups:
         show("\nThe groups differ no more than chance would make them.")
     show(f"\n{wording.whats_new(summary)}")

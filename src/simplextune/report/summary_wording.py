@@ -11,6 +11,11 @@ from simplextune.tables.cells import count
 if TYPE_CHECKING:
     from simplextune.labelling.summary import FileSummary, GroupChange
 
+CHANGE_MAY_BE_NEW = (
+    "The file also holds a new kind of text. The model mistakes it for what it knows, which can "
+    "look like a change."
+)
+
 
 def speller(summary: "FileSummary") -> Callable[[float], str]:
     """The function that formats the summary's means: as percentages, or as plain numbers."""
