@@ -36,6 +36,7 @@ _PROPERTIES = {
 _ACROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type", "backward", "grad"}
 # PyTorch runs these on the CPU by itself.
 _FALLBACKS = {"_linalg_svd", "_linalg_svd.U"}
+_HOLDERS = (torch.Tensor, list, tuple)
 
 
 @contextmanager
@@ -83,8 +84,9 @@ def _place(value, mps):
 def _tensors(value):
     if isinstance(value, torch.Tensor):
         return [value]
-    if isinstance(value, list | tuple):
-        return [tensor for item in value for tensor in _tensors(item)]
+    if isinstance(value, _HOLDERS):
+        nested = (item for item in value if isinstance(item, _HOLDERS))
+        return [tensor for item in nested for tensor in _tensors(item)]
     return []
 
 
@@ -216,9 +218,16 @@ class _Kernels(TorchDispatchMode):
                 return operator(*args, **kwargs)
             if name.removeprefix("aten::") in _missing_kernels() or name.startswith("mkldnn::"):
                 raise NotImplementedError(f"The operator {name} is not implemented for MPS.")
+            if not _is_composite(operator):
+                return _place(operator(*args, **kwargs), True)
             with self:  # In inference mode, composite operators arrive here whole.
                 result = operator.decompose(*args, **kwargs)
-            return _place(operator(*args, **kwargs) if result is NotImplemented else result, True)
+            return _place(result, True)
+
+
+@cache
+def _is_composite(operator):
+    return operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd)
 
 
 @cache

@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.disable()  # until the tests are collected: importing makes many objects and little garbage
     settings.load_profile("quick" if config.getoption("quick") else "seeded")
 
 
@@ -36,6 +37,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all that torch and transformers have imported
+    gc.enable()
 
 
 def pytest_runtest_setup(item):

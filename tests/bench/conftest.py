@@ -14,6 +14,8 @@ from simplextune.bench import plots
 from simplextune.bench.glue_data import TASKS
 from simplextune.cli import main
 
+PLOTS = ("score_against_size", "heat_maps", "triangles")
+
 
 @pytest.fixture(scope="session")
 def glue(tmp_path_factory):
@@ -35,13 +37,14 @@ def glue(tmp_path_factory):
 def bench(tmp_path, monkeypatch):
     """Run `simplextune bench ...` in an empty folder, and check its status.
 
-    Rendering a plot takes longer than a tiny fit, so only `plot=True` does it.
+    Drawing a plot takes longer than a tiny fit, so only `plot=True` does it.
     """
     monkeypatch.chdir(tmp_path)
-    save = plots._save
+    drawing = {name: getattr(plots, name) for name in PLOTS}
 
     def run(line, status=0, plot=False):
-        monkeypatch.setattr(plots, "_save", save if plot else lambda *_: None)
+        for name, draw in drawing.items():
+            monkeypatch.setattr(plots, name, draw if plot else lambda *_: None)
         out = io.TextIOWrapper(io.BytesIO(), "utf-8")
         with redirect_stdout(out), redirect_stderr(io.StringIO()) as err:
             ended = main(["bench", *shlex.split(line.replace(os.sep, "/"))])

@@ -1,6 +1,7 @@
 """A copy of a backbone that runs on packed tokens."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,7 +20,11 @@ from simplextune.backbones.precision import Bfloat16Weights
 
 def share_weights(model: nn.Module) -> Any:
     """A deep copy of a model that shares its parameters."""
-    return copy.deepcopy(model, {id(tensor): tensor for tensor in model.parameters()})
+    copies: dict[int, Any] = {id(tensor): tensor for tensor in model.parameters()}
+    # Each module has a dozen empty tables of hooks, which would take most of deepcopy's time.
+    values = (value for module in model.modules() for value in vars(module).values())
+    copies |= {id(x): OrderedDict() for x in values if type(x) is OrderedDict and not x}
+    return copy.deepcopy(model, copies)
 
 
 def first_position(model: Any, family: Family | None) -> int:
