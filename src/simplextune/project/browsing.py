@@ -22,7 +22,8 @@ _ROWS_PER_CHUNK = 8192
 _FUNCTION_WORDS = {
     *("a", "an", "the", "this", "that", "and", "or", "but", "as", "so", "if"),
     *("of", "to", "in", "on", "at", "for", "by", "with", "from"),
-    *("i", "me", "my", "it", "its", "we", "you", "your", "be", "is", "are", "was", "has", "have"),
+    *("i", "me", "my", "it", "its", "we", "you", "your", "our"),
+    *("be", "been", "am", "is", "are", "was", "were", "has", "have", "had"),
 }
 
 
@@ -92,7 +93,7 @@ class Browser:
         similarity = features[1:] @ features[0]
         nearest = [labelled[x] for x in np.argsort(-similarity)[:SIMILAR_ROWS] if similarity[x] > 0]
         words = encoder.key_words(ranking.head, snapshot.rows.texts[index])
-        words = [word for word in words if word.casefold() not in _FUNCTION_WORDS]
+        words = [word for word in words if _stem(word) not in _FUNCTION_WORDS]
         return Reasons(words, _rows(snapshot, nearest))
 
     def screenful(self, category: str, count: int = SCREENFUL) -> list[Row]:
@@ -185,7 +186,8 @@ class Browser:
             return closeness
         indices = np.flatnonzero(encoder.ready)
         centre = encoder.vectors[indices[:PROBE_ROWS]].mean(axis=0, dtype=np.float32)
-        wanted = features_of(encoder.embed(query)[None], centre)[0]
+        # Short texts resemble each other. Subtracting the empty text removes what they share.
+        wanted = features_of(encoder.embed(query)[None], encoder.embed(""))[0]
         for start in range(0, len(indices), _ROWS_PER_CHUNK):
             chunk = indices[start : start + _ROWS_PER_CHUNK]
             closeness[chunk] = features_of(encoder.vectors[chunk], centre) @ wanted
@@ -207,6 +209,11 @@ def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = 
             row.guess = guess if all(id in row.scores for id in guess) else None
         found.append(row)
     return found
+
+
+def _stem(word: str) -> str:
+    """A word in lower case, up to any apostrophe."""
+    return word.casefold().replace("\u2019", "'").partition("'")[0]
 
 
 def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:

@@ -140,7 +140,8 @@ class Encoder:
 
     @cached_property
     def _batch_model(self) -> Model:
-        return frozen_model(self.backbone, self._settings)
+        # As in a fit. These embeddings only rank, and are stored in half precision anyway.
+        return frozen_model(self.backbone.with_mixed_precision(), self._settings)
 
     def _settings_for(self, task: LabelTask) -> HeadSettings:
         return replace(self._settings, outputs=task.n_outputs)

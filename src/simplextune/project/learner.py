@@ -124,9 +124,11 @@ class Learner:
     def refit(self) -> bool:
         """Refit the head and reorder the queue, if what they depend on has changed."""
         snapshot, last = self._current(), self.ranking
-        adapted = self._adapted
-        encoder = adapted if adapted and adapted.rows is snapshot.rows else self.frozen
-        if encoder is None or encoder.rows is not snapshot.rows or not encoder.ready.any():
+        adapted, frozen = self._adapted, self.frozen
+        if frozen is None or frozen.rows is not snapshot.rows:
+            return False
+        encoder = adapted if adapted and adapted.rows is snapshot.rows else frozen
+        if not encoder.ready.any():
             return False
         ready = encoder.ready.copy()
         embedded = int(ready.sum())
@@ -139,7 +141,7 @@ class Learner:
             head = encoder.fit_head(snapshot, snapshot.training)
         queue = pick_queue(snapshot, encoder.vectors, ready, head)
         with self._refitted:
-            self.ranking = Ranking(snapshot, encoder, head, queue, embedded)
+            self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
             self._refitted.notify_all()
         return True
 

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 # Movement is measured on this many texts.
 PROBE_ROWS = 1000
+# The guesses have settled when movement is below this, with this many labels a category.
+SETTLED_BELOW = 0.05
+SETTLED_AFTER = 5
 _FEWEST_RECENT_LABELS = 10
 _CURVE_POINTS = 12
 _ROWS_PER_CHUNK = 8192
@@ -35,6 +38,9 @@ class Ranking:
 
     Attributes
     ----------
+    frozen : Encoder
+        Movement is measured on this one. An adapted encoder has already learnt the latest labels,
+        so leaving them out of its head would change too little.
     embedded : int
         The number of texts that had been embedded.
     movement : float or None
@@ -43,6 +49,7 @@ class Ranking:
 
     snapshot: Snapshot
     encoder: "Encoder"
+    frozen: "Encoder"
     head: LiveHead | None
     queue: list[int]
     embedded: int
@@ -55,6 +62,11 @@ class Ranking:
         chunks = (self.encoder.vectors[indices[x : x + _ROWS_PER_CHUNK]] for x in starts)
         parts = [head.scores(features_of(chunk, head.centre)) for chunk in chunks]
         return np.concatenate([np.zeros((0, head.task.n_outputs), np.float32), *parts])
+
+    @property
+    def is_settled(self) -> bool:
+        enough = len(self.snapshot.training) >= SETTLED_AFTER * len(self.snapshot.categories)
+        return enough and self.movement is not None and self.movement < SETTLED_BELOW
 
     def measure_movement(self) -> None:
         if not self._is_measured:
@@ -71,14 +83,15 @@ class Ranking:
     def _movement_at(self, count: int) -> float | None:
         if count < (recent := recent_labels(count, len(self.snapshot.categories))):
             return None
-        probe = np.flatnonzero(self.encoder.ready)[:PROBE_ROWS]
+        probe = np.flatnonzero(self.frozen.ready)[:PROBE_ROWS]
         guesses = []
         for first in (count - recent, count):
             labels = dict(islice(self.snapshot.training.items(), first))
             with collect_notices():
-                is_own = len(labels) == len(self.snapshot.training)
-                head = self.head if is_own else self.encoder.fit_head(self.snapshot, labels)
+                is_own = self.encoder is self.frozen and first == len(self.snapshot.training)
+                head = self.head if is_own else self.frozen.fit_head(self.snapshot, labels)
             if head is None:
                 return None
-            guesses.append(head.guesses(self.scores(probe, head)))
+            scores = head.scores(features_of(self.frozen.vectors[probe], head.centre))
+            guesses.append(head.guesses(scores))
         return float((guesses[0] != guesses[1]).any(axis=1).mean())

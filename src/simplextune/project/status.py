@@ -42,7 +42,11 @@ def status_of(project: Project) -> dict[str, Any]:
         "last_step": state.last_step and asdict(state.last_step),
         "embedded": int(frozen.ready.sum()) if frozen and frozen.rows is rows else None,
         "can_guess": bool(ranking and ranking.head and ranking.snapshot.rows is rows),
-        "movement": {"share": ranking and ranking.movement, "labels": recent},
+        "movement": {
+            "share": ranking and ranking.movement,
+            "labels": recent,
+            "settled": bool(ranking and ranking.is_settled),
+        },
         "error": learner.error,
         "training": _training(snapshot, learner),
         "audit": {"texts": len(snapshot.audited), "to_do": len(snapshot.audit_to_do)},

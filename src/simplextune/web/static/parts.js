@@ -4,8 +4,6 @@ import { post, state } from "./api.js";
 import { button, count, fill, h, number, percent, waiting } from "./dom.js";
 
 const LONG_TEXT = 320;
-const SETTLED_BELOW = 0.05;
-const SETTLED_AFTER = 5; // labels a category
 
 export const categoryOf = (id) => state.status.categories.find((each) => each.id === id);
 export const categoryPairs = () => state.status.categories.map((each) => [each.id, each.name]);
@@ -51,11 +49,6 @@ export function place(row) {
   const { unit } = state.status;
   const copies = row.copies > 1 ? `, and ${count(row.copies - 1, "more row")} with the same text` : "";
   return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
-}
-
-export function isSettled() {
-  const { movement, labelled, categories } = state.status;
-  return (movement.share ?? 1) < SETTLED_BELOW && labelled >= SETTLED_AFTER * categories.length;
 }
 
 export function movementSentence() {

@@ -7,6 +7,7 @@ import { dot } from "./parts.js";
 // Up to this many categories keep their order, and so their keys. More are sorted by the guess.
 const FIXED_PLACES = 10;
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[_\s]+/g, " ").toLowerCase().trim();
+const breakable = (name) => name.split(/(?<=_)/).map((part, index) => [index > 0 && h("wbr"), part]);
 let pickers = 0;
 
 export class Picker {
@@ -95,7 +96,7 @@ export class Picker {
       hasKeys && place < FIXED_PLACES ? kbd(keyOf(place)) : h("span.no-key"),
       state.status.multilabel && h("span.tick"),
       dot(category),
-      h("span.name", {}, h("bdi", {}, category.name), category.description && h("small", { dir: "auto" }, category.description)),
+      h("span.name", {}, h("bdi", {}, breakable(category.name)), category.description && h("small", { dir: "auto" }, category.description)),
       this.row.guess?.includes(category.id) && h("span.badge", {}, "guess"),
       h("span.count", { title: "Rows that you have labelled so" }, number(category.labelled)),
     );

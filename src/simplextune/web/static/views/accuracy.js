@@ -2,7 +2,7 @@
 
 import { get, post, state } from "../api.js";
 import { ask, button, count, field, fill, h, heading, number, percent, select, svg, waiting, whenChanged } from "../dom.js";
-import { dot, ensureModel, isSettled, movementSentence, trainingProgress } from "../parts.js";
+import { dot, ensureModel, movementSentence, trainingProgress } from "../parts.js";
 
 const AUDIT_SIZES = [["50", "50 rows: within 14 points"], ["100", "100 rows: within 10 points"], ["200", "200 rows: within 7 points"]];
 const TARGETS = ["0.8", "0.9", "0.95", "0.99"].map((each) => [each, percent(each)]);
@@ -127,7 +127,8 @@ export function accuracyPage(root) {
 
   function showAdvice() {
     const sentence = movementSentence();
-    const verdict = isSettled() ? "They have settled, so this is a good time for an audit." : "More labels are likely to help.";
+    const next = state.status.audit.texts ? "" : ", so this is a good time for an audit";
+    const verdict = state.status.movement.settled ? `They have settled${next}.` : "More labels are likely to help.";
     fill(advice, h("p", {}, sentence ? `${sentence} ${verdict}` : `This shows after ${state.status.movement.labels} labels or so.`));
   }
 
@@ -151,7 +152,7 @@ export function accuracyPage(root) {
   const isWaiting = () => state.status.audit.texts > 0 && !state.status.audit.to_do;
   const parts = [
     whenChanged(() => [state.status.audit, state.status.last_step, isWaiting() && [state.status.training, state.status.error, state.status.embedded === null]], showAudit),
-    whenChanged(() => state.status.movement, showAdvice),
+    whenChanged(() => [state.status.movement, state.status.audit.texts], showAdvice),
     whenChanged(() => state.status.movement, showCurve),
     whenChanged(() => state.status.categories, showLabels),
   ];

@@ -2,7 +2,7 @@
 
 import { get, post, saveLabels, state } from "../api.js";
 import { button, count, empty, fill, focusMain, h, isTyping, kbd, number, waiting, whenChanged } from "../dom.js";
-import { excerpt, isSettled, marked, movementSentence, place, tags, toast } from "../parts.js";
+import { excerpt, marked, movementSentence, place, tags, toast } from "../parts.js";
 import { Picker } from "../picker.js";
 
 const LONG_TEXT = 400;
@@ -133,8 +133,8 @@ export function labelPage(root, isAudit) {
       ];
     }
     // While the next figure is being measured, the last one stays.
-    if (movementSentence()) lastMovement = [movementSentence(), isSettled() && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")]];
-    const first = "Confirm or correct each guess. The model learns from every answer.";
+    if (movementSentence()) lastMovement = [movementSentence(), state.status.movement.settled && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")]];
+    const first = state.status.open > 0 && "Confirm or correct each guess. The model learns from every answer.";
     return [
       h("p", {}, h("b", {}, `${number(labelled)} labelled`), h("span.quiet", {}, `of ${number(texts)}${skipped ? `, ${number(skipped)} skipped` : ""}`)),
       h("p.quiet", {}, (labelled >= state.status.movement.labels && lastMovement) || first),

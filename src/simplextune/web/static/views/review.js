@@ -31,7 +31,7 @@ export function reviewPage(root) {
     if (turn !== loads) return;
     if (!total) {
       const label = h("a.button.primary", { href: "#label" }, "Label some rows");
-      return fill(results, empty("Nothing to review yet", "Your labels will be listed here, but for those of an audit.", label));
+      return fill(results, empty("Nothing to review yet", "Your labels will be listed here, except those of an audit.", label));
     }
     const group = (title, members) =>
       members.length > 0 && [h("h2.group", {}, title), h("ul.card.flush.reviews", {}, members.map((row) => item(h("li"), row)))];

@@ -6,6 +6,7 @@ import { themesPanel } from "./themes.js";
 
 const OTHER = "None of these";
 const EXAMPLES = [["billing", "charges, invoices and payments"], ["delivery", "late, lost or damaged parcels"]];
+const OPTIONAL = "Optional description";
 const MOST_NAMES = 12;
 
 export function setupPage(root) {
@@ -49,6 +50,8 @@ export function setupPage(root) {
   function remember() {
     sessionStorage[`drafts ${state.status.folder}`] = JSON.stringify(drafts().filter(([name]) => name));
     if (drafts().at(-1)[0]) addRow();
+    // The example's description would not suit the user's own name.
+    drafts().forEach(([name], place) => name && (list.children[place].children[1].placeholder = OPTIONAL));
     fill(problem);
   }
 
@@ -73,7 +76,7 @@ export function setupPage(root) {
     };
     const item = h("li", {},
       textInput({ "aria-label": "Category", maxlength: 200, placeholder: name ? `Such as ${name}` : "Another category", onkeydown, onpaste }),
-      textInput({ "aria-label": "Description", maxlength: 1000, placeholder: description ? `Optional: ${description}` : "Optional description", onkeydown }),
+      textInput({ "aria-label": "Description", maxlength: 1000, placeholder: description ? `Optional: ${description}` : OPTIONAL, onkeydown }),
       h("button.plain", { type: "button", tabindex: "-1", "aria-label": "Remove this category", onclick: remove }, "×"));
     list.append(item);
     return item;
