@@ -50,6 +50,7 @@ nav:
   - Home: index.md
   - Categorising a spreadsheet:
       - Tutorial: tutorial.md
+      - page.md
       - cli.md
       - files.md
       - labels.md

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import webbrowser
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,8 @@ import pytest
 
 from simplextune import Recipe
 from simplextune.cli import main
+from simplextune.project.learner import Learner
+from simplextune.web.server import Server
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,6 +34,10 @@ def run(command):
 def beside_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    # `label` would run until Ctrl-C. tests/web/ uses its page.
+    monkeypatch.setattr(Server, "run", lambda _: None)
+    monkeypatch.setattr(Learner, "start", lambda _: None)
+    monkeypatch.setattr(webbrowser, "open", lambda _: None)
 
 
 @pytest.mark.pretrained
@@ -52,3 +59,12 @@ def test_the_tutorials_commands_run_in_order(beside_examples, folder_of):
     labelled = pd.read_excel("labelled.xlsx")
     assert len(labelled) == len(pd.read_csv("examples/new_tickets.csv"))
     assert labelled.topic.notna().all()
+
+
+def test_the_labelling_pages_example_runs(beside_examples, folder_of, monkeypatch):
+    auto, brief = Recipe.auto, {"backbone": folder_of("bert"), "max_epochs": 1, "related_words": 0}
+    monkeypatch.setattr(Recipe, "auto", lambda **changes: auto(**changes | brief))
+    pd.read_csv("examples/inbox.csv")[:30].to_csv("examples/inbox.csv", index=False)
+    exec(compile(blocks("docs/page.md", "python")[0], "page.md", "exec"), {})
+    sources = pd.read_excel("inbox-labelled.xlsx").label_source
+    assert sources.value_counts().to_dict() == {"model": 29, "user": 1}
