@@ -13,7 +13,9 @@ from hatchling.builders.wheel import WheelBuilder
 from projects import CLASSES, TRUTH, labels_of, write_csv
 
 from simplextune.cli import main
+from simplextune.errors import notify
 from simplextune.project.learner import Learner
+from simplextune.project.results import Results
 from simplextune.web.guard import MAX_REQUEST_BYTES, TOKEN_HEADER
 from simplextune.web.server import Server, listen
 
@@ -81,6 +83,18 @@ def test_a_large_or_malformed_request_gets_a_message(serve):
     for expected, body, headers in cases:
         status, text, _ = request(server, "/api/categories", body, **headers)
         assert (status, list(json.loads(text))) == (expected, ["error"])
+
+
+def test_the_page_is_told_what_a_download_leaves_out(serve, monkeypatch):
+    def save_table(_, path):
+        notify(f"{path} will hold only the values.")
+        path.write_text("values", "utf-8")
+
+    monkeypatch.setattr(Results, "save_table", save_table)
+    server = serve(classes=CLASSES)
+    assert request(server, "/api/download/xlsx")[1] == "values"
+    status = json.loads(request(server, "/api/status")[1])["status"]
+    assert status["notices"] == ["The download will hold only the values."]
 
 
 def test_the_command_prints_a_loopback_address_first(tmp_path, monkeypatch, capsys):

@@ -92,7 +92,7 @@ class Project:
             if store:
                 store.close()
             raise
-        self.learner = Learner(self.folder, lambda: self.snapshot, self._note)
+        self.learner = Learner(self.folder, lambda: self.snapshot, self.note)
         self.browse = Browser(lambda: self.snapshot, self.learner)
         self.results = Results(self.path, lambda: self.snapshot, self.learner)
 
@@ -189,10 +189,15 @@ class Project:
                 with collect_notices():
                     table = _options_of(settings).read(self.path, settings["text"])
                 rows = self._rows_of(table, settings)
-                self._note(Notice(f"{self.path.name} has changed, and was read again."))
+                self.note(Notice(f"{self.path.name} has changed, and was read again."))
                 self._adopt(rows)
             except SimplextuneError as error:
-                self._note(Notice(f"Going on with {self.path.name} as it was last read. {error}"))
+                self.note(Notice(f"Going on with {self.path.name} as it was last read. {error}"))
+
+    def note(self, notice: Notice) -> None:
+        """Add to `notices`, once."""
+        if str(notice) not in self.notices:
+            self.notices.append(str(notice))
 
     def _edit(self, make: Callable[[State], Change]) -> Change:
         with self._lock:
@@ -216,7 +221,7 @@ class Project:
         self.snapshot = Snapshot(self._store.state, rows)
         labels = self._store.state.labels.items()
         if lost := sum(x.categories is not None and key not in rows.indices for key, x in labels):
-            self._note(
+            self.note(
                 Notice(
                     f"{rows.table.name} no longer has the text of {count(lost, 'labelled row')}. "
                     "Such labels are kept, and count again if their texts come back."
@@ -246,12 +251,8 @@ class Project:
         with collect_notices() as notices:
             rows = Rows(table, settings["text"], settings["label"], settings["multilabel"])
         for notice in notices:
-            self._note(notice)
+            self.note(notice)
         return rows
-
-    def _note(self, notice: Notice) -> None:
-        if str(notice) not in self.notices:
-            self.notices.append(str(notice))
 
     def _check_started(self) -> None:
         if not self.snapshot.state.is_started:

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 
-from simplextune.errors import OutputError, SimplextuneError, collect_notices
+from simplextune.errors import Notice, OutputError, SimplextuneError, collect_notices
 from simplextune.files import write_errors
 from simplextune.labelling.summarizing import DEFAULT_TARGET
 from simplextune.project import Project
@@ -272,6 +272,9 @@ def download(
         "model": (results.save_model, ".zip"),
         "labels": (results.save_labels, ".csv"),
     }[what]
-    with write_errors("the download"), tempfile.TemporaryDirectory() as folder, collect_notices():
-        save(path := Path(folder, "download" + suffix))
+    with write_errors("the download"), tempfile.TemporaryDirectory() as folder:
+        with collect_notices() as notices:
+            save(path := Path(folder, "download" + suffix))
+        for notice in notices:  # Such as what a workbook's copy cannot keep.
+            project.note(Notice(str(notice).replace(str(path), "The download")))
         return Response(path.read_bytes(), media_type="application/octet-stream")
