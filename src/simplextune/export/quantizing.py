@@ -149,7 +149,8 @@ def _with_token_scales(
     )
     codes = add("Reshape", codes, add("Shape", name))
     for linear in readers:
-        *weight, bias = _tensors(editor, linear, linear.matrix(editor), seen and seen.mean)
+        mean = seen.mean if seen else None
+        *weight, bias = _tensors(editor, linear, linear.matrix(editor), mean)
         product = _add_product(editor, codes, constant(1), zero, *weight)
         add("Add", add("Mul", product, scales), bias)
         editor.replace(linear.last)
