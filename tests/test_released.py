@@ -114,6 +114,16 @@ def test_a_pickled_estimator_answers_as_it_did(workspace, name):
     assert clone(old).get_params(deep=False).keys() == type(old)().get_params(deep=False).keys()
 
 
+@pytest.mark.parametrize("name", ["other", "names", "two-layers", "other.pickle"])
+def test_a_model_of_format_2_answers_as_it_did(workspace, name):
+    path = SAVED / "estimators-2" / name
+    model = load(path) if path.is_dir() else pickle.loads(path.read_bytes())
+    then = json.loads(path.with_name("replay.json").read_bytes())[path.stem]
+    assert model.predict(then["texts"]).tolist() == then["predictions"]
+    assert_allclose(model.predict_proba(then["texts"]), then["scores"], atol=1e-4)
+    assert_allclose(model.predict_uncertainty(then["texts"]), then["uncertainty"], atol=1e-3)
+
+
 def test_a_pickled_unfitted_estimator_trains_like_a_new_one(workspace):
     recipe = Recipe.auto(max_epochs=2, max_steps=None, n_vertices=2)
     adapters = [LoRA(rank=2), Prefix(length=3)]

@@ -1,6 +1,5 @@
 """Train a simplex of adapters on a frozen transformer, and predict with its centroid."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -48,8 +47,6 @@ _HOMES = {
 }
 
 moved.register()
-# onnxruntime reports its use to Microsoft, unless this is set before it is imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> Any:

@@ -57,6 +57,8 @@ def assert_serves(saved, folder, rows):
         close(serve(folder, rows, size), expected.scores)
     close(found.scores, expected.scores)
     assert found.cut == expected.cut
+    if expected.confidence is not None:
+        assert list(found.predictions) == list(expected.predictions)
     median = model.manifest_.readout.usual_distances[0]
     close(found.novelty * median, expected.novelty * median, 2e-6)  # the distances
     close(found.uncertainty, expected.uncertainty, max(1e-4, 1e-6 / median))
@@ -66,7 +68,7 @@ def assert_serves(saved, folder, rows):
 def tickets(fitted, dense_encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     with simulated_mps():
-        saved = fitted(dense_encoder, BOTH_KINDS, device="mps")
+        saved = fitted(dense_encoder, BOTH_KINDS, device="mps", other_label="none of these")
     export(saved, "onnx", folder / "tickets-onnx")
     return saved, folder / "tickets-onnx"
 

@@ -98,7 +98,9 @@ def test_predict_needs_only_the_packages_that_the_manual_installs(export):
     script = f"""
 import os, sys
 sys.modules.update(dict.fromkeys({absent}))
+before = dict(os.environ)
 from simplextune.cli import main
+assert dict(os.environ) == before
 assert main(["predict", "export", "rows.csv", "--text", "message", "-o", "labelled.csv"]) == 0
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """

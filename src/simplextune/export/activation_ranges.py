@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
+
+from simplextune.runtime.engine import onnxruntime
 
 
 @dataclass

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import onnxruntime
 import safetensors.torch
 import torch
 from tokenizers import Tokenizer
@@ -25,6 +24,7 @@ from simplextune.export.reference import ReferenceBatch, calibration_texts
 from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.export.tokenizing import encode, serving_tokenizer
 from simplextune.runtime.batching import Batcher
+from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
 from simplextune.training import fit
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnxruntime
 
+from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import GRAPH_DATA
 
 Batch = tuple[list[int], dict[str, np.ndarray]]
