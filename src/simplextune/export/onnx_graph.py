@@ -83,23 +83,37 @@ def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], op
     # The first input names the axes, and the exporter finds that the others share them.
     shapes: dict[str, Any] = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
     shapes["input_ids"] = ("texts", "length")
-    # Stack traces take long to record, and would put this machine's paths into the graph.
-    before, fx_config.do_not_emit_stack_traces = fx_config.do_not_emit_stack_traces, True
     try:
-        return torch.onnx.export(
-            module,
-            kwargs=example,
-            input_names=list(example),
-            output_names=outputs,
-            dynamic_shapes=shapes,
-            opset_version=opset,
-            verbose=False,
-        )
+        with _no_stack_traces():
+            program: Any = torch.onnx.export(
+                module,
+                kwargs=example,
+                input_names=list(example),
+                output_names=outputs,
+                dynamic_shapes=shapes,
+                opset_version=opset,
+                verbose=False,
+            )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().partition("\n")[0].rstrip(".:")
         raise OutputError(
             f"PyTorch cannot turn this model into ONNX ({reason}). Export to merged or bundle."
         ) from error
+    for node in program.model.graph:
+        node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # it has this machine's paths
+    return program
+
+
+@contextmanager
+def _no_stack_traces() -> Iterator[None]:
+    """Stack traces take long to record. PyTorch 2.11 has no switch for them."""
+    before = getattr(fx_config, "do_not_emit_stack_traces", None)
+    if before is None:
+        yield
+        return
+    fx_config.do_not_emit_stack_traces = True
+    try:
+        yield
     finally:
         fx_config.do_not_emit_stack_traces = before
 
