@@ -85,7 +85,7 @@ def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], op
     shapes["input_ids"] = ("texts", "length")
     try:
         with _no_stack_traces():
-            program: Any = torch.onnx.export(
+            return torch.onnx.export(
                 module,
                 kwargs=example,
                 input_names=list(example),
@@ -99,9 +99,6 @@ def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], op
         raise OutputError(
             f"PyTorch cannot turn this model into ONNX ({reason}). Export to merged or bundle."
         ) from error
-    for node in program.model.graph:
-        node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)  # it has this machine's paths
-    return program
 
 
 @contextmanager
