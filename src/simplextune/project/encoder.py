@@ -140,8 +140,8 @@ class Encoder:
 
     @cached_property
     def _batch_model(self) -> Model:
-        # As in a fit. These embeddings only rank, and are stored in half precision anyway.
-        return frozen_model(self.backbone.with_mixed_precision(), self._settings)
+        # Mixed precision is faster, but over a large file it leaves hundreds of megabytes behind.
+        return frozen_model(self.backbone, self._settings)
 
     def _settings_for(self, task: LabelTask) -> HeadSettings:
         return replace(self._settings, outputs=task.n_outputs)
