@@ -9,6 +9,7 @@ from simplextune import Recipe
 from simplextune.tasks import Classes, HeadSettings
 from simplextune.training.head_init import init_head
 from simplextune.training.heads import features_of
+from simplextune.training.prototypes import off_topic_share
 from simplextune.training.pseudo_labels import choose_pseudo_labels, log_share_offsets, seed_rows
 
 WIDTH = 48
@@ -71,3 +72,11 @@ def test_a_vertex_trains_only_on_the_seed_rows_that_it_chose():
     indices, classes, mask = seed_rows(logits, [1])
     assert dict(zip(indices, mask.tolist(), strict=True)) == {0: [True, False], 2: [True, True]}
     assert classes.tolist() == [1, 1]
+
+
+def test_off_topic_examples_that_look_ordinary_do_not_inflate_the_class():
+    novelty = torch.randn(2000, generator=torch.Generator().manual_seed(0))
+    is_example = torch.arange(2000) < 20
+    assert off_topic_share(novelty, is_example, n_labelled=250) == pytest.approx(0.08)
+    assert off_topic_share(novelty, is_example, n_labelled=50) > 0.2
+    assert off_topic_share(novelty, is_example & False, 250) == pytest.approx(0.045, abs=0.01)

@@ -143,17 +143,25 @@ def off_topic_map(
     cosines = [unit @ functional.normalize(each.T @ unit, dim=-1).T for each in memberships]
     novelty = _robust_z(torch.stack([_robust_z(-each.amax(dim=1)) for each in cosines]).sum(dim=0))
 
-    threshold = OFF_TOPIC_Z
-    if n_examples := int(example.sum()):
-        typical = float(novelty[example].quantile(0.25).clamp(0.5, 2.5))
-        threshold += (typical - threshold) * n_examples / (n_examples + EXAMPLES_AT_HALF_WEIGHT)
-        novelty[example] = novelty[example].clamp_min(2 * OFF_TOPIC_Z)
-    share = float((novelty > threshold).float().mean().clamp(*OFF_TOPIC_SHARES))
-
+    share = off_topic_share(novelty, example, int((~unlabelled).sum()))
+    novelty[example] = novelty[example].clamp_min(2 * OFF_TOPIC_Z)
     ridge = Ridge(OFF_TOPIC_RIDGE_PENALTY).fit(features.double().numpy(), novelty.numpy())
     weight, highest = torch.from_numpy(ridge.coef_).float(), logits.amax(dim=1)
     weight *= OFF_TOPIC_GAIN * highest.std() / (features @ weight).std().clamp_min(1e-6)
     return weight, (highest - features @ weight).quantile(share)
+
+
+def off_topic_share(novelty: Tensor, is_example: Tensor, n_labelled: int) -> float:
+    """The share of the rows to predict as off-topic, from their novelty as z-scores."""
+    share = (novelty > OFF_TOPIC_Z).float().mean()
+    if n_examples := int(is_example.sum()):
+        typical = novelty[is_example].quantile(0.5).clamp(0.5, 2.5)
+        weight = n_examples / (n_examples + EXAMPLES_AT_HALF_WEIGHT)
+        above = (novelty > OFF_TOPIC_Z + weight * (typical - OFF_TOPIC_Z)) | is_example
+        # Examples that resemble ordinary texts lower the threshold a long way. Do not let that
+        # make the class more common than it is among the labelled rows.
+        share = above.float().mean().minimum(share.clamp_min(n_examples / n_labelled))
+    return float(share.clamp(*OFF_TOPIC_SHARES))
 
 
 def label_means(
