@@ -1,4 +1,4 @@
-"""Our speed and memory beside PEFT's and sentence-transformers', in one run. Use an idle machine.
+"""Our speed and memory beside PEFT's, in one run. Use an idle machine.
 
     python benchmarks/speed.py DATA [--parts ...] [--device D] [--threads N] [--rounds N]
 
@@ -12,9 +12,9 @@ from pathlib import Path
 
 import torch
 from speed_growth import growth, start
-from speed_training import memory, steps, validation
+from speed_training import memory, precision, steps, validation
 
-PARTS = {part.__name__: part for part in (steps, validation, memory, growth, start)}
+PARTS = {part.__name__: part for part in (steps, precision, validation, memory, growth, start)}
 LIBRARIES = ("torch", "transformers", "peft", "sentence-transformers", "onnxruntime")
 
 

@@ -1,10 +1,13 @@
-"""The speed benchmark's training side: steps, arithmetic, validation and memory."""
+"""The speed benchmark's training side: steps, precision, validation and memory."""
 
+from collections.abc import Callable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
+from fewshot_data import draw_rows
 from speed_timing import print_table, race, run_apart, spread
 from speed_trainers import (
     BATCH_SIZE,
@@ -17,7 +20,7 @@ from speed_trainers import (
     peer,
 )
 
-from simplextune import Recipe
+from simplextune import Recipe, TextClassifier
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.precision import HAS_BFLOAT16
 from simplextune.backbones.runner import padded_inputs
@@ -39,47 +42,79 @@ def evenly(items: np.ndarray, count: int) -> np.ndarray:
     return items[((np.arange(count) + 0.5) / count * len(items)).astype(int)]
 
 
+def race_steps(data: Path, task: str, rounds: int, device: str, contenders: Callable) -> None:
+    """Time the steps that `contenders(texts, labels)` gives by name. One must be called "PEFT"."""
+    texts, labels = glue_rows(data, task, GROUPED_ROWS)
+    lengths = np.array([len(x) for x in our_backbone(device).tokenize(texts, MAX_LENGTH)[0]])
+    # Evenly spaced rows, and batches, of the sorted rows: short and long ones get their share.
+    shuffled = np.random.default_rng(0).permutation(evenly(lengths.argsort(), ROWS))
+    shuffled = shuffled.reshape(-1, BATCH_SIZE)
+    grouped = evenly(lengths.argsort().reshape(-1, BATCH_SIZE), len(shuffled))
+    epochs = {
+        name: partial(epoch, step, grouped if "grouped" in name else shuffled)
+        for name, step in contenders(texts, labels).items()
+    }
+    warm_up, times = race(epochs, rounds)
+    # The grouped batches hold other rows, so they are scaled to as many real tokens.
+    for name in [name for name in times if "grouped" in name]:
+        times[name] *= lengths[shuffled].sum() / lengths[grouped].sum()
+    table = [
+        [
+            name,
+            f"{warm_up[name] / len(shuffled):.2f}",
+            spread(each / len(shuffled)),
+            spread(times["PEFT"] / each),
+        ]
+        for name, each in times.items()
+    ]
+    header = ["Step", "Warm-up, s", "Seconds", "Speed against PEFT"]
+    print_table(f"{task}: {lengths[shuffled].mean():.0f} tokens a row", header, table)
+
+
 def steps(data: Path, device: str, rounds: int) -> None:
-    """A step of six vertices against a step of PEFT's one adapter."""
+    """A step of six vertices against a step of PEFT's one adapter, in float32."""
+
+    def contenders(kind: str, *rows) -> dict[str, Step]:
+        theirs = peer(kind, *rows, device)
+        found = {f"six {kind} vertices": ours(kind, *rows, device)}
+        found |= {"PEFT": theirs, "PEFT, grouped by length": theirs}
+        if kind == "lora":
+            found["full fine-tuning"] = peer("full", *rows, device)
+        return found
+
+    for task, kind in product(TASKS, ("lora", "prefix")):
+        race_steps(data, task, rounds, device, partial(contenders, kind))
+
+
+def precision(data: Path, device: str, rounds: int) -> None:
+    """LoRA's step, and the default fit, with products in bfloat16."""
+    if not HAS_BFLOAT16 or device != "cpu":
+        print("\nMixed precision needs a CPU with bfloat16 instructions.")
+        return
+
+    def contenders(*rows) -> dict[str, Step]:
+        plain, mixed = (peer("lora", *rows, device, mixed=each) for each in (False, True))
+        return {
+            "six LoRA vertices, bfloat16": ours("lora", *rows, device, mixed=True),
+            "PEFT": plain,
+            "PEFT, grouped by length": plain,
+            "PEFT, bfloat16": mixed,
+            "PEFT, grouped by length, bfloat16": mixed,
+        }
+
     for task in TASKS:
-        texts, labels = glue_rows(data, task, GROUPED_ROWS)
-        lengths = np.array([len(x) for x in our_backbone(device).tokenize(texts, MAX_LENGTH)[0]])
-        # Evenly spaced rows, and batches, of the sorted rows: short and long ones get their share.
-        shuffled = np.random.default_rng(0).permutation(evenly(lengths.argsort(), ROWS))
-        shuffled = shuffled.reshape(-1, BATCH_SIZE)
-        grouped = evenly(lengths.argsort().reshape(-1, BATCH_SIZE), len(shuffled))
-        table = []
-        for kind in ("lora", "prefix"):
-            given, theirs = (kind, texts, labels, device), peer(kind, texts, labels, device)
-            contenders = {
-                "ours": partial(epoch, ours(*given), shuffled),
-                "PEFT": partial(epoch, theirs, shuffled),
-                "PEFT, grouped by length": partial(epoch, theirs, grouped),
-            }
-            if HAS_BFLOAT16 and device == "cpu":
-                mixed = peer(*given, mixed=True)
-                contenders |= {
-                    "ours, bfloat16": partial(epoch, ours(*given, mixed=True), shuffled),
-                    "PEFT, bfloat16": partial(epoch, mixed, shuffled),
-                    "PEFT, grouped by length, bfloat16": partial(epoch, mixed, grouped),
-                }
-            if kind == "lora":
-                contenders["full fine-tuning"] = partial(epoch, peer("full", *given[1:]), shuffled)
-            warm_up, times = race(contenders, rounds)
-            # The grouped batches hold other rows, so they are scaled to as many real tokens.
-            for name in [name for name in times if "grouped" in name]:
-                times[name] *= lengths[shuffled].sum() / lengths[grouped].sum()
-            table += [
-                [
-                    f"{kind}: {name}",
-                    f"{warm_up[name] / len(shuffled):.2f}",
-                    spread(each / len(shuffled)),
-                    spread(times["PEFT"] / each),
-                ]
-                for name, each in times.items()
-            ]
-        header = ["Step", "Warm-up, s", "Seconds", "Speed against PEFT"]
-        print_table(f"{task}: {lengths[shuffled].mean():.0f} tokens a row", header, table)
+        race_steps(data, task, rounds, device, contenders)
+    draw = draw_rows(data / "tasks" / "trec", 8, 0)
+    models = {
+        name: TextClassifier(recipe=Recipe.auto(mixed_precision=mixed), random_state=0)
+        for name, mixed in (("bfloat16", True), ("float32", False))
+    }
+    fits = {name: partial(x.fit, draw.train.text, draw.train.label) for name, x in models.items()}
+    times, table = race(fits, rounds)[1], []
+    for name, model in models.items():
+        accuracy = f"{model.score(draw.test.text, draw.test.label):.1%}"
+        table.append([name, spread(times[name]), spread(times["float32"] / times[name]), accuracy])
+    print_table("The default fit on TREC", ["Products", "Seconds", "Speed", "Accuracy"], table)
 
 
 def validation(data: Path, device: str, rounds: int) -> None:
