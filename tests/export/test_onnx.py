@@ -99,9 +99,10 @@ def test_a_regressor_of_pairs_that_are_embedded_apart(fitted, sentence_encoder, 
     assert_serves(saved, tmp_path, PAIRS)
 
 
-def test_unipelt_and_the_alignment_of_pairs_are_in_the_graph(fitted, folder_of, tmp_path):
+def test_unipelt_and_the_alignment_of_pairs_are_in_the_graph(fitted, tmp_path_factory, tmp_path):
+    one_block = tiny.save("bert", tmp_path_factory.mktemp("bert"), num_hidden_layers=1)
     unipelt = UniPELT(length=3, hidden_size=4, rank=2)  # it has bottlenecks in it
-    saved = fitted(folder_of("bert"), unipelt, data=served.PAIR_DATA, learning_rate=0.05)
+    saved = fitted(one_block, unipelt, data=served.PAIR_DATA, learning_rate=0.05)
     export(saved, "onnx", tmp_path)
     assert side_of(tmp_path)["align"]
     assert_serves(saved, tmp_path, PAIRS)
