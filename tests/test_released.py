@@ -91,6 +91,8 @@ def test_commands_keep_their_flags():
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_pickled_estimator_answers_as_it_did(workspace, name):
+    if name == "indicator" and int(pd.__version__.partition(".")[0]) < 3:
+        pytest.skip("the pickle holds an index that pandas 3 wrote")
     then, old = ANSWERS[name], unpickle(name)
     old.save("again")
     for model in (old, pickle.loads(pickle.dumps(old)), load("again")):

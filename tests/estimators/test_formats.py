@@ -11,7 +11,6 @@ from scipy.special import softmax
 from simplextune import TextGenerator, load
 
 SAVED = Path(__file__).parents[1] / "saved"
-VERSIONS = sorted(folder.name.removeprefix("estimators-") for folder in SAVED.glob("estimators-*"))
 
 
 def ensemble_as_released(model, texts):
@@ -23,10 +22,9 @@ def ensemble_as_released(model, texts):
     return softmax(factor * np.log(vertices), axis=-1).mean(axis=0)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("name", ["classes", "label-sets", "template", "numbers", "generator"])
-def test_a_model_of_each_format_gives_the_answers_that_it_gave(version, name):
-    folder = SAVED / f"estimators-{version}"
+def test_a_model_of_format_1_gives_the_answers_that_it_gave(name):
+    folder = SAVED / "estimators-1"  # test_released.py has the later formats
     then = json.loads((folder / "replay.json").read_text())[name]
     model, texts = load(folder / name, backbone=folder / then["backbone"]), then["texts"]
     assert model.validation_score_ == then["validation_score"]

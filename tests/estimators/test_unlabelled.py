@@ -172,7 +172,7 @@ def test_label_sets_keep_their_shares_and_are_never_empty(quick):
         ({"classes": ["fruit"], "other_label": "other"}, None, "at least two classes"),
         ({"classes": ["c1", "c2"]}, None, "in plain words"),
         ({"classes": NAMES, "recipe": "paper"}, None, "cosine head"),
-        ({"classes": NAMES, "other_label": "other"}, None, "Give unlabelled ones"),
+        ({"classes": NAMES, "other_label": "other"}, None, "Give more unlabelled ones"),
         ({"classes": [1, 2]}, Y, "mixes text and numbers"),
         ({"other_label": "other"}, [[label] for label in Y], "an empty list"),
         ({"other_label": "other", "recipe": "paper"}, Y, "cosine head"),

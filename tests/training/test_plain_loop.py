@@ -1,5 +1,7 @@
 """The paper's recipe for a prefix, against a plain loop over a stock BERT."""
 
+from inspect import signature
+
 import numpy as np
 import tiny
 import torch
@@ -23,11 +25,15 @@ def plain_logits(stock, weights, batch):
         keys, values = (x[:, layer].transpose(0, 1).expand(rows, -1, -1, -1) for x in prefix)
         cache.update(keys, values, layer)
     visible = functional.pad(batch["attention_mask"], (prefix.shape[1], 0), value=1)
+    # Transformers has renamed this argument since our lowest version.
+    cache_argument = (
+        "cache" if "cache" in signature(stock.forward).parameters else "past_key_values"
+    )
     first = stock(
         batch["input_ids"],
         attention_mask=(1.0 - visible[:, None, None]) * -1e9,
         position_ids=torch.arange(width)[None],
-        cache=cache,
+        **{cache_argument: cache},
     ).last_hidden_state[:, 0]
     states = functional.linear(first, weights["hidden_weight"][0], weights["hidden_bias"][0]).tanh()
     return functional.linear(states, weights["weight"][0], weights["bias"][0])
