@@ -158,9 +158,12 @@ def reasons(project: Open, key: str) -> Response:
 
 
 @api.post("/labels")
-def label(project: Open, decisions: Decisions, seen: Decisions) -> Response:
+def label(
+    project: Open, decisions: Decisions, seen: Decisions, then: OptionalText = None
+) -> Response:
     project.label(decisions, seen)
-    return _reply(project)
+    # With `then`, "next" or "audit", the reply has the next row, which saves a second request.
+    return next_row(project, then == "audit") if then else _reply(project)
 
 
 @api.post("/unskip")

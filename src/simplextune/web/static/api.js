@@ -67,10 +67,13 @@ export async function post(path, body = {}) {
   }
 }
 
-/** Save labels for some rows. `choose` gives a row's category ids, or null to skip it. */
-export function saveLabels(rows, choose) {
+/**
+ * Save labels for some rows. `choose` gives a row's category ids, or null to skip it.
+ * With `then`, "next" or "audit", the reply has the next row of that kind.
+ */
+export function saveLabels(rows, choose, then = null) {
   const byKey = (value) => Object.fromEntries(rows.map((row) => [row.key, value(row)]));
-  return post("labels", { decisions: byKey(choose), seen: byKey((row) => row.label) });
+  return post("labels", { decisions: byKey(choose), seen: byKey((row) => row.label), then });
 }
 
 export async function download(what, name) {

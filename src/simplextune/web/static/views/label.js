@@ -113,13 +113,14 @@ export function labelPage(root, isAudit) {
     focusMain();
     return work(async () => {
       try {
-        await saveLabels([row], () => ids);
+        const reply = await saveLabels([row], () => ids, isAudit ? "audit" : "next");
         toast(null);
+        show(reply.row);
       } catch (error) {
         if (error.code !== 409) throw error; // The row stays, to be tried again.
         toast(error.message, true);
+        await load();
       }
-      await load();
     });
   }
 
@@ -154,8 +155,9 @@ export function labelPage(root, isAudit) {
   return {
     update() {
       showProgress();
+      if (isBusy) return; // The next row draws the categories anyway.
       showCategories();
-      if (isBusy || isAudit) return;
+      if (isAudit) return;
       const now = [state.status.can_guess, state.status.error].join();
       // When the model arrives, the row stays, since the user may be reading it.
       if (row && !row.guess && !picker.isTouched && (state.status.can_guess || now !== modelState)) guessLate();
