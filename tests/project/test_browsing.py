@@ -89,3 +89,17 @@ def test_an_audit_draws_each_unlabelled_row_equally_often(project):
     drawn = np.concatenate([rows.random_order(str(seed))[:30] for seed in range(300)])
     expected = 300 * 30 / len(TRUTH)
     assert abs(np.bincount(drawn) - expected).max() < 4 * np.sqrt(expected)
+
+
+def test_on_two_cores_only_labelled_texts_are_embedded_during_training(project, monkeypatch):
+    for name in ("ROWS_PER_BATCH", "FIRST_ROWS", "WORKING_ROWS"):
+        monkeypatch.setattr(f"simplextune.project.learner.{name}", 4)
+    monkeypatch.setattr("simplextune.project.learner._HAS_FEW_CORES", True)
+    learner, snapshot = project.learner, project.snapshot
+    project.label({snapshot.rows.keys[10]: [next(iter(snapshot.categories))]})
+    with monkeypatch.context() as training:
+        training.setattr(learner, "process", object())
+        learner.catch_up(0)
+    assert learner.frozen.ready.nonzero()[0].tolist() == [0, 1, 2, 3, 10]
+    learner.catch_up(0)
+    assert learner.frozen.ready.all()

@@ -1,5 +1,6 @@
 """The work that follows the user's edits: embedding, refitting the head, and training."""
 
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from simplextune.labelling.labels import typed_classes
 from simplextune.labelling.model_info import Columns
 from simplextune.project import trainer
 from simplextune.project.cache import EmbeddingCache
-from simplextune.project.picking import pick_queue
+from simplextune.project.picking import WORKING_ROWS, pick_queue
 from simplextune.project.ranking import Ranking
 from simplextune.project.snapshot import Snapshot
 from simplextune.project.trained import TrainedModel
@@ -29,6 +30,9 @@ FIRST_TRAINING_LABELS = 30
 RETRAINING_GROWTH = 1.5
 
 _POLL_SECONDS = 0.2
+# Embedding and training together would leave no core for the page. So once the queue has enough
+# texts to pick from, embedding waits for training to end.
+_HAS_FEW_CORES = (os.cpu_count() or 1) <= 2
 
 
 class Learner:
@@ -114,7 +118,10 @@ class Learner:
         if not batch:
             return False
         if batch[0] >= FIRST_ROWS:
-            batch = [i for i in snapshot.labels if not encoder.ready[i]][-ROWS_PER_BATCH:] or batch
+            labelled = [i for i in snapshot.labels if not encoder.ready[i]][-ROWS_PER_BATCH:]
+            if not labelled and batch[0] >= WORKING_ROWS and self.process and _HAS_FEW_CORES:
+                return False
+            batch = labelled or batch
         vectors = encoder.embed_rows(batch)
         self._cache.add([encoder.rows.keys[index] for index in batch], vectors)
         encoder.vectors[batch] = vectors
