@@ -97,6 +97,7 @@ def test_on_two_cores_only_labelled_texts_are_embedded_during_training(project, 
     monkeypatch.setattr("simplextune.project.learner._HAS_FEW_CORES", True)
     learner, snapshot = project.learner, project.snapshot
     project.label({snapshot.rows.keys[10]: [next(iter(snapshot.categories))]})
+    learner.frozen.ready[:] = False
     with monkeypatch.context() as training:
         training.setattr(learner, "process", object())
         learner.catch_up(0)
