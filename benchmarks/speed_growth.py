@@ -14,7 +14,7 @@ from simplextune import TextClassifier
 def growth(data: Path, device: str, rounds: int) -> None:
     """Time and memory at ten times the rows. Each size runs once."""
     rows = pd.read_csv(data / "tasks" / "trec" / "train.csv").sample(frac=1, random_state=0)
-    model, table = TextClassifier(max_epochs=1, device=device), []
+    model, table = TextClassifier("fast", max_epochs=1, device=device), []
     model.fit(rows.text[:100], rows.label[:100])  # warm-up
     for count in (500, 5000):
         took = seconds(partial(model.fit, rows.text[:count], rows.label[:count]))
