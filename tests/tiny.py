@@ -140,3 +140,8 @@ def randomise(module, seed=0, std=0.2):
             if parameter.requires_grad:
                 parameter.copy_(torch.randn(parameter.shape, generator=generator) * std)
     return module
+
+
+# The oldest transformers that we support has only this method's earlier name.
+if not hasattr(_base := transformers.PreTrainedModel, "activation_checkpointing_enable"):
+    _base.activation_checkpointing_enable = _base.gradient_checkpointing_enable

@@ -3,7 +3,6 @@ import json
 import shutil
 from pathlib import Path
 
-import httpx2
 import pytest
 import tiny
 from backbones.folders import declare_pooling
@@ -16,6 +15,8 @@ from simplextune.backbone_spec import Conventions
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, SimplextuneWarning
+
+httpx = getattr(_http, "httpx2", None) or _http.httpx  # the one that this client version uses
 
 X, Y = tiny.task(9)
 
@@ -34,22 +35,22 @@ class Hub:
         if self.error:
             raise self.error
         if not self.online or name in self.unreachable:
-            raise httpx2.ConnectError("no network")
+            raise httpx.ConnectError("no network")
         if name in self.statuses:
-            return httpx2.Response(self.statuses[name])
+            return httpx.Response(self.statuses[name])
         if repo.startswith("api/models/ours/tiny"):
-            return httpx2.Response(200, json=[] if "/tree/" in repo else {"id": "ours/tiny"})
+            return httpx.Response(200, json=[] if "/tree/" in repo else {"id": "ours/tiny"})
         if repo != "ours/tiny":
             code = "GatedRepo" if repo == "ours/gated" else "RepoNotFound"
-            return httpx2.Response(401, headers={"X-Error-Code": code})
+            return httpx.Response(401, headers={"X-Error-Code": code})
         commit = max(self.commits) if revision == "main" else revision
         if commit not in self.commits:
-            return httpx2.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
+            return httpx.Response(404, headers={"X-Error-Code": "RevisionNotFound"})
         headers, path = {"X-Repo-Commit": commit}, self.commits[commit] / name
         if not path.is_file():
-            return httpx2.Response(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
+            return httpx.Response(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
         headers["ETag"] = hashlib.sha256(path.read_bytes()).hexdigest()
-        return httpx2.Response(200, headers=headers, content=path.read_bytes())
+        return httpx.Response(200, headers=headers, content=path.read_bytes())
 
 
 @pytest.fixture
@@ -59,7 +60,7 @@ def hub(folder_of, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
     monkeypatch.setattr(_http.time, "sleep", lambda _: None)
-    _http.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(hub)))
+    _http.set_client_factory(lambda: httpx.Client(transport=httpx.MockTransport(hub)))
     yield hub
     _http.set_client_factory(_http.default_client_factory)
 
@@ -160,9 +161,9 @@ def test_a_denied_file_is_not_taken_for_a_missing_one(hub, folder, name, status)
 @pytest.mark.parametrize(
     ("error", "message"),
     [
-        (httpx2.ProxyError("407 Proxy Authentication Required"), r"proxy \(407.*HTTPS_PROXY"),
+        (httpx.ProxyError("407 Proxy Authentication Required"), r"proxy \(407.*HTTPS_PROXY"),
         (ImportError("Using SOCKS proxy, but 'socksio' is not installed."), r"proxy \(Using SOCKS"),
-        (httpx2.UnsupportedProtocol("no such protocol"), r"downloaded \(no such protocol"),
+        (httpx.UnsupportedProtocol("no such protocol"), r"downloaded \(no such protocol"),
     ],
 )
 def test_a_proxy_or_client_error_is_one_message(hub, error, message):
@@ -173,7 +174,7 @@ def test_a_proxy_or_client_error_is_one_message(hub, error, message):
 
 @pytest.mark.filterwarnings("ignore:The Hub cannot be reached")
 def test_a_proxy_error_in_the_middle_of_a_download_is_one_message(hub):
-    checkpoint, hub.error = locate("ours/tiny"), httpx2.ProxyError("502 Bad Gateway")
+    checkpoint, hub.error = locate("ours/tiny"), httpx.ProxyError("502 Bad Gateway")
     with pytest.raises(BackboneError, match=r"proxy \(502"):
         load_backbone(checkpoint)
 
