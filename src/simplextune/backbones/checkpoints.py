@@ -174,7 +174,9 @@ def _commit(name: str, revision: str | None) -> str:
 
 def _not_downloaded(error: Exception) -> str:
     """The end of a sentence that says why a download failed, and what to do."""
-    if isinstance(error, LocalEntryNotFoundError | HfHubHTTPError):
+    # When it cannot connect, huggingface_hub 1.x closes its client and then retries with it.
+    has_closed = "client has been closed" in str(error)
+    if has_closed or isinstance(error, LocalEntryNotFoundError | HfHubHTTPError):
         return (
             "is not on this machine, and the Hugging Face Hub cannot be reached. "
             "Connect once to download it, or give a local folder."
