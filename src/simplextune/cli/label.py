@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from simplextune.cli import options
 from simplextune.cli.terminal import say, show
+from simplextune.cores import usable_cores
 
 
 def label(
@@ -69,5 +70,4 @@ def label(
 
 def _share_the_cores() -> None:
     """Give this process and the training process half of the cores each, unless the user chose."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (cores or 1) // 2)))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, usable_cores() // 2)))

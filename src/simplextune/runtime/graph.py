@@ -1,11 +1,11 @@
 """An exported graph in onnxruntime."""
 
-import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from simplextune.cores import usable_cores
 from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import GRAPH_DATA
 
@@ -27,7 +27,7 @@ class Graph:
             )
         self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self.input_names = [each.name for each in self.session.get_inputs()]
-        self.threads = threads or _usable_cores()
+        self.threads = threads or usable_cores()
 
     def run_all(self, batches: Iterable[Batch]) -> Iterator[tuple[list[int], list[np.ndarray]]]:
         """Each batch's rows, with the graph's outputs for them."""
@@ -41,9 +41,3 @@ class Graph:
     def _run(self, batch: Batch) -> tuple[list[int], list[np.ndarray]]:
         rows, inputs = batch
         return rows, self.session.run(None, {name: inputs[name] for name in self.input_names})
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
