@@ -1,9 +1,11 @@
 import json
+import os
 import pickle
 import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -153,6 +155,47 @@ def test_reading_while_two_others_save_gives_a_whole_model(tmp_path, clone):
         while not all(save.done() for save in saves):
             seen.add(number_in(folder))
     assert [save.result() for save in saves] and seen | {number_in(folder)} <= set(range(30))
+
+
+class OtherSave:
+    """A save that moves the old files out just before the `step`-th `os.stat`, and then waits."""
+
+    def __init__(self, folder, step):
+        self.folder, self.pending = folder, folder / files.PENDING
+        self.steps_left, self.real_stat = step, os.stat
+
+    def stat(self, *arguments, **options):
+        self.steps_left -= 1
+        if self.steps_left == -1 and not self.pending.exists():
+            self.pending.mkdir()
+            for name in (storage.MANIFEST, storage.WEIGHTS):
+                (self.folder / name).rename(self.pending / name)
+        return self.real_stat(*arguments, **options)
+
+    def finish(self, *_):
+        if self.pending.exists():
+            for entry in self.pending.iterdir():
+                entry.rename(self.folder / entry.name)
+            self.pending.rmdir()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="file modes")
+def test_a_save_works_and_stays_private_whenever_another_begins(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    numbered(tmp_path, 0)
+    (tmp_path / storage.WEIGHTS).chmod(0o600)
+    for step in count():
+        other = OtherSave(tmp_path, step)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", other.stat)
+            patch.setattr(files.time, "sleep", other.finish)
+            numbered(tmp_path, step + 1)
+        other.finish()
+        assert number_in(tmp_path) == step + 1
+        assert (tmp_path / storage.WEIGHTS).stat().st_mode & 0o777 == 0o600
+        if other.steps_left >= 0:
+            break
+    assert step > 10
 
 
 def test_a_save_between_reading_the_two_files_is_not_called_damage(saved, monkeypatch):

@@ -199,11 +199,11 @@ def _replace_entries(draft: Path, target: Path, replaces: Collection[str] | None
             "Move it, or choose another folder."
         )
     aside.mkdir()
-    for name in new:
-        _copy_mode(target / name, draft / name)
     with ExitStack() as undo:
         undo.callback(_move_back, draft, pending)
         _take_turn(draft, pending)
+        for name in new:  # only now, since until then another writer may be moving the old entries
+            _copy_mode(target / name, pending / name)
         old = _names(target) if replaces is None else _names(target) & {*replaces, *new}
         moves = [(target / name, aside / name) for name in sorted(old)]
         moves += [(pending / name, target / name) for name in sorted(new)]

@@ -68,10 +68,6 @@ def write(
     `backbone` is the folder of a backbone to copy in, for a bundle. Without it, a backbone that was
     bundled earlier is kept. `shared_folder` allows unrelated files in `path`, for a folder that
     another program, such as Trainer, also writes to.
-
-    `backbone` is the folder of a backbone to copy in, for a bundle. Only that replaces an earlier
-    bundle's backbone. With `shared_folder`, other programs write to `path` too, as Trainer does,
-    and their files are no reason to refuse.
     """
     if not shared_folder:
         check_destination(path)
@@ -124,7 +120,8 @@ def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
 
 
 def _holds_model(path: Path) -> bool:
-    return _manifest_identity(path) is not None
+    # Look twice: a save that begins during the first look can hide the manifest from it.
+    return (_manifest_identity(path) or _manifest_identity(path)) is not None
 
 
 def _manifest_identity(path: Path) -> tuple[int, int] | None:

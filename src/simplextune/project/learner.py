@@ -1,6 +1,5 @@
 """The work that follows the user's edits: embedding, refitting the head, and training."""
 
-import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from simplextune.cores import usable_cores
 from simplextune.errors import Notice, collect_notices, handle_notices, notify
 from simplextune.labelling.labels import typed_classes
 from simplextune.labelling.model_info import Columns
@@ -32,7 +32,7 @@ RETRAINING_GROWTH = 1.5
 _POLL_SECONDS = 0.2
 # Embedding and training together would leave no core for the page. So once the queue has enough
 # texts to pick from, embedding waits for training to end.
-_HAS_FEW_CORES = (os.cpu_count() or 1) <= 2
+_HAS_FEW_CORES = usable_cores() <= 2
 
 
 class Learner:
