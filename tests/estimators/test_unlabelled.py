@@ -9,7 +9,7 @@ from sklearn.base import clone
 from simplextune import Recipe, SimplextuneError, TextClassifier, load
 from simplextune.errors import SimplextuneWarning
 from simplextune.estimators.suggesting import suggest
-from simplextune.training import pool, self_training
+from simplextune.training import pool, trainer
 from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -90,16 +90,16 @@ def test_self_training_changes_every_adapter_on_an_accelerator(folder_of, adapte
         )
 
     with simulated_mps():
-        assert not np.allclose(fit(0.4), fit(0), atol=1e-5)
+        assert not np.allclose(fit(1), fit(0), atol=1e-5)
 
 
 def test_pseudo_labels_do_not_reach_the_held_out_outputs(quick, monkeypatch):
-    def held_out(epochs):
-        monkeypatch.setattr(self_training, "EPOCHS", epochs)
+    def held_out(rate_share):
+        monkeypatch.setattr(trainer, "FURTHER_RATE_SHARE", rate_share)
         model = quick(max_epochs=2, learning_rate=0.02).fit(X, Y, unlabeled=POOL)
         return model.held_out_.scores, model.predict_proba(NEW)
 
-    (held, final), (held_later, final_later) = held_out(1), held_out(2)
+    (held, final), (held_later, final_later) = held_out(0.1), held_out(1)
     assert np.array_equal(held, held_later) and not np.allclose(final, final_later, atol=1e-3)
 
 

@@ -8,9 +8,15 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
 
 SEED_ROWS = 8
-NEIGHBOURS = 10
+NEIGHBOURS = 8
+# An edge's weight is this power of its cosine, so that distant rows cannot outvote a rare class.
+SIMILARITY_POWER = 3
+# In each round of propagation, a row takes this share of its logits from its neighbours.
+NEIGHBOURS_WEIGHT = 0.8
+PROPAGATION_ROUNDS = 10
 # EM's estimate of the class shares drifts where a model is biased, so it is stopped early.
 SHARE_ROUNDS = 3
 # Each class counts as if it had this many more rows, so that no share is zero.
@@ -46,24 +52,29 @@ def margin_of(logits: np.ndarray, code: int) -> np.ndarray:
     return logits[:, code] - np.delete(logits, code, axis=1).max(axis=1)
 
 
-def choose_pseudo_labels(
-    logits: np.ndarray, features: np.ndarray, share: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the rows to train on, and their classes.
+def propagate(logits: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """Label propagation (Zhou et al., 2004) of logits over the rows' nearest neighbours.
 
-    Logits are smoothed by averaging them with those of each row's nearest neighbours in `features`.
-    Rows whose predicted class changes are dropped. Of the rest, the most confident `share` of each
-    class is kept.
+    Averaging shrinks the logits, so they are scaled back to their mean confidence.
     """
-    graph = kneighbors_graph(features, min(NEIGHBOURS, len(features) - 1), metric="cosine")
-    smoothed = (logits + graph @ logits / graph[0].sum()) / 2
-    codes = smoothed.argmax(axis=1)
-    agreed = np.flatnonzero(codes == logits.argmax(axis=1))
+    count = min(NEIGHBOURS, len(features) - 1)
+    graph = kneighbors_graph(features, count, mode="distance", metric="cosine")
+    graph.data = (1 - graph.data).clip(1e-3) ** SIMILARITY_POWER
+    graph = normalize(graph + graph.T, norm="l1")
+    smoothed = logits
+    for _ in range(PROPAGATION_ROUNDS):
+        smoothed = (1 - NEIGHBOURS_WEIGHT) * logits + NEIGHBOURS_WEIGHT * (graph @ smoothed)
+    return scale_for_confidence(smoothed, mean_confidence(logits)) * smoothed
+
+
+def choose_pseudo_labels(logits: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the most confident `share` of each class's rows, and their classes."""
+    codes = logits.argmax(axis=1)
     chosen = [
-        agreed[most_confident(smoothed[agreed], code, round(share * count))]
-        for code, count in enumerate(np.bincount(codes[agreed]))
+        most_confident(logits, code, round(share * count))
+        for code, count in enumerate(np.bincount(codes))
     ]
-    indices = np.concatenate([np.zeros(0, int), *chosen])
+    indices = np.concatenate(chosen)
     return indices, codes[indices]
 
 

@@ -172,7 +172,7 @@ class Recipe(Settings):
             pooling=None,
             head="cosine",
             refit_bias=True,
-            pseudo_label_share=0.4,
+            pseudo_label_share=0.75,
             head_dropout=0.0,
             hold_out_faces=True,
             validation_share=0.2,

@@ -20,18 +20,17 @@ from simplextune.training.pseudo_labels import (
     mean_confidence,
     offset_for_share,
     offsets_for_shares,
+    propagate,
     scale_for_confidence,
 )
 from simplextune.training.trainer import Trainer, TrainerResult, scale_head
 from simplextune.training.validation import Validated
 
-EPOCHS = 2
 # The labelled rows are repeated up to this many times, so that pseudo-labels do not swamp them.
 MOST_REPEATS = 3
 ROWS_PER_MEAN = 24
-# The final weights interpolate between the teacher's (0) and the student's (1). The student alone
-# sometimes drifts far, since Adam takes full-size steps even on rows that it already fits.
-STUDENT_WEIGHT = 0.5
+# The weight of the frozen embeddings beside the trained ones, in finding neighbours.
+FROZEN_WEIGHT = 0.6
 
 
 def learn_from_pool(
@@ -49,11 +48,10 @@ def learn_from_pool(
     offsets = _offsets(trainer, logits, result.off_topic_share)
     validated = replace(validated, outputs=validated.outputs + offsets / scale)
 
-    # Self-training gains too little where the labelled rows far outnumber the pseudo-labels.
-    if trainer.recipe.pseudo_label_share * len(pool.rows) > len(result.rows) / 2:
-        added = _pseudo_labelled(trainer, result, embeddings, logits + offsets)
-        student = trainer.train_further(result, _training_set(result.rows, added), EPOCHS)
-        result.state = _between(result.state, student)
+    # Self-training gains too little where the labelled rows outnumber the pseudo-labels.
+    if trainer.recipe.pseudo_label_share * len(pool.rows) > len(result.rows):
+        added = _pseudo_labelled(trainer, result, embeddings, logits)
+        result.state = trainer.train_further(result, _training_set(result.rows, added))
         model, teacher = trainer.at_centroid(result), logits[: pool.n_reference]
         validated.embedded = _some_of_each_class(result.rows + added, trainer.random.extras)
         validated.embeddings = model.infer(validated.embedded.rows)[0]
@@ -76,20 +74,16 @@ def add_to_bias(result: TrainerResult, offsets: np.ndarray) -> None:
     result.state["head.bias"] = bias + torch.from_numpy(offsets).float().to(bias.device)
 
 
-def _between(teacher: dict[str, Tensor], student: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name: teacher[name].to(x).lerp(x, STUDENT_WEIGHT) for name, x in student.items()}
-
-
 def _pseudo_labelled(
     trainer: Trainer, result: TrainerResult, embeddings: Tensor, logits: np.ndarray
 ) -> Dataset:
-    """The pool's pseudo-labelled rows. Neighbours are found by frozen and trained embeddings."""
+    """The pool's pseudo-labelled rows. Neighbours are found by trained and frozen embeddings."""
     pool, first, centre = trainer.pool, trainer.pool.n_reference, result.state["head.centre"].cpu()
     assert pool.embeddings is not None
-    views = [features_of(trainer.head, x[first:], centre) for x in (pool.embeddings, embeddings)]
-    indices, codes = choose_pseudo_labels(
-        logits[first:], torch.cat(views, dim=1).numpy(), trainer.recipe.pseudo_label_share
-    )
+    trained, frozen = (features_of(trainer.head, x, centre) for x in (embeddings, pool.embeddings))
+    logits = propagate(logits, torch.cat([trained, FROZEN_WEIGHT * frozen], dim=1).numpy())
+    logits += _offsets(trainer, logits, result.off_topic_share)
+    indices, codes = choose_pseudo_labels(logits[first:], trainer.recipe.pseudo_label_share)
     return pool.labelled(first + indices, codes)
 
 

@@ -27,6 +27,10 @@ NAMES_PER_STEP = 8
 # A model fitted to class names alone has no labelled rows to be calibrated on. Its mean confidence
 # is set to chance + ASSUMED_SKILL * (1 - chance).
 ASSUMED_SKILL = 0.55
+# A new Adam takes full-size steps however small the gradients are, which can wreck a converged
+# model. So further training warms up over this share of its steps, and uses a lower rate.
+FURTHER_WARMUP_SHARE = 0.3
+FURTHER_RATE_SHARE = 0.5
 
 
 def has_prototypes(task: HeadTask, head: HeadSettings) -> bool:
@@ -102,15 +106,15 @@ class Trainer:
                 result.kept_epoch["validation_score"] = self.score(self.restore(result), validation)
         return result
 
-    def train_further(
-        self, result: TrainingResult, data: Dataset, epochs: int
-    ) -> dict[str, Tensor]:
-        """Continue training on `data` with the head's weights frozen, and return the new state."""
+    def train_further(self, result: TrainingResult, data: Dataset) -> dict[str, Tensor]:
+        """Train one more epoch on `data`, with the head's weights frozen. Returns the new state."""
         model = self.restore(replace(result, state={k: x.clone() for k, x in result.state.items()}))
         adapters = (tensor for part in model.parts for tensor in part.inference_state().values())
         for tensor in (*adapters, model.head.bias):
             tensor.requires_grad_(True)
-        recipe = self.recipe.for_epochs(min(epochs, self.recipe.max_epochs))
+        recipe = self.recipe.for_epochs(1).checked(
+            learning_rate=FURTHER_RATE_SHARE * self.recipe.rate, warmup_share=FURTHER_WARMUP_SHARE
+        )
         return self.optimise(model, data, None, recipe).state
 
     @torch.no_grad()
