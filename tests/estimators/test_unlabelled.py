@@ -1,5 +1,7 @@
 """Fits from the names of classes, from unlabelled rows, and with a class for other texts."""
 
+from collections import defaultdict
+
 import numpy as np
 import pytest
 import tiny
@@ -9,7 +11,7 @@ from sklearn.base import clone
 from simplextune import Recipe, SimplextuneError, TextClassifier, load
 from simplextune.errors import SimplextuneWarning
 from simplextune.estimators.suggesting import suggest
-from simplextune.training import pool, trainer
+from simplextune.training import loop, pool, trainer
 from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -91,6 +93,19 @@ def test_self_training_changes_every_adapter_on_an_accelerator(folder_of, adapte
 
     with simulated_mps():
         assert not np.allclose(fit(1), fit(0), atol=1e-5)
+
+
+def test_self_training_starts_with_steps_too_small_to_wreck_a_converged_model(quick, monkeypatch):
+    step, rates = loop.Optimiser.step, defaultdict(list)
+
+    def recording(self, loss):
+        rates[self].append(self.schedule.get_last_lr()[0])
+        return step(self, loss)
+
+    monkeypatch.setattr(loop.Optimiser, "step", recording)
+    quick(batch_size=4).fit(X, Y, unlabeled=POOL)
+    training, self_training = rates.values()
+    assert self_training[0] < training[0] / 10 < max(self_training) < training[0]
 
 
 def test_pseudo_labels_do_not_reach_the_held_out_outputs(quick, monkeypatch):

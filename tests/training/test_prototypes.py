@@ -10,7 +10,13 @@ from simplextune.tasks import Classes, HeadSettings
 from simplextune.training.head_init import init_head
 from simplextune.training.heads import features_of
 from simplextune.training.prototypes import off_topic_share
-from simplextune.training.pseudo_labels import choose_pseudo_labels, log_share_offsets, seed_rows
+from simplextune.training.pseudo_labels import (
+    choose_pseudo_labels,
+    log_share_offsets,
+    mean_confidence,
+    propagate,
+    seed_rows,
+)
 
 WIDTH = 48
 
@@ -57,14 +63,20 @@ def test_share_offsets_approach_the_true_shares():
     np.testing.assert_allclose(softmax(log_share_offsets(logits)), shares, atol=0.02)
 
 
-def test_a_row_that_its_neighbours_contradict_gets_no_pseudo_label():
-    embeddings, codes, _ = clusters((40, 40))
+@pytest.mark.parametrize("sizes", [(40, 40), (80, 4)])
+def test_neighbours_correct_a_row_and_do_not_outvote_a_rare_class(sizes):
+    embeddings, codes, _ = clusters(sizes)
     logits = 3 * np.eye(2)[codes.astype(int)]
     logits[0] = [0, 2]
-    features = (embeddings - embeddings.mean(dim=0))[:, 0].numpy()
-    indices, labels = choose_pseudo_labels(logits, features, 1.0)
-    assert set(indices) == set(range(1, 80)) and np.array_equal(labels, codes[indices])
-    assert len(choose_pseudo_labels(logits, features, 0.5)[0]) == 40
+    smoothed = propagate(logits, (embeddings - embeddings.mean(dim=0))[:, 0].numpy())
+    assert np.array_equal(smoothed.argmax(axis=1), codes)
+    assert mean_confidence(smoothed) == pytest.approx(mean_confidence(logits))
+
+
+def test_each_class_gives_its_most_confident_share_of_pseudo_labels():
+    logits = np.c_[[5, 6, 7, 8, -1, -2], np.zeros(6)]
+    indices, codes = choose_pseudo_labels(logits, 0.5)
+    assert dict(zip(indices, codes, strict=True)) == {2: 0, 3: 0, 5: 1}
 
 
 def test_a_vertex_trains_only_on_the_seed_rows_that_it_chose():
