@@ -179,6 +179,15 @@ def test_label_sets_keep_their_shares_and_are_never_empty(quick):
         assert np.mean([label in row for row in predicted]) == pytest.approx(share, abs=0.05)
 
 
+def test_label_sets_train_for_twice_the_steps_unless_epochs_are_given(quick):
+    def epochs(y, max_epochs=None):
+        recipe = Recipe.auto(steps_per_root_row=0.9, related_words=0)  # two epochs of two batches
+        return len(quick(recipe=recipe, max_epochs=max_epochs).fit(X, y).history_)
+
+    sets = [[label] for label in Y]
+    assert (epochs(Y), epochs(sets), epochs(sets, 3)) == (2, 4, 3)
+
+
 @pytest.mark.parametrize(
     ("arguments", "y", "message"),
     [

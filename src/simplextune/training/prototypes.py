@@ -13,6 +13,8 @@ from simplextune.training.recipe import Recipe
 
 # A label's name has the weight `recipe.name_weight` when the label has this many rows.
 ROWS_AT_NAME_WEIGHT = 8
+# With several labels a row, a label's mean is mixed with its companions', so its name weighs more.
+LABEL_SET_NAME_FACTOR = 2.0
 # A head's weights have the length `recipe.head_scale` when there are this many classes.
 CLASSES_AT_HEAD_SCALE = 6
 
@@ -57,6 +59,7 @@ def prototype_map(
     if names is not None:
         # The name counts less as the mean of the rows gets more precise.
         name_weights = recipe.name_weight * (ROWS_AT_NAME_WEIGHT / counts.clamp_min(1)).sqrt()
+        name_weights *= 1 if exclusive else LABEL_SET_NAME_FACTOR
         directions += name_weights[:, None] * (names - names.mean(dim=0))
     directions = functional.normalize(directions, dim=-1)
     if not exclusive:

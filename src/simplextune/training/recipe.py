@@ -36,6 +36,7 @@ class Recipe(Settings):
         Training ends with the epoch in which it reaches this many steps.
     steps_per_root_row : float, optional
         Another step limit like `max_steps`: this number times the square root of the row count.
+        It is doubled for several labels a row.
     warmup_share : float
         The share of the steps over which the rate rises. It then decays linearly.
     weight_decay, max_gradient_norm : float
@@ -59,6 +60,7 @@ class Recipe(Settings):
         number of classes. A smaller norm makes training cluster each class more tightly.
     name_weight : float
         The weight of the labels' names when a cosine head is initialised. With 0 they are not used.
+        It is doubled for several labels a row.
     related_words : int
         The number of words from the backbone's vocabulary that are averaged with each name.
     refit_bias : bool

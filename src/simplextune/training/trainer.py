@@ -9,7 +9,7 @@ from torch import Tensor
 from simplextune.adapters.base import Update
 from simplextune.backbones.backbone import Backbone
 from simplextune.simplex import centroid
-from simplextune.tasks import Classes, HeadSettings, HeadTask
+from simplextune.tasks import Classes, HeadSettings, HeadTask, LabelSets
 from simplextune.training.dataset import Dataset
 from simplextune.training.head_init import halfway_biases, init_head, init_template_head
 from simplextune.training.heads import features_of
@@ -31,6 +31,8 @@ ASSUMED_SKILL = 0.55
 # model. So further training warms up over this share of its steps, and uses a lower rate.
 FURTHER_WARMUP_SHARE = 0.3
 FURTHER_RATE_SHARE = 0.5
+# Several labels a row are learnt more slowly than one, and get this many times the steps.
+LABEL_SET_STEP_FACTOR = 2
 
 
 def has_prototypes(task: HeadTask, head: HeadSettings) -> bool:
@@ -85,6 +87,8 @@ class Trainer:
     ) -> TrainerResult:
         """Build a model, initialise its head and train it. `validation` scores each epoch."""
         recipe = self.recipe if epochs is None else self.recipe.for_epochs(epochs)
+        if isinstance(self.task, LabelSets) and (steps := recipe.steps_per_root_row):
+            recipe = recipe.checked(steps_per_root_row=LABEL_SET_STEP_FACTOR * steps)
         model = Model(
             self.backbone, recipe.adapters, recipe.adapter_vertices, self.head, self.random.init
         )
