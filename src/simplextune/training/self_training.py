@@ -49,7 +49,7 @@ def learn_from_pool(
     validated = replace(validated, outputs=validated.outputs + offsets / scale)
 
     # Self-training gains too little where the labelled rows outnumber the pseudo-labels.
-    if trainer.recipe.pseudo_label_share * len(pool.rows) > len(result.rows):
+    if trainer.recipe.pseudo_label_share * (len(pool.rows) - pool.n_reference) > len(result.rows):
         added = _pseudo_labelled(trainer, result, embeddings, logits)
         result.state = trainer.train_further(result, _training_set(result.rows, added))
         model, teacher = trainer.at_centroid(result), logits[: pool.n_reference]
