@@ -25,6 +25,8 @@ def fit_time(runs: pd.DataFrame) -> str:
     """Times of two processors do not mix: take the draws that ran wholly on the last run's."""
     processor = runs.processor.iloc[-1]
     whole = runs.groupby("draw").filter(lambda draw: (draw.processor == processor).all())
+    if whole.empty:
+        return "no draw ran on one processor"
     return f"{over_draws(whole, 'fit_seconds', 1)} on {processor}"
 
 
