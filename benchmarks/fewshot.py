@@ -30,9 +30,7 @@ from simplextune.backbones.precision import HAS_BFLOAT16
 from simplextune.tasks.metrics import class_scores
 
 POOL_ROWS = 1000
-USUAL_SHOTS = (8, 32)
-SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), USUAL_SHOTS)
-SHOTS["banking77"] = (5,)
+SHOTS = dict.fromkeys(("trec", "cr", "emotion", "sst5", "ag_news"), (8, 32)) | {"banking77": (5,)}
 PEERS = {"frozen": Frozen, "setfit": SetFit, "setfit-best": SetFitWithNames}
 # These methods are also given unlabelled rows, and the first of them no labelled ones.
 WITH_POOL = ("names-and-pool", "pool", "pool-one-vertex", "pool-no-self-training")
@@ -72,7 +70,7 @@ def score(model, rows: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def run(data: Path, key: dict, splits: list[str]) -> dict:
+def run(data: Path, key: dict, split: str) -> dict:
     draw, method = draw_rows(data / key["set"], key["shots"], key["draw"]), key["method"]
     train, extras = draw.train[:0] if method == WITH_POOL[0] else draw.train, {}
     if method in WITH_POOL:
@@ -93,7 +91,7 @@ def run(data: Path, key: dict, splits: list[str]) -> dict:
         "fit_seconds": seconds,
         "bfloat16": HAS_BFLOAT16 and method not in ("float32", "setfit", "frozen"),
         "processor": torch.cpu.get_capabilities()["cpu_name"],
-        **{split: score(model, getattr(draw, split)) for split in splits},
+        split: score(model, getattr(draw, split)),
         "versions": {each: version(each) for each in packages},
     }
 
@@ -103,15 +101,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     headline = ["auto", "pool", "names-and-pool"]
     parser.add_argument("--methods", nargs="+", choices=[*PEERS, *RECIPES], default=headline)
-    parser.add_argument("--sets", nargs="+", default=list(SHOTS), help="folders of DATA")
+    parser.add_argument("--sets", nargs="+", choices=SHOTS, default=list(SHOTS))
     parser.add_argument("--shots", nargs="+", type=int, default=[8, 32, 5])
     parser.add_argument("--draws", type=int, default=3)
     parser.add_argument("--backbone", default=Recipe.auto().backbone)
-    parser.add_argument("--split", nargs="+", choices=["test", "development"], default=["test"])
+    parser.add_argument("--split", choices=["test", "development"], default="test")
     parser.add_argument("--again", action="store_true", help="repeat runs that have a record")
     parser.add_argument("--records", type=Path, default=FOLDER / "fewshot.jsonl")
     options = parser.parse_args()
-    sizes = {shots for name in options.sets for shots in SHOTS.get(name, USUAL_SHOTS)}
+    sizes = {shots for name in options.sets for shots in SHOTS[name]}
     if sizes.isdisjoint(options.shots):
         parser.error(f"--shots for these sets is one of {sorted(sizes)}")
     torch.set_num_threads(1)
@@ -120,7 +118,7 @@ def main() -> None:
     for shots, method, draw, name in product(
         options.shots, options.methods, range(options.draws), options.sets
     ):
-        if shots not in SHOTS.get(name, USUAL_SHOTS):
+        if shots not in SHOTS[name]:
             continue
         key = {"method": method, "backbone": backbone, "set": name, "shots": shots, "draw": draw}
         if method == "setfit-best":
@@ -128,15 +126,13 @@ def main() -> None:
         elif method not in PEERS:
             key["recipe"] = key_of(method)
         earlier = map(json.loads, options.records.read_text().splitlines())
-        same = (each for each in earlier if key.items() <= each.items())
-        done = [each for each in same if set(options.split) <= each.keys()]
+        done = [each for each in earlier if key.items() <= each.items() and options.split in each]
         if options.again or not done:
             done.append(run(options.data, key, options.split))
             with options.records.open("a") as file:
                 print(json.dumps(done[-1]), file=file)
         records.append(done[-1])
-    for split in options.split:
-        print_tables(records, split)
+    print_tables(records, options.split)
 
 
 if __name__ == "__main__":
