@@ -7,7 +7,7 @@ from speed_timing import print_table
 
 PERCENTAGES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
 HONESTY = {
-    "gap": "Estimate less accuracy",
+    "gap": "Estimate minus accuracy",
     "miss": "Its mean size",
     "chance": "Its size by chance alone",
     "uncertainty_auroc": "AUROC of uncertainty",
