@@ -11,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from speed_growth import growth, start
+from speed_growth import growth, pool, start
 from speed_training import memory, precision, steps, validation
 
-PARTS = {part.__name__: part for part in (steps, precision, validation, memory, growth, start)}
+PARTS = {x.__name__: x for x in (steps, precision, validation, memory, growth, pool, start)}
 LIBRARIES = ("torch", "transformers", "peft", "sentence-transformers", "onnxruntime")
 
 
