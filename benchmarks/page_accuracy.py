@@ -23,8 +23,8 @@ from recorded import FOLDER, recipe_key, recorded
 from speed_timing import print_table
 
 from simplextune import Recipe
+from simplextune.app.project import Project, cache
 from simplextune.errors import collect_notices
-from simplextune.project import Project, cache
 
 FILE_ROWS, SCORED_ROWS, OFF_TOPIC_SHARE = 1200, 400, 0.07
 

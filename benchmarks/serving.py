@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from simplextune.labelling.model_info import open_for_prediction
+from simplextune.app.workflow.model_info import open_for_prediction
 
 # How far a served probability may be from the offline one.
 TOLERANCE = 1e-4

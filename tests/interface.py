@@ -32,7 +32,7 @@ def arguments(function):
 
 def commands(command=None, name="simplextune"):
     """For each command, its flags and its positional arguments, and what each of them takes."""
-    command = command or get_command(find("simplextune.cli.app:app"))
+    command = command or get_command(find("simplextune.app.cli.app:app"))
     found, position = {name: {}}, 0
     for parameter in command.params:
         spellings = [*parameter.opts, *parameter.secondary_opts]

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from simplextune import Recipe
-from simplextune.cli import main
-from simplextune.project.learner import Learner
-from simplextune.web.server import Server
+from simplextune.app.cli import main
+from simplextune.app.http.page.server import Server
+from simplextune.app.project.learner import Learner
 
 ROOT = Path(__file__).parents[1]
 

@@ -21,7 +21,7 @@ from sklearn.base import clone
 
 import simplextune
 from simplextune import Bottleneck, LoRA, Prefix, Recipe, UniPELT, attach, errors, load
-from simplextune.cli import main
+from simplextune.app.cli import main
 
 SAVED = Path(__file__).parent / "saved"
 RELEASE = SAVED / "release-0.1"

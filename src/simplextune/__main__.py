@@ -2,7 +2,7 @@
 
 import sys
 
-from simplextune.cli import main
+from simplextune.app.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

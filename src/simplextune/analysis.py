@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from simplextune import storage
 from simplextune.adapters import LoRA, Prefix
 from simplextune.adapters.prefix import PrefixMLPs
 from simplextune.attaching.saved import TYPE, read_adapter
 from simplextune.backbones.families import QKV
 from simplextune.errors import InputError
 from simplextune.estimators.loading import load, read_saved
-from simplextune.files import StrPath
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 from simplextune.training.recipe import Recipe
 
 Matrix = Tensor | np.ndarray

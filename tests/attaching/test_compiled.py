@@ -6,7 +6,8 @@ import torch
 from adapters.common import CLASSIFIER, KINDS, batch, close, differ, run, snapshot, trained
 from torch import nn
 
-from simplextune import LoRA, attach, storage
+from simplextune import LoRA, attach
+from simplextune.store import storage
 
 
 def compiled(module):

@@ -14,9 +14,10 @@ from safetensors.torch import load_file
 from torch import nn
 from transformers import AutoModel
 
-from simplextune import LoRA, SimplextuneError, attach, storage
+from simplextune import LoRA, SimplextuneError, attach
 from simplextune.attaching.saved import read_adapter
 from simplextune.errors import SimplextuneWarning
+from simplextune.store import storage
 
 SAVED = Path(__file__).parents[1] / "saved" / "adapter-1"
 

@@ -9,9 +9,10 @@ import transformers
 from adapters.common import CLASSIFIER, batch, close, run, snapshot, trained
 from torch import nn
 
-from simplextune import LoRA, attach, storage
+from simplextune import LoRA, attach
 from simplextune.attaching.saved import read_adapter
 from simplextune.errors import SimplextuneWarning
+from simplextune.store import storage
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 import tiny
 
+from simplextune.app.cli import main
 from simplextune.bench import plots
 from simplextune.bench.glue_data import TASKS
-from simplextune.cli import main
 
 PLOTS = ("score_against_size", "heat_maps", "triangles")
 

@@ -28,7 +28,7 @@ def assert_plotted(printed):
 
 
 def test_help_imports_no_torch():
-    code = "import sys, simplextune.cli.bench; sys.exit('torch' in sys.modules)"
+    code = "import sys, simplextune.app.cli.bench; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

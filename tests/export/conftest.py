@@ -9,8 +9,9 @@ import tiny
 import torch
 import transformers
 
-from simplextune import LoRA, Recipe, TextClassifier, storage
+from simplextune import LoRA, Recipe, TextClassifier
 from simplextune.backbones.loading import load_backbone
+from simplextune.store import storage
 
 _load_backbone_once = cache(load_backbone)
 

@@ -11,7 +11,8 @@ import transformers
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from simplextune import attach, storage
+from simplextune import attach
+from simplextune.store import storage
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
 ONNX_EXAMPLE, PEFT_EXAMPLE, PIPELINE_EXAMPLE = re.findall(

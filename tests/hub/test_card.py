@@ -6,9 +6,10 @@ import pytest
 import tiny
 import yaml
 
-from simplextune import LoRA, TextClassifier, TextGenerator, TextRegressor, attach, storage
+from simplextune import LoRA, TextClassifier, TextGenerator, TextRegressor, attach
 from simplextune.export import export
 from simplextune.hub import model_card
+from simplextune.store import storage
 
 X, Y = tiny.task(12)
 README, SECOND = Path("model/README.md"), Path("model/README.simplextune.md")

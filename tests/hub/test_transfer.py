@@ -10,11 +10,12 @@ import tiny
 from hub.mock import TOKEN, Refusal
 from numpy.testing import assert_allclose, assert_array_equal
 
-from simplextune import TextClassifier, load, storage
-from simplextune.cli import main
+from simplextune import TextClassifier, load
+from simplextune.app.cli import main
 from simplextune.errors import InputError, OutputError, SavedModelError, collect_notices
 from simplextune.export import export
 from simplextune.hub import find_model, push
+from simplextune.store import storage
 
 pytestmark = pytest.mark.filterwarnings("ignore:The backbone is the folder")
 

@@ -99,7 +99,7 @@ def test_predict_needs_only_the_packages_that_the_manual_installs(export):
 import os, sys
 sys.modules.update(dict.fromkeys({absent}))
 before = dict(os.environ)
-from simplextune.cli import main
+from simplextune.app.cli import main
 assert dict(os.environ) == before
 assert main(["predict", "export", "rows.csv", "--text", "message", "-o", "labelled.csv"]) == 0
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"

@@ -16,7 +16,7 @@ WITHOUT_TORCH = """
 import json, sys
 import numpy as np
 from safetensors.numpy import load_file
-from simplextune import storage
+from simplextune.store import storage
 from simplextune.tasks import Manifest, novelty
 
 answers = []

@@ -11,7 +11,7 @@ from typing import Any
 
 from torch import nn
 
-from simplextune import hub, storage
+from simplextune import hub
 from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
 from simplextune.adapters.base import AdapterModule, parameters_named
 from simplextune.attaching.compiled import plain_name, uncompiled, unwrap
@@ -22,8 +22,9 @@ from simplextune.attaching.random_layers import random_parameters
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapter
 from simplextune.attaching.swaps import resize_head
 from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
-from simplextune.files import StrPath
 from simplextune.moved import with_current_names
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 
 HANDLE = "simplex_adapter"
 

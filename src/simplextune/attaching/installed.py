@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
-from simplextune import storage
 from simplextune.adapters.base import AdapterModule, Update, inference_state, parameters_named
 from simplextune.adapters.full import Full
 from simplextune.attaching.also_trained import AlsoTrained
@@ -19,6 +18,7 @@ from simplextune.attaching.swaps import Swap, default_labels, moved_like, untie_
 from simplextune.backbones.context import ForwardContext
 from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid
+from simplextune.store import storage
 
 
 class InstalledAdapter:

@@ -12,7 +12,6 @@ from safetensors import SafetensorError
 from safetensors.torch import load
 from torch import Tensor, nn
 
-from simplextune import storage
 from simplextune.adapters.base import Adapter
 from simplextune.adapters.lora import LoRA
 from simplextune.adapters.prefix import Prefix
@@ -21,7 +20,8 @@ from simplextune.attaching.compiled import plain_name
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo
 from simplextune.backbones.families import find, key_shape, type_of
 from simplextune.errors import SavedModelError
-from simplextune.files import StrPath
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 
 CONFIG = "adapter_config.json"
 WEIGHTS = "adapter_model.safetensors"

@@ -10,13 +10,13 @@ from huggingface_hub.errors import HFValidationError
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from simplextune import storage
 from simplextune.adapters import LoRA, adapter_from_json, adapter_to_json
 from simplextune.adapters.base import Adapter
 from simplextune.attaching.compiled import plain_name
 from simplextune.errors import SavedModelError, notify
-from simplextune.files import StrPath
 from simplextune.schema import Count
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 
 TYPE = "adapter"
 

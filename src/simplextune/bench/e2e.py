@@ -22,10 +22,9 @@ from simplextune.bench.experiment import (
 from simplextune.bench.fits import PlannedFit
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
-from simplextune.errors import InputError
+from simplextune.errors import InputError, count
 from simplextune.estimators.generator import PAPER_DECODING, TextGenerator
-from simplextune.files import expand
-from simplextune.tables.cells import count
+from simplextune.store.files import expand
 from simplextune.training.recipe import Recipe
 
 FILES = ("trainset.csv", "devset.csv", "testset_w_refs.csv")

@@ -12,7 +12,7 @@ from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows, digest_of
-from simplextune.tables.cells import count
+from simplextune.errors import count
 from simplextune.tasks.metrics import CLASS_METRICS, NUMBER_METRICS
 
 MOST_NOTICES = 3

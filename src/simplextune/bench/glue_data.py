@@ -11,7 +11,7 @@ from huggingface_hub.errors import EntryNotFoundError
 
 from simplextune.bench.rows import Rows
 from simplextune.errors import InputError, listing
-from simplextune.files import expand
+from simplextune.store.files import expand
 
 HUB_ID = "nyu-mll/glue"
 MOST_TEST_ROWS = 5000

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simplextune.files import atomic_file
+from simplextune.store.files import atomic_file
 
 # The corners of an equilateral triangle, (3, 2).
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])

@@ -28,8 +28,7 @@ from simplextune.bench.fits import PlannedFit
 from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.records import Record, Records
 from simplextune.bench.rows import Rows
-from simplextune.errors import InputError
-from simplextune.tables.cells import count
+from simplextune.errors import InputError, count
 from simplextune.training.recipe import Recipe
 
 ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file, save
 from simplextune.bench.fits import PlannedFit
 from simplextune.bench.rows import digest_of
 from simplextune.errors import InputError, OutputError, notify
-from simplextune.files import atomic_file
+from simplextune.store.files import atomic_file
 
 
 class Record(BaseModel):

@@ -14,7 +14,7 @@ from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import has_device_and_dtype, load_backbone
 from simplextune.errors import InputError
-from simplextune.files import StrPath
+from simplextune.store.files import StrPath
 from simplextune.training.recipe import Recipe
 
 DEFAULT_MAX_LENGTH = 256

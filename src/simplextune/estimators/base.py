@@ -9,7 +9,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from simplextune import hub, storage
+from simplextune import hub
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
@@ -17,8 +17,9 @@ from simplextune.backbones.loading import load_backbone
 from simplextune.errors import InputError, SimplextuneError
 from simplextune.estimators.arguments import EstimatorArguments
 from simplextune.estimators.pickling import from_pickled, to_pickled
-from simplextune.files import StrPath
 from simplextune.simplex import Fixed, centroid
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 from simplextune.tasks import Manifest, Task, Text, text_hash
 from simplextune.tasks.inputs import as_numbers
 from simplextune.training.environment import torch_defaults

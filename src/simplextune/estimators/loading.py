@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from simplextune import storage
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import has_device_and_dtype, load_backbone
@@ -16,8 +15,9 @@ from simplextune.estimators.base import Estimator, purpose_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.regressor import TextRegressor
-from simplextune.files import StrPath
 from simplextune.hub import find_model
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 from simplextune.tasks import Manifest
 from simplextune.training.environment import memory_advice, torch_defaults
 from simplextune.training.recipe import Recipe

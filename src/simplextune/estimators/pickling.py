@@ -7,7 +7,7 @@ from torch import Tensor
 
 from simplextune.backbone_spec import Checkpoint
 from simplextune.errors import SavedModelError
-from simplextune.storage import FORMAT_VERSION
+from simplextune.store.storage import FORMAT_VERSION
 from simplextune.tasks import Manifest
 
 _NAME = "The pickled model"

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import torch
 
-from simplextune import storage
 from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, collect_notices
 from simplextune.export import bundle, merged, peft_adapter, pipeline
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.destination import check_separate, finish, replaceable_entries, write_card
 from simplextune.export.estimator_source import open_estimator
-from simplextune.files import StrPath, atomic_folder, expand
 from simplextune.hub import find_model
+from simplextune.store import storage
+from simplextune.store.files import StrPath, atomic_folder, expand
 
 FORMATS = ("peft", "merged", "pipeline", "onnx", "bundle")
 _ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")

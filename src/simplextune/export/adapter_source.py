@@ -7,7 +7,6 @@ import torch
 import transformers
 from torch.nn.utils.rnn import pad_sequence
 
-from simplextune import storage
 from simplextune.adapters.base import parameters_named
 from simplextune.attaching.handle import attach
 from simplextune.attaching.installed import InstalledAdapter
@@ -20,6 +19,7 @@ from simplextune.errors import BackboneError, InputError
 from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, reference_texts
 from simplextune.export.source import ExportSource, first_output
 from simplextune.simplex import centroid
+from simplextune.store import storage
 
 _BY_HAND = "Attach it to your model, call merge(), and save that model."
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from simplextune import storage
 from simplextune.attaching.handle import attach
 from simplextune.backbones.checkpoints import folder_digest
 from simplextune.backbones.conventions import write_conventions
 from simplextune.estimators.loading import load
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import EstimatorSource
+from simplextune.store import storage
 
 _ADVICE = "Copy its folder and its backbone as they are."
 

@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from simplextune import card_file, storage
 from simplextune.errors import OutputError, SavedModelError
-from simplextune.files import check_writable, unrelated_entries
 from simplextune.hub import model_card
 from simplextune.runtime.folder import METADATA_FILE
+from simplextune.store import card_file, storage
+from simplextune.store.files import check_writable, unrelated_entries
 
 _MAKER = "simplextune"
 _BUNDLE = {storage.MANIFEST, storage.WEIGHTS, storage.BUNDLED_BACKBONE}

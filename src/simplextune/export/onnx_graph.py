@@ -14,7 +14,6 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from torch.fx import config as fx_config
 
-from simplextune import storage
 from simplextune.errors import InputError, OutputError
 from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
@@ -26,6 +25,7 @@ from simplextune.export.tokenizing import encode, serving_tokenizer
 from simplextune.runtime.batching import Batcher
 from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
+from simplextune.store import storage
 from simplextune.training import fit
 
 OPSET = 20

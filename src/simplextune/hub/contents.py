@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simplextune.errors import SavedModelError
-from simplextune.storage import BUNDLED_BACKBONE, MANIFEST, WEIGHTS
+from simplextune.store.storage import BUNDLED_BACKBONE, MANIFEST, WEIGHTS
 
 EXPORT_METADATA = "export.json"
 

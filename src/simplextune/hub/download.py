@@ -6,10 +6,10 @@ from pathlib import Path
 
 from simplextune.backbone_spec import COMMIT
 from simplextune.errors import InputError, SavedModelError, notify
-from simplextune.files import StrPath, expand
 from simplextune.hub import contents
 from simplextune.hub.failures import reason_of, status_of
-from simplextune.storage import MANIFEST
+from simplextune.store.files import StrPath, expand
+from simplextune.store.storage import MANIFEST
 
 SCHEME = "hf://"
 REPO_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simplextune import card_file, storage
 from simplextune.errors import InputError, OutputError, SavedModelError, SimplextuneError, notify
-from simplextune.files import StrPath, expand
 from simplextune.hub import contents
 from simplextune.hub.card import has_local_backbone, model_card
 from simplextune.hub.download import REPO_ID, SCHEME
 from simplextune.hub.failures import reason_of, status_of
+from simplextune.store import card_file, storage
+from simplextune.store.files import StrPath, expand
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi

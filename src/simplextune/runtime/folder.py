@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from simplextune import storage
 from simplextune.errors import SavedModelError
-from simplextune.files import StrPath, expand
+from simplextune.store import storage
+from simplextune.store.files import StrPath, expand
 from simplextune.tasks import Manifest
 
 METADATA_FILE = "export.json"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from simplextune.errors import InputError, SavedModelError
-from simplextune.files import StrPath, expand
 from simplextune.runtime import folder
+from simplextune.store.files import StrPath, expand
 from simplextune.tasks import Assessment, HeadTask, LabelTask, Numbers, Readout, inputs, novelty
 from simplextune.tasks.texts import Text, report_truncated
 

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
-from simplextune import storage
 from simplextune.backbone_spec import COMMIT, DIGEST, Checkpoint, Conventions
 from simplextune.errors import SavedModelError
-from simplextune.files import StrPath
 from simplextune.schema import Count, Saved
+from simplextune.store import storage
+from simplextune.store.files import StrPath
 from simplextune.tasks.base import Task
 from simplextune.tasks.classes import Classes
 from simplextune.tasks.generation import Generation

@@ -16,7 +16,7 @@ from simplextune.backbones.families import type_of
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.errors import InputError
 from simplextune.simplex import Fixed, Point, Reordered, centroid
-from simplextune.storage import check_tensors
+from simplextune.store.storage import check_tensors
 from simplextune.tasks import HeadSettings
 from simplextune.training.alignment import COVERAGES
 from simplextune.training.heads import Head

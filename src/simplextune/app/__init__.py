@@ -1,0 +1,1 @@
+"""The application: tables, the workflow, reports, the page and the commands."""

@@ -1,0 +1,116 @@
+"""The arguments that several commands share. Each is None, or off, unless the user typed it."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+class TaskName(StrEnum):
+    classify = "classify"
+    multilabel = "multilabel"
+    regress = "regress"
+    generate = "generate"
+
+
+class RecipeName(StrEnum):
+    auto = "auto"
+    paper = "paper"
+
+
+class ClassWeight(StrEnum):
+    none = "none"
+    balanced = "balanced"
+
+
+class ExportFormat(StrEnum):
+    peft = "peft"
+    merged = "merged"
+    pipeline = "pipeline"
+    onnx = "onnx"
+    bundle = "bundle"
+
+
+FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"
+
+
+def _find_model(name: str) -> str:
+    """The folder as it was typed, or the folder to which a model on the Hub is downloaded."""
+    from simplextune.hub import find_model
+    from simplextune.store.files import expand
+
+    folder = find_model(name)
+    return name if folder == expand(name) else str(folder)
+
+
+def _check_model(name: str) -> str:
+    """Report a missing or wrong folder at once, before a command imports anything slow."""
+    from simplextune.store.storage import read_manifest
+
+    read_manifest(path := _find_model(name))
+    return path
+
+
+def _check_model_or_export(name: str) -> str:
+    from simplextune.runtime import is_export
+
+    path = _find_model(name)
+    return path if is_export(path) else _check_model(path)
+
+
+ModelOrExport = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        callback=_check_model_or_export,
+        help="A saved model or its ONNX export: a folder, or USER/NAME[@REVISION] on the Hub.",
+    ),
+]
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        callback=_check_model,
+        help="A saved model: a folder, or USER/NAME[@REVISION] on the Hub.",
+    ),
+]
+Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]
+Text = Annotated[
+    list[str] | None,
+    Option("--text", metavar="COL", help="The text column. Repeat it to join several."),
+]
+Pair = Annotated[
+    str | None, Option("--text-pair", metavar="COL", help="The second text of each pair.")
+]
+Label = Annotated[
+    list[str] | None,
+    Option("--label", metavar="COL", help="The label column. Repeat it for 0/1 columns."),
+]
+Sheet = Annotated[
+    str | None, Option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number.")
+]
+Encoding = Annotated[
+    str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251.")
+]
+HeaderRow = Annotated[
+    int | None,
+    Option("--header-row", metavar="N", min=1, help="The row that holds the column names, from 1."),
+]
+Output = Annotated[
+    str | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="The file to write, in the format of its extension. Without it, CSV on stdout.",
+    ),
+]
+Force = Annotated[bool, Option("--force", help="Replace FILE if it exists.")]
+Verbatim = Annotated[
+    bool, Option("--verbatim", help="Put no apostrophe before CSV cells that look like formulas.")
+]
+Report = Annotated[
+    str | None,
+    Option("--report", metavar="FILE.html", help="Also write a page on how good the model is."),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -1,0 +1,59 @@
+"""`simplextune sample`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from simplextune.app.cli import options
+from simplextune.app.cli.terminal import say
+from simplextune.errors import listing
+
+
+def sample(
+    data: options.Data,
+    size: Annotated[
+        int | None, Option("-n", metavar="N", min=1, help="How many rows to draw, if not 100.")
+    ] = None,
+    output: options.Output = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="Another seed draws other rows.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option("--model", metavar="MODEL", help="Take the columns and the classes from a model."),
+    ] = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Draw random rows of DATA to label, as an audit for summarize."""
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.tables.cells import quote
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.errors import count
+
+    destination = Destination.checked(output, data, force, verbatim)
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+
+    from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.workflow.sampling import draw_sample, how_to_give_no_label
+
+    info = None if model is None else ModelInfo.read(model)
+    table = reading.read(data, info.column_names if info else ())
+    typed = {name: x for name, x in {"size": size, "seed": seed}.items() if x is not None}
+    drawn = draw_sample(table, reading, info=info, **typed)
+    destination.write_form(
+        drawn.form, drawn.choices, several=drawn.several, as_text=drawn.text_formatted
+    )
+    say(
+        f"Wrote {count(len(drawn.form), 'random row')} to {destination.name}. Fill in "
+        f"{listing(map(quote, drawn.columns.label))} in every row, and give the file to "
+        "summarize with --audit. Do not train on it before that."
+    )
+    if drawn.several or len(drawn.columns.label) > 1:
+        say(how_to_give_no_label(drawn.columns.label))

@@ -1,0 +1,1 @@
+"""The HTTP servers: the labelling page, and the API of `simplextune serve`."""

@@ -1,0 +1,283 @@
+"""The page's requests. Each edit answers with the new status, once the edit is on disk."""
+
+import json
+import tempfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import Response
+
+from simplextune.app.project import Project
+from simplextune.app.project.browsing import SCREENFUL
+from simplextune.app.project.state import ConflictError
+from simplextune.app.project.status import preview_of, status_of
+from simplextune.app.report import summary_wording
+from simplextune.app.workflow.summarizing import DEFAULT_TARGET
+from simplextune.errors import Notice, OutputError, SimplextuneError, collect_notices
+from simplextune.store.files import write_errors
+
+STATIC = Path(__file__).with_name("static")
+MOST_ROWS = 1000
+# Not from `mimetypes`, which on Windows reads a registry that often calls a script plain text.
+_MEDIA_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+
+
+@dataclass
+class Suggested:
+    """The categories that the set-up page starts with."""
+
+    classes: dict[str, str] = field(default_factory=dict)
+    other: str | None = None
+
+
+async def _project(request: Request) -> Project:
+    return request.app.state.project
+
+
+Open = Annotated[Project, Depends(_project)]
+Text = Annotated[str, Body(embed=True)]
+OptionalText = Annotated[str | None, Body(embed=True)]
+Flag = Annotated[bool, Body(embed=True)]
+Decisions = Annotated[dict[str, list[str] | None], Body(embed=True)]
+Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
+
+api = APIRouter(prefix="/api")
+
+
+def create_app(project: Project, suggested: Suggested) -> FastAPI:
+    # Otherwise an environment variable could have FastAPI export requests, which hold texts.
+    app = FastAPI(
+        openapi_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.project, app.state.suggested = project, suggested
+    app.include_router(api)
+    app.add_exception_handler(SimplextuneError, _explain)
+    app.add_exception_handler(RequestValidationError, _explain)
+    # Read now, so that no request names a path, and an upgrade cannot change a running page.
+    files = {
+        path.relative_to(STATIC).as_posix(): (path.read_bytes(), _MEDIA_TYPES[path.suffix])
+        for path in STATIC.rglob("*")
+        if path.suffix in _MEDIA_TYPES
+    }
+
+    @app.get("/static/{name:path}")
+    async def static(name: str) -> Response:
+        if name not in files:
+            return Response(status_code=404)
+        return Response(files[name][0], media_type=files[name][1])
+
+    @app.get("/")
+    async def page() -> Response:
+        return await static("index.html")
+
+    return app
+
+
+def _json(value: Any, status: int = 200) -> Response:
+    """A JSON response, escaped to ASCII so that it can hold file names with invalid Unicode."""
+    return Response(json.dumps(value, default=asdict), status, media_type="application/json")
+
+
+def _reply(project: Project, **values: Any) -> Response:
+    return _json({"status": status_of(project), **values})
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        return _json({"error": f"{first['loc'][-1]}: {first['msg']}."}, 400)
+    statuses: dict[type, int] = {ConflictError: 409, OutputError: 507}
+    return _json({"error": str(error)}, statuses.get(type(error), 400))
+
+
+@api.get("/status")
+def status(project: Open) -> Response:
+    project.refresh()
+    return _reply(project)
+
+
+# Setting up
+
+
+@api.get("/setup")
+def setup(project: Open, request: Request) -> Response:
+    return _reply(project, preview=preview_of(project), suggested=request.app.state.suggested)
+
+
+@api.post("/columns")
+def columns(
+    project: Open, text: Annotated[list[str], Body()], label: Text, multilabel: Flag
+) -> Response:
+    project.choose_columns(text, label, multilabel)
+    return _reply(project, preview=preview_of(project))
+
+
+@api.get("/themes")
+def themes(project: Open, count: Annotated[int, Query(ge=2, le=50)]) -> Response:
+    found = project.browse.themes(count)
+    if found is None:
+        return _reply(project, themes=None)
+    listed = [{"share": s, "key_words": x.key_words, "examples": x.examples} for s, x in found]
+    return _reply(project, themes=listed)
+
+
+@api.post("/start")
+def start(
+    project: Open, classes: Annotated[list[tuple[str, str]], Body()], other: OptionalText = None
+) -> Response:
+    project.start(dict(classes), other)
+    return _reply(project)
+
+
+# Labelling
+
+
+@api.get("/next")
+def next_row(project: Open, audit: bool = False) -> Response:
+    browse = project.browse
+    return _reply(project, row=browse.next_audit_row() if audit else browse.next_row())
+
+
+@api.get("/rows/{key}")
+def row(project: Open, key: str) -> Response:
+    return _reply(project, row=project.browse.row(key))
+
+
+@api.get("/rows/{key}/reasons")
+def reasons(project: Open, key: str) -> Response:
+    return _json(project.browse.reasons(key))
+
+
+@api.post("/labels")
+def label(
+    project: Open, decisions: Decisions, seen: Decisions, then: OptionalText = None
+) -> Response:
+    project.label(decisions, seen)
+    # With `then`, "next" or "audit", the reply has the next row, which saves a second request.
+    return next_row(project, then == "audit") if then else _reply(project)
+
+
+@api.post("/unskip")
+def unskip(project: Open) -> Response:
+    project.unskip()
+    return _reply(project)
+
+
+@api.post("/undo")
+def undo(project: Open, step: Annotated[int, Body(embed=True)]) -> Response:
+    change = project.undo(step)
+    keys = [key for key in change.labels if key in project.snapshot.rows.indices]
+    is_one_row = len(keys) == 1 and not change.categories
+    return _reply(project, undone=change.description, key=keys[0] if is_one_row else None)
+
+
+@api.get("/screenful")
+def screenful(project: Open, category: str, count: Count = SCREENFUL) -> Response:
+    return _reply(project, rows=project.browse.screenful(category, count))
+
+
+@api.get("/search")
+def search(
+    project: Open, query: Annotated[str, Query(max_length=500)], count: Count = SCREENFUL
+) -> Response:
+    rows, matches = project.browse.search(query, count)
+    return _reply(project, rows=rows, matches=matches)
+
+
+@api.get("/review")
+def review(project: Open, count: Count, category: str | None = None) -> Response:
+    rows, total = project.browse.review(category, count)
+    return _reply(project, rows=rows, total=total)
+
+
+# Categories
+
+
+@api.post("/categories")
+def add_category(
+    project: Open, name: Text, description: Text = "", is_other: Flag = False
+) -> Response:
+    id = project.add_category(name, description, is_other)
+    return _reply(project, id=id)
+
+
+@api.post("/categories/{id}")
+def edit_category(project: Open, id: str, name: Text, description: Text) -> Response:
+    project.edit_category(id, name, description)
+    return _reply(project)
+
+
+@api.post("/categories/{id}/remove")
+def remove_category(project: Open, id: str, merge_into: OptionalText = None) -> Response:
+    project.remove_category(id, merge_into)
+    return _reply(project)
+
+
+# Training, the audit and the results
+
+
+@api.post("/train")
+def train(project: Open) -> Response:
+    project.train()
+    return _reply(project)
+
+
+@api.post("/retry")
+def retry(project: Open) -> Response:
+    project.learner.retry()
+    return _reply(project)
+
+
+@api.get("/movement")
+def movement(project: Open) -> Response:
+    return _reply(project, curve=project.browse.movement_curve())
+
+
+@api.post("/audit")
+def draw_audit(project: Open, size: Annotated[int, Body(embed=True)]) -> Response:
+    project.draw_audit(size)
+    return _reply(project)
+
+
+@api.post("/audit/end")
+def end_audit(project: Open) -> Response:
+    project.end_audit()
+    return _reply(project)
+
+
+@api.get("/summary")
+def summary(project: Open, target: float = DEFAULT_TARGET) -> Response:
+    found = project.results.summary(target)
+    return _reply(project, summary=found.to_json(), threshold=summary_wording.threshold(found))
+
+
+@api.get("/download/{what}")
+def download(
+    project: Open,
+    what: Literal["table", "xlsx", "report", "model", "labels"],
+    target: float = DEFAULT_TARGET,
+) -> Response:
+    project.refresh()
+    results = project.results
+    save, suffix = {
+        "table": (results.save_table, results.table_suffix),
+        "xlsx": (results.save_table, ".xlsx"),
+        "report": (lambda path: results.save_report(path, target), ".html"),
+        "model": (results.save_model, ".zip"),
+        "labels": (results.save_labels, ".csv"),
+    }[what]
+    with write_errors("the download"), tempfile.TemporaryDirectory() as folder:
+        with collect_notices() as notices:
+            save(path := Path(folder, "download" + suffix))
+        for notice in notices:  # Such as what a workbook's copy cannot keep.
+            project.note(Notice(str(notice).replace(str(path), "The download")))
+        return Response(path.read_bytes(), media_type="application/octet-stream")

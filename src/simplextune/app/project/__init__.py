@@ -1,0 +1,19 @@
+"""A labelling project: one file, its categories and labels, and a model that learns from them.
+
+`simplextune label` shows a project in a browser. Everything that the page does is a call here::
+
+    with Project("tickets.xlsx") as project:
+        project.start({"billing": "", "delivery": "late or lost parcels"}, other="None of these")
+        row = project.browse.next_row()
+        project.label({row.key: row.guess})
+        project.train()
+        project.results.save_table("filled.xlsx")
+
+`state`, `edits` and `store` hold what the user has said. `rows` is the file, and `snapshot` joins
+the two. `learner` runs `encoder`, `picking` and `trainer`, at once or in the background.
+`browsing`, `status` and `results` answer questions. Only `encoder` and training import torch.
+"""
+
+from simplextune.app.project.project import Project
+
+__all__ = ["Project"]

@@ -1,0 +1,232 @@
+"""Rows for the user to look at: the next one, a screenful, search results, and likely mistakes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from simplextune.app.project.head import LiveHead, features_of
+from simplextune.app.project.learner import Learner
+from simplextune.app.project.ranking import PROBE_ROWS, Ranking
+from simplextune.app.project.snapshot import Snapshot
+from simplextune.audit.themes import Theme, find_themes
+from simplextune.errors import collect_notices
+
+SIMILAR_ROWS = 3
+SCREENFUL = 10
+THEME_ROWS = 2000
+_COMPARED_LABELS = 5000
+_FOLDS = 5
+_ROWS_PER_CHUNK = 8192
+# Left out of key words. These score highly because of their context, but tell a reader nothing.
+_FUNCTION_WORDS = {
+    *("a", "an", "the", "this", "that", "and", "or", "but", "as", "so", "if"),
+    *("of", "to", "in", "on", "at", "for", "by", "with", "from"),
+    *("i", "me", "my", "it", "its", "we", "you", "your", "our"),
+    *("be", "been", "am", "is", "are", "was", "were", "has", "have", "had"),
+}
+
+
+@dataclass
+class Row:
+    """One distinct text.
+
+    Attributes
+    ----------
+    key : str
+        The text's hash, which identifies it in `Project.label`.
+    line, copies : int
+        The line of its first occurrence in the file, and the number of rows that have it.
+    label, guess : list of str, or None
+        The ids of the user's categories, and of the model's.
+    scores : dict
+        A number from 0 to 1 for each category's id. They rank, and are not calibrated.
+    """
+
+    key: str
+    text: str
+    line: int
+    copies: int
+    label: list[str] | None = None
+    guess: list[str] | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Reasons:
+    """The words that counted most towards a guess, and the most similar labelled rows."""
+
+    key_words: list[str]
+    similar: list[Row]
+
+
+class Browser:
+    """Chooses rows to show. It never shows a guess for an audited row, to keep the audit blind."""
+
+    def __init__(self, current: Callable[[], Snapshot], learner: Learner) -> None:
+        self._current, self._learner = current, learner
+
+    def next_row(self) -> Row | None:
+        """The most useful text to label. Until the model is ready, it is a random one."""
+        snapshot, ranking = self._view()
+        queued = (index for index in (ranking.queue if ranking else ()) if snapshot.is_open[index])
+        index = next(queued, int(snapshot.is_open.argmax()) if snapshot.is_open.any() else None)
+        return None if index is None else _rows(snapshot, [index], ranking)[0]
+
+    def next_audit_row(self) -> Row | None:
+        snapshot = self._current()
+        return next(iter(_rows(snapshot, snapshot.audit_to_do[:1])), None)
+
+    def row(self, key: str) -> Row:
+        snapshot, ranking = self._view()
+        return _rows(snapshot, [snapshot.rows.index_of(key)], ranking)[0]
+
+    def reasons(self, key: str) -> Reasons:
+        snapshot, ranking = self._view()
+        index = snapshot.rows.index_of(key)
+        if not ranking or not ranking.head or not _may_guess(snapshot, ranking, index):
+            return Reasons([], [])
+        encoder, centre = ranking.encoder, ranking.head.centre
+        labelled = [i for i in snapshot.training if i != index and encoder.ready[i]]
+        labelled = labelled[-_COMPARED_LABELS:]
+        features = features_of(encoder.vectors[[index, *labelled]], centre)
+        similarity = features[1:] @ features[0]
+        nearest = [labelled[x] for x in np.argsort(-similarity)[:SIMILAR_ROWS] if similarity[x] > 0]
+        words = encoder.key_words(ranking.head, snapshot.rows.texts[index])
+        words = [word for word in words if _stem(word) not in _FUNCTION_WORDS]
+        return Reasons(words, _rows(snapshot, nearest))
+
+    def screenful(self, category: str, count: int = SCREENFUL) -> list[Row]:
+        """The unlabelled texts that most look like one category."""
+        snapshot, ranking = self._view()
+        if not ranking or not ranking.head or category not in ranking.head.task.labels:
+            return []
+        indices = np.flatnonzero(snapshot.is_open & ranking.encoder.ready)
+        scores = ranking.scores(indices, ranking.head)[:, ranking.head.task.labels.index(category)]
+        return _rows(snapshot, indices[np.argsort(-scores)[:count]].tolist(), ranking)
+
+    def search(self, query: str, count: int = SCREENFUL) -> tuple[list[Row], int]:
+        """Unlabelled texts: those that hold every word of the query, then those close in meaning.
+
+        Also returns how many hold the words.
+        """
+        snapshot, ranking = self._view()
+        words, texts = query.casefold().split(), snapshot.rows.texts
+        if not words:
+            return [], 0
+        indices = np.flatnonzero(snapshot.is_open)
+        folded = (texts[index].casefold() for index in indices.tolist())
+        has_words = np.array([all(word in text for word in words) for text in folded], bool)
+        closeness = self._closeness(snapshot, query)[indices]
+        best = np.lexsort((-closeness, ~has_words))[:count]
+        best = best[has_words[best] | np.isfinite(closeness[best])]
+        return _rows(snapshot, indices[best].tolist(), ranking), int(has_words.sum())
+
+    def review(self, category: str | None = None, count: int = 50) -> tuple[list[Row], int]:
+        """The user's labels, the likely mistakes first, and how many there are in all.
+
+        Each guess is from a head that did not see the row's label, on frozen embeddings, because
+        the trained model has learnt the mistakes too. A rechecked label gets no guess.
+        Audited rows are left out: correcting only those that the model disputes would flatter it.
+        """
+        snapshot, _ = self._view()
+        labels, encoder = snapshot.training, self._learner.frozen
+        doubts, guesses = dict.fromkeys(labels, -1.0), {}
+        if encoder and encoder.rows is snapshot.rows:
+            embedded = [index for index in labels if encoder.ready[index]]
+            for fold in filter(None, (embedded[start::_FOLDS] for start in range(_FOLDS))):
+                held = set(fold)
+                with collect_notices():
+                    rest = {index: ids for index, ids in labels.items() if index not in held}
+                    head = encoder.fit_head(snapshot, rest)
+                if head is None:
+                    continue
+                scores = head.scores(features_of(encoder.vectors[fold], head.centre))
+                for index, own, guess in zip(fold, scores, _ids(head, scores), strict=True):
+                    if not snapshot.decisions[index].checked:
+                        doubts[index], guesses[index] = _doubt(head, own, labels[index]), guess
+        chosen = [index for index, ids in labels.items() if category is None or category in ids]
+        chosen.sort(key=lambda i: (guesses.get(i, labels[i]) == labels[i], -doubts[i], -i))
+        rows = _rows(snapshot, chosen[:count])
+        for row, index in zip(rows, chosen, strict=False):
+            row.guess = guesses.get(index)
+        return rows, len(chosen)
+
+    def themes(self, count: int) -> list[tuple[float, Theme]] | None:
+        """Groups of similar texts, each with its share. None until enough texts are embedded."""
+        snapshot, _ = self._view()
+        encoder = self._learner.frozen
+        if not encoder or encoder.rows is not snapshot.rows:
+            return None
+        indices = np.flatnonzero(encoder.ready)[:THEME_ROWS]
+        if len(indices) < min(len(snapshot.rows), PROBE_ROWS):
+            return None
+        if not len(indices):
+            return []
+        vectors = encoder.vectors[indices]
+        features = features_of(vectors, vectors.mean(axis=0, dtype=np.float32))
+        texts = [snapshot.rows.texts[index] for index in indices]
+        return [(len(x.rows) / len(texts), x) for x in find_themes(features, texts, count=count)]
+
+    def movement_curve(self) -> list[tuple[int, float]]:
+        """Pairs of (number of labels, share of the guesses that the latest labels changed)."""
+        ranking = self._view()[1]
+        return ranking.movement_curve() if ranking else []
+
+    def _view(self) -> tuple[Snapshot, Ranking | None]:
+        """The current snapshot, and the latest ranking unless the file has been reread since."""
+        self._learner.catch_up(0)
+        snapshot, ranking = self._current(), self._learner.ranking
+        return snapshot, ranking if ranking and ranking.snapshot.rows is snapshot.rows else None
+
+    def _closeness(self, snapshot: Snapshot, query: str) -> np.ndarray:
+        """Each text's similarity to a query, or minus infinity if it has not been embedded."""
+        closeness, encoder = np.full(len(snapshot.rows), -np.inf), self._learner.frozen
+        if not encoder or encoder.rows is not snapshot.rows or not encoder.ready.any():
+            return closeness
+        indices = np.flatnonzero(encoder.ready)
+        centre = encoder.vectors[indices[:PROBE_ROWS]].mean(axis=0, dtype=np.float32)
+        # Short texts resemble each other. Subtracting the empty text removes what they share.
+        wanted = features_of(encoder.embed(query)[None], encoder.embed(""))[0]
+        for start in range(0, len(indices), _ROWS_PER_CHUNK):
+            chunk = indices[start : start + _ROWS_PER_CHUNK]
+            closeness[chunk] = features_of(encoder.vectors[chunk], centre) @ wanted
+        return closeness
+
+
+def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = None) -> list[Row]:
+    """Rows to show. With a ranking, they have its guesses."""
+    rows, found = snapshot.rows, []
+    for index in indices:
+        line, copies = rows.table.lines[rows.first_row[index]], int(rows.copies[index])
+        row = Row(rows.keys[index], rows.texts[index], line, copies, snapshot.labels.get(index))
+        if ranking and (head := ranking.head) and _may_guess(snapshot, ranking, index):
+            scores = ranking.scores([index], head)
+            # The head may be one edit behind, and know a category that is gone.
+            pairs = zip(map(str, head.task.labels), scores[0].tolist(), strict=True)
+            row.scores = {id: round(x, 4) for id, x in pairs if id in snapshot.categories}
+            guess = _ids(head, scores)[0]
+            row.guess = guess if all(id in row.scores for id in guess) else None
+        found.append(row)
+    return found
+
+
+def _stem(word: str) -> str:
+    """A word in lower case, up to any apostrophe."""
+    return word.casefold().replace("\u2019", "'").partition("'")[0]
+
+
+def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:
+    return bool(ranking.encoder.ready[index]) and index not in snapshot.audited
+
+
+def _ids(head: LiveHead, scores: np.ndarray) -> list[list[str]]:
+    """The sorted ids of the categories that each row is given."""
+    labels = head.task.labels
+    return [sorted(str(labels[x]) for x in np.flatnonzero(row)) for row in head.guesses(scores)]
+
+
+def _doubt(head: LiveHead, scores: np.ndarray, ids: list[str]) -> float:
+    """How doubtful a label is, from 0 to 2: max(other scores) + 1 - min(given categories')."""
+    given = np.isin(head.task.labels, ids)
+    return float(scores[~given].max(initial=0) + 1 - scores[given].min(initial=1))

@@ -1,0 +1,243 @@
+"""The work that follows the user's edits: embedding, refitting the head, and training."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simplextune.app.project import trainer
+from simplextune.app.project.cache import EmbeddingCache
+from simplextune.app.project.picking import WORKING_ROWS, pick_queue
+from simplextune.app.project.ranking import Ranking
+from simplextune.app.project.snapshot import Snapshot
+from simplextune.app.project.trained import TrainedModel
+from simplextune.app.project.trainer import Job, TrainingProcess, describe
+from simplextune.app.workflow.labels import typed_classes
+from simplextune.app.workflow.model_info import Columns
+from simplextune.cores import usable_cores
+from simplextune.errors import Notice, collect_notices, handle_notices, notify
+
+if TYPE_CHECKING:
+    from simplextune.app.project.encoder import Encoder
+
+ROWS_PER_BATCH = 64
+# This many texts are embedded first, to fill the queue. Labelled texts come next, then the rest.
+FIRST_ROWS = 128
+# Training starts by itself at this many labels, and again when they have grown by this factor.
+FIRST_TRAINING_LABELS = 30
+RETRAINING_GROWTH = 1.5
+
+_POLL_SECONDS = 0.2
+# Embedding and training together would leave no core for the page. So once the queue has enough
+# texts to pick from, embedding waits for training to end.
+_HAS_FEW_CORES = usable_cores() <= 2
+
+
+class Learner:
+    """Each of `embed`, `refit` and `supervise_training` does one step. `start` gives each a thread.
+
+    The threads replace `frozen`, `trained` and `ranking` whole, so readers need no lock.
+
+    Attributes
+    ----------
+    frozen : Encoder or None
+        None until the backbone has loaded.
+    error, training_error : str or None
+        What stopped the guesses, and why the last training failed. `retry` clears both.
+    """
+
+    def __init__(
+        self, folder: Path, current: Callable[[], Snapshot], on_notice: Callable[[Notice], None]
+    ) -> None:
+        self.folder, self._current, self._on_notice = folder, current, on_notice
+        self.frozen: Encoder | None = None
+        self.trained: TrainedModel | None = None
+        self.ranking: Ranking | None = None
+        self.process: TrainingProcess | None = None
+        self.error: str | None = None
+        self.training_error: str | None = None
+        self.wants_training = False
+        self._adapted: Encoder | None = None
+        self._running: Job | None = None
+        self._threads: list[threading.Thread] = []
+        self._stopped, self._edited = threading.Event(), threading.Event()
+        self._refitted = threading.Condition()
+
+    def start(self) -> None:
+        for step in (self.embed, self.refit, self.supervise_training):
+            event = self._edited if step == self.refit else self._stopped
+            thread = threading.Thread(target=self._loop, args=(step, event), daemon=True)
+            self._threads.append(thread)
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._edited.set()
+        for thread in self._threads:
+            thread.join(timeout=3)  # A download cannot be interrupted.
+        if self.process:
+            self.process.stop()
+
+    def catch_up(self, seconds: float) -> None:
+        """Wait up to `seconds` for a refit after the last edit. With no threads, refit here."""
+        if not self._threads:
+            while self.embed():
+                pass
+            while self.refit():
+                pass
+        elif self.ranking is not None:
+            self._edited.set()
+            with self._refitted:
+                self._refitted.wait_for(
+                    lambda: self.ranking and self.ranking.snapshot is self._current(), seconds
+                )
+
+    def train(self) -> None:
+        """Request training on the current labels. With no threads, train here and block."""
+        self.wants_training, self.training_error = bool(self._threads), None
+        if not self._threads:
+            self.catch_up(0)
+            snapshot = self._current()
+            if not (self.trained and self.trained.is_current(snapshot)):
+                trainer.run(Job.of(snapshot), *self._training_inputs(snapshot))
+                self._take_over(self.frozen)
+
+    def retry(self) -> None:
+        self.error = self.training_error = None
+
+    def embed(self) -> bool:
+        """Load the backbone, or embed one batch. Returns whether there was anything to do."""
+        snapshot = self._current()
+        if self.frozen is None or self.frozen.rows is not snapshot.rows:
+            self._load(snapshot)
+            return True
+        encoder = self.frozen
+        batch = np.flatnonzero(~encoder.ready)[:ROWS_PER_BATCH].tolist()
+        if not batch:
+            return False
+        if batch[0] >= FIRST_ROWS:
+            labelled = [i for i in snapshot.labels if not encoder.ready[i]][-ROWS_PER_BATCH:]
+            if not labelled and batch[0] >= WORKING_ROWS and self.process and _HAS_FEW_CORES:
+                return False
+            batch = labelled or batch
+        vectors = encoder.embed_rows(batch)
+        self._cache.add([encoder.rows.keys[index] for index in batch], vectors)
+        encoder.vectors[batch] = vectors
+        encoder.ready[batch] = True
+        return True
+
+    def refit(self) -> bool:
+        """Refit the head and reorder the queue, if what they depend on has changed."""
+        snapshot, last = self._current(), self.ranking
+        adapted, frozen = self._adapted, self.frozen
+        if frozen is None or frozen.rows is not snapshot.rows:
+            return False
+        encoder = adapted if adapted and adapted.rows is snapshot.rows else frozen
+        if not encoder.ready.any():
+            return False
+        ready = encoder.ready.copy()
+        embedded = int(ready.sum())
+        if last and (last.snapshot, last.encoder) == (snapshot, encoder):
+            has_grown = embedded > 1.25 * last.embedded or embedded == len(ready)
+            if not has_grown or embedded == last.embedded:
+                last.measure_movement()  # Only now, when no edit is waiting.
+                return False
+        with collect_notices():
+            head = encoder.fit_head(snapshot, snapshot.training)
+        queue = pick_queue(snapshot, encoder.vectors, ready, head)
+        with self._refitted:
+            self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
+            self._refitted.notify_all()
+        return True
+
+    def supervise_training(self) -> bool:
+        """Start training if it is due, or load the new model once training has ended."""
+        snapshot = self._current()
+        try:
+            if self.process is None:
+                if self._is_training_due(snapshot):
+                    self._running = Job.of(snapshot)
+                    self.process = TrainingProcess(self._running, *self._training_inputs(snapshot))
+            elif self.process.has_ended():
+                self.training_error = self.process.error
+                if self.training_error is None:
+                    self._take_over(self.frozen)
+                self._end_process()
+            elif self.wants_training and self._running != Job.of(snapshot):
+                self._end_process()  # The user asked for a model, and this one is out of date.
+            else:
+                self.wants_training = False
+        except Exception as error:
+            self.training_error = describe(error)
+            self._end_process()
+        return False
+
+    def _end_process(self) -> None:
+        if self.process:
+            self.process.stop()
+        self.process = None
+
+    def _is_training_due(self, snapshot: Snapshot) -> bool:
+        trained, labels = self.trained, len(snapshot.training)
+        if self.frozen is None or self.frozen.rows is not snapshot.rows or self.training_error:
+            return False
+        wanted, self.wants_training = self.wants_training, False
+        if trained and trained.fits(snapshot):
+            has_grown = labels >= RETRAINING_GROWTH * len(trained.job.labels)
+            is_due = wanted or (has_grown and labels >= FIRST_TRAINING_LABELS)
+            return is_due and not trained.is_current(snapshot)
+        return wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
+
+    def _training_inputs(self, snapshot: Snapshot) -> tuple[dict[str, str], Columns, Path]:
+        rows = snapshot.rows
+        return dict(zip(rows.keys, rows.texts, strict=True)), columns_of(snapshot), self.folder
+
+    def _load(self, snapshot: Snapshot) -> None:
+        from simplextune.app.project.encoder import Encoder, open_backbone
+        from simplextune.estimators.preparing import suggest_multilingual
+
+        name = snapshot.state.settings.get("backbone")
+        backbone = self.frozen.backbone if self.frozen else open_backbone(name)
+        encoder, indices = Encoder(backbone, snapshot.rows), snapshot.rows.indices
+        self._cache = EmbeddingCache(self.folder, encoder.name)
+        for key, vector in self._cache.read():
+            if key in indices and vector.shape == encoder.vectors.shape[1:]:
+                encoder.vectors[indices[key]], encoder.ready[indices[key]] = vector, True
+        if sample := snapshot.rows.texts[:FIRST_ROWS]:
+            suggest_multilingual(backbone, [*sample])
+        self.trained = self._adapted = None
+        if (self.folder / trainer.FOLDER).exists():
+            try:
+                self._take_over(encoder)
+            except Exception:  # Whatever is wrong with it, it can be made again.
+                notify("The last model cannot be used, so it will be trained again.")
+        self.frozen = encoder
+
+    def _take_over(self, frozen: Any) -> None:
+        """Load the trained model, and fit the live head on its embeddings from now on."""
+        trained = TrainedModel(self.folder, frozen.rows, frozen.backbone)
+        if trained.is_complete:
+            self._adapted = frozen.adapted(trained.estimator, frozen.rows, trained.embeddings)
+        self.trained = trained
+
+    def _loop(self, step: Callable[[], bool], event: threading.Event) -> None:
+        with handle_notices(self._on_notice):
+            while not self._stopped.is_set():
+                if event is self._edited:
+                    event.clear()
+                try:
+                    is_busy = self.error is None and step()
+                except Exception as error:
+                    self.error, is_busy = describe(error), False
+                if not is_busy:
+                    event.wait(_POLL_SECONDS)
+
+
+def columns_of(snapshot: Snapshot) -> Columns:
+    rows = snapshot.rows
+    columns = Columns(text=rows.text_columns, label=[rows.label_column])
+    if not snapshot.state.multilabel and rows.label_column in rows.table.columns:
+        columns.typed_classes = typed_classes(rows.table, rows.label_column)
+    return columns

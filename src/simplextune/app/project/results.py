@@ -1,0 +1,140 @@
+"""What a project gives back: the audit's figures, the filled table, the report and the model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from simplextune.app.project.learner import Learner, columns_of
+from simplextune.app.project.snapshot import Snapshot
+from simplextune.app.project.state import ConflictError
+from simplextune.app.project.trained import TrainedModel
+from simplextune.app.report.saving import save_report
+from simplextune.app.report.summary_page import render_summary
+from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_table
+from simplextune.app.tables.table import FileInfo
+from simplextune.app.workflow.labels import join_labels
+from simplextune.app.workflow.model_info import ModelInfo
+from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.predicting import predict, prepare_prediction
+from simplextune.app.workflow.summarizing import DEFAULT_TARGET, SummaryData, summarize_file
+from simplextune.app.workflow.summary import FileSummary
+from simplextune.audit.summary import check_target
+from simplextune.errors import collect_notices
+from simplextune.store.files import StrPath, atomic_file
+
+_KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
+
+
+class Results:
+    """All but `save_labels` need a model that was trained on the current categories and texts.
+
+    The user's labels are always the latest, also those that the model has not learnt from.
+    """
+
+    def __init__(self, source: Path, current: Callable[[], Snapshot], learner: Learner) -> None:
+        self._source, self._current, self._learner = source, current, learner
+
+    @property
+    def table_suffix(self) -> str:
+        """The extension of the user's file, if that format can be written, and else ".xlsx"."""
+        suffix = self._source.suffix.lower()
+        return suffix if suffix in _KEPT_SUFFIXES else ".xlsx"
+
+    def summary(self, target_accuracy: float = DEFAULT_TARGET) -> FileSummary:
+        """The shares, and with a finished audit, their intervals and the accuracy."""
+        check_target(target_accuracy, "The target accuracy")
+        snapshot, model = self._model()
+        return summarize_file(model, _summary_data(snapshot, model, target_accuracy))
+
+    def save_table(self, path: StrPath) -> None:
+        """Write the file with every label filled in, as `predict --fill` does."""
+        snapshot, model = self._model()
+        check_output(path, inputs=[self._source], force=True)
+        keys, table = snapshot.rows.keys, _without_outdated_labels(snapshot)
+        labels = {keys[index]: snapshot.names(ids) for index, ids in snapshot.labels.items()}
+        columns = columns_of(snapshot).model_copy(update={"later_labels": labels})
+        info, options = (
+            replace(ModelInfo.of(model), columns=columns),
+            DataOptions(label=columns.label),
+        )
+        with collect_notices(forward=True):
+            check_fits(table, path)
+            plan = prepare_prediction(info, table, options, fill=True)
+            with table_writer(
+                path, as_text=plan.text_formatted, choices=plan.choices, copy=True
+            ) as write:
+                predict(model, plan, [table], write)
+
+    def save_report(self, path: StrPath, target_accuracy: float = DEFAULT_TARGET) -> None:
+        """Write the page of `summarize --report`."""
+        summary, manifest = self.summary(target_accuracy), self._model()[1].manifest_
+        save_report(path, render_summary(summary, manifest.backbone.id, manifest.rows))
+
+    def save_model(self, path: StrPath) -> None:
+        """Write the model as a zip file. Unpacked, it is a folder that `load` opens."""
+        model = self._model()[1]
+        with atomic_file(path) as draft:
+            draft.write_bytes(model.archive)
+
+    def save_labels(self, path: StrPath) -> None:
+        """Write each text that the user has labelled, also those that have left the file."""
+        check_output(path, inputs=[self._source], force=True)
+        snapshot = self._current()
+        audited = {snapshot.rows.keys[index] for index in snapshot.audited}
+        rows = []
+        for key, each in snapshot.state.labels.items():
+            if each.categories is not None:
+                names = snapshot.names(each.categories)
+                label = names if isinstance(names, str) else join_labels(names)
+                rows.append([each.text, label, "audit" if key in audited else "training"])
+        header, lines = ["text", "label", "use"], list(range(2, len(rows) + 2))
+        write_table(Table(FileInfo(self._source.name), header, header, rows, lines), path)
+
+    def _model(self) -> tuple[Snapshot, TrainedModel]:
+        self._learner.catch_up(0)
+        snapshot, model = self._current(), self._learner.trained
+        if model is None or not model.fits(snapshot):
+            raise ConflictError("No model has been trained on these categories and texts yet.")
+        return snapshot, model
+
+
+def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: float) -> SummaryData:
+    """The rows with a text. An audit counts only when every row of it has a label."""
+    rows = snapshot.rows
+    present = np.flatnonzero(rows.of_row >= 0)
+    indices = rows.of_row[present]
+    is_audited = bool(snapshot.audit_rows) and not snapshot.audit_to_do
+    audited = np.isin(present, snapshot.audit_rows if is_audited else [])
+    known = np.isin(
+        indices, list(snapshot.labelled_before_audit if is_audited else snapshot.labels)
+    )
+    trained = [rows.indices[key] for key in model.job.labels if key in rows.indices]
+    return SummaryData(
+        file_name=rows.table.name,
+        texts=[rows.texts[index] for index in indices],
+        labels={
+            row: snapshot.names(snapshot.labels[indices[row]])
+            for row in np.flatnonzero(known | audited).tolist()
+        },
+        audited=audited,
+        known=known,
+        trained_on=np.isin(indices, trained),
+        target_accuracy=target_accuracy,
+    )
+
+
+def _without_outdated_labels(snapshot: Snapshot) -> Table:
+    """The table, with label cells cleared if the project has since changed or removed the label."""
+    rows = snapshot.rows
+    if not rows.file_labels:
+        return rows.table
+    outdated = set()
+    for key, names in rows.file_labels.items():
+        ids = snapshot.labels.get(rows.indices[key])
+        if ids is None or sorted(snapshot.categories[id].name for id in ids) != sorted(names):
+            outdated.add(rows.indices[key])
+    cells = zip(rows.table.column(rows.label_column), rows.of_row.tolist(), strict=True)
+    kept = [None if index in outdated else cell for cell, index in cells]
+    return rows.table.with_columns({rows.label_column: kept})

@@ -1,0 +1,82 @@
+"""A state and a file at one moment: which rows are in the audit, and which are for training."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from simplextune.app.project.rows import Rows
+from simplextune.app.project.state import Category, Label, State
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A state and the file's rows. Both are immutable, so any thread can read without a lock."""
+
+    state: State
+    rows: Rows
+
+    @cached_property
+    def categories(self) -> dict[str, Category]:
+        """By id, in the user's order. The category for other texts comes last."""
+        found = self.state.categories.items()
+        return dict(sorted(found, key=lambda each: (each[1].is_other, each[1].position)))
+
+    @cached_property
+    def decisions(self) -> dict[int, Label]:
+        """The labels and skips of the texts that are in the file, by index, the oldest first."""
+        indices = self.rows.indices
+        found = ((indices[key], x) for key, x in self.state.labels.items() if key in indices)
+        return dict(sorted(found, key=lambda each: each[1].order))
+
+    @cached_property
+    def labels(self) -> dict[int, list[str]]:
+        """The category ids of each labelled text."""
+        return {i: x.categories for i, x in self.decisions.items() if x.categories is not None}
+
+    @cached_property
+    def labelled_before_audit(self) -> set[int]:
+        """The texts labelled before the audit was drawn. With no audit, every labelled text."""
+        if (audit := self.state.settings.get("audit")) is None:
+            return set(self.labels)
+        return {i for i in self.labels if self.decisions[i].order <= audit["after_step"]}
+
+    @cached_property
+    def audit_rows(self) -> list[int]:
+        """Table rows, drawn uniformly from those that had no label when the audit began.
+
+        They are the first such rows in a seeded random order. The sample so stays uniform when it
+        is enlarged, when the file is edited, and when deleting a category takes labels away.
+        """
+        if (audit := self.state.settings.get("audit")) is None:
+            return []
+        known, of_row = self.labelled_before_audit, self.rows.of_row
+        rows = (row for row in self.rows.random_order(audit["seed"]) if of_row[row] not in known)
+        return list(map(int, islice(rows, audit["size"])))
+
+    @cached_property
+    def audited(self) -> dict[int, None]:
+        """The texts of the audit, in the order in which they were drawn."""
+        return dict.fromkeys(self.rows.of_row[self.audit_rows].tolist())
+
+    @cached_property
+    def audit_to_do(self) -> list[int]:
+        return [index for index in self.audited if index not in self.labels]
+
+    @cached_property
+    def training(self) -> dict[int, list[str]]:
+        """The labels that models may learn from, the oldest first."""
+        return {i: ids for i, ids in self.labels.items() if i not in self.audited}
+
+    @cached_property
+    def is_open(self) -> np.ndarray:
+        """For each text, whether it may be offered for a label."""
+        is_open = np.ones(len(self.rows), bool)
+        is_open[[*self.decisions, *self.audited]] = False
+        return is_open
+
+    def names(self, ids: list[str]) -> str | list[str]:
+        """A label as the estimators and the files have it: a name, or a list of names."""
+        names = [each.name for id, each in self.categories.items() if id in ids]
+        return names if self.state.multilabel else names[0]

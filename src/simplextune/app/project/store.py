@@ -1,0 +1,172 @@
+"""A project's state in SQLite. Each edit is one transaction, on disk before it is in memory."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from simplextune.app.project.state import Category, Change, ConflictError, Label, State, Step
+from simplextune.errors import InputError, OutputError
+from simplextune.store.files import unrelated_entries, write_errors
+
+FILE_NAME = "project.sqlite"
+FORMAT = 1
+
+_TABLES = ("settings", "categories", "labels", "file_labels")
+_RECORDS: dict[str, type] = {"categories": Category, "labels": Label}
+_SCHEMA = (
+    *(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT NOT NULL)" for name in _TABLES),
+    "CREATE TABLE history (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT, undo TEXT)",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+class Store:
+    """Opens a project's database, or creates it, and locks it against every other connection.
+
+    The lock is SQLite's own, which the operating system releases however the process ends. Any
+    thread may read `state`. The caller lets one thread at a time edit.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        if not self.path.exists():
+            _create_folder(folder)
+        try:
+            self._db = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise OutputError(f"Cannot open {self.path}: {error}.") from error
+        try:
+            self.state = self._open()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def commit(self, change: Change) -> None:
+        """Save a change. If that fails, the database and `state` stay as they were."""
+        with self._transaction():
+            if change.description:
+                # Undoing an import must not make the file's labels look new again.
+                undo = {
+                    table: {key: getattr(self.state, table).get(key) for key in edits}
+                    for table in _TABLES
+                    if table != "file_labels" and (edits := getattr(change, table))
+                }
+                self._db.execute(
+                    "INSERT INTO history (description, undo) VALUES (?, ?)",
+                    (_dump(change.description), _dump(undo)),
+                )
+            state = self._write(change)
+        self.state = state
+
+    def undo(self, step_id: int | None = None) -> Change:
+        """Take back the last step, which must be `step_id` if given. Returns what that changed."""
+        step = self.state.last_step
+        if step is None:
+            raise InputError("There is nothing to undo.")
+        if step_id not in (None, step.id):
+            raise ConflictError("Something was changed in another tab, so nothing was undone.")
+        with self._transaction():
+            query = self._db.execute("SELECT undo FROM history WHERE id = ?", (step.id,))
+            tables = json.loads(query.fetchone()[0])
+            change = Change(step.description)
+            for table, values in tables.items():
+                setattr(change, table, {key: _record(table, x) for key, x in values.items()})
+            self._db.execute("DELETE FROM history WHERE id = ?", (step.id,))
+            state = self._write(change)
+        self.state = state
+        return change
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _open(self) -> State:
+        try:
+            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT:
+                raise InputError(
+                    f"{self.path} has format {version}, and this simplextune reads format "
+                    f"{FORMAT}. Upgrade simplextune to open it."
+                )
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
+                self._db.execute(f"PRAGMA {setting}")
+            self._db.execute("BEGIN EXCLUSIVE")
+            for statement in () if version else _SCHEMA:
+                self._db.execute(statement)
+            self._db.execute("COMMIT")
+            tables = {table: dict(self._read(table)) for table in _TABLES}
+            return State(**tables, last_step=self._last_step())
+        except (sqlite3.Error, ValueError, TypeError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise self._cannot_open(error) from error
+
+    def _cannot_open(self, error: Exception) -> Exception:
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith("SQLITE_BUSY"):
+            return InputError(
+                f"The project {self.path.parent} is already open. Use the address that the other "
+                "simplextune label printed, or stop it first."
+            )
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")):
+            return OutputError(f"Cannot open {self.path}: {error}.")
+        return InputError(
+            f"{self.path} is damaged, or is not a project: {error}. It was left as it is. Restore "
+            "a copy, or choose another folder with --project."
+        )
+
+    def _read(self, table: str) -> Iterator[tuple[str, Any]]:
+        for key, value in self._db.execute(f"SELECT key, value FROM {table} ORDER BY rowid"):
+            yield key, _record(table, json.loads(value))
+
+    def _write(self, change: Change) -> State:
+        tables = {}
+        for table in _TABLES:
+            if not (edits := getattr(change, table)):
+                continue
+            tables[table] = values = dict(getattr(self.state, table))
+            for key, value in edits.items():
+                values.pop(key, None)
+                self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
+                if value is not None:
+                    values[key] = value
+                    self._db.execute(f"INSERT INTO {table} VALUES (?, ?)", (key, _dump(value)))
+        return replace(self.state, **tables, last_step=self._last_step())
+
+    def _last_step(self) -> Step | None:
+        query = "SELECT id, description FROM history ORDER BY id DESC LIMIT 1"
+        found = self._db.execute(query).fetchone()
+        return found and Step(found[0], json.loads(found[1]))
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        try:
+            with self._db:  # Commits, or rolls back.
+                self._db.execute("BEGIN")
+                yield
+        except sqlite3.Error as error:
+            raise OutputError(
+                f"That was not saved, because {self.path} cannot be written: {error}. Your earlier "
+                "work is safe. Free some disk space, and try again."
+            ) from error
+
+
+def _create_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or unrelated_entries(folder, ())):
+        raise OutputError(
+            f"{folder} exists and is not a project. Choose a new or empty folder with --project."
+        )
+    with write_errors(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+
+
+def _dump(value: Any) -> str:
+    return json.dumps(value, default=asdict)
+
+
+def _record(table: str, value: Any) -> Any:
+    return _RECORDS[table](**value) if table in _RECORDS and value is not None else value

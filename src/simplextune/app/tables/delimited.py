@@ -1,0 +1,184 @@
+"""Reading CSV and TSV files."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+from simplextune.app.tables.cells import unguard
+from simplextune.app.tables.dialect import Dialect, detect_dialect
+from simplextune.app.tables.grid import grid_rows, no_header
+from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header, usual_names
+from simplextune.app.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from simplextune.app.tables.names import name_key
+from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
+from simplextune.app.tables.textfile import TextFile
+from simplextune.errors import InputError, notify
+
+_SAMPLE_CHARACTERS = 200_000
+_EXTRA_HEADER_ROWS = 2
+_SEP_LINE = re.compile(r'"?sep=[,;\t|]"?\s*', re.IGNORECASE)  # Excel's hint, on the first line.
+_ANY_SEPARATOR = re.compile(r"[,;\t|]")
+_PUNCTUATION = re.compile(r"[,;|](?= )")
+
+
+def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
+    # The limit is global to the process, so only ever raise it.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
+    origin = FileInfo(file.name)
+    header_line = options.header_row or _header_line(file, options)
+    top = _sample(_lines(file, header_line))
+    if not top or not top[0].strip():
+        raise no_header(origin, options)
+    dialect = detect_dialect(top)
+    width = len(names := next(dialect.reader(top, strict=False)))
+    if options.max_cells is not None:
+        n_names = sum(map(bool, names))
+        origin.check_width(n_names)
+        for n_rows in _row_counts(file):
+            options.check_size(origin, (n_rows - header_line - _EXTRA_HEADER_ROWS) * n_names)
+    origin = replace(origin, delimiter=dialect.delimiter if width > 1 else None)
+    short: set[int] = set()
+    joined: set[int] = set()
+
+    def records() -> Iterator[Record]:
+        for line, text in enumerate(islice(_lines(file), header_line - 1), start=1):
+            cells: list[str] = next(dialect.reader(_sample([text]), strict=False), [])
+            if "".join(cells).strip():
+                yield line, cells
+        for line, cells in _rows(file, header_line, dialect):
+            text = dialect.delimiter.join(cells)
+            if len(text) > MAX_CELL_CHARACTERS:
+                origin.check_cells(line, cells)
+            if len(cells) < width:
+                short.add(line)
+            elif ("\n" in text or "\r" in text) and _are_rows(text, dialect, width):
+                joined.add(line)
+            yield line, list(map(unguard, cells)) if "'" in text else cells
+
+    rows = grid_rows(origin, records, header_line, options)
+    if oddities := dialect.oddities():
+        notify(
+            f"Read {origin.name} with {' and '.join(oddities)}. If that is wrong, save it as xlsx."
+        )
+    if short:
+        notify(
+            f"{origin.where(*sorted(short))}: fewer cells than the header, so the last ones are "
+            "taken as empty."
+        )
+    if joined:
+        notify(
+            f"{origin.where(*sorted(joined))}: a quote mark joins several lines into one row. "
+            "If they are separate rows, remove it."
+        )
+    return rows
+
+
+def _header_line(file: TextFile, options: ReadOptions) -> int:
+    """The line on which the header starts, from a rough split at every kind of separator."""
+    expected = set(map(name_key, options.expected_columns))
+
+    def with_commas(line: str) -> str:
+        names = [name.strip(" \"'\r\n") for name in _ANY_SEPARATOR.split(line[:1000])]
+        if usual_names(names) < 2 and expected.isdisjoint(map(name_key, names)):
+            line = _PUNCTUATION.sub("", line)  # "Hello, there" is one cell, and "id, text" two.
+        return _ANY_SEPARATOR.sub(",", line)
+
+    lines = _lines(file)
+    first, text = next(((n, text) for n, text in enumerate(lines, 1) if text.strip()), (1, ""))
+    reader = csv.reader(map(with_commas, _sample(chain([text], lines))))
+    records, line = [], first
+    for cells in reader:
+        cells = [cell.strip("'") for cell in cells[:MAX_COLUMNS]]
+        if "".join(cells).strip():
+            records.append((line, cells))
+        if len(records) == HEADER_SEARCH_ROWS:
+            break
+        line = first + reader.line_num
+    return records[find_header(records, "line", options.expected_columns)][0] if records else first
+
+
+def _row_counts(file: TextFile) -> Iterator[int]:
+    """Yield a running lower bound on the number of rows, much faster than parsing them."""
+    n_rows, in_quotes = 0, 0
+    for block in file.blocks(1 << 22):
+        parts = block.encode(errors="replace").split(b'"')
+        unquoted = b"x".join(parts[in_quotes::2]).translate(None, b",;\t| ")
+        in_quotes = (in_quotes + len(parts) - 1) % 2
+        n_rows += unquoted.count(b"\n") - 2 * unquoted.count(b"\n\n") - 1  # Less the blank ones.
+        yield n_rows
+
+
+def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record]:
+    """The header and each row under it that is not blank. None is longer than the header."""
+    origin, reader = FileInfo(file.name), dialect.reader(_lines(file, header_line))
+    line, width = header_line, 0
+    try:
+        for cells in reader:
+            if not width:
+                width = len(cells)
+                origin.check_width(width - cells.count(""))
+            elif len(cells) > width:
+                if not _only_ends_in_separators(cells, width):
+                    raise _too_long(origin, line, header_line, cells, width, dialect)
+                del cells[width:]
+            # Writers mark an empty cell in a file of one column as "", so that it is not skipped.
+            if any(map(str.strip, cells)) or (width == 1 and cells == [""]):
+                yield line, cells
+            line = header_line + reader.line_num
+    except csv.Error as error:
+        if "field limit" in str(error):
+            fault = (
+                f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters, which is the limit. "
+                "Shorten it, or remove a quote mark that is left open there."
+            )
+        else:
+            fault = (
+                "has quote marks that do not pair up. Put double quotes around the whole cell, "
+                'and double those inside it ("").'
+            )
+        raise InputError(f"{origin.where(line)} {fault}") from error
+
+
+def _too_long(
+    origin: FileInfo, line: int, header_line: int, cells: list[str], width: int, dialect: Dialect
+) -> InputError:
+    return InputError(
+        f"{origin.where(line)} has {len(cells)} cells, and the header has {width}. "
+        f'Put straight double quotes (") around any cell that holds {dialect.delimiter!r}. '
+        f"If line {header_line} is not the header, use --header-row."
+    )
+
+
+def _only_ends_in_separators(cells: list[str], width: int) -> bool:
+    """Whether a long row's extra cells are all empty, and no text was split at a ", " in it."""
+    return not "".join(cells[width:]).strip() and not any(c[:1] == " " for c in cells[1:width])
+
+
+def _are_rows(text: str, dialect: Dialect, width: int) -> bool:
+    """Whether each line of a multi-line row has enough separators to be a row by itself.
+
+    In the first line, a separator followed by a space is taken for punctuation.
+    """
+    first, *others = re.split(r"\r\n?|\n", text)
+    separator = re.escape(dialect.delimiter) + ("" if dialect.spaced else "(?! )")
+    counts = (line.count(dialect.delimiter) for line in others if line.strip())
+    return 0 < width - 1 <= min([len(re.findall(separator, first)), *counts])
+
+
+def _lines(file: TextFile, start: int = 1) -> Iterator[str]:
+    """The file's lines from number `start` on, with Excel's `sep=` line made blank."""
+    lines = file.lines()
+    first = next(lines, "")
+    return islice(chain(["\n" if _SEP_LINE.fullmatch(first) else first], lines), start - 1, None)
+
+
+def _sample(lines: Iterable[str]) -> list[str]:
+    sample, size = [], 0
+    for line in lines:
+        sample.append(line[:_SAMPLE_CHARACTERS])
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS:
+            break
+    return sample

@@ -1,0 +1,113 @@
+"""A file of text, as lines."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import chardet
+
+from simplextune.app.tables.cells import quote
+from simplextune.app.tables.limits import MAX_LINE_CHARACTERS
+from simplextune.errors import InputError, notify
+
+_WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
+_ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252", *_WITH_BYTE_ORDER_MARK)
+_EXAMINED_BYTES = 32_000_000
+_CODE_FENCE = re.compile(r"```\w*\s*")
+
+# Python decodes a file in blocks, so its own error cannot tell the line of a bad byte.
+_BAD_BYTE = "\ud800"
+codecs.register_error("simplextune.mark", lambda error: (_BAD_BYTE, error.end))
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    name: str
+    encoding: str
+
+    @classmethod
+    def open(cls, path: Path, name: str, encoding: str | None) -> Self:
+        """The file in the given encoding, or else in the one that chardet finds."""
+        with path.open("rb") as file:
+            detected = chardet.detect(
+                file.read(_EXAMINED_BYTES + 1),
+                max_bytes=_EXAMINED_BYTES,
+                include_encodings=_ENCODINGS,
+                compat_names=False,
+                no_match_encoding=None,
+            )["encoding"]
+        if encoding is None:
+            if detected is None:
+                raise InputError(
+                    f"{name} is not a table of text in a usual encoding. Save it as CSV or xlsx, "
+                    "or name its encoding with --encoding, such as utf-8."
+                )
+            if detected == "cp1252":
+                notify(f"Read {name} as Windows-1252. If its letters look wrong, use --encoding.")
+            return cls(path, name, detected)
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError:
+            raise InputError(
+                f'There is no encoding "{encoding}". Common ones are utf-8, utf-16 and cp1252.'
+            ) from None
+        # One --encoding serves every file of a command, so a file's own byte-order mark wins.
+        if detected in _WITH_BYTE_ORDER_MARK:
+            return cls(path, name, detected)
+        if detected == "utf-8" and not codecs.lookup(encoding).name.startswith("utf"):
+            notify(
+                f"Read {name} as {encoding}, but it looks like UTF-8. If it is, save it as xlsx "
+                "or with a byte-order mark."
+            )
+        return cls(path, name, encoding)
+
+    def blocks(self, characters: int) -> Iterator[str]:
+        """The text in pieces, for a quick look. Any fault in it is left for `lines` to report."""
+        with self.path.open(encoding=self.encoding, errors="replace") as f, suppress(UnicodeError):
+            for block in iter(partial(f.read, characters), ""):
+                yield block.removeprefix("\ufeff")
+
+    def start(self, characters: int) -> str:
+        """The first characters, however long the first line is."""
+        return next(self.blocks(characters), "")
+
+    def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+        """Each line with its ending.
+
+        A byte-order mark is dropped, also where files were joined. A Markdown code fence around
+        the whole file gives blank lines.
+        """
+        is_fenced = False
+        with self.path.open(encoding=self.encoding, errors="simplextune.mark", newline="") as file:
+            try:
+                for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
+                    if len(line) > longest:
+                        raise InputError(
+                            f"{self.name}, line {number} is longer than {longest:,} characters, "
+                            "which is the limit. Check that the file has a line for each row."
+                        )
+                    if _BAD_BYTE in line:
+                        raise self._not_text(number, line)
+                    line = line.removeprefix("\ufeff")
+                    if (number == 1 or is_fenced) and _CODE_FENCE.fullmatch(line):
+                        is_fenced, line = True, "\n"
+                    yield line
+            except UnicodeError as error:  # The utf-16 and utf-32 codecs need a byte-order mark.
+                raise InputError(
+                    f"{self.name} is not {self.encoding} text ({error}). Save it again as UTF-8."
+                ) from error
+
+    def _not_text(self, number: int, line: str) -> InputError:
+        at = line.index(_BAD_BYTE)
+        near = line[max(at - 20, 0) : at + 20].replace(_BAD_BYTE, "?")
+        return InputError(
+            f"{self.name}, line {number} is not {self.encoding} text, at character {at + 1}: "
+            f"{quote(near)}. Retype that character, or save the file again as UTF-8."
+        )

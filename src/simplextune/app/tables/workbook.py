@@ -1,0 +1,172 @@
+"""Reading one sheet of an xlsx, xls or ods workbook."""
+
+import warnings
+import zipfile
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from openpyxl.utils import get_column_letter
+
+from simplextune.app.tables.cells import fold, is_blank, quote
+from simplextune.app.tables.grid import grid_rows, no_header
+from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header
+from simplextune.app.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES, SHEET_ROWS
+from simplextune.app.tables.sheets import Sheet, SparseRow, calamine_sheets, ods_sheets, xlsx_sheets
+from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
+from simplextune.errors import InputError, count, listing, notify
+
+
+def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> RowStream:
+    """Read a zip archive, which is xlsx or ods, or else an xls file."""
+    options = replace(options, max_cells=MAX_CELLS_IN_MEMORY)  # A sheet is always held whole.
+    with _library_errors(name, is_zip):
+        kind = _zipped_format(path, name) if is_zip else "xls"
+        _check_bytes(name, path.stat().st_size)
+        content = path.read_bytes()
+        if kind == "xlsx":
+            sheets = xlsx_sheets(content)
+        else:
+            sheets = ods_sheets(content, name) if kind == "ods" else calamine_sheets(content)
+        sheet = _choose(sheets, name, options.sheet)
+        workbook = content if kind == "xlsx" else None
+        origin = FileInfo(name, unit="row", sheet=sheet.title, format=kind, workbook=workbook)
+        records, column_numbers = _dense(_checked_rows(sheet, origin, options))
+    if not records:
+        raise no_header(origin, options)
+    top = records[:HEADER_SEARCH_ROWS]
+    header_row = options.header_row or top[find_header(top, "row", options.expected_columns)][0]
+    if copied := _fill_down(records, column_numbers, sheet, header_row):
+        notify(f"{name} has merged cells, read as the value of each row: {listing(copied)}.")
+    rows = grid_rows(origin, lambda: iter(records), header_row, options, column_numbers)
+    first = rows.origin.header_rows[-1]
+    if hidden := [line for line, _ in records if line > first and line in sheet.hidden_rows]:
+        notify(
+            f"Read {count(len(hidden), 'hidden row')} with the rest ({origin.where(*hidden)}). "
+            "To leave out rows that are hidden or filtered, delete them."
+        )
+    return rows
+
+
+@contextmanager
+def _library_errors(name: str, is_zip: bool) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            # openpyxl warns of styles and extensions that it would lose on saving.
+            warnings.filterwarnings("ignore", module="openpyxl")
+            yield
+    except (InputError, Warning, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # From zipfile, an XML parser, openpyxl or a panic in calamine.
+        cause = "is not a workbook" if is_zip else "has a password"
+        raise InputError(
+            f"{name} is damaged, or {cause} ({error}). "
+            "Open it in a spreadsheet and save it again as xlsx or CSV, without a password."
+        ) from error
+
+
+def _zipped_format(path: Path, name: str) -> str:
+    with zipfile.ZipFile(path) as archive:
+        _check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        members = archive.namelist()
+    if "content.xml" in members:
+        return "ods"
+    if "[Content_Types].xml" not in members:
+        raise InputError(
+            f"{name} is a zip archive of {listing(members) or 'nothing'}, not a workbook. "
+            "Unpack it, and name a file in it."
+        )
+    return "xlsx"
+
+
+def _check_bytes(name: str, size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} unpacks to {size // 10**6:,} MB, and the limit is "
+            f"{MAX_UNPACKED_BYTES // 10**6:,} MB. Save the sheet that you need as CSV."
+        )
+
+
+def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
+    """The sheet with the `wanted` name or number.
+
+    By default, the first sheet that has all the columns of the longest visible sheet.
+    """
+    titles = listing((sheet.title for sheet in sheets), 30)
+    if wanted is not None:
+        numbered = {str(number): sheet for number, sheet in enumerate(sheets, start=1)}
+        known = numbered | {fold(sheet.title): sheet for sheet in sheets}
+        if fold(wanted) not in known:
+            raise InputError(
+                f"{name} has no sheet {quote(wanted)}. Its sheets are: {titles}. "
+                "Choose one with --sheet."
+            )
+        return known[fold(wanted)]
+    if len(sheets) == 1:
+        return sheets[0]
+
+    def size_and_names(sheet: Sheet) -> tuple[tuple[bool, int], set[str]]:
+        top, _ = _dense(list(islice(sheet.rows(), HEADER_SEARCH_ROWS)))
+        names = set(map(fold, top[find_header(top, "row")][1])) - {""} if top else set()
+        return (sheet.is_visible, len(top)), names
+
+    sizes, headers = zip(*map(size_and_names, sheets), strict=True)
+    longest = sizes.index(max(sizes))
+    # Skip a short sheet of notes, but not a short sheet with the same columns.
+    alike = (i for i in range(longest) if sizes[i] > (True, 1) and headers[i] >= headers[longest])
+    chosen = sheets[next(alike, longest)]
+    if sum(visible and rows > 0 for visible, rows in sizes) > 1:
+        notify(
+            f"Read the sheet {quote(chosen.title)} of {name}. Its sheets are: {titles}. "
+            "Choose another with --sheet."
+        )
+    return chosen
+
+
+def _checked_rows(sheet: Sheet, origin: FileInfo, options: ReadOptions) -> list[SparseRow]:
+    rows: list[SparseRow] = []
+    columns: set[int] = set()
+    for number, cells in sheet.rows():
+        if number > SHEET_ROWS:
+            raise InputError(
+                f"The sheet {quote(sheet.title)} of {origin.name} has more than {SHEET_ROWS:,} "
+                "rows, which is the limit. Save it as CSV."
+            )
+        columns.update(cells)
+        origin.check_width(len(columns))
+        origin.check_cells(number, cells.values())
+        options.check_size(origin, len(rows) * len(columns))
+        rows.append((number, cells))
+    return rows
+
+
+def _dense(rows: list[SparseRow]) -> tuple[list[Record], list[int]]:
+    """The rows as lists over the columns in use, and the numbers of those columns."""
+    columns = sorted({column for _, cells in rows for column in cells})
+    return [(number, list(map(cells.get, columns))) for number, cells in rows], columns
+
+
+def _fill_down(
+    records: list[Record], column_numbers: list[int], sheet: Sheet, header_row: int
+) -> list[str]:
+    """Copy each merged cell below the header into the rows that it spans. Return the ranges."""
+    lines = [line for line, _ in records]
+    positions = {column: position for position, column in enumerate(column_numbers)}
+    done, copied = (0, 0), []
+    for column, top, bottom in sorted(sheet.merged):
+        start, position = bisect_right(lines, top), positions.get(column)
+        if top <= header_row or position is None or lines[start - 1] != top:
+            continue
+        if (column, top) <= done:  # Ranges overlap only in a damaged file.
+            continue
+        value, done = records[start - 1][1][position], (column, bottom)
+        below = records[start : bisect_right(lines, bottom)]
+        if below and not is_blank(value):
+            for _, cells in below:
+                cells[position] = value
+            letter = get_column_letter(column)
+            copied.append(f"{letter}{top}:{letter}{bottom}")
+    return copied

@@ -1,0 +1,244 @@
+"""Choosing the text and label columns, and taking the texts from them."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import islice
+from statistics import fmean
+
+from simplextune.app.tables import Table
+from simplextune.app.tables.cells import Cell, clean, fold, is_void, quote
+from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
+from simplextune.app.workflow import tool_exports
+from simplextune.app.workflow.label_columns import marks_own_name, repeats_of
+from simplextune.app.workflow.label_lists import unpack
+from simplextune.app.workflow.labels import holds_marks
+from simplextune.app.workflow.sources import added_columns
+from simplextune.errors import InputError
+from simplextune.tasks import Text
+
+# The number of a column's filled cells that are examined to tell what it holds.
+SAMPLE_ROWS = 1000
+
+_JOIN = ", or repeat --text to join several"
+# Columns that often stand beside the text, and are worth joining to it.
+_SUBJECT_NAMES = {
+    "subject",
+    "title",
+    "headline",
+    "summary",
+    "betreff",
+    "titel",
+    "objet",
+    "titre",
+    "asunto",
+}
+# The columns that `predict` and `suggest` add. They are never the obvious text or label.
+_ADDED_NAME = re.compile(
+    r"(prediction|confidence|uncertainty|labelsource|runnerup|unfamiliar)\d*|probability.+|.+asfilled"
+)
+
+
+def choose_columns(
+    table: Table,
+    text: Sequence[str] = (),
+    label: Sequence[str] = (),
+    pair: str | None = None,
+    multilabel: bool = False,
+) -> tuple[list[str], list[str]]:
+    """The text and the label columns: those named, else the obvious ones."""
+    labels = named_label_columns(table, label)
+    second = [table.find(pair, "--text-pair")] if pair else []
+    texts = choose_text_columns(table, text, exclude=labels + second)
+    if both := [name for name in labels if name in texts + second]:
+        raise InputError(
+            f"{quote(both[0])} cannot be both the text and the label. {table.list_columns()}"
+        )
+    return texts, labels or _obvious_labels(table, texts + second, multilabel)
+
+
+def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns that the names mean. A heading over several columns means all of them."""
+    found: list[str] = []
+    for name in names:
+        under = [] if table.matching(name) else table.under(name)
+        found += under or [table.find(name, "--label")]
+    # A column's repeats are read with it, so naming them too changes nothing.
+    repeats = repeats_of(table, found[0]) if found else []
+    return [name for name in dict.fromkeys(found) if name not in repeats]
+
+
+def answer_columns(table: Table) -> set[str]:
+    """The columns that `predict` or `suggest` added to the table."""
+    keys = {name: name_key(name) for name in table.columns}
+    if not any(key.startswith("prediction") for key in keys.values()):
+        return added_columns(table)  # a "confidence" without a "prediction" is the user's own
+    found = {name for name, key in keys.items() if _ADDED_NAME.fullmatch(key)}
+    return found | added_columns(table) | {x for x in keys if re.fullmatch(r"key_words(_\d+)?", x)}
+
+
+def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
+    """The columns that could be the text or the label: not those that a program added."""
+    added = {*exclude, *answer_columns(table), *tool_exports.metadata_columns(table)}
+    return [
+        name
+        for name in table.columns
+        if name not in added and not _ADDED_NAME.fullmatch(name_key(name))
+        if name_key(name) in LABEL_NAMES[0] or not _holds_objects(table.column(name))
+    ]
+
+
+def _holds_objects(cells: list[Cell]) -> bool:
+    """Whether a column holds JSON objects that are not labels, such as a task's metadata."""
+    first = next((cell for cell in cells if cell and isinstance(cell, dict | list)), None)
+    if first is None:
+        return {} in cells
+    labels = unpack(first)
+    return not labels or any(isinstance(label, dict) for label in labels)
+
+
+def choose_text_columns(
+    table: Table, text: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> list[str]:
+    """The named columns, else the one with a usual name, else the one that holds sentences."""
+    if text:
+        return [table.find(name, "--text") for name in text]
+    if jira := [name for name in tool_exports.jira_text_columns(table) if name not in exclude]:
+        return jira
+    samples = _samples(table, exclude)
+    lengths = {name: _mean_length(cells) for name, cells in samples.items()}
+    varied = [
+        name for name, cells in samples.items() if lengths[name] and not _values_repeat(cells)
+    ]
+    for names in TEXT_NAMES:
+        named = [name for name in samples if name_key(name) in names]
+        if found := [name for name in named if name in varied] or [n for n in named if samples[n]]:
+            return [_only(table, found, "text", _JOIN)]
+    empty = [name for name in samples if any(name_key(name) in names for names in TEXT_NAMES)]
+    if len(samples) == 1 and not ID_NAME.search(fold(*samples)):
+        return list(samples)
+    longest = max((lengths[name] for name in varied), default=0)
+    found = [name for name in varied if lengths[name] >= max(longest / 2, 8)]
+    if not len(table):
+        found = empty
+    elif empty and not found:
+        raise InputError(
+            f"The column {quote(empty[0])} of {table.name} is empty. {table.list_columns()} "
+            "Choose another with --text."
+        )
+    found = [name for name in found if not ID_NAME.search(fold(name))]
+    return [_only(table, found, "text", _JOIN if found else "")]
+
+
+def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> list[str]:
+    if prodigy := tool_exports.prodigy_label_column(table):
+        return [prodigy]
+    samples = _samples(table, exclude)
+    for names in LABEL_NAMES:
+        under = [name for name in samples if name_key(table.headings.get(name, "")) in names]
+        if len(under) > 1 and not any(name_key(name) in names for name in samples):
+            return under
+        if found := [name for name in samples if name_key(name) in names]:
+            found = [name for name in found if samples[name]] or found
+            if names is LABEL_NAMES[-1]:  # A rating often comes with the text, as metadata.
+                found += _partly_filled(table, samples, found)
+            return [_only(table, found, "label")]
+    others = [name for name in samples if samples[name] and not ID_NAME.search(fold(name))]
+    codes = [
+        name
+        for name in others
+        if holds_marks(samples[name]) or marks_own_name(table, name, samples[name])
+    ]
+    if len(others) > 1:
+        others = [
+            name for name in others if len(set(samples[name])) > 1 and _values_repeat(samples[name])
+        ]
+    are_codes = len(codes) > 1 and set(others) <= set(codes)
+    if are_codes and multilabel:
+        return codes
+    advice = ", or use --task multilabel to learn all of its 0/1 columns" if are_codes else ""
+    if not others and not codes:
+        advice = ". To train with no labels, name the classes with --classes"
+    return [_only(table, others + _partly_filled(table, samples, others), "label", advice)]
+
+
+def _partly_filled(table: Table, samples: dict[str, list[str]], found: list[str]) -> list[str]:
+    """Partly filled columns that could also be the label, if the only one `found` is full."""
+
+    def is_full(name: str) -> bool:
+        return sum(map(is_void, table.column(name))) <= len(table) / 10
+
+    if len(found) != 1 or not is_full(found[0]):
+        return []
+    return [
+        name
+        for name, cells in samples.items()
+        if 1 < len(set(cells)) <= 0.8 * len(cells)
+        and not ID_NAME.search(fold(name))
+        and not is_full(name)
+    ]
+
+
+def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) -> str:
+    """Advice on adding another text column with `--text`, or "" if there is no such column."""
+    usual = _SUBJECT_NAMES.union(*TEXT_NAMES)
+    used = [column for name in (*text, *exclude) for column in table.matching(name)]
+    for name, cells in _samples(table, used).items():
+        if (
+            cells
+            and not cells[0].startswith("[")
+            and (name_key(name) in usual or _mean_length(cells) >= 20)
+        ):
+            joined = [column for column in table.columns if column in (name, *text)]
+            flags = " ".join(f"--text {shlex.quote(column)}" for column in joined)
+            return f"The column {quote(name)} also holds text. To join it, use {flags}."
+    return ""
+
+
+def _samples(table: Table, exclude: Sequence[str]) -> dict[str, list[str]]:
+    """The first filled cells of each column that might be chosen."""
+    samples = {}
+    for name in candidate_columns(table, exclude):
+        cells = (clean(cell) for cell in table.column(name) if cell not in ("", None, []))
+        samples[name] = [cell for cell in islice(cells, SAMPLE_ROWS) if cell]
+    return samples
+
+
+def _mean_length(cells: list[str]) -> float:
+    """The mean number of letters per cell. An ASCII cell with no space, such as a URL, counts 0."""
+    prose = (cell if " " in cell or not cell.isascii() else "" for cell in cells)
+    return fmean(sum(map(str.isalpha, cell[:500])) for cell in prose) if cells else 0
+
+
+def _values_repeat(cells: list[str]) -> bool:
+    return len({cell.casefold() for cell in cells}) <= len(cells) / 2
+
+
+def _only(table: Table, found: list[str], role: str, advice: str = "") -> str:
+    if len(found) == 1:
+        return found[0]
+    doubt = f" It could be {' or '.join(map(quote, found[:5]))}." if found else ""
+    raise InputError(
+        f"{table.name} has no obvious {role} column.{doubt} {table.list_columns()} "
+        f"Choose one with --{role}{advice}."
+    )
+
+
+def texts(table: Table, columns: Sequence[str]) -> list[str]:
+    """Each row's text, with several columns joined by line breaks. A row with none has ""."""
+    names = [table.find(name, "--text") for name in columns]
+    parts = [map(clean, tool_exports.answered(table, name)) for name in names]
+    return ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
+
+
+def text_pairs(table: Table, columns: Sequence[str], pair: str) -> list[tuple[str, str]]:
+    """Each row's text and second text. Either may be ""."""
+    seconds = texts(table, [table.find(pair, "--text-pair")])
+    return list(zip(texts(table, columns), seconds, strict=True))
+
+
+def model_inputs(table: Table, columns: Sequence[str], pair: str | None) -> list[Text | None]:
+    """Each row's text or pair of texts, or None where one is missing."""
+    if pair:
+        return [both if all(both) else None for both in text_pairs(table, columns, pair)]
+    return [text or None for text in texts(table, columns)]

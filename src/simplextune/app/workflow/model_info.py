@@ -1,0 +1,129 @@
+"""What the workflow needs to know about a model. It can be read without loading the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pydantic import BaseModel, ValidationError
+
+from simplextune.app.tables.cells import Cell
+from simplextune.app.workflow.labels import NO_LABEL, join_labels, marks_for
+from simplextune.errors import SavedModelError
+from simplextune.runtime import Predictor, is_export
+from simplextune.runtime.folder import manifest_of, read_metadata
+from simplextune.store import storage
+from simplextune.store.files import StrPath
+from simplextune.tasks import LabelSets, Manifest, Numbers, Task
+
+
+class Columns(BaseModel):
+    """The columns to read, and how labels are written in them. A model saves those it trained on.
+
+    Attributes
+    ----------
+    text, pair, label
+        Column names. They are empty for a model that was trained from Python.
+    typed_classes
+        The classes that the file held as numbers or booleans, to write them back with that type.
+    indicator_length
+        The length of the label cells if they were 0/1 lists such as [1, 0, 1], and otherwise 0.
+    later_labels
+        The labels from the second and later training files, by `text_hash`. `--fill` copies them
+        into the first file.
+    """
+
+    text: list[str] = []
+    pair: str | None = None
+    label: list[str] = []
+    typed_classes: dict[str, bool | int | float] = {}
+    indicator_length: int = 0
+    later_labels: dict[str, str | float | list[str]] = {}
+
+    @classmethod
+    def from_saved(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError:
+            raise SavedModelError("The model's columns are damaged. Train it again.") from None
+
+    def prediction_cell(self, label: Any) -> Cell:
+        """A class, a list of labels, a number or a text, as one cell."""
+        if isinstance(label, list):
+            return join_labels(label)
+        return self.typed_classes.get(label, label)
+
+    def label_cells(self, label: Any) -> list[Cell]:
+        """A label as one cell for each label column."""
+        if len(self.label) > 1:
+            return [*marks_for(label, self.label)]
+        if self.indicator_length:
+            return [marks_for(label, [str(index) for index in range(self.indicator_length)])]
+        return [self.prediction_cell(label)]
+
+    def choices(self, task: Task) -> dict[str, Sequence[Cell]]:
+        """The values of a dropdown for each label column."""
+        if len(self.label) > 1:
+            return dict.fromkeys(self.label, (0, 1))
+        values = [self.prediction_cell(label) for label in task.labels]
+        return {self.label[0]: [*values, NO_LABEL] if isinstance(task, LabelSets) else values}
+
+    def text_formatted(self, kind: type[Task]) -> list[str]:
+        """The columns to format as text, so that a label typed as 01 does not become 1."""
+        is_text = kind is not Numbers and len(self.label) == 1 and not self.typed_classes
+        return self.label if is_text else []
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """A model's task, whether it reads pairs of texts, and the columns that it was trained on."""
+
+    task: Task
+    pairs: bool
+    columns: Columns
+    text_hashes: frozenset[str] = frozenset()  # of the texts that it was trained on
+
+    @classmethod
+    def read(cls, path: StrPath) -> Self:
+        """From a saved folder or an ONNX export, without importing torch."""
+        if is_export(path):
+            manifest = manifest_of(read_metadata(path), path)
+        else:
+            manifest = Manifest.read(storage.read_manifest(path), path)
+        columns = Columns.from_saved(manifest.columns)
+        return cls(manifest.task, manifest.pairs, columns, frozenset(manifest.text_hashes))
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        """From a fitted estimator."""
+        manifest, columns = model.manifest_, Columns.from_saved(model.columns_)
+        return cls(model.task_, manifest.pairs, columns, frozenset(manifest.text_hashes))
+
+    @property
+    def kind(self) -> type[Task]:
+        return type(self.task)
+
+    @property
+    def labels(self) -> list[str]:
+        """The model's labels as text, which is how a file's labels are read."""
+        return [str(label) for label in self.task.labels]
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names that a file for this model is likely to have in its header."""
+        return [*self.columns.text, *filter(None, [self.columns.pair]), *self.columns.label]
+
+
+def open_for_prediction(path: StrPath, threads: int | None = None) -> Any:
+    """A `Predictor` for an ONNX export, or else the saved estimator, with no progress bar.
+
+    For an estimator, `threads` sets torch's number of threads, which holds for the whole process.
+    """
+    if is_export(path):
+        return Predictor(path, threads)
+    import torch
+
+    from simplextune.estimators.loading import load
+
+    if threads is not None:
+        torch.set_num_threads(threads)
+    return load(path).set_params(verbose=False)

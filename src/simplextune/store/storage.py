@@ -1,0 +1,227 @@
+"""A saved folder: one JSON manifest beside one safetensors file, written atomically.
+
+Only the functions that take or return tensors import torch.
+"""
+
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from simplextune.errors import OutputError, SavedModelError
+from simplextune.store import card_file
+from simplextune.store.files import (
+    PENDING,
+    StrPath,
+    atomic_folder,
+    check_writable,
+    expand,
+    unrelated_entries,
+)
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+FORMAT_VERSION = 2
+MANIFEST = "simplextune.json"
+WEIGHTS = "model.safetensors"
+BUNDLED_BACKBONE = "backbone"
+
+_READ_ATTEMPTS = 100
+_Result = TypeVar("_Result")
+
+
+def check_destination(path: StrPath) -> None:
+    """Raise unless saving at `path` would work, and would replace nothing but a saved model."""
+    path = expand(path)
+    if path.exists() and not path.is_dir():
+        raise OutputError(f"{path} is a file, and a model is a folder. Choose another name.")
+    check_writable(path, folder=True)
+    others = unrelated_entries(path, {MANIFEST, WEIGHTS, BUNDLED_BACKBONE})
+    # Refuse a folder that holds a transformers checkpoint, even a git clone: our weights file would
+    # overwrite the checkpoint's, or be loaded instead of it.
+    checkpoint = [name for name in (WEIGHTS, "config.json") if (path / name).exists()]
+    if checkpoint and not _holds_model(path):
+        others += checkpoint
+    if others:
+        raise OutputError(
+            f"{path} holds {others[0]}, which is not part of a saved model, "
+            "so it is left alone. Choose another folder."
+        )
+
+
+def write(
+    path: StrPath,
+    manifest: Mapping[str, Any],
+    tensors: Mapping[str, "Tensor"],
+    *,
+    backbone: StrPath | None = None,
+    shared_folder: bool = False,
+    card: str | None = None,
+) -> None:
+    """Save at `path`, atomically. An earlier model is replaced, and other files are kept.
+
+    `card` is the text of a model card, which replaces only a card that no one has edited.
+    `backbone` is the folder of a backbone to copy in, for a bundle. Without it, a backbone that was
+    bundled earlier is kept. `shared_folder` allows unrelated files in `path`, for a folder that
+    another program, such as Trainer, also writes to.
+    """
+    if not shared_folder:
+        check_destination(path)
+    inside = expand(path) / BUNDLED_BACKBONE
+    if backbone is not None and inside.exists() and inside.samefile(backbone):
+        backbone = None
+    card_names = card_file.replaceable(card_file.existing(expand(path)))
+    replaces = {MANIFEST, WEIGHTS, *card_names}
+    if backbone is not None and _holds_model(expand(path)):
+        replaces.add(BUNDLED_BACKBONE)
+    with atomic_folder(path, replaces, in_place=shared_folder) as folder:
+        write_files(folder, manifest, tensors)
+        if card is not None and card_names:
+            (folder / card_names[0]).write_bytes(card_file.signed(card))
+        if backbone is not None:
+            shutil.copytree(backbone, folder / BUNDLED_BACKBONE)
+
+
+def write_files(folder: Path, manifest: Mapping[str, Any], tensors: Mapping[str, "Tensor"]) -> None:
+    """Write the two files into a folder that exists. This alone is not atomic."""
+    from safetensors.torch import save
+
+    on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    weights = save(on_cpu, metadata={"format": "pt"})
+    header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(weights).hexdigest()}
+    (folder / WEIGHTS).write_bytes(weights)
+    (folder / MANIFEST).write_text(json.dumps({**header, **manifest}, indent=1) + "\n", "utf-8")
+
+
+def read_manifest(path: StrPath) -> dict[str, Any]:
+    """Return the manifest that `write` was given, without reading the weights."""
+    return _between_saves(_read_manifest, expand(path))[0]
+
+
+def verify(path: StrPath) -> None:
+    """Raise unless `path` holds a manifest, and the weights that were saved with it."""
+    _between_saves(_read_both, expand(path))
+
+
+def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
+    """Return the manifest and the tensors that `write` was given."""
+    manifest, weights = _between_saves(_read_both, expand(path))
+    from safetensors import SafetensorError
+    from safetensors.torch import load
+
+    try:
+        return manifest, load(weights)
+    except SafetensorError as error:
+        raise damaged(path, f"{WEIGHTS} cannot be read ({error})") from None
+
+
+def _holds_model(path: Path) -> bool:
+    # Look twice: a save that begins during the first look can hide the manifest from it.
+    return (_manifest_identity(path) or _manifest_identity(path)) is not None
+
+
+def _manifest_identity(path: Path) -> tuple[int, int] | None:
+    """The manifest's inode and modification time, which each save changes. None if it is absent."""
+    for file in _locations(path, MANIFEST):
+        try:
+            status = file.stat()
+        except OSError:
+            continue
+        return status.st_ino, status.st_mtime_ns
+    return None
+
+
+def _locations(path: Path, name: str) -> list[Path]:
+    """The paths to try for a file, in order: in `PENDING` during a save, then in the folder."""
+    return [path / PENDING / name, path / name]
+
+
+def _between_saves(read: Callable[[Path], _Result], path: Path) -> _Result:
+    """Call `read`, and again if it failed while a save was changing the folder."""
+    for _ in range(_READ_ATTEMPTS):
+        before = _manifest_identity(path)
+        try:
+            return read(path)
+        except SavedModelError:
+            if not (path / PENDING).is_dir() and _manifest_identity(path) == before:
+                raise
+        time.sleep(0.01)
+    raise SavedModelError(
+        f"{path} is being saved by another program, or that save was cut off. "
+        "Load it again when the save has ended, or save it again."
+    )
+
+
+def _read_bytes(path: Path, name: str) -> bytes | None:
+    """The content of one of a saved folder's files. None if it is missing."""
+    for file in _locations(path, name):
+        try:
+            return file.read_bytes()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            continue
+        except OSError as error:  # No permission, or no memory: the model itself may be sound.
+            raise SavedModelError(f"Cannot read {path / name}: {error.strerror}.") from None
+    return None
+
+
+def _read_manifest(path: Path) -> tuple[dict[str, Any], str]:
+    """The manifest without its header, and the checksum of the weights."""
+    content = _read_bytes(path, MANIFEST)
+    if content is None and not path.exists():
+        raise SavedModelError(f"There is no saved model at {path}.")
+    if content is None:
+        raise SavedModelError(f"{path} is not a saved model: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads(content)
+        version = manifest.pop("format_version")
+        if version not in range(1, FORMAT_VERSION + 1):
+            raise SavedModelError(
+                f"{path} is in format {version}, and this simplextune reads formats 1 to "
+                f"{FORMAT_VERSION}. Upgrade simplextune."
+            )
+        return manifest, manifest.pop("sha256")
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise damaged(path, f"{MANIFEST} cannot be read ({error})") from None
+
+
+def _read_both(path: Path) -> tuple[dict[str, Any], bytes]:
+    manifest, checksum = _read_manifest(path)
+    weights = _read_bytes(path, WEIGHTS)
+    if weights is None:
+        raise damaged(path, f"{WEIGHTS} cannot be read (it is missing)")
+    if weights.startswith(b"version https://git-lfs"):
+        raise SavedModelError(
+            f"{path / WEIGHTS} is a Git LFS pointer, and not the weights. "
+            "Install Git LFS, and run `git lfs pull` in that folder."
+        )
+    if hashlib.sha256(weights).hexdigest() != checksum:
+        raise damaged(path, f"{WEIGHTS} is not the file that was saved")
+    return manifest, weights
+
+
+def damaged(path: StrPath, reason: str) -> SavedModelError:
+    """The error for a saved folder that cannot be used."""
+    return SavedModelError(f"{path} is damaged: {reason}. Restore it from a copy, or train again.")
+
+
+def check_tensors(expected: Mapping[str, "Tensor"], found: Mapping[str, "Tensor"]) -> None:
+    """Raise, naming the bad tensors, unless `found` has the expected names, shapes and kinds."""
+    problems = [f"{name} is missing" for name in expected if name not in found]
+    for name, tensor in found.items():
+        if name not in expected:
+            problems.append(f"{name} is not expected")
+        elif tensor.shape != expected[name].shape:
+            problems.append(f"{name} is {tuple(tensor.shape)}, not {tuple(expected[name].shape)}")
+        elif tensor.is_floating_point() != expected[name].is_floating_point():
+            problems.append(f"{name} is {tensor.dtype}, not {expected[name].dtype}")
+        elif not tensor.isfinite().all():
+            problems.append(f"{name} holds values that are not finite")
+    if problems:
+        more = f"; and {len(problems) - 8} more" if len(problems) > 8 else ""
+        raise SavedModelError(
+            f"The saved tensors do not fit the model: {'; '.join(problems[:8])}{more}."
+        )

@@ -1,0 +1,100 @@
+"""Categories, labels and undo."""
+
+import random
+from dataclasses import replace
+
+import pytest
+from projects import CLASSES, TRUTH, first, give, ids_of, labels_of, write_csv
+
+from simplextune.app.project.learner import Learner
+from simplextune.app.project.state import ConflictError
+from simplextune.app.project.status import preview_of
+from simplextune.errors import InputError, SimplextuneError
+
+
+@pytest.fixture(autouse=True)
+def no_model(monkeypatch):
+    monkeypatch.setattr(Learner, "catch_up", lambda *_: None)
+
+
+def test_labels_follow_a_rename_a_merge_and_a_deletion(project):
+    give(project, first(3))
+    (a, b, c), ids = first(3), ids_of(project)
+    project.add_category("fish")
+    project.edit_category(ids["fruit"], "food")
+    project.remove_category(ids["tools"], merge_into=ids["birds"])
+    assert labels_of(project) == {a: "food", b: "birds", c: "birds"}
+    project.remove_category(ids["birds"])
+    assert labels_of(project) == {a: "food"}
+    with pytest.raises(InputError, match="at least two"):
+        project.remove_category(ids["fruit"])
+    with pytest.raises(ConflictError, match="no longer exists"):
+        project.label({project.snapshot.rows.keys[0]: [ids["birds"]]})
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_undo_walks_back_through_any_edits_also_after_a_restart(open_project, multilabel):
+    project, draw = open_project(), random.Random(0)
+    project.choose_columns(["message"], "label", multilabel)
+    project.start(CLASSES)
+    keys, states = project.snapshot.rows.keys[:8], []
+
+    def category():
+        return draw.choice(list(project.snapshot.categories))
+
+    edits = [
+        lambda: project.label({draw.choice(keys): [category(), category()][: 1 + multilabel]}),
+        lambda: project.label({draw.choice(keys): None}),
+        lambda: project.add_category(f"new {draw.random()}"),
+        lambda: project.edit_category(category(), f"renamed {draw.random()}", "described"),
+        lambda: project.remove_category(category(), draw.choice([None, category()])),
+        lambda: project.draw_audit(2),
+        project.end_audit,
+        project.unskip,
+    ]
+    for _ in range(60):
+        before = project.snapshot.state
+        try:
+            draw.choice(edits)()
+        except SimplextuneError:
+            assert project.snapshot.state == before
+        if project.snapshot.state != before:
+            states.append(before)
+    project.close()
+    project = open_project()
+    assert len(states) > 40
+    for state in reversed(states):
+        project.undo()
+        assert project.snapshot.state == state
+    with pytest.raises(InputError, match="nothing to undo"):
+        project.undo()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [(" ", "needs a name"), ("FRUIT ", "already"), ("x" * 201, "at most 200")]
+)
+def test_a_bad_name_changes_nothing(project, name, message):
+    before = replace(project.snapshot.state)
+    with pytest.raises(InputError, match=message):
+        project.add_category(name)
+    assert project.snapshot.state == before
+
+
+def test_the_files_labels_are_taken_and_its_other_columns_are_not(file, open_project, tmp_path):
+    rows = [(x, ["north", "south"][i % 2], TRUTH[x] * (i < 6)) for i, x in enumerate(TRUTH)]
+    project = open_project(write_csv(file, rows, ["message", "region", "topic"]))
+    assert dict(preview_of(project)["file_labels"]) == dict.fromkeys(CLASSES, 2)
+    project.start({"Fruit": "", "fish": ""}, other="None of these")
+    assert list(ids_of(project))[:2] == ["Fruit", "fish"]
+    assert list(ids_of(project))[-1] == "None of these"
+    assert {x: name.lower() for x, name in labels_of(project).items()} == first(6)
+    bare = write_csv(tmp_path / "bare.csv", [x[:2] for x in rows], ["message", "region"])
+    assert preview_of(open_project(bare))["file_labels"] == []
+
+
+def test_a_skipped_row_is_not_offered_until_it_is_brought_back(project):
+    row = project.browse.next_row()
+    project.label({row.key: None})
+    assert project.browse.next_row().key != row.key
+    project.unskip()
+    assert project.browse.next_row().key == row.key

@@ -1,0 +1,117 @@
+"""The figures and the files, against the saved model and the public functions."""
+
+import shutil
+
+import numpy as np
+import openpyxl
+import pytest
+from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, read_csv, write_csv
+
+from simplextune import load, summarize
+from simplextune.app.project.state import ConflictError
+from simplextune.errors import OutputError
+from simplextune.tasks import text_hash
+
+
+def downloaded_model(project, folder):
+    project.results.save_model(folder / "model.zip")
+    shutil.unpack_archive(folder / "model.zip", folder / "model")
+    return load(folder / "model")
+
+
+def test_the_audit_is_not_trained_on_and_gives_the_figures_of_summarize(project, tmp_path):
+    give(project, first(12))
+    project.draw_audit(25)
+    project.train()
+    assert project.results.summary().whole.is_guess
+    audited = answer_audit(project)
+    project.train()
+    model, rest = downloaded_model(project, tmp_path), list(TRUTH)[12:]
+    assert set(model.manifest_.text_hashes) == set(map(text_hash, first(12)))
+    audit = {rest.index(text): TRUTH[text] for text in audited}
+    expected = summarize(model.predict_proba(rest), model.classes_, audit)
+    assert project.results.summary().whole.accuracy == pytest.approx(expected["accuracy"], abs=1e-4)
+    project.results.save_report(tmp_path / "report.html")
+    assert "t.csv" in (tmp_path / "report.html").read_text("utf-8")
+
+    project.end_audit()
+    project.train()
+    assert project.learner.trained.manifest_.rows == 37
+    assert project.results.summary().whole.accuracy is None
+    project.undo()  # The audit is back, and the model has seen its labels.
+    with pytest.raises(ConflictError):
+        project.results.summary()
+
+
+def test_the_live_head_moves_to_the_trained_models_embeddings(project, tmp_path):
+    give(project, first(12))
+    project.train()
+    rows = project.browse.screenful(ids_of(project)["fruit"])
+    encoder, model = project.learner.ranking.encoder, downloaded_model(project, tmp_path)
+    expected = model.embed(encoder.rows.texts)
+    np.testing.assert_allclose(encoder.vectors, expected, atol=5e-3)
+    np.testing.assert_allclose(encoder.embed(encoder.rows.texts[0]), expected[0], atol=1e-4)
+    assert any(project.browse.reasons(row.key).key_words for row in rows)
+
+
+def test_a_workbook_comes_back_whole_with_todays_labels(open_project, tmp_path):
+    book, texts = openpyxl.Workbook(), list(TRUTH)
+    book.active.append(["message", "topic", "length"])
+    for row, text in enumerate([*texts, texts[10], None], start=2):
+        book.active.append([text, TRUTH[text] if row < 8 else None, f"=LEN(A{row})"])
+    book.create_sheet("Notes")["A1"] = "kept"
+    book.save(tmp_path / "t.xlsx")
+    project = open_project(tmp_path / "t.xlsx")
+    project.start({"fish": ""})
+    project.edit_category(ids_of(project)["fruit"], "food")
+    project.remove_category(ids_of(project)["birds"])
+    give(project, {texts[1]: "fish"})
+    with pytest.raises(ConflictError):
+        project.results.save_table(tmp_path / "out.xlsx")
+    project.train()
+    give(project, {texts[10]: "fish"})  # after the training
+    project.results.save_table(tmp_path / "out.xlsx")
+    with pytest.raises(OutputError, match="never replaced"):
+        project.results.save_table(tmp_path / "t.xlsx")
+
+    out = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    header, *cells = out.active.values
+    rows = [dict(zip(header, each, strict=True)) for each in cells]
+    own = {i: x["topic"] for i, x in enumerate(rows) if x["label_source"] == "user"}
+    assert own == {0: "food", 1: "fish", 3: "food", 4: "tools", 10: "fish", len(texts): "fish"}
+    predicted = downloaded_model(project, tmp_path).predict(texts)
+    assert all(rows[i]["topic"] == predicted[i] for i in range(len(texts)) if i not in own)
+    assert (rows[0]["length"], out["Notes"]["A1"].value) == ("=LEN(A2)", "kept")
+
+
+def test_several_labels_a_row_go_from_the_page_to_the_files(open_project, tmp_path):
+    project, (a, b, *_) = open_project(), TRUTH
+    project.choose_columns(["message"], "tags", multilabel=True)
+    project.start(CLASSES)
+    assert len(project.browse.next_row().guess) == 1
+    give(project, first(12) | {a: ["birds", "fruit"], b: []})
+    assert project.browse.reasons(project.browse.next_row().key).similar
+    assert project.browse.review()[1] == 12
+    project.draw_audit(10)
+    answer_audit(project)
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    rows = read_csv(tmp_path / "out.csv")
+    assert [x["tags"] for x in rows[:3]] == ["fruit|birds", "none", "birds"]
+    assert project.results.summary().whole.audited == 10
+
+
+def test_the_labels_alone_need_no_model_and_include_texts_that_are_gone(project, file, tmp_path):
+    give(project, first(3))
+    write_csv(file, list(TRUTH)[2:])
+    project.refresh()
+    project.results.save_labels(tmp_path / "labels.csv")
+    assert {x["text"]: x["label"] for x in read_csv(tmp_path / "labels.csv")} == first(3)
+
+
+def test_the_names_alone_are_enough_for_a_filled_file(open_project, tmp_path):
+    project = open_project()
+    project.start(CLASSES, other="None of these")
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    assert {x["label"] for x in read_csv(tmp_path / "out.csv")} - {"None of these"} <= set(CLASSES)

@@ -1,0 +1,243 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from simplextune.app.tables import Table
+from simplextune.app.tables.table import FileInfo
+from simplextune.app.workflow import sources
+from simplextune.app.workflow.class_files import read_descriptions
+from simplextune.app.workflow.examples import guess_task, labelled_examples
+from simplextune.app.workflow.labels import class_labels, join_labels, label_sets
+from simplextune.app.workflow.numeric import numbers
+from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.tasks import TASKS
+
+pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
+
+
+def labelled(*cells, delimiter=","):
+    rows = [[f"text {i}", cell] for i, cell in enumerate(cells)]
+    names, lines = ["text", "label"], list(range(2, len(rows) + 2))
+    return Table(FileInfo("t.csv", delimiter=delimiter), names, names, rows, lines)
+
+
+def examples(*tables, task="classify", **options):
+    return labelled_examples(tables, ["text"], ["label"], TASKS[task], **options)
+
+
+def test_labels_stay_as_typed():
+    table = labelled("NA", "None", "007", "7", "", " ", None, 3.0, "1.10", "1.1")
+    expected = ["NA", "None", "007", "7", None, None, None, "3", "1.10", "1.1"]
+    assert class_labels(table, "label") == expected
+
+
+def test_spellings_merge_into_the_commonest_or_the_known():
+    table = labelled("billing ", "Billing", "Billing", "BILLING.")
+    with pytest.warns(SimplextuneWarning, match=r'"billing " as "Billing" \(1 row\)'):
+        assert class_labels(table, "label") == ["Billing"] * 4
+    with pytest.warns(SimplextuneWarning):
+        assert class_labels(table, "label", known=["billing"]) == ["billing"] * 4
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kind"), [("T-{}", "an id"), ("this is sentence number {}", "free text")]
+)
+def test_column_that_is_not_labels_is_named_as_such(pattern, kind):
+    with pytest.raises(InputError, match=f"looks like {kind}"):
+        examples(labelled(*map(pattern.format, range(30))))
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(InputError, match="2,500 different labels, and the limit is 1,000"):
+        examples(labelled(*[f"c{i // 2}" for i in range(5000)]))
+
+
+@pytest.mark.parametrize(
+    ("cells", "task"),
+    [
+        (["1", "2", "5", ""], "classify"),
+        (["1.0", "2.0"], "classify"),
+        (["a", "1.5"], "classify"),
+        (["1,5", "2"], "regress"),
+        ([0.5, 1, 2, 3, "ten"], "regress"),
+        ([["a"], []], "multilabel"),
+    ],
+)
+def test_task_follows_the_labels(cells, task):
+    assert guess_task([labelled(*cells)], ["label"]).name == task
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,5", "1.234", "1.234,5", ""], [1.5, 1234, 1234.5, None]),
+        (["1,234", "2.5"], [1234, 2.5]),
+        (["3.800", "4.250"], [3.8, 4.25]),
+        (["0,125", "1\xa0234,5"], [0.125, 1234.5]),
+        (["\u22122", "(3)", "4-", "1e-2", ".5", 7], [-2, -3, -4, 0.01, 0.5, 7]),
+        (["$5", "-$1,200.50"], [5, -1200.5]),
+        (["50%", "12,5 %"], [0.5, 0.125]),
+    ],
+)
+def test_numbers_as_people_write_them(cells, values):
+    assert numbers(labelled(*cells), "label") == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["7", "1,234"], 'line 3: "1,234" could be 1.234 or 1234'),
+        (["1.234"], 'line 2: "1.234" could be 1.234 or 1234'),
+        (["1,5", "2.5"], "mixes decimal points and commas"),
+        (["$5", "€5"], "mixes units"),
+        (["5%", "5"], "mixes units"),
+        (["1", "about 3"], "line 3.*not a number"),
+        ([float("inf")], "not a number"),
+    ],
+)
+def test_doubtful_numbers_are_not_guessed(cells, message):
+    with pytest.raises(InputError, match=message):
+        numbers(labelled(*cells, delimiter=";"), "label")
+
+
+@given(st.lists(st.integers(-(10**10), 10**10), min_size=1), st.sampled_from([",.", ".,", " ,"]))
+def test_any_amount_reads_back_in_any_convention(cents, marks):
+    cells = [f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents]
+    assert numbers(labelled(*cells), "label") == [amount / 100 for amount in cents]
+
+
+def test_label_lists_tell_none_from_not_labelled():
+    cells = ["a|b", "b; a; b", "['a', 'c, d']", json.dumps(["b"]), ["a"], join_labels([]), [], ""]
+    expected = [["a", "b"], ["b", "a"], ["a", "c, d"], ["b"], ["a"], [], [], None]
+    assert label_sets(labelled(*cells), ["label"]) == expected
+    assert label_sets(labelled("a, b"), ["label"]) == [["a", "b"]]
+    assert label_sets(labelled("a, b|c"), ["label"]) == [["a, b", "c"]]
+
+
+def test_commas_separate_labels_that_also_occur_alone_unless_the_whole_is_known():
+    assert label_sets(labelled("a, b", "a|b"), ["label"]) == [["a", "b"], ["a", "b"]]
+    assert label_sets(labelled("a, b"), ["label"], known=["a, b"]) == [["a, b"]]
+
+
+def test_curly_and_straight_apostrophes_are_one_class():
+    with pytest.warns(SimplextuneWarning, match="several ways"):
+        labels = class_labels(labelled("can't pay", "can't pay", "can\u2019t pay"), "label")
+    assert labels == ["can't pay"] * 3
+
+
+def test_failed_formula_among_numbers_is_not_labelled():
+    with pytest.warns(SimplextuneWarning, match='line 3: "#DIV/0!" is taken as not labelled'):
+        assert numbers(labelled("1.5", "#DIV/0!"), "label") == [1.5, None]
+
+
+def test_later_file_may_hold_one_row_each_of_many_known_classes(read):
+    first = labelled(*[f"c{i // 2}" for i in range(60)])
+    second = read("text,label\n" + "".join(f"new {i},c{i}\n" for i in range(25)))
+    assert len(examples(first, second).texts) == 85
+
+
+def source_names(table, label=("label",), task="classify"):
+    return " ".join(x.name.lower() for x in sources.label_sources(table, label, TASKS[task]))
+
+
+def test_label_is_the_users_once_it_differs_from_its_record_whatever_the_prediction(read):
+    table = read(
+        "text,label,label_source,label_as_filled,prediction\n"
+        "u,a,model,a,b\nv,b,model,a,b\nw,a,user,a,a\nx,a,model,,a\ny,,model,a,a\n"
+    )
+    assert source_names(table) == "model user user unknown none"
+    codes = read(
+        "text,a,b,label_source,labels_as_filled\nx,1,1,model,a|b\ny,0,0,model,none\nz,1,0,model,b"
+    )
+    assert source_names(codes, ["a", "b"], "multilabel") == "model model user"
+
+
+@pytest.mark.parametrize("task", ["classify", "multilabel", "regress", "generate"])
+def test_training_and_filling_agree_on_which_rows_have_a_label(task):
+    table = labelled("1", "#N/A", "\ufeff", "n/a")
+    last = "none" if task == "regress" else "user"
+    assert source_names(table, task=task) == f"user none none {last}"
+    with pytest.warns(SimplextuneWarning):
+        found = examples(table, task=task)
+    assert found.texts == ["text 0"] + ["text 3"] * (last == "user")
+
+
+@pytest.mark.parametrize(
+    ("cell", "same", "other"),
+    [("A ", "a", "b"), ("1,50", 1.5, 15.0), ("b; a", ["a", "b"], ["a"]), ("none", [], ["a"])],
+)
+def test_cell_is_compared_with_a_label_as_training_reads_it(cell, same, other):
+    assert sources.holds([cell], same, ["label"]) and not sources.holds([cell], other, ["label"])
+
+
+def test_classes_of_equal_value_are_kept_apart_with_a_notice(read):
+    with pytest.warns(SimplextuneWarning, match='Kept "01" and "1" as different labels'):
+        found = examples(labelled("01", "01"), read("text,label\nx,1\ny,1\n"))
+    assert found.labels == ["01", "01", "1", "1"]
+
+
+def test_round_with_no_labels_is_pointed_out_and_its_texts_are_counted_once(read):
+    with pytest.warns(SimplextuneWarning, match="r.csv adds no labelled row"):
+        found = examples(labelled("a", "a", ""), read("text,label\ntext 2,\nnew,\n", "r.csv"))
+    assert found.unlabelled == ["text 2", "new"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("d.csv", "label,description\nA,first\nb,second\n"),
+        ("d.csv", "a,first\nb,second\n"),
+        ("d.json", '{"a": "first", "b": "second"}'),
+        ("d.json", '[{"label": "a", "text": "first"}, {"label": "b", "text": "second"}]'),
+    ],
+)
+def test_descriptions_are_read_in_any_of_their_forms(read, name, content):
+    read(content, name)
+    assert read_descriptions(name, ["a", "b", "c"]) == {"a": "first", "b": "second"}
+    with pytest.raises(InputError, match="describes none of the labels"):
+        read_descriptions(name, ["x", "y"])
+
+
+def test_zero_one_columns_tell_none_from_not_labelled(read):
+    table = read("text,a,b\nw,1,0\nx,,X\ny,0,no\nz,,\n")
+    assert label_sets(table, ["a", "b"]) == [["a"], ["b"], [], None]
+    with pytest.raises(InputError, match='line 2: the column "b" holds "2"'):
+        label_sets(read("text,a,b\nw,1,2\n"), ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "notice"),
+    [
+        ("y,a|b\nz,a|b", "--task multilabel"),
+        ("w,b\nz,b", r'"w" is "a" \(t.csv, line 2\) and "b" \(t.csv, line 4\)'),
+        ("y,rare", r'Only one row has the label "rare" \(t.csv, line 4\)'),
+        (",a", "Skipped 1 row with no text: t.csv, line 4"),
+        ("y,#N/A", 'line 4: "#N/A" is taken as not labelled'),
+    ],
+)
+def test_likely_mistakes_are_reported(read, rows, notice):
+    table = read(f"text,label\nw,a\nx,a\n{rows}\n")
+    with pytest.warns(SimplextuneWarning, match=notice):
+        examples(table)
+
+
+def test_later_file_wins_and_a_models_labels_are_ignored(read):
+    first = read("text,label\nv,a\nw,a\nx,a\ny,\nz,\n")
+    second = read(
+        "text,label,label_source,label_as_filled\nx,b,user,\ny,b,,\nz,b,model,b\n", "u.csv"
+    )
+    with pytest.warns(SimplextuneWarning) as notices:
+        found = examples(first, second)
+    assert (found.texts, found.labels) == (["v", "w", "x", "y"], ["a", "a", "b", "b"])
+    assert found.from_first_table == 2
+    assert found.places[-1] == "u.csv, line 3"
+    assert set(found.unlabelled) == {"z"}
+    assert "a model gave them" in str(notices[0].message)
+    assert "1 differently" in str(notices[1].message)
+
+
+def test_file_with_no_labels_is_refused():
+    with pytest.raises(InputError, match="no row has both a text and a label"):
+        examples(labelled("", ""))
