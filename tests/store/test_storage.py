@@ -225,7 +225,8 @@ def test_files_that_cannot_be_opened_or_were_not_pulled_are_not_called_damaged(s
 
 def test_a_folder_is_checked_without_torch(saved):
     script = (
-        "import sys; from simplextune.store import storage; storage.check_destination(sys.argv[1]); "
+        "import sys; from simplextune.store import storage; "
+        "storage.check_destination(sys.argv[1]); "
         "print(*storage.read_manifest(sys.argv[1]), 'torch' in sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script, saved], capture_output=True, text=True)
