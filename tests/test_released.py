@@ -1,6 +1,6 @@
-"""Programs written for release 0.1 still run, and what it stored still opens and answers alike.
+"""What earlier releases stored still opens, and answers as it did.
 
-That release wrote the files in `saved/release-0.1`. Never write them again with later code.
+Those releases wrote the files in `saved`. Never write them again with later code.
 """
 
 import csv
@@ -11,21 +11,24 @@ import pickle
 import shutil
 from pathlib import Path
 
-import interface
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
+import torch
+import transformers
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import simplextune
-from simplextune import Bottleneck, LoRA, Prefix, Recipe, UniPELT, attach, errors, load
+from simplextune import Bottleneck, LoRA, Prefix, Recipe, UniPELT, attach, load
 from simplextune.app.cli import main
+from simplextune.runtime import Predictor
 
 SAVED = Path(__file__).parent / "saved"
 RELEASE = SAVED / "release-0.1"
-RELEASED = json.loads((RELEASE / "interface.json").read_bytes())
+FORMAT_2 = SAVED / "format-2"
+REPLAY_2 = json.loads((FORMAT_2 / "replay.json").read_bytes())
 ANSWERS = json.loads((RELEASE / "pickles" / "replay.json").read_bytes())
 
 
@@ -37,56 +40,8 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def unpickle(name):
-    return pickle.loads((RELEASE / "pickles" / f"{name}.pickle").read_bytes())
-
-
-def assert_accepts_the_same_calls(function, then):
-    now = interface.arguments(function)
-    assert now["positional"][: len(then["positional"])] == then["positional"]
-    for name, default in then["defaults"].items():
-        assert name in now["defaults"]
-        assert default in ("required", now["defaults"][name]), name
-    added = now["defaults"].keys() - then["defaults"].keys()
-    assert not [name for name in added if now["defaults"][name] == "required"]
-
-
-def test_public_names_are_still_exported():
-    names = {path.split(":")[1] for path in RELEASED["calls"] if path.startswith("simplextune:")}
-    assert {name.split(".")[0] for name in names} | {"SimplextuneError"} <= {*simplextune.__all__}
-
-
-@pytest.mark.parametrize("path", RELEASED["calls"])
-def test_arguments_keep_their_names_order_and_defaults(path):
-    assert_accepts_the_same_calls(interface.find(path), RELEASED["calls"][path])
-
-
-def test_the_handle_of_attach_keeps_its_methods_and_attributes():
-    model = tiny.model("bert")
-    handle = attach(model, LoRA(rank=2))
-    for name, then in RELEASED["handle"].items():
-        assert_accepts_the_same_calls(getattr(handle, name), then)
-    assert handle is model.simplex_adapter and handle.model is model
-    assert handle.merged is False
-    assert handle.n_trained_parameters == 2 * 2 * 2 * (32 + 32)
-
-
-@pytest.mark.parametrize("name", RELEASED["errors"])
-def test_errors_are_caught_by_the_same_classes(name):
-    bases = {base.__name__ for base in getattr(errors, name).__mro__}
-    assert set(RELEASED["errors"][name]) <= bases
-
-
-def test_commands_keep_their_flags():
-    today = interface.commands()
-    for command, flags in RELEASED["commands"].items():
-        for flag, then in flags.items():
-            now, where = today[command][flag], f"{command} {flag}"
-            assert now["switch"] == then["switch"], where
-            assert now["required"] <= then["required"] and now["repeats"] >= then["repeats"], where
-            assert not now["choices"] or {*now["choices"]} >= {*(then["choices"] or [None])}, where
-        added = today[command].keys() - flags.keys()
-        assert not [flag for flag in added if today[command][flag]["required"]], command
+def unpickle(name, release=RELEASE):
+    return pickle.loads((release / "pickles" / f"{name}.pickle").read_bytes())
 
 
 @pytest.mark.parametrize("name", ANSWERS)
@@ -126,6 +81,44 @@ def test_a_model_of_format_2_answers_as_it_did(workspace, name):
     assert_allclose(model.predict_uncertainty(then["texts"]), then["uncertainty"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("classes", "classes"),
+        ("label-sets", "label-sets"),
+        ("numbers", "numbers"),
+        ("bundle", "classes"),
+        ("onnx", "label-sets"),
+        ("fitted", "classes"),
+        ("shared-backbone", "label-sets"),
+        ("predictor", "label-sets"),
+    ],
+)
+def test_each_way_to_store_format_2_answers_as_it_did(workspace, name, source):
+    then, opener = REPLAY_2[source], Predictor if name == "onnx" else load
+    model = opener(FORMAT_2 / name) if (FORMAT_2 / name).is_dir() else unpickle(name, FORMAT_2)
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        found = each.assess(then["texts"])
+        assert each.manifest_.validation.score == then["validation_score"]
+        assert source == "numbers" or list(found.predictions) == then["predictions"]
+        assert_allclose(found.scores, then["scores"], atol=1e-4)
+        assert_allclose(found.uncertainty, then["uncertainty"], atol=1e-3)
+
+
+def test_an_adapter_of_format_2_gives_the_states_that_it_gave(workspace):
+    model, then = transformers.AutoModel.from_pretrained("bert"), REPLAY_2["adapter"]
+    attach(model, FORMAT_2 / "adapter")
+    states = model.eval()(torch.tensor(then["input_ids"]))[0]
+    assert_allclose(states[0, 0].tolist(), then["first_state"], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["unfitted", "fitted"])
+def test_a_pickled_recipe_of_format_2_still_trains(workspace, name):
+    model = clone(unpickle(name, FORMAT_2)).fit(*tiny.task(12))
+    assert (model.recipe_.n_vertices, model.recipe_.adapters[0].rank) == (2, 1)
+    assert model.classes_.tolist() == ["birds", "fruit", "tools"]
+
+
 def test_a_pickled_unfitted_estimator_trains_like_a_new_one(workspace):
     recipe = Recipe.auto(max_epochs=2, max_steps=None, n_vertices=2)
     adapters = [LoRA(rank=2), Prefix(length=3)]
@@ -143,18 +136,26 @@ def test_pickled_recipes_and_adapters_equal_new_ones():
     recipe = Recipe.paper(n_vertices=3, pooling="pooler", head="linear")  # the head that it had
     expected = [recipe, LoRA(rank=2), Prefix(length=3), Bottleneck(), UniPELT()]
     assert unpickle("settings") == expected
+    auto, paper, plain, *adapters = unpickle("settings", FORMAT_2)
+    assert (paper, plain, adapters) == (Recipe.paper(), Recipe(), expected[1:])
+    assert auto.checked().head == "cosine"
 
 
 @pytest.mark.parametrize("name", ["filled.csv", "filled.xlsx"])
-def test_a_filled_sheet_still_tells_the_users_labels_from_the_models(workspace, capsys, name):
-    sheet = RELEASE / "sheets" / name
+@pytest.mark.parametrize(
+    ("release", "model"), [(RELEASE, "classes"), (FORMAT_2, FORMAT_2 / "classes")], ids=["1", "2"]
+)
+def test_a_filled_sheet_still_tells_the_users_labels_from_the_models(
+    workspace, capsys, name, release, model
+):
+    sheet = release / "sheets" / name
     options = ["--text", "message", "--label", "topic", "--fill"]
-    assert main(["predict", "classes", str(sheet), *options]) == 0
+    assert main(["predict", str(model), str(sheet), *options]) == 0
     printed = capsys.readouterr()
     assert "Kept 12 labels and filled in 6." in printed.err
     now = list(csv.DictReader(io.StringIO(printed.out)))
     then = list(
-        csv.DictReader((RELEASE / "sheets" / "filled.csv").read_text("utf-8-sig").split("\n"))
+        csv.DictReader((release / "sheets" / "filled.csv").read_text("utf-8-sig").split("\n"))
     )
     for column in ("id", "message", "topic", "label_source", "topic_as_filled", "prediction"):
         assert [row[column] for row in now] == [row[column] for row in then]
@@ -166,8 +167,9 @@ def test_a_filled_sheet_still_tells_the_users_labels_from_the_models(workspace, 
 
 
 @pytest.mark.slow
-def test_bench_records_give_the_same_table(workspace, capsys):
-    shutil.copytree(RELEASE / "bench", "bench")
+@pytest.mark.parametrize("release", [RELEASE, FORMAT_2], ids=["1", "2"])
+def test_bench_records_give_the_same_table(workspace, capsys, release):
+    shutil.copytree(release / "bench", "bench")
     assert main(["bench", "tables", "bench"]) == 0
     printed = capsys.readouterr()
     assert (

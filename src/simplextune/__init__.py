@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from simplextune import moved
 from simplextune.errors import SimplextuneError
 
 if TYPE_CHECKING:
@@ -45,8 +44,6 @@ _HOMES = {
     "load": "estimators.loading",
     "summarize": "audit",
 }
-
-moved.register()
 
 
 def __getattr__(name: str) -> Any:

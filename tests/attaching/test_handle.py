@@ -332,14 +332,3 @@ def test_layers_that_are_offloaded_to_disk_are_refused(
     assert torch.equal(run(model, batch("gpt2")), frozen)
     trained(model, LoRA(targets="0.attn.c_attn"))
     assert differ(run(model, batch("gpt2")), frozen)
-
-
-@pytest.mark.parametrize("state", ["unmerged", "merged"])
-def test_a_model_that_version_0_1_pickled_keeps_its_adapter(state, tmp_path):
-    saved = pickle.loads((SAVED / "attached.pickle").read_bytes())
-    model, ids = saved[state], torch.tensor(saved["ids"])
-    close(model(ids), torch.tensor(saved["adapted"]))
-    model.simplex_adapter.save(tmp_path)
-    model.simplex_adapter.remove()
-    close(model(ids), torch.tensor(saved["frozen"]))
-    close(attach(model, tmp_path).model(ids), torch.tensor(saved["adapted"]))

@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 from simplextune.errors import OutputError, SavedModelError
 from simplextune.store import files, storage
+from simplextune.store.migrations import MODEL_FORMAT
 
 TENSORS = {"a": torch.arange(6.0).view(2, 3).T, "b": torch.ones(2, requires_grad=True)}
 
@@ -27,7 +28,7 @@ def saved(tmp_path):
 def test_a_folder_is_plain_json_and_safetensors(saved):
     manifest, tensors = storage.read(saved)
     assert manifest == {"labels": ["größe", 1]}
-    assert json.loads((saved / storage.MANIFEST).read_text())["format_version"] == 2
+    assert json.loads((saved / storage.MANIFEST).read_text())["format_version"] == MODEL_FORMAT
     for found in (tensors, load_file(saved / storage.WEIGHTS)):
         torch.testing.assert_close(found, TENSORS)
 
@@ -55,7 +56,7 @@ def test_weights_that_were_changed_cut_swapped_or_lost_are_refused(saved):
 
 
 def test_a_later_format_asks_for_an_upgrade(saved):
-    (saved / storage.MANIFEST).write_text('{"format_version": 3}')
+    (saved / storage.MANIFEST).write_text('{"format_version": 99}')
     with pytest.raises(SavedModelError, match="Upgrade simplextune"):
         storage.read(saved)
 

@@ -22,7 +22,6 @@ from simplextune.attaching.random_layers import random_parameters
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapter
 from simplextune.attaching.swaps import resize_head
 from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
-from simplextune.moved import with_current_names
 from simplextune.store import storage
 from simplextune.store.files import StrPath
 
@@ -278,9 +277,6 @@ class AttachedAdapter:
             frozen = parameters_named(model).keys() - saved.keys()
         if frozen <= set(map(plain_name, keys.missing_keys)):
             keys.missing_keys[:] = [x for x in keys.missing_keys if plain_name(x) in saved]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(with_current_names(state))
 
     def __repr__(self) -> str:
         if self._current is None:

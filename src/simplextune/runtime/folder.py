@@ -7,6 +7,7 @@ from typing import Any
 from simplextune.errors import SavedModelError
 from simplextune.store import storage
 from simplextune.store.files import StrPath, expand
+from simplextune.store.migrations import EXPORT_FORMAT, MODEL_FORMAT, migrate_export
 from simplextune.tasks import Manifest
 
 METADATA_FILE = "export.json"
@@ -15,8 +16,7 @@ GRAPH = "model.onnx"
 GRAPH_DATA = "model.onnx.data"
 TOKENIZER = "tokenizer.json"
 CLASS_MEANS = "class_means.safetensors"
-# Raised whenever an older `Predictor` would misread a new export.
-RUNTIME_VERSION = 1
+RUNTIME_VERSION = EXPORT_FORMAT
 
 
 def is_export(path: StrPath) -> bool:
@@ -40,8 +40,7 @@ def read_metadata(path: StrPath) -> dict[str, Any]:
         raise SavedModelError(f"There is no export at {path}.")
     try:
         metadata = json.loads(read_file(folder, METADATA_FILE))
-        kind, version = metadata["format"], metadata.get("runtime_version", 0)
-        is_newer = version > RUNTIME_VERSION
+        kind = metadata["format"]
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged(path, f"{METADATA_FILE} cannot be read ({error})") from None
     if kind != "onnx":
@@ -49,8 +48,6 @@ def read_metadata(path: StrPath) -> dict[str, Any]:
             f"{path} is a {kind} export, which is for other tools. "
             "Use the saved model, or export it with --to onnx."
         )
-    if is_newer:
-        raise SavedModelError(f"{path} was exported by a later simplextune. Upgrade simplextune.")
     if metadata.get("type") not in ("classifier", "regressor"):
         raise SavedModelError(
             f"{path} is the export of an attached adapter, which has no labels. "
@@ -82,47 +79,13 @@ def damaged(path: StrPath, reason: str) -> SavedModelError:
 
 def exported_manifest(manifest: Manifest) -> dict[str, Any]:
     """A model's manifest for export.json, without what only describes its training."""
-    return manifest.model_dump(mode="json") | {"arguments": {}, "history": [], "text_hashes": []}
+    values = {"format_version": MODEL_FORMAT} | manifest.model_dump(mode="json")
+    return values | {"arguments": {}, "history": [], "text_hashes": []}
 
 
 def manifest_of(metadata: dict[str, Any], path: StrPath) -> Manifest:
     """The checked manifest of an export. `path` names the export in an error."""
     try:
-        values = metadata["manifest"] if "manifest" in metadata else _inferred_manifest(metadata)
-        return Manifest.read(dict(values), path)
-    except (KeyError, TypeError, ValueError) as error:
+        return Manifest.read(migrate_export(metadata, path)["manifest"], path)
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise damaged(path, f"{METADATA_FILE} is incomplete ({error})") from None
-
-
-def _inferred_manifest(metadata: dict[str, Any]) -> dict[str, Any]:
-    """The manifest of an export from version 0.1, as far as its export.json tells."""
-    labels, activation = metadata["labels"], metadata["activation"]
-    targets: dict[str, Any] = {"form": "numbers", "mean": 0, "spread": 1}
-    if activation is not None:
-        targets = {"form": "classes" if activation == "softmax" else "lists", "labels": labels}
-    if metadata.get("never_empty"):
-        targets["never_empty"] = True
-    head = {name: metadata[name] for name in ("pooling", "cosine", "compare", "align")}
-    calibration, name = {"thresholds": metadata["thresholds"]}, metadata["backbone"]
-    length = metadata["max_length"]
-    return {
-        "type": metadata["type"],
-        # A local backbone's digest was not recorded.
-        "backbone": {"id": name, "revision": metadata["revision"] or f"sha256:{'0' * 64}"},
-        "conventions": {"lower_case": metadata["lower_case"]},
-        "recipe": {"backbone": name, "adapter": [], "n_vertices": 1, "max_length": length},
-        "pairs": metadata["pairs"],
-        "readout": {
-            "head": head | {"outputs": len(labels) if labels else 1, "n_vertices": 1},
-            "targets": targets,
-            "calibration": calibration,
-            "baseline_calibration": calibration,
-            "usual_distances": (1, 1),
-            "template": metadata["template"],
-        },
-        "arguments": {},
-        "rows": 0,
-        "validation": {"metric": "", "score": None, "rows": 0},
-        "history": [],
-        "text_hashes": [],
-    }

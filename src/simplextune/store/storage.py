@@ -21,11 +21,11 @@ from simplextune.store.files import (
     expand,
     unrelated_entries,
 )
+from simplextune.store.migrations import MODEL_FORMAT, migrate_model
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-FORMAT_VERSION = 2
 MANIFEST = "simplextune.json"
 WEIGHTS = "model.safetensors"
 BUNDLED_BACKBONE = "backbone"
@@ -92,7 +92,7 @@ def write_files(folder: Path, manifest: Mapping[str, Any], tensors: Mapping[str,
 
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     weights = save(on_cpu, metadata={"format": "pt"})
-    header = {"format_version": FORMAT_VERSION, "sha256": hashlib.sha256(weights).hexdigest()}
+    header = {"format_version": MODEL_FORMAT, "sha256": hashlib.sha256(weights).hexdigest()}
     (folder / WEIGHTS).write_bytes(weights)
     (folder / MANIFEST).write_text(json.dumps({**header, **manifest}, indent=1) + "\n", "utf-8")
 
@@ -169,7 +169,7 @@ def _read_bytes(path: Path, name: str) -> bytes | None:
 
 
 def _read_manifest(path: Path) -> tuple[dict[str, Any], str]:
-    """The manifest without its header, and the checksum of the weights."""
+    """The manifest in today's format and without its header, and the checksum of the weights."""
     content = _read_bytes(path, MANIFEST)
     if content is None and not path.exists():
         raise SavedModelError(f"There is no saved model at {path}.")
@@ -177,13 +177,8 @@ def _read_manifest(path: Path) -> tuple[dict[str, Any], str]:
         raise SavedModelError(f"{path} is not a saved model: it has no {MANIFEST}.")
     try:
         manifest = json.loads(content)
-        version = manifest.pop("format_version")
-        if version not in range(1, FORMAT_VERSION + 1):
-            raise SavedModelError(
-                f"{path} is in format {version}, and this simplextune reads formats 1 to "
-                f"{FORMAT_VERSION}. Upgrade simplextune."
-            )
-        return manifest, manifest.pop("sha256")
+        version, checksum = manifest.pop("format_version"), manifest.pop("sha256", None)
+        return migrate_model(manifest, version, path), checksum
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise damaged(path, f"{MANIFEST} cannot be read ({error})") from None
 
