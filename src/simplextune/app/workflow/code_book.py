@@ -1,0 +1,220 @@
+"""A code book: the categories, each with an optional code, parent, description and examples."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from simplextune.app.tables import Table, read_table, table_writer
+from simplextune.app.tables.cells import Cell, clean, quote
+from simplextune.app.tables.limits import MAX_CLASSES
+from simplextune.app.tables.table import FileInfo
+from simplextune.app.tables.textfile import TextFile
+from simplextune.app.workflow import code_book_layouts as layouts
+from simplextune.app.workflow.labels import label_key
+from simplextune.errors import InputError, collect_notices, notify
+from simplextune.store.files import StrPath, atomic_file, expand
+
+_FILE_NAME = re.compile(r"\.(csv|tsv|txt|md|xls[xm]?|ods|jsonl?|parquet)$", re.IGNORECASE)
+_TEXT_SUFFIXES = (".txt", ".md", ".json", "")
+
+
+@dataclass(frozen=True)
+class Category:
+    """One category. A field that it does not have is empty."""
+
+    name: str
+    code: str = ""
+    parent: str = ""
+    description: str = ""
+    examples: tuple[str, ...] = ()
+
+    def updated(self, other: "Category") -> "Category":
+        """This category under its own name, with every other field that `other` has."""
+        fields = {key: value for key, value in asdict(other).items() if value}
+        return replace(self, **fields | {"name": self.name})
+
+
+@dataclass(frozen=True)
+class CodeBook:
+    """Categories with distinct names, in the user's order. `of` builds one from any categories."""
+
+    categories: tuple[Category, ...] = ()
+
+    def __iter__(self) -> Iterator[Category]:
+        return iter(self.categories)
+
+    def __len__(self) -> int:
+        return len(self.categories)
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self]
+
+    @property
+    def codes(self) -> dict[str, str]:
+        return {each.name: each.code for each in self if each.code}
+
+    @property
+    def parents(self) -> dict[str, str]:
+        return {each.name: each.parent for each in self if each.parent}
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each way in which a cell may refer to a category, with that category's name."""
+        found = {}
+        for each in self:
+            if each.parent:
+                for joint in (" / ", "/", " > ", " - ", ": "):
+                    found[f"{each.parent}{joint}{each.name}"] = each.name
+            if each.code:
+                for joint in (" ", ". ", " - ", ": ", " = "):
+                    found[f"{each.code}{joint}{each.name}"] = each.name
+        found |= {code: name for name, code in self.codes.items()}
+        # Names come last, so that they win where one category's name is another's code.
+        return {x: name for x, name in found.items() if x != name} | {x: x for x in self.names}
+
+    @cached_property
+    def _by_key(self) -> dict[str, Category]:
+        by_name = {each.name: each for each in self}
+        return {label_key(spelling): by_name[name] for spelling, name in self.spellings.items()}
+
+    def find(self, label: Cell) -> Category | None:
+        """The category with this name or code, whatever its case and spacing."""
+        return self._by_key.get(label_key(label))
+
+    def updated(self, other: Iterable[Category]) -> "CodeBook":
+        """These categories with the fields that `other` gives them, and then its new ones."""
+        merged = {each.name: each for each in self}
+        for new in other:
+            old = merged.get((self.find(new.name) or new).name, new)
+            merged[old.name] = old.updated(new)
+        return CodeBook(tuple(merged.values()))
+
+    def including(self, names: Iterable[str]) -> "CodeBook":
+        """These categories, and then one for each name that is new."""
+        known = set(self.names)
+        new = (Category(name) for name in dict.fromkeys(names) if name not in known)
+        return CodeBook((*self, *new))
+
+    @classmethod
+    def of(cls, categories: Iterable[Category], source: str = "The code book") -> Self:
+        """Merge repeats of a name. One that is under several parents becomes "Parent / name"."""
+        listed = [each for each in categories if each.name]
+        places = {(label_key(x.name), label_key(x.parent)) for x in listed if x.parent}
+        parents = Counter(name for name, _ in places)
+        merged: dict[str, Category] = {}
+        for each in listed:
+            if each.parent and parents[label_key(each.name)] > 1:
+                each = replace(each, name=f"{each.parent} / {each.name}")
+            first = merged.get(key := label_key(each.name), each)
+            if first.code and each.code and first.code != each.code:
+                raise InputError(
+                    f"{source} gives {quote(first.name)} the codes {first.code} and {each.code}. "
+                    "Keep one, or give each a name of its own."
+                )
+            examples = tuple(dict.fromkeys(first.examples + each.examples))
+            merged[key] = replace(each.updated(first), name=first.name, examples=examples)
+        if len(merged) > MAX_CLASSES:
+            raise InputError(
+                f"{source} names {len(merged):,} categories, and the limit is {MAX_CLASSES:,}."
+            )
+        owners: dict[str, str] = {}
+        for each in merged.values():
+            if each.code and owners.setdefault(each.code, each.name) != each.name:
+                raise InputError(
+                    f"{source} gives the code {each.code} to both {quote(owners[each.code])} and "
+                    f"{quote(each.name)}. Give each its own, and keep the codes as text: as "
+                    "numbers, 1.10 and 1.1 are the same."
+                )
+        return cls(tuple(merged.values()))
+
+    @classmethod
+    def parse(cls, value: str) -> Self:
+        """From the value of `--classes`: a file's name, or a list such as "a, b, c"."""
+        is_file = bool(_FILE_NAME.search(value))
+        with suppress(OSError, ValueError, RuntimeError):  # A long list is no valid path.
+            is_file = is_file or expand(value).is_file()
+        return cls.read(value) if is_file else cls._of(layouts.from_list(value), "--classes")
+
+    @classmethod
+    def read(cls, path: StrPath, known: Sequence[str] = ()) -> Self:
+        """From a text file, JSON or a table. `known` names tell a first row from a header."""
+        file, name = expand(path), str(path)
+        if not file.is_file():
+            raise InputError(f"There is no file {name}. Check its name and folder.")
+        if file.suffix.lower() in _TEXT_SUFFIXES:
+            try:
+                return cls.from_text("".join(TextFile.open(file, name, None).lines()), name)
+            except OSError as error:
+                raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+        with collect_notices():  # They are about the header, and the file may have none.
+            table = read_table(name)
+            rows = [table.header, *table.rows]
+            if table.origin.header_rows[:1] > (1,) and not layouts.has_header(rows):
+                table = read_table(name, header_row=1)
+                rows = [table.header, *table.rows]
+        has_header = layouts.has_header(rows) or not table.origin.header_rows
+        if known:
+            has_header = set(map(label_key, known)).isdisjoint(map(label_key, rows[0]))
+        elif not has_header:
+            notify(f"{name} seems to have no header, so {quote(rows[0][0])} is a category too.")
+        return cls._of(layouts.from_rows(rows, has_header, name), name)
+
+    @classmethod
+    def from_text(cls, text: str, source: str = "The code book") -> Self:
+        """From what was typed or pasted: JSON, a list on one line, or a category on each line."""
+        if not re.match(r'\s*(\{|\[\s*["{\d\]])', text) and not source.lower().endswith(".json"):
+            return cls._of(layouts.from_lines(text, source), source)
+        try:
+            # Numbers stay as they were written, so that the code 1.10 does not become 1.1.
+            return cls.from_json(json.loads(text, parse_float=str, strict=False), source)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"{source} is not valid JSON: {error}.") from None
+
+    @classmethod
+    def from_json(cls, value: Any, source: str = "The code book") -> Self:
+        """From the value that `to_json` gives, a list of names or objects, or descriptions."""
+        return cls._of(layouts.from_json(value, source), source)
+
+    @classmethod
+    def _of(cls, entries: Iterable[layouts.Entry], source: str) -> Self:
+        def category(entry: layouts.Entry) -> Category:
+            examples = filter(None, map(_one_line, entry.get("examples", ())))
+            fields = {key: _one_line(entry.get(key)) for key in ("name", "code", "parent")}
+            return Category(
+                **fields, description=clean(entry.get("description")), examples=tuple(examples)
+            )
+
+        if not (book := cls.of(map(category, entries), source)):
+            raise InputError(f'{source} names no category. List them, as in "billing, bug".')
+        return book
+
+    def to_json(self) -> dict[str, dict[str, Any]]:
+        """Each category's fields by its name, without those that are empty."""
+        records = (asdict(each) | {"examples": list(each.examples)} for each in self)
+        return {x.pop("name"): {key: value for key, value in x.items() if value} for x in records}
+
+    def write(self, path: StrPath) -> None:
+        """As JSON, or as a table with an example on each line of a cell, by the extension."""
+        if str(path).lower().endswith(".json"):
+            with atomic_file(path) as draft:
+                text = json.dumps(self.to_json(), indent=2, ensure_ascii=False)
+                draft.write_text(text + "\n", encoding="utf-8")
+            return
+        unused = {"code": not self.codes, "parent": not self.parents}
+        header = [field for field in layouts.FIELDS if not unused.get(field)]
+        records = [asdict(each) | {"examples": "\n".join(each.examples)} for each in self]
+        rows = [[record[field] for field in header] for record in records]
+        table = Table(FileInfo(str(path)), header, header, rows, list(range(2, len(rows) + 2)))
+        with table_writer(path, as_text=header) as write:
+            write(table)
+
+
+def _one_line(cell: Cell) -> str:
+    whole = isinstance(cell, float) and cell.is_integer()
+    return " ".join(clean(int(cell) if whole else cell).split())
