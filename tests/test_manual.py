@@ -11,7 +11,7 @@ import pytest
 
 from simplextune import Recipe
 from simplextune.app.cli import main
-from simplextune.app.http.page.server import Server
+from simplextune.app.http.server import Server
 from simplextune.app.project.learner import Learner
 
 ROOT = Path(__file__).parents[1]

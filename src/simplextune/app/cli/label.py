@@ -46,7 +46,8 @@ def label(
     import webbrowser
 
     from simplextune.app.http.page.api import Suggested
-    from simplextune.app.http.page.server import Server, listen
+    from simplextune.app.http.page.server import PageServer
+    from simplextune.app.http.server import LOOPBACK, listen
     from simplextune.app.project import Project
     from simplextune.app.workflow.class_files import parse_classes
     from simplextune.app.workflow.options import DataOptions
@@ -54,18 +55,19 @@ def label(
     suggested = Suggested({} if classes is None else parse_classes(classes), other)
     reading, names = DataOptions(text, None, label, sheet, encoding, header_row), suggested.classes
     with (
-        listen(port) as listener,
+        listen(LOOPBACK, port) as listener,
         Project(data, project, reading, classes=list(names), backbone=backbone) as opened,
     ):
-        server = Server(opened, listener, suggested)
+        server = PageServer(opened, listener, suggested)
         show(server.address)
         if opened.snapshot.state.is_started and (classes or other):
             say("This project has its categories already. Change them on its Categories page.")
         say(f"Your work is saved in {opened.folder} as you go. To stop, press Ctrl-C.")
-        if not no_browser:  # With some browsers, this call does not return.
-            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
-        opened.learner.start()  # Only now, because importing torch would delay the page.
-        server.run()
+        with server.redirect_file() as link:
+            if not no_browser:  # With some browsers, this call does not return.
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+            opened.learner.start()  # Only now, because importing torch would delay the page.
+            server.run()
 
 
 def _share_the_cores() -> None:

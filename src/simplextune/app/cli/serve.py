@@ -4,9 +4,9 @@ import re
 import signal
 
 from simplextune.app.cli.terminal import say, show
+from simplextune.app.http.server import Server, is_loopback, listen
 from simplextune.app.http.serving.api import create_app
 from simplextune.app.http.serving.limits import Limits
-from simplextune.app.http.serving.server import Server, is_loopback, listen
 from simplextune.app.workflow.model_info import open_for_prediction
 from simplextune.errors import InputError
 

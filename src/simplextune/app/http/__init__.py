@@ -1,1 +1,4 @@
-"""The HTTP servers: the labelling page, and the API of `simplextune serve`."""
+"""The HTTP servers: `page` for `simplextune label`, and `serving` for `simplextune serve`.
+
+Both are built on `server`.
+"""

@@ -4,7 +4,8 @@ from contextlib import ExitStack
 import pytest
 from projects import TRUTH, write_csv
 
-from simplextune.app.http.page.server import Server, listen
+from simplextune.app.http.page.server import PageServer
+from simplextune.app.http.server import LOOPBACK, listen
 from simplextune.app.project import Project
 
 
@@ -20,8 +21,8 @@ def serve(tmp_path, folder_of):
                 project.learner.start()
             if classes:
                 project.start(classes)
-            server = Server(project, stack.enter_context(listen(0)))
-            server.project, thread = project, threading.Thread(target=server.run)
+            server = PageServer(project, stack.enter_context(listen(LOOPBACK, 0)))
+            thread = threading.Thread(target=server.run)
             thread.start()
             stack.callback(thread.join)
             stack.callback(server.stop)

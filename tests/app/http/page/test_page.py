@@ -3,13 +3,13 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsers import chromium
+from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
 
 from simplextune import load
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH")]
+pytestmark = pytest.mark.slow
 
 PATIENCE = 120_000
 MARKUP = '"><img src=x onerror=a=1><script>a=1</script>{{7*7}} &amp;'
@@ -21,8 +21,8 @@ IS_TOO_WIDE = """() => [document.documentElement, document.getElementById('scrol
 @pytest.fixture(scope="module")
 def browser():
     expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -181,6 +181,18 @@ def test_many_categories_and_several_a_row_by_typing(serve, visit):
     expect(page.get_by_role("option", selected=True)).to_have_count(3)
     text = press(page, "Enter")
     assert labels_of(project) == {text: ["card_lost", "café", "brand new"]}
+
+
+def test_the_enter_that_ends_a_composition_in_safari_saves_nothing(serve, visit):
+    server = serve(classes=CLASSES, learns=False)
+    page = visit(server)
+    shown(page)
+    page.keyboard.type("bi")
+    page.get_by_role("combobox").dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
+    assert page.evaluate("import('/static/api.js').then(x => x.state.saving)") == 0
+    assert labels_of(server.project) == {}
+    text = press(page, "Enter")
+    assert labels_of(server.project) == {text: "birds"}
 
 
 def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit):

@@ -1,11 +1,16 @@
 """The guard and the command, over real connections to a server of the test's own."""
 
 import json
+import queue
 import socket
+import stat
+import sys
+import webbrowser
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
+from urllib.request import url2pathname
 from zipfile import ZipFile
 
 import pytest
@@ -13,8 +18,8 @@ from hatchling.builders.wheel import WheelBuilder
 from projects import CLASSES, TRUTH, labels_of, write_csv
 
 from simplextune.app.cli import main
-from simplextune.app.http.page.guard import MAX_REQUEST_BYTES, TOKEN_HEADER
-from simplextune.app.http.page.server import Server, listen
+from simplextune.app.http.page.server import MAX_REQUEST_BYTES, TOKEN_HEADER
+from simplextune.app.http.server import LOOPBACK, Server, listen
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.results import Results
 from simplextune.errors import notify
@@ -74,7 +79,7 @@ def test_a_large_or_malformed_request_gets_a_message(serve):
     server = serve(classes=CLASSES)
     cases = [
         (413, "", {"Content-Length": str(MAX_REQUEST_BYTES + 1)}),
-        (411, "0\r\n\r\n", {"Transfer-Encoding": "chunked"}),
+        (413, iter([b" " * (MAX_REQUEST_BYTES + 1)]), {}),  # sent in chunks, with no length
         (400, "{", {}),
         (400, '{"name": 5}', {}),
         (400, '{"name": "\\ud800"}', {}),
@@ -108,9 +113,26 @@ def test_the_command_prints_a_loopback_address_first(tmp_path, monkeypatch, caps
     assert (tmp_path / "t.csv.simplextune" / "project.sqlite").is_file()
 
 
+def test_the_browser_is_given_a_private_file_and_never_the_token(tmp_path, monkeypatch):
+    links, seen = queue.Queue(), {}
+
+    def run(server):
+        link = links.get(timeout=60)
+        path = Path(url2pathname(urlsplit(link).path))
+        assert server.address.partition("token=")[2] not in link
+        assert server.address in path.read_text("utf-8")
+        assert sys.platform == "win32" or stat.S_IMODE(path.stat().st_mode) == 0o600
+        seen["path"] = path
+
+    monkeypatch.setattr(webbrowser, "open", links.put)
+    monkeypatch.setattr(Server, "run", run)
+    assert main(["label", str(write_csv(tmp_path / "t.csv", TRUTH))]) == 0
+    assert not seen["path"].exists()
+
+
 def test_the_command_explains_a_busy_port_an_open_project_and_a_bad_column(serve, tmp_path, capsys):
     path, other = serve().project.path, write_csv(tmp_path / "other.csv", TRUTH)
-    with listen(0) as busy:
+    with listen(LOOPBACK, 0) as busy:
         assert busy.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         cases = {
             "Choose another with --port": [other, "--port", busy.getsockname()[1]],

@@ -6,8 +6,8 @@ import pytest
 import tiny
 
 from simplextune import TextClassifier
+from simplextune.app.http.server import Server, listen
 from simplextune.app.http.serving.api import create_app
-from simplextune.app.http.serving.server import Server, listen
 
 
 @pytest.fixture(scope="session")

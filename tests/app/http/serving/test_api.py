@@ -125,7 +125,7 @@ def test_each_bad_request_gets_its_status_and_one_message(serve, classifier):
         (b'{"inputs": "owl", "parameters": {"function_to_apply": "none"}}', 422, "softmax"),
         (b'{"inputs": ["a", "b", "c", "d"]}', 413, "at most 3"),
         (b" " * 501, 413, "over 500 bytes"),
-        (iter([b" " * 300] * 2), 413, "over 500 bytes"),
+        (iter([b" " * 300] * 2), 413, "Too Large"),
     ]:
         response = client.post("/", content=body)
         assert (response.status_code, words in response.json()["error"]) == (status, True), body

@@ -73,7 +73,7 @@ def test_a_port_in_use_or_a_bad_key_is_one_message(classifier, tmp_path, capsys)
     classifier.save(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])
-        for more, words in {(): "Choose another --port", ("--api-key", ""): "API key"}.items():
+        for more, words in {(): "Choose another with --port", ("--api-key", ""): "API key"}.items():
             assert main(["serve", str(tmp_path), "--port", port, *more]) == 2
             printed = capsys.readouterr()
             assert (printed.out, printed.err.count("\n"), words in printed.err) == ("", 1, True)

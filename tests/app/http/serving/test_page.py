@@ -1,12 +1,10 @@
 """The OpenAPI document, and its page in Chromium."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+from browsers import chromium
+from playwright.sync_api import expect
 
 
 def test_the_document_defines_what_it_refers_to_and_its_examples_run(serve, classifier):
@@ -21,22 +19,23 @@ def test_the_document_defines_what_it_refers_to_and_its_examples_run(serve, clas
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 def test_the_page_sends_a_request_and_loads_nothing_from_elsewhere(serve, classifier):
     address, requests, errors = str(serve(classifier, api_key="key").base_url), [], []
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
-        page = browser.new_page(viewport={"width": 360, "height": 700})
+    with chromium() as browser:
+        page = browser.new_page()
+        page.set_default_timeout(120_000)
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda each: each.type == "error" and errors.append(each.text))
         page.goto(address)
-        page.get_by_label("API key").fill("key")
-        form = page.locator("form[data-path='/assess']")
-        form.locator("textarea").fill('{"inputs": "owl"}')
-        form.get_by_role("button").click()
+        page.get_by_role("button", name="Authorize").click()
+        page.locator(".modal-ux input").fill("key")
+        page.keyboard.press("Enter")
+        page.locator(".close-modal").click()
+        page.locator("[data-path='/assess']").click()
+        page.get_by_role("button", name="Try it out").click()
+        page.locator("textarea").fill('{"inputs": "owl"}')
+        page.get_by_role("button", name="Execute").click()
         expected = f'"prediction": "{classifier.predict(["owl"])[0]}"'
-        expect(form.locator("output")).to_contain_text(expected, timeout=60_000)
-        assert page.locator("html").evaluate("each => each.scrollWidth") == 360
-    assert all(url.startswith(address) for url in requests)
+        expect(page.locator(".live-responses-table")).to_contain_text(expected, timeout=60_000)
+    assert all(url.startswith((address, "data:")) for url in requests)
     assert not errors

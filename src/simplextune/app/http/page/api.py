@@ -1,33 +1,23 @@
 """The page's requests. Each edit answers with the new status, once the edit is on disk."""
 
-import json
 import tempfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, FastAPI, Query, Request
-from fastapi.exceptions import RequestValidationError
+from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import Response
 
+from simplextune.app.http.server import json_response
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
-from simplextune.app.project.state import ConflictError
 from simplextune.app.project.status import preview_of, status_of
 from simplextune.app.report import summary_wording
 from simplextune.app.workflow.summarizing import DEFAULT_TARGET
-from simplextune.errors import Notice, OutputError, SimplextuneError, collect_notices
+from simplextune.errors import Notice, collect_notices
 from simplextune.store.files import write_errors
 
-STATIC = Path(__file__).with_name("static")
 MOST_ROWS = 1000
-# Not from `mimetypes`, which on Windows reads a registry that often calls a script plain text.
-_MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
 
 
 @dataclass
@@ -52,51 +42,8 @@ Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
 api = APIRouter(prefix="/api")
 
 
-def create_app(project: Project, suggested: Suggested) -> FastAPI:
-    # Otherwise an environment variable could have FastAPI export requests, which hold texts.
-    app = FastAPI(
-        openapi_url=None,
-        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-    )
-    app.state.project, app.state.suggested = project, suggested
-    app.include_router(api)
-    app.add_exception_handler(SimplextuneError, _explain)
-    app.add_exception_handler(RequestValidationError, _explain)
-    # Read now, so that no request names a path, and an upgrade cannot change a running page.
-    files = {
-        path.relative_to(STATIC).as_posix(): (path.read_bytes(), _MEDIA_TYPES[path.suffix])
-        for path in STATIC.rglob("*")
-        if path.suffix in _MEDIA_TYPES
-    }
-
-    @app.get("/static/{name:path}")
-    async def static(name: str) -> Response:
-        if name not in files:
-            return Response(status_code=404)
-        return Response(files[name][0], media_type=files[name][1])
-
-    @app.get("/")
-    async def page() -> Response:
-        return await static("index.html")
-
-    return app
-
-
-def _json(value: Any, status: int = 200) -> Response:
-    """A JSON response, escaped to ASCII so that it can hold file names with invalid Unicode."""
-    return Response(json.dumps(value, default=asdict), status, media_type="application/json")
-
-
 def _reply(project: Project, **values: Any) -> Response:
-    return _json({"status": status_of(project), **values})
-
-
-async def _explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        return _json({"error": f"{first['loc'][-1]}: {first['msg']}."}, 400)
-    statuses: dict[type, int] = {ConflictError: 409, OutputError: 507}
-    return _json({"error": str(error)}, statuses.get(type(error), 400))
+    return json_response({"status": status_of(project), **values})
 
 
 @api.get("/status")
@@ -154,7 +101,7 @@ def row(project: Open, key: str) -> Response:
 
 @api.get("/rows/{key}/reasons")
 def reasons(project: Open, key: str) -> Response:
-    return _json(project.browse.reasons(key))
+    return json_response(project.browse.reasons(key))
 
 
 @api.post("/labels")

@@ -15,7 +15,7 @@ class Pair(BaseModel):
 
 
 class Parameters(BaseModel):
-    """Other parameters are ignored. A long text is always truncated."""
+    """Other parameters are ignored. A text past the model's limit is always truncated."""
 
     top_k: Annotated[StrictInt, Field(ge=1)] | None = Field(
         default=None, description="Give only this many labels. By default, all of them."
@@ -95,14 +95,6 @@ class Failure(BaseModel):
     """The body of every response with a status of 400 or more."""
 
     error: str = Field(description="What is wrong, and what to do.")
-
-
-class Refusal(Exception):
-    """A request that gets a `Failure` with this status."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def _text(value: str | Pair | tuple[str, str]) -> Text:
