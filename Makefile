@@ -8,7 +8,7 @@ UV := $(BIN)/uv pip install --quiet
 TOPICS := "account, billing, bug, delivery, product question, returns"
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo label test lint pytest quick lowest docs
+.PHONY: demo label test lint format pytest quick lowest docs
 
 demo: .venv/installed
 	$(BIN)/simplextune train examples/tickets.csv -o demo/tickets
@@ -23,11 +23,16 @@ label: .venv/installed
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 pytest lint docs
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	npm run --silent lint
+
+format: .venv/installed-dev node_modules/installed
+	$(BIN)/ruff format .
+	npm run --silent format
 
 pytest: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
@@ -42,6 +47,11 @@ lowest: $(LOWEST)/installed
 # The site, in site/. A broken link or anchor, or a page left out of mkdocs.yml, fails the build.
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
+
+# Prettier and TypeScript, which only check the page's code.
+node_modules/installed: package.json package-lock.json
+	npm ci --silent --ignore-scripts --no-audit --no-fund
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -36,6 +36,7 @@ jobs:
       - run: python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
         env:
           OMP_NUM_THREADS: "1"
+          SIMPLEXTUNE_REQUIRE_BROWSER: ${{ runner.os == 'Linux' && '1' || '' }}
           PYTHONUTF8: "1" # for the files that the tests themselves read and write
 
   checks:

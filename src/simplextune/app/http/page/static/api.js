@@ -4,7 +4,10 @@ const token = new URLSearchParams(location.search).get("token") ?? "";
 const listeners = [];
 let edits = 0; // Changes when an edit starts and when it ends.
 
-/** `link` is "up", "down" if nothing answers, or "refused" if the token is out of date. */
+/**
+ * `link` is "down" if nothing answers, and "refused" if the token is out of date.
+ * @type {{status: Status, link: "up" | "down" | "refused", saving: number, target: number}}
+ */
 export const state = { status: null, link: "up", saving: 0, target: 0.95 };
 
 export class RequestError extends Error {
@@ -33,13 +36,19 @@ async function send(path, body) {
     content = await response.blob();
   } catch {
     setLink("down");
-    throw new RequestError(`simplextune is not answering.${body ? " That may not have been saved." : ""}`, 0);
+    throw new RequestError(
+      `simplextune is not answering.${body ? " That may not have been saved." : ""}`,
+      0,
+    );
   }
   setLink(response.status === 403 ? "refused" : "up");
   if (response.ok) return content;
   const isExplained = content.type === "application/json";
   const message = isExplained && JSON.parse(await content.text()).error;
-  throw new RequestError(message || "Something went wrong. The terminal has the details.", response.status);
+  throw new RequestError(
+    message || "Something went wrong. The terminal has the details.",
+    response.status,
+  );
 }
 
 export async function get(path, query = {}) {

@@ -1,10 +1,21 @@
 // The frame around the pages: navigation, banners, the status bar, undo and the shared keys.
-//
-// A page is a function that fills an element. It may return `update()`, which is called with each
-// new status, `key(event)`, which says whether it took a key, and `undone(key)`.
+// A page is a function that fills an element, and returns a `Page`.
 
 import { RequestError, get, post, state, subscribe } from "./api.js";
-import { button, dialog, fill, focusMain, h, hasModifier, isTyping, number, percent, waiting, whenChanged } from "./dom.js";
+import {
+  button,
+  dialog,
+  fill,
+  focusMain,
+  h,
+  hasModifier,
+  isComposing,
+  isTyping,
+  number,
+  percent,
+  waiting,
+  whenChanged,
+} from "./dom.js";
 import { toast } from "./parts.js";
 import { accuracyPage } from "./views/accuracy.js";
 import { bulkPage } from "./views/bulk.js";
@@ -15,7 +26,15 @@ import { reviewPage } from "./views/review.js";
 import { setupPage } from "./views/setup.js";
 
 const POLL_MILLISECONDS = 1000;
-const TABS = { label: "Label", bulk: "In bulk", review: "Review", categories: "Categories", accuracy: "Accuracy", finish: "Finish" };
+const TABS = {
+  label: "Label",
+  bulk: "In bulk",
+  review: "Review",
+  categories: "Categories",
+  accuracy: "Accuracy",
+  finish: "Finish",
+};
+/** @type {Record<string, (root: HTMLElement) => Page>} */
 const PAGES = {
   label: (root) => labelPage(root, false),
   audit: (root) => labelPage(root, true),
@@ -25,6 +44,7 @@ const PAGES = {
   accuracy: accuracyPage,
   finish: finishPage,
 };
+/** @type {[string[], string][]} */
 const KEYS = [
   [["Enter"], "Confirm the guess, or the rows that are ticked"],
   [["1", "…", "9", "0"], "Choose that category, or tick that row"],
@@ -39,6 +59,7 @@ const KEYS = [
 
 const byId = (id) => document.getElementById(id);
 const dismissed = new Set(JSON.parse(sessionStorage.dismissed ?? "[]"));
+/** @type {Page} */
 let page = {};
 
 function pageName() {
@@ -50,7 +71,12 @@ const tabName = () => (pageName() === "audit" ? "accuracy" : pageName());
 
 const route = whenChanged(pageName, () => {
   const name = pageName();
-  const link = ([id, title]) => h("a", { href: `#${id}`, onclick: focusMain, "aria-current": id === tabName() && "page" }, title);
+  const link = ([id, title]) =>
+    h(
+      "a",
+      { href: `#${id}`, onclick: focusMain, "aria-current": id === tabName() && "page" },
+      title,
+    );
   fill(byId("pages"), state.status.started && Object.entries(TABS).map(link));
   document.title = `${state.status.file} · ${TABS[tabName()] ?? "Set up"} · simplextune`;
   const root = h(`.page.${name}-page`);
@@ -62,10 +88,21 @@ const route = whenChanged(pageName, () => {
 });
 
 const banner = (kind, title, text, action) =>
-  h(`.banner.${kind}`, { role: kind === "bad" ? "alert" : "status" }, h("p", {}, title && h("b", {}, `${title} `), text), action);
+  h(
+    `.banner.${kind}`,
+    { role: kind === "bad" ? "alert" : "status" },
+    h("p", {}, title && h("b", {}, `${title} `), text),
+    action,
+  );
 
 const showBanners = whenChanged(
-  () => [state.link, state.status?.error, state.status?.training.error, state.status?.notices, dismissed.size],
+  () => [
+    state.link,
+    state.status?.error,
+    state.status?.training.error,
+    state.status?.notices,
+    dismissed.size,
+  ],
   () => {
     const { error, training, notices = [] } = state.status ?? {};
     const retry = () => button("", () => post("retry").then(focusMain), "Try again");
@@ -75,18 +112,35 @@ const showBanners = whenChanged(
       focusMain();
     };
     const lost = {
-      down: ["simplextune has stopped.", "Everything that this page showed as saved is safe. To go on, run the same command again in your terminal."],
-      refused: ["This tab is out of date.", "simplextune was started again, with a new address. Use the tab that it opened, or the address in your terminal."],
+      down: [
+        "simplextune has stopped.",
+        "Everything that this page showed as saved is safe. To go on, run the same command again in your terminal.",
+      ],
+      refused: [
+        "This tab is out of date.",
+        "simplextune was started again, with a new address. Use the tab that it opened, or the address in your terminal.",
+      ],
     }[state.link];
     byId("main").inert = Boolean(lost);
     if (lost) document.querySelector("dialog")?.close();
     fill(
       byId("banners"),
-      lost ? banner("bad", ...lost) : [
-        error && banner("bad", "There are no guesses, but your labels are still saved.", error, retry()),
-        training?.error && banner("bad", "Training failed. Your labels are safe.", training.error, retry()),
-        notices.filter((x) => !dismissed.has(x)).map((x) => banner("note", null, x, button(".plain", dismiss(x), "Dismiss"))),
-      ],
+      lost
+        ? banner("bad", ...lost)
+        : [
+            error &&
+              banner(
+                "bad",
+                "There are no guesses, but your labels are still saved.",
+                error,
+                retry(),
+              ),
+            training?.error &&
+              banner("bad", "Training failed. Your labels are safe.", training.error, retry()),
+            notices
+              .filter((x) => !dismissed.has(x))
+              .map((x) => banner("note", null, x, button(".plain", dismiss(x), "Dismiss"))),
+          ],
     );
   },
 );
@@ -95,9 +149,12 @@ const showBanners = whenChanged(
 function activity() {
   const { embedded, texts, training, error, started } = state.status;
   if (error || state.link !== "up") return [""];
-  if (embedded === null) return ["Loading the language model. The first time, it is downloaded.", true];
-  if (embedded < texts) return [`Reading the texts: ${number(embedded)} of ${number(texts)}`, embedded / texts];
-  if (training.running && training.scored !== null) return [`Updating every row: ${percent(training.scored)}`, training.scored];
+  if (embedded === null)
+    return ["Loading the language model. The first time, it is downloaded.", true];
+  if (embedded < texts)
+    return [`Reading the texts: ${number(embedded)} of ${number(texts)}`, embedded / texts];
+  if (training.running && training.scored !== null)
+    return [`Updating every row: ${percent(training.scored)}`, training.scored];
   if (training.running) return ["Training in the background", true];
   if (training.usable) return [`Model trained on ${number(training.labels)} labels`];
   return [started ? "Learning as you label" : "Your texts stay on this computer"];
@@ -114,7 +171,12 @@ const showSaved = whenChanged(
   () => {
     const { last_step: step, started, file } = state.status;
     fill(byId("file"), file);
-    fill(byId("saved"), step ? [h("b", {}, "Saved"), step.description] : started && "Each label is saved as you give it");
+    fill(
+      byId("saved"),
+      step
+        ? [h("b", {}, "Saved"), step.description]
+        : started && "Each label is saved as you give it",
+    );
     byId("undo").hidden = !step || state.link !== "up";
   },
 );
@@ -140,8 +202,20 @@ async function undo() {
 
 function showKeys() {
   const key = (name) => (name === "…" ? name : h("kbd", {}, name));
-  const list = h("dl.keys", {}, KEYS.map(([keys, text]) => [h("dt", {}, keys.map(key)), h("dd", {}, text)]));
-  const element = dialog("Keys", list, h(".actions", {}, button("", () => element.close(), "Close")));
+  const list = h(
+    "dl.keys",
+    {},
+    KEYS.map(([keys, text]) => [h("dt", {}, keys.map(key)), h("dd", {}, text)]),
+  );
+  const element = dialog(
+    "Keys",
+    list,
+    h(
+      ".actions",
+      {},
+      button("", () => element.close(), "Close"),
+    ),
+  );
   element.addEventListener("close", focusMain);
 }
 
@@ -163,8 +237,9 @@ async function poll() {
 }
 
 addEventListener("keydown", (event) => {
-  const isOpen = state.status && state.link === "up" && !event.target.closest("dialog");
-  if (isOpen && takesKey(event)) event.preventDefault();
+  const isOpen = state.status && state.link === "up" && !document.querySelector("dialog[open]");
+  if (isOpen && !event.defaultPrevented && !isComposing(event) && takesKey(event))
+    event.preventDefault();
 });
 // Any request that a page does not handle itself ends here.
 addEventListener("unhandledrejection", (event) => {

@@ -47,7 +47,9 @@ export const textInput = (attributes) =>
 
 /** A select of [value, name] pairs. */
 export function select(pairs, chosen, attributes) {
-  const options = pairs.map(([value, name]) => h("option", { value, selected: value === chosen }, name));
+  const options = pairs.map(([value, name]) =>
+    h("option", { value, selected: value === chosen }, name),
+  );
   return h("select", attributes, options);
 }
 
@@ -65,6 +67,8 @@ export function whenChanged(signature, action) {
 
 export const isTyping = (event) =>
   event.target.matches("select, textarea, input:not([type=checkbox], [type=radio])");
+// Safari ends a composition before the Enter that ended it arrives, and marks that key only by 229.
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 export const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
 export const focusMain = () => document.getElementById("main").focus({ preventScroll: true });
 
@@ -103,6 +107,11 @@ export function ask(title, children, verb, action, kind = ".primary") {
       submit.ariaBusy = null;
     }
   };
-  const actions = h(".actions", {}, submit, button("", () => element.close(), "Cancel"));
+  const actions = h(
+    ".actions",
+    {},
+    submit,
+    button("", () => element.close(), "Cancel"),
+  );
   const element = dialog(title, h("form", { onsubmit }, children, problem, actions));
 }

@@ -26,7 +26,9 @@ export function marked(text, words, whole) {
   if (!words.length) return text;
   const pattern = (word) => {
     const escaped = word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&");
-    const isSpaced = /^[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\d]/u.test(word);
+    const isSpaced = /^[\p{sc=Latin}\p{sc=Cyrillic}\p{sc=Greek}\p{sc=Arabic}\p{sc=Hebrew}\d]/u.test(
+      word,
+    );
     return whole && isSpaced ? `(?<![\\p{L}\\d])${escaped}(?![\\p{L}\\d])` : escaped;
   };
   const parts = text.split(new RegExp(`(${words.map(pattern).join("|")})`, "iu"));
@@ -47,7 +49,8 @@ export function excerpt(text, words = []) {
 
 export function place(row) {
   const { unit } = state.status;
-  const copies = row.copies > 1 ? `, and ${count(row.copies - 1, "more row")} with the same text` : "";
+  const copies =
+    row.copies > 1 ? `, and ${count(row.copies - 1, "more row")} with the same text` : "";
   return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
 }
 
@@ -70,7 +73,14 @@ export function toast(message, isProblem = false) {
 export function ensureModel(restart = false) {
   const { training, error } = state.status;
   const isIdle = restart || !training.running;
-  if (isIdle && !training.current && !training.error && !error && !state.saving && state.link === "up") {
+  if (
+    isIdle &&
+    !training.current &&
+    !training.error &&
+    !error &&
+    !state.saving &&
+    state.link === "up"
+  ) {
     post("train");
   }
 }
@@ -78,9 +88,11 @@ export function ensureModel(restart = false) {
 /** What the user is waiting for, when a page needs the trained model. */
 export function trainingProgress() {
   const { training, error, embedded } = state.status;
-  if (error || training.error) return h("p.problem", {}, "There is no model, for the reason above.");
+  if (error || training.error)
+    return h("p.problem", {}, "There is no model, for the reason above.");
   if (embedded === null) return waiting("Loading the language model…");
-  if (training.scored === null) return waiting("Training on your labels. This takes a minute or two.");
+  if (training.scored === null)
+    return waiting("Training on your labels. This takes a minute or two.");
   const bar = h("progress", { value: training.scored, "aria-label": "Rows categorised" });
   return waiting([`Categorising every row: ${percent(training.scored)}`, bar]);
 }

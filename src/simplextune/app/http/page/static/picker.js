@@ -1,19 +1,41 @@
 // The list of categories to choose from: by a digit, by typing, by the arrows or by a click.
 
 import { post, state } from "./api.js";
-import { fill, focusMain, h, hasModifier, kbd, keyOf, number, placeOf, textInput } from "./dom.js";
+import {
+  fill,
+  focusMain,
+  h,
+  hasModifier,
+  isComposing,
+  kbd,
+  keyOf,
+  number,
+  placeOf,
+  textInput,
+} from "./dom.js";
 import { dot } from "./parts.js";
 
 // Up to this many categories keep their order, and so their keys. More are sorted by the guess.
 const FIXED_PLACES = 10;
-const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[_\s]+/g, " ").toLowerCase().trim();
-const breakable = (name) => name.split(/(?<=_)/).map((part, index) => [index > 0 && h("wbr"), part]);
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .replace(/[_\s]+/g, " ")
+    .toLowerCase()
+    .trim();
+const breakable = (name) =>
+  name.split(/(?<=_)/).map((part, index) => [index > 0 && h("wbr"), part]);
 let pickers = 0;
 
 export class Picker {
   /** `onChoose` gets the list of category ids. `onChange` is called when the choice moves. */
   constructor(onChoose, onChange = () => {}) {
-    Object.assign(this, { onChoose, onChange, id: `picker${++pickers}`, row: null });
+    this.onChoose = onChoose;
+    this.onChange = onChange;
+    this.id = `picker${++pickers}`;
+    /** @type {Row} */
+    this.row = null;
     this.input = textInput({
       placeholder: "Type to find or add a category",
       role: "combobox",
@@ -44,22 +66,27 @@ export class Picker {
 
   /** The category ids that Enter would save, or null. */
   get choice() {
-    if (state.status.multilabel) return [...this.ticked].filter((id) => this.all.some((x) => x.id === id));
+    if (state.status.multilabel)
+      return [...this.ticked].filter((id) => this.all.some((x) => x.id === id));
     return this.active?.id ? [this.active.id] : null;
   }
 
   get all() {
     const { categories } = state.status;
     const score = (each) => this.row.scores[each.id] ?? -1;
-    return categories.length > FIXED_PLACES ? [...categories].sort((a, b) => score(b) - score(a)) : categories;
+    return categories.length > FIXED_PLACES
+      ? [...categories].sort((a, b) => score(b) - score(a))
+      : categories;
   }
 
   clear() {
     this.input.value = "";
-    if (document.activeElement === this.input) (this.element.closest("dialog") ? this.list : { focus: focusMain }).focus();
+    if (document.activeElement === this.input)
+      (this.element.closest("dialog") ? this.list : { focus: focusMain }).focus();
     this.render(true);
   }
 
+  /** @returns {Partial<Category>[]} The categories that fit, and a new one that has no id. */
   matches(typed) {
     const query = plain(typed);
     const words = query.split(" ");
@@ -79,16 +106,31 @@ export class Picker {
     this.shown = typed ? this.matches(typed) : this.all;
     const wanted = reset ? !state.status.multilabel && [...this.ticked][0] : this.active?.id;
     // A new category is never the default, so a typing mistake and Enter do not create one.
-    this.active = reset && typed ? this.shown.find((x) => x.id) : wanted && this.shown.find((x) => x.id === wanted);
-    fill(this.list, this.shown.map((each, place) => this.option(each, place, !typed)));
+    this.active =
+      reset && typed
+        ? this.shown.find((x) => x.id)
+        : wanted && this.shown.find((x) => x.id === wanted);
+    fill(
+      this.list,
+      this.shown.map((each, place) => this.option(each, place, !typed)),
+    );
     if (reset) this.list.scrollTop = 0;
     this.highlight();
   }
 
   option(category, place, hasKeys) {
-    const attributes = { id: `${this.id}-${place}`, role: "option", onclick: () => this.pick(category) };
+    const attributes = {
+      id: `${this.id}-${place}`,
+      role: "option",
+      onclick: () => this.pick(category),
+    };
     if (!category.id) {
-      return h("li.new", attributes, kbd("+"), h("span.name", {}, "Add “", h("bdi", {}, category.name), "” as a new category"));
+      return h(
+        "li.new",
+        attributes,
+        kbd("+"),
+        h("span.name", {}, "Add “", h("bdi", {}, category.name), "” as a new category"),
+      );
     }
     return h(
       "li",
@@ -96,7 +138,12 @@ export class Picker {
       hasKeys && place < FIXED_PLACES ? kbd(keyOf(place)) : h("span.no-key"),
       state.status.multilabel && h("span.tick"),
       dot(category),
-      h("span.name", {}, h("bdi", {}, breakable(category.name)), category.description && h("small", { dir: "auto" }, category.description)),
+      h(
+        "span.name",
+        {},
+        h("bdi", {}, breakable(category.name)),
+        category.description && h("small", { dir: "auto" }, category.description),
+      ),
       this.row.guess?.includes(category.id) && h("span.badge", {}, "guess"),
       h("span.count", { title: "Rows that you have labelled so" }, number(category.labelled)),
     );
@@ -107,7 +154,9 @@ export class Picker {
     this.shown.forEach((each, place) => {
       const item = this.list.children[place];
       item.classList.toggle("active", each === this.active);
-      item.ariaSelected = String(state.status.multilabel ? this.ticked.has(each.id) : each === this.active);
+      item.ariaSelected = String(
+        state.status.multilabel ? this.ticked.has(each.id) : each === this.active,
+      );
       if (each !== this.active) return;
       this.input.setAttribute("aria-activedescendant", item.id);
       const { offsetTop, offsetHeight } = item; // Only the list scrolls, so the text stays in sight.
@@ -128,7 +177,7 @@ export class Picker {
 
   /** Handle a key. Returns whether it was the picker's. */
   key(event) {
-    if (!this.row || hasModifier(event) || event.isComposing) return false;
+    if (!this.row || hasModifier(event) || isComposing(event)) return false;
     const inInput = event.target === this.input;
     const onControl = !inInput && event.target.matches("a, button, input, select");
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];

@@ -1,7 +1,25 @@
 // A screenful at once: the rows that most look like one category, or those that a search finds.
 
 import { get, saveLabels, state } from "../api.js";
-import { button, count, empty, field, fill, focusMain, h, heading, isTyping, kbd, keyOf, number, placeOf, select, textInput, waiting, whenChanged } from "../dom.js";
+import {
+  button,
+  count,
+  empty,
+  field,
+  fill,
+  focusMain,
+  h,
+  heading,
+  isTyping,
+  kbd,
+  keyOf,
+  number,
+  placeOf,
+  select,
+  textInput,
+  waiting,
+  whenChanged,
+} from "../dom.js";
 import { categoryOf, categoryPairs, excerpt, tags } from "../parts.js";
 
 const SCREENFUL = 10;
@@ -10,6 +28,7 @@ const TYPING_MILLISECONDS = 250;
 
 export function bulkPage(root) {
   let category = state.status.categories[0].id;
+  /** @type {Row[]} */
   let rows = [];
   let loads = 0;
   let timer;
@@ -17,13 +36,21 @@ export function bulkPage(root) {
   const passed = new Set(); // Rows that were left unticked, which are not offered again.
   const chooser = h("");
   const results = h("", {}, waiting("Finding rows…"));
-  const search = textInput({ type: "search", maxlength: 200, placeholder: "A word or a phrase", oninput: () => restart(TYPING_MILLISECONDS) });
+  const search = textInput({
+    type: "search",
+    maxlength: 200,
+    placeholder: "A word or a phrase",
+    oninput: () => restart(TYPING_MILLISECONDS),
+  });
   const submit = button(".primary", save);
   const boxes = () => [...results.querySelectorAll("input")];
   const ticked = () => rows.filter((_, index) => boxes()[index].checked);
   fill(
     root,
-    heading("Label a screenful at once", "These rows look most like the category. Untick those that do not belong. To find a rare category, search the texts."),
+    heading(
+      "Label a screenful at once",
+      "These rows look most like the category. Untick those that do not belong. To find a rare category, search the texts.",
+    ),
     h(".toolbar", {}, chooser, field("Search the unlabelled texts", search)),
     results,
   );
@@ -39,7 +66,9 @@ export function bulkPage(root) {
     const [turn, query] = [++loads, search.value.trim()];
     const count = SCREENFUL + passed.size;
     isFresh = false;
-    const reply = await (query ? get("search", { query, count }) : get("screenful", { category, count }));
+    const reply = await (query
+      ? get("search", { query, count })
+      : get("screenful", { category, count }));
     if (turn !== loads) return;
     rows = reply.rows.filter((row) => !passed.has(row.key)).slice(0, SCREENFUL);
     isFresh = true;
@@ -51,31 +80,73 @@ export function bulkPage(root) {
     const item = (row, place) => {
       const isGuessed = row.guess?.includes(category);
       const others = row.guess?.filter((id) => id !== category) ?? [];
-      const box = h("input", { type: "checkbox", checked: Boolean(!query && isGuessed), onchange: showCount });
+      const box = h("input", {
+        type: "checkbox",
+        checked: Boolean(!query && isGuessed),
+        onchange: showCount,
+      });
       // With several labels a row, the other guesses are saved too, so they are shown.
       const aside = state.status.multilabel
         ? others.length > 0 && ["also", tags(others)]
         : row.guess && (query || !isGuessed) && ["guess", tags(row.guess)];
-      return h("li", {}, h("label", {}, kbd(keyOf(place)), box, excerpt(row.text, query.split(/\s+/).filter(Boolean)), h("span.aside", {}, aside)));
+      return h(
+        "li",
+        {},
+        h(
+          "label",
+          {},
+          kbd(keyOf(place)),
+          box,
+          excerpt(row.text, query.split(/\s+/).filter(Boolean)),
+          h("span.aside", {}, aside),
+        ),
+      );
     };
     const tickAll = (checked) => () => {
       boxes().forEach((box) => (box.checked = checked));
       showCount();
       focusMain();
     };
-    const found = matches ? `${count(matches, "row has", "rows have")} these words.` : "No row has these words.";
+    const found = matches
+      ? `${count(matches, "row has", "rows have")} these words.`
+      : "No row has these words.";
     fill(
       results,
-      query && h("p.quiet.found", { role: "status" }, found, matches < passed.size + rows.length && (matches ? " The others are close in meaning." : " These are close in meaning.")),
-      h(".card.flush", {}, h("ul.ticks", {}, rows.map(item)),
-        h(".card-foot", {}, h(".actions", {}, button(".link", tickAll(true), "Tick all"), button(".link", tickAll(false), "Tick none")), submit)),
+      query &&
+        h(
+          "p.quiet.found",
+          { role: "status" },
+          found,
+          matches < passed.size + rows.length &&
+            (matches ? " The others are close in meaning." : " These are close in meaning."),
+        ),
+      h(
+        ".card.flush",
+        {},
+        h("ul.ticks", {}, rows.map(item)),
+        h(
+          ".card-foot",
+          {},
+          h(
+            ".actions",
+            {},
+            button(".link", tickAll(true), "Tick all"),
+            button(".link", tickAll(false), "Tick none"),
+          ),
+          submit,
+        ),
+      ),
     );
     showCount();
   }
 
   function nothing(query) {
     const { open, can_guess, error, embedded } = state.status;
-    if (!open) return empty("No rows are left to label", "Every row has been labelled, skipped or drawn for the audit.");
+    if (!open)
+      return empty(
+        "No rows are left to label",
+        "Every row has been labelled, skipped or drawn for the audit.",
+      );
     if (query) return empty("Nothing found", "No other unlabelled row has these words.");
     if (can_guess) return empty("No more rows", "You have seen them all for this category.");
     if (embedded === null && !error) return waiting("Waiting for the language model…");
@@ -85,7 +156,15 @@ export function bulkPage(root) {
   function showCount() {
     const size = ticked().length;
     const name = h("bdi", {}, categoryOf(category).name);
-    fill(submit, h("span", {}, size ? [`Label ${count(size, "row")} as `, name] : `Show the next ${number(SCREENFUL)}`), kbd("Enter"));
+    fill(
+      submit,
+      h(
+        "span",
+        {},
+        size ? [`Label ${count(size, "row")} as `, name] : `Show the next ${number(SCREENFUL)}`,
+      ),
+      kbd("Enter"),
+    );
   }
 
   async function save() {
@@ -107,7 +186,10 @@ export function bulkPage(root) {
     };
     fill(chooser, field("Category", select(categoryPairs(), category, { onchange })));
   });
-  const reload = whenChanged(() => [state.status.last_step, state.status.can_guess, state.status.texts, state.status.error], load);
+  const reload = whenChanged(
+    () => [state.status.last_step, state.status.can_guess, state.status.texts, state.status.error],
+    load,
+  );
 
   return {
     update() {
@@ -119,7 +201,7 @@ export function bulkPage(root) {
       const place = placeOf(event);
       if (isTyping(event)) {
         // Enter leaves a field, so that the digits and the next Enter act on the rows.
-        if (event.key !== "Enter" || event.isComposing) return false;
+        if (event.key !== "Enter") return false;
         focusMain();
       } else if (event.key === "Enter" && !event.target.matches("a, button")) {
         if (!event.repeat) save();

@@ -23,28 +23,63 @@ export function finishPage(root) {
     return element;
   }
 
-  const item = (title, about, ...buttons) => h("li", {}, h(".subject", {}, h("h2", {}, title), about), h(".actions", {}, buttons));
+  const item = (title, about, ...buttons) =>
+    h("li", {}, h(".subject", {}, h("h2", {}, title), about), h(".actions", {}, buttons));
   const isWorkbook = suffix.startsWith(".xls");
   const folder = `${stem}-model`;
   const quoted = /^[\w.-]+$/.test(folder) ? folder : "MODEL_FOLDER";
   fill(
     root,
-    heading("Finish", "Your original file is never changed. You can come back, label more, and download again."),
+    heading(
+      "Finish",
+      "Your original file is never changed. You can come back, label more, and download again.",
+    ),
     model,
-    h("ul.card.flush.downloads", {},
-      item("Your file, filled in",
-        h("p", {}, "Every row with its category, whether that is yours or the model's, and a confidence. In Excel, the model's doubtful rows are amber."),
-        !isWorkbook && downloadButton(".primary", "xlsx", `${stem}-labelled.xlsx`, "Download for Excel"),
-        downloadButton(isWorkbook ? ".primary" : "", "table", `${stem}-labelled${suffix}`, isWorkbook ? "Download the workbook" : `As ${suffix.slice(1).toUpperCase()}`)),
-      item("The report",
-        [h("p", {}, "One page to pass on or print, with each category's share, examples and the method."), reportNote],
-        downloadButton("", "report", `${stem}-report.html`, "Download the report")),
-      item("The model",
-        [h("p", {}, "For next month's file. Unzip it, and run:"), h("pre", {}, `simplextune predict ${quoted} new.xlsx --fill -o filled.xlsx`)],
-        downloadButton("", "model", `${folder}.zip`, "Download the model")),
-      item("Only your labels",
+    h(
+      "ul.card.flush.downloads",
+      {},
+      item(
+        "Your file, filled in",
+        h(
+          "p",
+          {},
+          "Every row with its category, whether that is yours or the model's, and a confidence. In Excel, the model's doubtful rows are amber.",
+        ),
+        !isWorkbook &&
+          downloadButton(".primary", "xlsx", `${stem}-labelled.xlsx`, "Download for Excel"),
+        downloadButton(
+          isWorkbook ? ".primary" : "",
+          "table",
+          `${stem}-labelled${suffix}`,
+          isWorkbook ? "Download the workbook" : `As ${suffix.slice(1).toUpperCase()}`,
+        ),
+      ),
+      item(
+        "The report",
+        [
+          h(
+            "p",
+            {},
+            "One page to pass on or print, with each category's share, examples and the method.",
+          ),
+          reportNote,
+        ],
+        downloadButton("", "report", `${stem}-report.html`, "Download the report"),
+      ),
+      item(
+        "The model",
+        [
+          h("p", {}, "For next month's file. Unzip it, and run:"),
+          h("pre", {}, `simplextune predict ${quoted} new.xlsx --fill -o filled.xlsx`),
+        ],
+        downloadButton("", "model", `${folder}.zip`, "Download the model"),
+      ),
+      item(
+        "Only your labels",
         h("p", {}, "Each text that you labelled, with its category. This needs no model."),
-        downloadButton("", "labels", `${stem}-labels.csv`, "Download the labels"))),
+        downloadButton("", "labels", `${stem}-labels.csv`, "Download the labels"),
+      ),
+    ),
   );
 
   function show() {
@@ -56,19 +91,47 @@ export function finishPage(root) {
       show();
       needModel[0].focus();
     };
-    const ready = labelled === texts ? "Every row has your label." : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(texts - labelled)}.`;
+    const ready =
+      labelled === texts
+        ? "Every row has your label."
+        : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(texts - labelled)}.`;
     fill(
       model,
-      training.current ? h("p.ready", { role: "status" }, h("b", {}, "Ready. "), ready) : trainingProgress(),
-      !training.current && training.usable && (isImpatient
-        ? h("p.quiet", {}, `Until then, the downloads use the model from ${count(training.labels, "label")}.`)
-        : button(".link", hurry, `Use the model from ${count(training.labels, "label")} meanwhile`)),
+      training.current
+        ? h("p.ready", { role: "status" }, h("b", {}, "Ready. "), ready)
+        : trainingProgress(),
+      !training.current &&
+        training.usable &&
+        (isImpatient
+          ? h(
+              "p.quiet",
+              {},
+              `Until then, the downloads use the model from ${count(training.labels, "label")}.`,
+            )
+          : button(
+              ".link",
+              hurry,
+              `Use the model from ${count(training.labels, "label")} meanwhile`,
+            )),
     );
     const lacksAudit = (!audit.texts || audit.to_do > 0) && labelled < texts;
-    fill(reportNote, lacksAudit && ["Without an ", h("a", { href: "#accuracy" }, "audit"), ", its shares are only the model's guess."]);
+    fill(
+      reportNote,
+      lacksAudit && [
+        "Without an ",
+        h("a", { href: "#accuracy" }, "audit"),
+        ", its shares are only the model's guess.",
+      ],
+    );
   }
 
-  const refresh = whenChanged(() => ["training", "audit", "labelled", "texts", "error"].map((name) => state.status[name]).concat(state.status.embedded === null), show);
+  const refresh = whenChanged(
+    () =>
+      ["training", "audit", "labelled", "texts", "error"]
+        .map((name) => state.status[name])
+        .concat(state.status.embedded === null),
+    show,
+  );
   ensureModel(true);
   return {
     update() {

@@ -1,7 +1,19 @@
 // One row at a time. In an audit the rows are random ones, and the page shows no guess.
 
 import { get, post, saveLabels, state } from "../api.js";
-import { button, count, empty, fill, focusMain, h, isTyping, kbd, number, waiting, whenChanged } from "../dom.js";
+import {
+  button,
+  count,
+  empty,
+  fill,
+  focusMain,
+  h,
+  isTyping,
+  kbd,
+  number,
+  waiting,
+  whenChanged,
+} from "../dom.js";
 import { excerpt, marked, movementSentence, place, tags, toast } from "../parts.js";
 import { Picker } from "../picker.js";
 
@@ -9,7 +21,9 @@ const LONG_TEXT = 400;
 const MOST_CHARACTERS = 20_000;
 
 export function labelPage(root, isAudit) {
+  /** @type {Row} */
   let row = null;
+  let isAwaitingGuess = false;
   let isBusy = false;
   let lastMovement = null;
   const progress = h(".progress-line");
@@ -24,7 +38,13 @@ export function labelPage(root, isAudit) {
   const layout = h(
     ".workbench",
     {},
-    h("section.card.row-card", { "aria-label": "The row to label" }, h(".row-head", {}, where, because), text, h(".row-foot", {}, guess, h(".actions", {}, skip, confirm))),
+    h(
+      "section.card.row-card",
+      { "aria-label": "The row to label" },
+      h(".row-head", {}, where, because),
+      text,
+      h(".row-foot", {}, guess, h(".actions", {}, skip, confirm)),
+    ),
     h("section.card.choices", { "aria-label": "Choose a category" }, picker.element),
     similar,
   );
@@ -43,7 +63,12 @@ export function labelPage(root, isAudit) {
     if (isAudit) return fill(guess, h("span.quiet", {}, "Choose what you think is right."));
     if (row.guess) return fill(guess, h("span.quiet", {}, "The model guesses"), tags(row.guess));
     const isComing = !error && (embedded === null || embedded < state.status.texts || can_guess);
-    fill(guess, isComing ? waiting("A guess is on its way. You can start without it.") : h("span.quiet", {}, "No guess yet."));
+    fill(
+      guess,
+      isComing
+        ? waiting("A guess is on its way. You can start without it.")
+        : h("span.quiet", {}, "No guess yet."),
+    );
   }
 
   function showText(words = []) {
@@ -60,7 +85,13 @@ export function labelPage(root, isAudit) {
     const words = reasons.key_words.map((word) => h("mark", { dir: "auto" }, word));
     fill(because, words.length > 0 && ["Words that counted:", words]);
     const item = (each) => h("li", {}, excerpt(each.text), tags(each.label));
-    fill(similar, reasons.similar.length > 0 && [h("h2", {}, "Similar rows that you labelled"), h("ul", {}, reasons.similar.map(item))]);
+    fill(
+      similar,
+      reasons.similar.length > 0 && [
+        h("h2", {}, "Similar rows that you labelled"),
+        h("ul", {}, reasons.similar.map(item)),
+      ],
+    );
   }
 
   function show(next) {
@@ -87,8 +118,16 @@ export function labelPage(root, isAudit) {
       body,
       empty(
         "No rows are left to label",
-        skipped ? `You have seen every row, and skipped ${number(skipped)}.` : audit.to_do ? "The rest are in the audit." : "Every row has your label.",
-        h("a.button.primary", { href: audit.to_do ? "#audit" : "#finish" }, audit.to_do ? "Go on with the audit" : "Finish"),
+        skipped
+          ? `You have seen every row, and skipped ${number(skipped)}.`
+          : audit.to_do
+            ? "The rest are in the audit."
+            : "Every row has your label.",
+        h(
+          "a.button.primary",
+          { href: audit.to_do ? "#audit" : "#finish" },
+          audit.to_do ? "Go on with the audit" : "Finish",
+        ),
         skipped > 0 && button("", unskip, "Bring back the skipped rows"),
       ),
     );
@@ -129,15 +168,34 @@ export function labelPage(root, isAudit) {
     if (isAudit) {
       const done = audit.texts - audit.to_do;
       return [
-        h("p", {}, h("b", {}, `Audit: ${number(done)} of ${number(audit.texts)}`), h("progress", { value: done, max: audit.texts, "aria-label": "Audit" })),
-        h("p.quiet", {}, "These rows were drawn at random. The guess is hidden, so that it cannot sway you."),
+        h(
+          "p",
+          {},
+          h("b", {}, `Audit: ${number(done)} of ${number(audit.texts)}`),
+          h("progress", { value: done, max: audit.texts, "aria-label": "Audit" }),
+        ),
+        h(
+          "p.quiet",
+          {},
+          "These rows were drawn at random. The guess is hidden, so that it cannot sway you.",
+        ),
       ];
     }
     // While the next figure is being measured, the last one stays.
-    if (movementSentence()) lastMovement = [movementSentence(), state.status.movement.settled && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")]];
-    const first = state.status.open > 0 && "Confirm or correct each guess. The model learns from every answer.";
+    if (movementSentence())
+      lastMovement = [
+        movementSentence(),
+        state.status.movement.settled && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")],
+      ];
+    const first =
+      state.status.open > 0 && "Confirm or correct each guess. The model learns from every answer.";
     return [
-      h("p", {}, h("b", {}, `${number(labelled)} labelled`), h("span.quiet", {}, `of ${number(texts)}${skipped ? `, ${number(skipped)} skipped` : ""}`)),
+      h(
+        "p",
+        {},
+        h("b", {}, `${number(labelled)} labelled`),
+        h("span.quiet", {}, `of ${number(texts)}${skipped ? `, ${number(skipped)} skipped` : ""}`),
+      ),
       h("p.quiet", {}, (labelled >= state.status.movement.labels && lastMovement) || first),
     ];
   }
@@ -147,7 +205,10 @@ export function labelPage(root, isAudit) {
     () => ["labelled", "texts", "skipped", "audit", "movement"].map((name) => state.status[name]),
     () => fill(progress, progressParts()),
   );
-  const showCategories = whenChanged(() => state.status.categories, () => picker.render());
+  const showCategories = whenChanged(
+    () => state.status.categories,
+    () => picker.render(),
+  );
   let modelState = [status.can_guess, status.error].join();
   let open = status.open;
   work(load);
@@ -160,7 +221,8 @@ export function labelPage(root, isAudit) {
       if (isAudit) return;
       const now = [state.status.can_guess, state.status.error].join();
       // When the model arrives, the row stays, since the user may be reading it.
-      if (row && !row.guess && !picker.isTouched && (state.status.can_guess || now !== modelState)) guessLate();
+      if (row && !row.guess && !picker.isTouched && (state.status.can_guess || now !== modelState))
+        guessLate();
       if (!row && state.status.open !== open) work(load);
       [modelState, open] = [now, state.status.open];
     },
@@ -175,8 +237,8 @@ export function labelPage(root, isAudit) {
   };
 
   async function guessLate() {
-    if (guessLate.isWaiting) return;
-    guessLate.isWaiting = true;
+    if (isAwaitingGuess) return;
+    isAwaitingGuess = true;
     try {
       const asked = row;
       const found = (await get(`rows/${row.key}`)).row;
@@ -186,7 +248,7 @@ export function labelPage(root, isAudit) {
     } catch (error) {
       if (error.code === 409) await work(load); // The text has left the file.
     } finally {
-      guessLate.isWaiting = false;
+      isAwaitingGuess = false;
     }
   }
 }

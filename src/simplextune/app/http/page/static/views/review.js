@@ -1,7 +1,20 @@
 // The user's own labels, with the likely mistakes first.
 
 import { get, saveLabels, state } from "../api.js";
-import { button, count, dialog, empty, field, fill, h, heading, isTyping, select, waiting, whenChanged } from "../dom.js";
+import {
+  button,
+  count,
+  dialog,
+  empty,
+  field,
+  fill,
+  h,
+  heading,
+  isTyping,
+  select,
+  waiting,
+  whenChanged,
+} from "../dom.js";
 import { categoryPairs, excerpt, place, tags } from "../parts.js";
 import { Picker } from "../picker.js";
 
@@ -19,8 +32,15 @@ export function reviewPage(root) {
   };
   fill(
     root,
-    heading("Review your labels", "Each label is compared with what your other labels suggest. The model is often the one that is wrong, so keep what you stand by."),
-    h(".toolbar", {}, field("Category", select([["", "All categories"], ...categoryPairs()], "", { onchange }))),
+    heading(
+      "Review your labels",
+      "Each label is compared with what your other labels suggest. The model is often the one that is wrong, so keep what you stand by.",
+    ),
+    h(
+      ".toolbar",
+      {},
+      field("Category", select([["", "All categories"], ...categoryPairs()], "", { onchange })),
+    ),
     results,
   );
   const isDoubted = (row) => row.guess && String(row.guess) !== String(row.label);
@@ -31,10 +51,24 @@ export function reviewPage(root) {
     if (turn !== loads) return;
     if (!total) {
       const label = h("a.button.primary", { href: "#label" }, "Label some rows");
-      return fill(results, empty("Nothing to review yet", "Your labels will be listed here, except those of an audit.", label));
+      return fill(
+        results,
+        empty(
+          "Nothing to review yet",
+          "Your labels will be listed here, except those of an audit.",
+          label,
+        ),
+      );
     }
     const group = (title, members) =>
-      members.length > 0 && [h("h2.group", {}, title), h("ul.card.flush.reviews", {}, members.map((row) => item(h("li"), row)))];
+      members.length > 0 && [
+        h("h2.group", {}, title),
+        h(
+          "ul.card.flush.reviews",
+          {},
+          members.map((row) => item(h("li"), row)),
+        ),
+      ];
     const doubted = rows.filter(isDoubted);
     const more = () => {
       size += PAGE;
@@ -43,8 +77,17 @@ export function reviewPage(root) {
     fill(
       results,
       group(`Worth a second look (${doubted.length})`, doubted),
-      group(doubted.length ? "Your other labels" : "No label looks like a mistake", rows.filter((row) => !isDoubted(row))),
-      total > rows.length && h(".actions.more", {}, size < MOST_ROWS && button("", more, "Show more"), h("span.quiet", {}, `${count(total - rows.length, "label")} not shown`)),
+      group(
+        doubted.length ? "Your other labels" : "No label looks like a mistake",
+        rows.filter((row) => !isDoubted(row)),
+      ),
+      total > rows.length &&
+        h(
+          ".actions.more",
+          {},
+          size < MOST_ROWS && button("", more, "Show more"),
+          h("span.quiet", {}, `${count(total - rows.length, "label")} not shown`),
+        ),
     );
   }
 
@@ -54,7 +97,11 @@ export function reviewPage(root) {
       if (state.saving) return;
       await saveLabels([row], () => ids);
       const sorted = [...ids].sort();
-      item(element, { ...row, label: sorted, guess: null }, String(sorted) === String(row.label) ? "Kept" : "Changed");
+      item(
+        element,
+        { ...row, label: sorted, guess: null },
+        String(sorted) === String(row.label) ? "Kept" : "Changed",
+      );
       (element.nextElementSibling ?? element).querySelector(".actions button").focus();
     };
     const choose = () => {
@@ -64,7 +111,17 @@ export function reviewPage(root) {
       };
       const picker = new Picker(done);
       const save = state.status.multilabel && button(".primary", () => done(picker.choice), "Save");
-      const box = dialog("Change the label", h("p", {}, excerpt(row.text)), picker.element, h(".actions", {}, save, button("", () => box.close(), "Cancel")));
+      const box = dialog(
+        "Change the label",
+        h("p", {}, excerpt(row.text)),
+        picker.element,
+        h(
+          ".actions",
+          {},
+          save,
+          button("", () => box.close(), "Cancel"),
+        ),
+      );
       box.addEventListener("keydown", (event) => picker.key(event) && event.preventDefault());
       picker.show({ ...row, guess: null });
       picker.list.focus();
@@ -72,12 +129,28 @@ export function reviewPage(root) {
     const doubted = isDoubted(row);
     return fill(
       element,
-      h(".subject", {}, excerpt(row.text),
-        h("p.verdict", {}, h("span.quiet", {}, `${place(row)}. You chose`), tags(row.label), doubted && [h("span.quiet", {}, "and the model suggests"), tags(row.guess)])),
-      h(".actions", {},
+      h(
+        ".subject",
+        {},
+        excerpt(row.text),
+        h(
+          "p.verdict",
+          {},
+          h("span.quiet", {}, `${place(row)}. You chose`),
+          tags(row.label),
+          doubted && [h("span.quiet", {}, "and the model suggests"), tags(row.guess)],
+        ),
+      ),
+      h(
+        ".actions",
+        {},
         outcome && h("span.done", {}, outcome),
-        doubted && [button("", () => answer(row.label), "Keep mine"), button("", () => answer(row.guess), "Use the model's")],
-        button(".plain", choose, "Change…")),
+        doubted && [
+          button("", () => answer(row.label), "Keep mine"),
+          button("", () => answer(row.guess), "Use the model's"),
+        ],
+        button(".plain", choose, "Change…"),
+      ),
     );
   }
 
@@ -88,7 +161,10 @@ export function reviewPage(root) {
     key(event) {
       const step = !isTyping(event) && { ArrowDown: 1, ArrowUp: -1 }[event.key];
       const items = [...results.querySelectorAll("li")];
-      if (step) items[items.indexOf(event.target.closest("li")) + step]?.querySelector(".actions button").focus();
+      if (step)
+        items[items.indexOf(event.target.closest("li")) + step]
+          ?.querySelector(".actions button")
+          .focus();
       return Boolean(step);
     },
   };

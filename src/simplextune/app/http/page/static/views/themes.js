@@ -15,7 +15,15 @@ export function themesPanel(onNamed) {
 
   function reset() {
     isWanted = false;
-    fill(element, h("p", {}, h("span.quiet", {}, "Not sure yet? "), button(".link", find, "Find themes in the texts")));
+    fill(
+      element,
+      h(
+        "p",
+        {},
+        h("span.quiet", {}, "Not sure yet? "),
+        button(".link", find, "Find themes in the texts"),
+      ),
+    );
   }
 
   function find() {
@@ -35,17 +43,29 @@ export function themesPanel(onNamed) {
       size = event.target.value;
       find();
     };
-    const about = themes.length ? "Name the themes that are useful to you, and discard the rest." : "Choose a column of text first.";
+    const about = themes.length
+      ? "Name the themes that are useful to you, and discard the rest."
+      : "Choose a column of text first.";
     fill(
       element,
-      h(".themes-head", {}, h("p", {}, about), select(COUNTS, size, { "aria-label": "Number of themes", onchange })),
+      h(
+        ".themes-head",
+        {},
+        h("p", {}, about),
+        select(COUNTS, size, { "aria-label": "Number of themes", onchange }),
+      ),
       h("ul", {}, themes.map(card)),
     );
     element.querySelector("input")?.focus();
   }
 
   function card({ share, key_words: words, examples }) {
-    const name = textInput({ "aria-label": `A name for the theme ${words.join(", ")}`, placeholder: "Name it", maxlength: 200, required: true });
+    const name = textInput({
+      "aria-label": `A name for the theme ${words.join(", ")}`,
+      placeholder: "Name it",
+      maxlength: 200,
+      required: true,
+    });
     const close = () => {
       const next = item.nextElementSibling ?? item.previousElementSibling;
       item.remove();
@@ -59,10 +79,28 @@ export function themesPanel(onNamed) {
       onNamed(typed, [typed, ...words.filter((word) => word !== typed.toLowerCase())].join(", "));
       close();
     };
-    const item = h("li", {},
-      h("p.theme-title", {}, h("b", { dir: "auto" }, words.join(", ") || "No key words"), h("span.quiet", {}, percent(share))),
-      h(".examples", {}, examples.map((text) => excerpt(text))),
-      h("form.actions", { onsubmit }, name, h("button", { type: "submit" }, "Add"), button(".plain", close, "Discard")));
+    const item = h(
+      "li",
+      {},
+      h(
+        "p.theme-title",
+        {},
+        h("b", { dir: "auto" }, words.join(", ") || "No key words"),
+        h("span.quiet", {}, percent(share)),
+      ),
+      h(
+        ".examples",
+        {},
+        examples.map((text) => excerpt(text)),
+      ),
+      h(
+        "form.actions",
+        { onsubmit },
+        name,
+        h("button", { type: "submit" }, "Add"),
+        button(".plain", close, "Discard"),
+      ),
+    );
     return item;
   }
 
