@@ -1,6 +1,7 @@
 """Simulations of a full disk, and of Windows' refusal to move a memory-mapped file."""
 
 import gc
+import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,11 +36,11 @@ def mapped_files_block_renames():
         renamed.append(source)
         if str(source) in MAPS.read_text():
             raise PermissionError(13, "Access is denied")
-        source.replace(target)
+        os.replace(source, target)  # noqa: PTH105
 
     gc.disable()
     try:
-        with patch.object(Path, "rename", rename):
+        with patch.object(Path, "replace", rename):
             yield
     finally:
         gc.enable()

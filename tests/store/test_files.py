@@ -3,21 +3,27 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import filelock
 import pytest
 
 from simplextune.errors import OutputError
 from simplextune.store import files
-from simplextune.store.files import atomic_file, atomic_folder, check_writable, unrelated_entries
+from simplextune.store.files import (
+    atomic_file,
+    atomic_folder,
+    check_writable,
+    remove_abandoned,
+    unrelated_entries,
+)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="POSIX permissions and links")
 
 
-@pytest.fixture(params=["file", "folder", "folder without exchange"])
-def kind(request, monkeypatch):
-    if request.param == "folder without exchange":
-        monkeypatch.setattr(files, "_exchange", lambda first, second: False)
-    return request.param.split()[0]
+@pytest.fixture(params=["file", "folder"])
+def kind(request):
+    return request.param
 
 
 def write(kind, path, text, then=None):
@@ -63,14 +69,53 @@ def test_killed_process_keeps_the_old(tmp_path):
         "    file.write_text('half'); (folder / 'half').write_text('half'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
-    assert read(tmp_path / "file") == read(tmp_path / "folder") == "old"
+    assert read(tmp_path / "file") == read(tmp_path / "folder" / "old.txt") == "old"
+    assert len(list(tmp_path.rglob("half"))) == 1
+    write("file", tmp_path / "file", "new")
+    remove_abandoned(tmp_path / "folder")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder", "old.txt"]
+
+
+def test_a_live_draft_is_not_taken_for_abandoned(tmp_path):
+    with atomic_file(tmp_path / "slow") as draft:
+        draft.write_text("slow")
+        remove_abandoned(tmp_path)
+        write("file", tmp_path / "quick", "quick")
+    assert read(tmp_path / "slow") == "slow"
+
+
+def test_a_mount_without_locks_is_still_written(kind, tmp_path, monkeypatch):
+    def no_locks(*args, **kwargs):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(filelock.FileLock, "acquire", no_locks)
+    for text in ("old", "new"):
+        write(kind, tmp_path / "out", text)
+    assert read(tmp_path / "out") == "new"
+
+
+def test_on_windows_a_rename_waits_for_a_virus_scanner(tmp_path, monkeypatch):
+    replace, refusals = Path.replace, [PermissionError(errno.EACCES, "Access is denied")] * 2
+
+    def scanned(source, target):
+        if refusals:
+            raise refusals.pop()
+        replace(source, target)
+
+    monkeypatch.setattr(files, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(Path, "replace", scanned)
+    write("folder", tmp_path / "out", "new")
+    assert read(tmp_path / "out") == "new"
+    too_long = FileNotFoundError(errno.ENOENT, "The system cannot find the path", "d" * 270)
+    with pytest.raises(OutputError, match="260 characters"):
+        write("file", tmp_path / "file", "new", then=too_long)
 
 
 @pytest.mark.parametrize("after_it", [False, True])
 @pytest.mark.parametrize("step", range(3))
 def test_interruption_at_any_rename_puts_the_old_files_back(tmp_path, monkeypatch, step, after_it):
     write("folder", tmp_path / "out", "old")
-    rename, steps = Path.rename, iter(range(99))
+    rename, steps = Path.replace, iter(range(99))
 
     def interrupted(source, target):
         now = next(steps) == step
@@ -79,8 +124,7 @@ def test_interruption_at_any_rename_puts_the_old_files_back(tmp_path, monkeypatc
         if now:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(files, "_exchange", lambda first, second: False)
-    monkeypatch.setattr(Path, "rename", interrupted)
+    monkeypatch.setattr(Path, "replace", interrupted)
     with pytest.raises(KeyboardInterrupt):
         write("folder", tmp_path / "out", "new")
     assert read(tmp_path / "out") == "old"
@@ -108,7 +152,7 @@ def test_the_working_directory_is_never_replaced(tmp_path, monkeypatch, inside):
     monkeypatch.chdir(tmp_path / inside)
     before = tmp_path.stat().st_ino
     for text in ("old", "new"):
-        with atomic_folder(os.path.relpath(tmp_path), {"a"}) as draft:
+        with atomic_folder(os.path.relpath(tmp_path), lambda _: {"a"}) as draft:
             (draft / "a").write_text(text)
     assert Path.cwd().samefile(tmp_path / inside) and tmp_path.stat().st_ino == before
     assert (tmp_path / "a").read_text() == "new"
@@ -118,9 +162,12 @@ def test_the_working_directory_is_never_replaced(tmp_path, monkeypatch, inside):
 def test_only_the_named_entries_are_replaced_and_no_other_is_overwritten(tmp_path):
     for name in ("outdated", "mine"):
         (tmp_path / name).write_text("old")
-    with pytest.raises(OutputError, match="holds mine"), atomic_folder(tmp_path, ()) as draft:
+    with (
+        pytest.raises(OutputError, match="holds mine"),
+        atomic_folder(tmp_path, lambda _: ()) as draft,
+    ):
         (draft / "mine").write_text("new")
-    with atomic_folder(tmp_path, {"outdated"}) as draft:
+    with atomic_folder(tmp_path, lambda _: {"outdated"}) as draft:
         (draft / "added").write_text("new")
     found = {entry.name: entry.read_text() for entry in tmp_path.iterdir()}
     assert found == {"mine": "old", "added": "new"}

@@ -1,12 +1,11 @@
 import json
-import os
 import pickle
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from threading import Barrier, Event
 
 import pytest
 import torch
@@ -124,7 +123,7 @@ def test_a_save_killed_at_any_step_leaves_the_old_model_or_the_new(tmp_path, mon
     folder, killed = tmp_path / "model", tmp_path / "killed"
     numbered(folder, 1)
     (folder / "README.md").touch()
-    rename, steps = Path.rename, iter(range(99))
+    rename, steps = Path.replace, iter(range(99))
 
     def copy_then_rename(source, target):  # The copy is what a kill would leave.
         if next(steps) == step:
@@ -132,15 +131,15 @@ def test_a_save_killed_at_any_step_leaves_the_old_model_or_the_new(tmp_path, mon
         rename(source, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", copy_then_rename)
+        patch.setattr(Path, "replace", copy_then_rename)
         numbered(folder, 2)
     if step == 5:
         assert not killed.exists(), "A save has more steps than this test tries."
         return
     assert number_in(killed) == (2 if step else 1)
-    monkeypatch.setattr(files, "_ABANDONED_AFTER_SECONDS", 0.01)
     numbered(killed, 3)
     assert number_in(killed) == 3
+    assert len(list(killed.iterdir())) == 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be renamed")
@@ -158,45 +157,45 @@ def test_reading_while_two_others_save_gives_a_whole_model(tmp_path, clone):
     assert [save.result() for save in saves] and seen | {number_in(folder)} <= set(range(30))
 
 
-class OtherSave:
-    """A save that moves the old files out just before the `step`-th `os.stat`, and then waits."""
+def test_saves_that_all_find_no_folder_all_succeed(tmp_path, monkeypatch):
+    (tmp_path / "bert").mkdir()
+    (tmp_path / "bert" / "config.json").touch()
+    drafted, write_files = Barrier(4), storage.write_files
 
-    def __init__(self, folder, step):
-        self.folder, self.pending = folder, folder / files.PENDING
-        self.steps_left, self.real_stat = step, os.stat
+    def write_then_wait(*arguments):
+        write_files(*arguments)
+        drafted.wait(30)
 
-    def stat(self, *arguments, **options):
-        self.steps_left -= 1
-        if self.steps_left == -1 and not self.pending.exists():
-            self.pending.mkdir()
-            for name in (storage.MANIFEST, storage.WEIGHTS):
-                (self.folder / name).rename(self.pending / name)
-        return self.real_stat(*arguments, **options)
+    def save(folder, number):
+        tensors = {"number": torch.tensor([number])}
+        storage.write(folder, {"number": number}, tensors, backbone=tmp_path / "bert", card="Hi")
 
-    def finish(self, *_):
-        if self.pending.exists():
-            for entry in self.pending.iterdir():
-                entry.rename(self.folder / entry.name)
-            self.pending.rmdir()
+    monkeypatch.setattr(storage, "write_files", write_then_wait)
+    for attempt in range(5):
+        folder = tmp_path / "new" / str(attempt)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(save, [folder] * 4, range(4)))
+        assert number_in(folder) in range(4)
+    assert not list(tmp_path.rglob(".*"))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="file modes")
-def test_a_save_works_and_stays_private_whenever_another_begins(tmp_path, monkeypatch):
-    (tmp_path / ".git").mkdir()
-    numbered(tmp_path, 0)
-    (tmp_path / storage.WEIGHTS).chmod(0o600)
-    for step in count():
-        other = OtherSave(tmp_path, step)
-        with monkeypatch.context() as patch:
-            patch.setattr(os, "stat", other.stat)
-            patch.setattr(files.time, "sleep", other.finish)
-            numbered(tmp_path, step + 1)
-        other.finish()
-        assert number_in(tmp_path) == step + 1
-        assert (tmp_path / storage.WEIGHTS).stat().st_mode & 0o777 == 0o600
-        if other.steps_left >= 0:
-            break
-    assert step > 10
+def test_a_slow_save_is_waited_for_and_not_undone(saved, monkeypatch):
+    replace, halfway, go_on = Path.replace, Event(), Event()
+
+    def stall_once(source, target):
+        replace(source, target)
+        if target.name == files.PENDING and not halfway.is_set():
+            halfway.set()
+            go_on.wait(30)
+
+    monkeypatch.setattr(Path, "replace", stall_once)
+    with ThreadPoolExecutor(2) as pool:
+        slow = pool.submit(numbered, saved, 1)
+        halfway.wait(30)
+        later = pool.submit(numbered, saved, 2)
+        assert not wait([later], 0.3).done
+        go_on.set()
+    assert slow.result() is later.result() is None and number_in(saved) == 2
 
 
 def test_a_save_between_reading_the_two_files_is_not_called_damage(saved, monkeypatch):

@@ -16,7 +16,7 @@ from simplextune.export.destination import check_separate, finish, replaceable_e
 from simplextune.export.estimator_source import open_estimator
 from simplextune.hub import find_model
 from simplextune.store import storage
-from simplextune.store.files import StrPath, atomic_folder, expand
+from simplextune.store.files import StrPath, atomic_folder, between_writes, check_writable, expand
 
 FORMATS = ("peft", "merged", "pipeline", "onnx", "bundle")
 _ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")
@@ -47,7 +47,10 @@ def export(
     write = _writer(to, rank, int8)
     path, target = find_model(model_path), expand(output)
     check_separate(target, path, "the model itself")
-    replaced = replaceable_entries(target)
+    check_writable(target, folder=True)
+    if target.exists():
+        with between_writes(target):
+            replaceable_entries(target)
     is_adapter = storage.read_manifest(path).get("type") == "adapter"
     # Loading a stock model draws random numbers. Notices would be about the reference texts.
     with (
@@ -61,7 +64,7 @@ def export(
         for backbone in (source.checkpoint.id, source.origin[0]):
             if backbone and Path(backbone).is_dir():
                 check_separate(target, Path(backbone), "the model's backbone")
-        with atomic_folder(target, replaced) as folder:
+        with atomic_folder(target, replaceable_entries) as folder:
             lines = [*write(source, folder), *source.notes]
             metadata = source.metadata() | (source.runtime_metadata() if to == "onnx" else {})
             if to == "bundle":

@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from simplextune.errors import OutputError, SavedModelError
+from simplextune.errors import OutputError
 from simplextune.hub import model_card
 from simplextune.runtime.folder import METADATA_FILE
 from simplextune.store import card_file, storage
-from simplextune.store.files import check_writable, unrelated_entries
+from simplextune.store.files import unrelated_entries
 
 _MAKER = "simplextune"
 _BUNDLE = {storage.MANIFEST, storage.WEIGHTS, storage.BUNDLED_BACKBONE}
@@ -26,7 +26,6 @@ def check_separate(output: Path, kept: Path, name: str) -> None:
 
 def replaceable_entries(output: Path) -> set[str]:
     """The names in `output` that an earlier export wrote. Raises if it has another purpose."""
-    check_writable(output, folder=True)
     exported = _exported(output)
     others = unrelated_entries(output, exported)
     # Even in a clone, another model's files would be overwritten, or be loaded in place of ours.
@@ -69,11 +68,11 @@ def _contains(outer: Path, inner: Path) -> bool:
 def _exported(folder: Path) -> set[str]:
     try:
         if (folder / storage.BUNDLED_BACKBONE).is_dir():
-            manifest = storage.read_manifest(folder)
+            manifest = json.loads((folder / storage.MANIFEST).read_bytes())
             # A model that was trained on the folder of that name is no bundle.
             if manifest.get("bundled") or manifest["backbone"]["id"] is None:
                 return _BUNDLE
         metadata = json.loads((folder / METADATA_FILE).read_bytes())
         return set(metadata["files"]) if metadata["exported_by"] == _MAKER else set()
-    except (SavedModelError, OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError):
         return set()

@@ -58,17 +58,8 @@ def read_metadata(path: StrPath) -> dict[str, Any]:
 
 def read_file(folder: Path, name: str) -> bytes:
     """The content of one of an export's files."""
-    try:
-        content = (folder / name).read_bytes()
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-        raise SavedModelError(f"{folder} is not a whole export: it has no {name}.") from None
-    except OSError as error:
-        raise SavedModelError(f"Cannot read {folder / name}: {error.strerror}.") from None
-    if content.startswith(b"version https://git-lfs"):
-        raise SavedModelError(
-            f"{folder / name} is a Git LFS pointer, and not the file itself. "
-            "Install Git LFS, and run `git lfs pull` in that folder."
-        )
+    if (content := storage.read_bytes(folder / name)) is None:
+        raise SavedModelError(f"{folder} is not a whole export: it has no {name}.")
     return content
 
 

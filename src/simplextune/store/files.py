@@ -1,12 +1,11 @@
 """Atomic writing: whatever interrupts it, a path holds the old content or the new."""
 
-import ctypes
 import errno
 import os
 import shutil
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -15,15 +14,12 @@ from simplextune.errors import OutputError, SimplextuneError
 
 StrPath = str | os.PathLike[str]
 
-# While a folder's files are replaced one by one, the new ones wait in this subfolder.
-PENDING = ".simplextune-pending"
-_STAGE_PREFIX = ".simplextune-"
-_ABANDONED_AFTER_SECONDS = 3
+# The names of our temporary entries start with this.
+_HIDDEN = ".simplextune-"
+# While a folder's entries are replaced one by one, the new ones wait in this subfolder.
+PENDING = f"{_HIDDEN}pending"
+_WINDOWS_PATH_CHARACTERS = 248  # for a folder, which must leave room for a short name in it
 _HARMLESS_NAMES = {"readme", "license", "licence", "notice", "thumbs", "desktop"}
-
-_AT_FDCWD = -100
-_SWAP = 2  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS have the same value.
-_NO_EXCHANGE = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EXDEV}
 
 
 def expand(path: StrPath) -> Path:
@@ -47,36 +43,61 @@ def atomic_file(path: StrPath) -> Iterator[Path]:
             yield draft
             _copy_mode(target, draft)  # again, since some writers replace the file
             _flush(draft)
-            draft.replace(target)
+            _move(draft, target)
 
 
 @contextmanager
 def atomic_folder(
-    path: StrPath, replaces: Collection[str] | None = None, *, in_place: bool = False
+    path: StrPath, replaces: Callable[[Path], Collection[str]] | None = None
 ) -> Iterator[Path]:
     """Yield an empty temporary folder, whose content goes to `path` if the block succeeds.
 
-    `replaces` names the entries of an existing folder that are replaced or deleted. The others
-    are kept, and writing one of their names is an error. With None, nothing is kept.
-
-    If possible, the whole folder is swapped in one atomic rename. Otherwise, or with `in_place`,
-    the new entries are moved to its subfolder `PENDING`, and from there into place one by one.
+    A new folder appears in one rename. An existing one stays in place, and its entries are
+    replaced under a lock. `replaces(folder)` then names those that may be replaced or deleted. The
+    others are kept, and writing one of their names is an error. With None, nothing is kept.
     """
     check_writable(path, folder=True)
     with write_errors(path):
         target = _target(path, folder=True)
-        in_place = target.exists() and (in_place or not _can_swap(target, replaces))
-        with _stage(target if in_place else target.parent) as stage:
+        with _stage(target if target.exists() else target.parent) as stage:
             draft = stage / "new"
             draft.mkdir()
             _copy_mode(target, draft)
             yield draft
             for entry in (*draft.rglob("*"), draft):
                 _flush(entry)
-            if not target.exists():
-                draft.rename(target)
-            elif in_place or _kept(target, replaces) or not _exchange(draft, target):
-                _replace_entries(draft, target, replaces)
+            if not _create(draft, target):
+                with between_writes(target):
+                    _replace_entries(draft, target, (replaces or _names)(target))
+
+
+@contextmanager
+def between_writes(folder: Path) -> Iterator[None]:
+    """Wait for a write to `folder` to end, finish one that was killed, and hold off the next.
+
+    In a folder that is read-only for us, this can only wait a moment.
+    """
+    with ExitStack() as stack:
+        try:
+            _probe(folder)  # On Windows, filelock takes "access denied" for a lock that is held.
+            with suppress(OSError):  # Some network mounts have no locks.
+                stack.enter_context(_lock(folder / PENDING))
+            if (folder / PENDING).is_dir():
+                for entry in list((folder / PENDING).iterdir()):
+                    shutil.rmtree(folder / entry.name, ignore_errors=True)
+                    _move(entry, folder / entry.name)
+                (folder / PENDING).rmdir()
+        except OSError:
+            time.sleep(0.1 if folder.is_dir() else 0)
+        yield
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete the drafts that killed processes left in `folder`. A live process locks its draft."""
+    for stage in {entry.with_suffix("") for entry in folder.glob(f"{_HIDDEN}*")}:
+        if stage.name != PENDING:
+            with suppress(OSError), _lock(stage, wait=False):
+                shutil.rmtree(stage)
 
 
 def unrelated_entries(folder: Path, own: Collection[str]) -> list[str]:
@@ -106,9 +127,7 @@ def check_writable(path: StrPath, *, folder: bool | None = None) -> None:
             nearest = target.parent
         if not nearest.is_dir():
             raise OutputError(f"Cannot write {path}: {nearest} is a file. Choose another path.")
-        probe = _new_folder(nearest)
-        with suppress(FileNotFoundError):  # another writer may have replaced its parent
-            probe.rmdir()
+        _probe(nearest)
 
 
 @contextmanager
@@ -124,6 +143,8 @@ def write_errors(path: StrPath) -> Iterator[None]:
         elif isinstance(error, OSError):
             reason = error.strerror or str(error)
             advice = "Choose another path, or close the program that has this one open."
+            if sys.platform == "win32" and len(str(error.filename)) >= _WINDOWS_PATH_CHARACTERS:
+                advice = "Windows limits a path to 260 characters. Choose a shorter one."
         else:
             raise
         raise OutputError(f"Cannot write {path}: {reason}. {advice}") from error
@@ -145,93 +166,103 @@ def _lack_of_space(error: BaseException | None) -> str | None:
     return None
 
 
-def _new_folder(parent: Path) -> Path:
-    """A new hidden folder, with the permissions and access list that `parent` passes on.
+@contextmanager
+def _lock(entry: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the lock of one of our hidden entries. The system releases it if the process dies."""
+    from filelock import FileLock  # It imports asyncio, which is slow.
 
-    `tempfile.mkdtemp` would make it owner-only, which on Windows its files keep when they move.
-    It also retries almost for ever in a Windows folder that denies access (cpython#66305).
-    """
-    folder = parent / (_STAGE_PREFIX + token_hex(6))
-    folder.mkdir()
-    return folder
+    file = entry.with_suffix(".lock")
+    with FileLock(file, timeout=-1 if wait else 0):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # On Windows, filelock deletes it once it is closed.
+                file.unlink()
+
+
+def _probe(folder: Path) -> None:
+    """Raise `OSError` unless an entry can be made in `folder`."""
+    probe = folder / (_HIDDEN + token_hex(6))
+    probe.mkdir()
+    with suppress(OSError):  # Another writer may have taken it for abandoned.
+        probe.rmdir()
 
 
 @contextmanager
 def _stage(parent: Path) -> Iterator[Path]:
-    """A hidden folder in `parent`, which is deleted afterwards."""
+    """A hidden folder in `parent`, which is deleted afterwards.
+
+    `tempfile.mkdtemp` would make it owner-only, which on Windows its files keep when they move.
+    It also retries almost for ever in a Windows folder that denies access (cpython#66305).
+    """
     parent.mkdir(parents=True, exist_ok=True)
-    stage = _new_folder(parent)
-    try:
+    remove_abandoned(parent)
+    stage = parent / (_HIDDEN + token_hex(6))
+    with ExitStack() as stack:
+        with suppress(OSError):  # Some network mounts have no locks.
+            stack.enter_context(_lock(stage))
+        stack.callback(shutil.rmtree, stage, ignore_errors=True)
+        stage.mkdir()
         yield stage
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
     _flush(parent)
 
 
-def _kept(folder: Path, replaces: Collection[str] | None) -> set[str]:
-    """The names in `folder` that a write must leave alone."""
-    names = _names(folder)
-    return set() if replaces is None else names - set(replaces)
-
-
 def _names(folder: Path) -> set[str]:
-    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(_STAGE_PREFIX)}
+    return {entry.name for entry in folder.iterdir() if not entry.name.startswith(_HIDDEN)}
 
 
-def _can_swap(folder: Path, replaces: Collection[str] | None) -> bool:
-    """Whether the whole folder can be replaced: it can be moved, and has no file to keep."""
-    with suppress(FileNotFoundError):  # The working directory may have been deleted.
-        if Path.cwd().is_relative_to(folder):
+def _create(draft: Path, target: Path) -> bool:
+    """Rename `draft` to `target`, unless that exists or another writer creates it first."""
+    if target.exists():
+        return False
+    try:
+        _move(draft, target)
+    except OSError:
+        if target.is_dir():
             return False
-    movable = not os.path.ismount(folder) and os.access(folder.parent, os.W_OK)
-    return sys.platform != "win32" and movable and not _kept(folder, replaces)
+        raise
+    return True
 
 
-def _replace_entries(draft: Path, target: Path, replaces: Collection[str] | None) -> None:
+def _replace_entries(draft: Path, target: Path, replaces: Collection[str]) -> None:
     """Move the old entries of `target` out and those of `draft` in. An error undoes it all.
 
-    If the process is killed, each new entry is intact, either in `PENDING` or in `target`.
+    Once the draft is `PENDING` the write counts as made, so `between_writes` can finish it.
     """
-    new, aside, pending = _names(draft), draft.with_name("old"), target / PENDING
-    if clashes := new & _kept(target, replaces):
+    new, old, aside, pending = _names(draft), _names(target), draft.parent / "old", target / PENDING
+    if clashes := new & old - set(replaces):
         raise OutputError(
             f"{target} holds {min(clashes)}, which would be overwritten, so it is left alone. "
             "Move it, or choose another folder."
         )
+    for name in new:
+        _copy_mode(target / name, draft / name)
     aside.mkdir()
+    moves = [(draft, pending)]
+    moves += [(target / name, aside / name) for name in sorted(old & set(replaces))]
+    moves += [(pending / name, target / name) for name in sorted(new)]
     with ExitStack() as undo:
-        undo.callback(_move_back, draft, pending)
-        _take_turn(draft, pending)
-        for name in new:  # only now, since until then another writer may be moving the old entries
-            _copy_mode(target / name, pending / name)
-        old = _names(target) if replaces is None else _names(target) & {*replaces, *new}
-        moves = [(target / name, aside / name) for name in sorted(old)]
-        moves += [(pending / name, target / name) for name in sorted(new)]
         for source, destination in moves:
             undo.callback(_move_back, source, destination)
-            source.rename(destination)
+            _move(source, destination)
         undo.pop_all()
-    with suppress(OSError):  # another writer may already be using `pending`
-        pending.rmdir()
+    pending.rmdir()
+
+
+def _move(source: Path, destination: Path) -> None:
+    """Rename. Windows refuses while a virus scanner or a reader has a file open, so wait for it."""
+    for _ in range(40 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            source.replace(destination)
+            return
+        time.sleep(0.05)
+    source.replace(destination)
 
 
 def _move_back(source: Path, destination: Path) -> None:
     """Undo a move, if it took place."""
     if not os.path.lexists(source):
-        destination.rename(source)
-
-
-def _take_turn(draft: Path, pending: Path) -> None:
-    """Rename `draft` to `pending`, waiting for other writers. That folder acts as a lock."""
-    deadline = time.monotonic() + _ABANDONED_AFTER_SECONDS
-    while time.monotonic() < deadline:
-        try:
-            draft.rename(pending)
-            return
-        except OSError:  # Another write is under way or, on Windows, a scanner has a file open.
-            time.sleep(0.02)
-    shutil.rmtree(pending, ignore_errors=True)  # left by a process that was killed
-    draft.rename(pending)
+        _move(destination, source)
 
 
 def _target(path: StrPath, folder: bool | None) -> Path:
@@ -267,19 +298,3 @@ def _flush(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
-
-
-def _exchange(first: Path, second: Path) -> bool:
-    """Swap two paths in one step. Return False where the system cannot."""
-    if sys.platform == "win32":
-        return False
-    libc = ctypes.CDLL(None, use_errno=True)
-    if hasattr(libc, "renameat2"):
-        failed = libc.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _SWAP)
-    elif hasattr(libc, "renamex_np"):
-        failed = libc.renamex_np(bytes(first), bytes(second), _SWAP)
-    else:
-        return False
-    if failed and (code := ctypes.get_errno()) not in _NO_EXCHANGE:
-        raise OSError(code, os.strerror(code))
-    return not failed

@@ -5,9 +5,10 @@ Only the functions that take or return tensors import torch.
 
 import hashlib
 import json
+import os
 import shutil
-import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +18,7 @@ from simplextune.store.files import (
     PENDING,
     StrPath,
     atomic_folder,
+    between_writes,
     check_writable,
     expand,
     unrelated_entries,
@@ -30,7 +32,6 @@ MANIFEST = "simplextune.json"
 WEIGHTS = "model.safetensors"
 BUNDLED_BACKBONE = "backbone"
 
-_READ_ATTEMPTS = 100
 _Result = TypeVar("_Result")
 
 
@@ -40,12 +41,14 @@ def check_destination(path: StrPath) -> None:
     if path.exists() and not path.is_dir():
         raise OutputError(f"{path} is a file, and a model is a folder. Choose another name.")
     check_writable(path, folder=True)
-    others = unrelated_entries(path, {MANIFEST, WEIGHTS, BUNDLED_BACKBONE})
-    # Refuse a folder that holds a transformers checkpoint, even a git clone: our weights file would
-    # overwrite the checkpoint's, or be loaded instead of it.
-    checkpoint = [name for name in (WEIGHTS, "config.json") if (path / name).exists()]
-    if checkpoint and not _holds_model(path):
-        others += checkpoint
+    if not path.exists():
+        return
+    with between_writes(path):
+        others = unrelated_entries(path, {MANIFEST, WEIGHTS, BUNDLED_BACKBONE})
+        # Refuse a folder that holds a transformers checkpoint, even a git clone: our weights file
+        # would overwrite the checkpoint's, or be loaded instead of it.
+        if not (path / MANIFEST).exists():
+            others += [name for name in (WEIGHTS, "config.json") if (path / name).exists()]
     if others:
         raise OutputError(
             f"{path} holds {others[0]}, which is not part of a saved model, "
@@ -75,10 +78,12 @@ def write(
     if backbone is not None and inside.exists() and inside.samefile(backbone):
         backbone = None
     card_names = card_file.replaceable(card_file.existing(expand(path)))
-    replaces = {MANIFEST, WEIGHTS, *card_names}
-    if backbone is not None and _holds_model(expand(path)):
-        replaces.add(BUNDLED_BACKBONE)
-    with atomic_folder(path, replaces, in_place=shared_folder) as folder:
+
+    def replaces(folder: Path) -> set[str]:
+        has_bundle = backbone is not None and (folder / MANIFEST).exists()
+        return {MANIFEST, WEIGHTS, *card_names, *[BUNDLED_BACKBONE] * has_bundle}
+
+    with atomic_folder(path, replaces) as folder:
         write_files(folder, manifest, tensors)
         if card is not None and card_names:
             (folder / card_names[0]).write_bytes(card_file.signed(card))
@@ -119,58 +124,34 @@ def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
         raise damaged(path, f"{WEIGHTS} cannot be read ({error})") from None
 
 
-def _holds_model(path: Path) -> bool:
-    # Look twice: a save that begins during the first look can hide the manifest from it.
-    return (_manifest_identity(path) or _manifest_identity(path)) is not None
-
-
-def _manifest_identity(path: Path) -> tuple[int, int] | None:
-    """The manifest's inode and modification time, which each save changes. None if it is absent."""
-    for file in _locations(path, MANIFEST):
-        try:
-            status = file.stat()
-        except OSError:
-            continue
-        return status.st_ino, status.st_mtime_ns
-    return None
-
-
-def _locations(path: Path, name: str) -> list[Path]:
-    """The paths to try for a file, in order: in `PENDING` during a save, then in the folder."""
-    return [path / PENDING / name, path / name]
-
-
 def _between_saves(read: Callable[[Path], _Result], path: Path) -> _Result:
-    """Call `read`, and again if it failed while a save was changing the folder."""
-    for _ in range(_READ_ATTEMPTS):
-        before = _manifest_identity(path)
-        try:
+    """Call `read`. A lock is taken only if a save is under way, or may have got in its way."""
+    if not os.path.exists(path / PENDING):  # noqa: PTH110 (`Path.exists` raises if access is denied)
+        with suppress(SavedModelError):
             return read(path)
-        except SavedModelError:
-            if not (path / PENDING).is_dir() and _manifest_identity(path) == before:
-                raise
-        time.sleep(0.01)
-    raise SavedModelError(
-        f"{path} is being saved by another program, or that save was cut off. "
-        "Load it again when the save has ended, or save it again."
-    )
+    with between_writes(path):
+        return read(path)
 
 
-def _read_bytes(path: Path, name: str) -> bytes | None:
-    """The content of one of a saved folder's files. None if it is missing."""
-    for file in _locations(path, name):
-        try:
-            return file.read_bytes()
-        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-            continue
-        except OSError as error:  # No permission, or no memory: the model itself may be sound.
-            raise SavedModelError(f"Cannot read {path / name}: {error.strerror}.") from None
-    return None
+def read_bytes(file: Path) -> bytes | None:
+    """The content of one of a model's files. None if it is missing."""
+    try:
+        content = file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    except OSError as error:  # No permission, or no memory: the model itself may be sound.
+        raise SavedModelError(f"Cannot read {file}: {error.strerror}.") from None
+    if content.startswith(b"version https://git-lfs"):
+        raise SavedModelError(
+            f"{file} is a Git LFS pointer, and not the file itself. "
+            "Install Git LFS, and run `git lfs pull` in that folder."
+        )
+    return content
 
 
 def _read_manifest(path: Path) -> tuple[dict[str, Any], str]:
     """The manifest in today's format and without its header, and the checksum of the weights."""
-    content = _read_bytes(path, MANIFEST)
+    content = read_bytes(path / MANIFEST)
     if content is None and not path.exists():
         raise SavedModelError(f"There is no saved model at {path}.")
     if content is None:
@@ -185,14 +166,9 @@ def _read_manifest(path: Path) -> tuple[dict[str, Any], str]:
 
 def _read_both(path: Path) -> tuple[dict[str, Any], bytes]:
     manifest, checksum = _read_manifest(path)
-    weights = _read_bytes(path, WEIGHTS)
+    weights = read_bytes(path / WEIGHTS)
     if weights is None:
         raise damaged(path, f"{WEIGHTS} cannot be read (it is missing)")
-    if weights.startswith(b"version https://git-lfs"):
-        raise SavedModelError(
-            f"{path / WEIGHTS} is a Git LFS pointer, and not the weights. "
-            "Install Git LFS, and run `git lfs pull` in that folder."
-        )
     if hashlib.sha256(weights).hexdigest() != checksum:
         raise damaged(path, f"{WEIGHTS} is not the file that was saved")
     return manifest, weights
