@@ -6,6 +6,7 @@ from typer import Argument, Exit, Option, Typer
 
 from simplextune.app.cli import options
 from simplextune.app.cli.bench import bench
+from simplextune.app.cli.describe import describe
 from simplextune.app.cli.label import label
 from simplextune.app.cli.sample import sample
 from simplextune.app.cli.summarize import summarize
@@ -41,6 +42,7 @@ def _global_options(
 
 
 app.command()(label)
+app.command()(describe)
 
 
 @app.command()
