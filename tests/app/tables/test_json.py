@@ -5,6 +5,7 @@ import json
 import pandas as pd
 import pytest
 
+from simplextune.app.tables import read_table, write_table
 from simplextune.errors import SimplextuneWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -71,6 +72,16 @@ def test_label_studio_tasks_give_their_data_and_submitted_choices(read):
     assert table.column("text") == ["too slow"] * 5
     assert table.column("topic") == [["a", "b"], None, None, ["b"], ["a"]]
     assert table.column("annotations") == [each["annotations"] for each in tasks]
+
+
+def test_a_tasks_own_fields_and_its_answers_replace_none_of_the_users(read):
+    data = {"id": "T-0", "text": "too slow", "topic": "phone"}
+    table = read(json.dumps([task(annotation("a"), data=data), task(data=data)]), "t.json")
+    write_table(table, "again.json")
+    for each in (table, read_table("again.json")):
+        assert (each.column("id"), each.column("task_id")) == (["T-0"] * 2, [1, 1])
+        assert each.column("topic") == [["a"], None]
+        assert each.column("imported_topic") == ["phone"] * 2
 
 
 @pytest.mark.parametrize(

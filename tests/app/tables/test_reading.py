@@ -78,6 +78,29 @@ def test_encoding_is_found_after_much_ascii_and_can_be_named(read):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "first", "second"),
+    [
+        ("cp1252", "I can\u2019t log in", "the parcel is late"),
+        ("cp1252", "Die Rechnung ist zu hoch für März", "Grüße aus Köln"),
+        ("mac_roman", "Die Rechnung ist zu hoch für März", "Grüße aus Köln"),
+        ("mac_roman", "I can\u2019t log in", "the “parcel” is late"),
+        ("cp1250", "Nie mogę się zalogować", "Przesyłka jest spóźniona i zgubiła się gdzieś"),
+        ("cp1251", "Не могу войти", "Посылка опаздывает"),  # noqa: RUF001
+        ("cp1253", "Δεν μπορώ να συνδεθώ", "Το δέμα άργησε πολύ"),  # noqa: RUF001
+        ("cp1256", "لا أستطيع تسجيل الدخول", "الطرد متأخر"),
+        ("gbk", "我无法登录账号", "包裹迟到了一个星期"),
+        ("cp950", "我無法登入帳號", "包裹遲到了一個星期"),
+        ("cp932", "ログインできません①", "荷物が遅れています"),
+        ("cp949", "로그인이 안 됩니다", "택배가 늦어요"),
+    ],
+)
+def test_a_spreadsheets_own_encoding_is_found(read, encoding, first, second):
+    content = f"id,text,label\r\n1,{first},login\r\n2,{second},delivery\r\n".encode(encoding)
+    with pytest.warns(SimplextuneWarning, match="If its letters look wrong"):
+        assert read(content).column("text") == [first, second]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("t.csv", "", "t.csv is empty"),

@@ -10,6 +10,7 @@ import pytest
 from openpyxl import Workbook
 
 from simplextune.app.tables import read_table
+from simplextune.app.tables.cells import is_error
 from simplextune.errors import InputError, SimplextuneWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -56,6 +57,17 @@ def test_formula_gives_its_result_or_if_it_has_none_its_text(tmp_path):
             xml = re.sub(rb"(<f>1\+1</f>)<v ?/?>(</v>)?", rb"\1<v>2</v>", old.read(name))
             computed.writestr(name, xml.replace(b'r="B4"', b'r="B4" t="str"'))
     assert read_table(tmp_path / "t.xlsx").column("text") == [2, "=) thanks", None]
+
+
+def test_an_error_is_told_by_its_type_or_by_its_spelling(read):
+    spelled = ["#SPILL!", "#NV", "#BEZUG!", "#¡VALOR!", "#N/D", "#¿NOMBRE?", "#Н/Д", "Err:502"]  # noqa: RUF001
+    labels = ["#1", "#BUG", "#urgent!", "#billing", "N/A", "C#", "#a/b"]
+    sheet = sheet_of(["label"], ["#Anything"], *([each] for each in spelled + labels))
+    sheet["A2"].data_type = "e"
+    for cells in sheet["A3:A99"]:
+        cells[0].data_type = "s"
+    cells = read(saved(sheet), "t.xlsx").column("label")
+    assert [cell for cell in cells if not is_error(cell)] == labels
 
 
 def test_merged_cell_counts_for_each_row_that_it_spans(tmp_path):

@@ -215,7 +215,7 @@ def test_rows_and_columns_keep_their_places_around_gaps():
 
 
 def test_table_grows_and_its_totals_row_is_left_alone(book):
-    book.active.append(["Total"])
+    book.active.append(["All tickets"])
     table = SheetTable(displayName="Tickets", ref="A1:C5", totalsRowCount=1)
     book.active.add_table(table)
     book.save("in.xlsx")
@@ -223,7 +223,52 @@ def test_table_grows_and_its_totals_row_is_left_alone(book):
     table = sheet.tables["Tickets"]
     assert (table.ref, table.autoFilter.ref[:4]) == ("A1:D5", "A1:D")
     assert [(c.id, c.name) for c in table.tableColumns[2:]] == [(3, "label"), (4, "new\nname")]
-    assert [cell.value for cell in sheet[5]] == ["Total", None, None, None]
+    assert [cell.value for cell in sheet[5]] == ["All tickets", None, None, None]
+
+
+def test_a_strict_workbook_is_read_and_filled(book):
+    book.active["A2"] = datetime(2024, 3, 4)
+    book.iso_dates = True
+    book.save("in.xlsx")
+    usual = r"http://schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/"
+    names = [name for name, xml in parts("in.xlsx").items() if re.search(usual, xml.decode())]
+    patch([(name, usual, r"http://purl.oclc.org/ooxml/\1/") for name in names])
+    patch([("xl/workbook.xml", "<workbook ", '<workbook conformance="strict" ')])
+    patch([("_rels/.rels", "extended-properties", "extendedProperties")])
+    assert read_table("in.xlsx").column("id") == [datetime(2024, 3, 4), 2, 3]
+    assert values(fill(), "C") == ["label", "billing", "bug", "bug"]
+    assert not re.search(b"oclc|strict|dProperties", b"".join(parts("out.xlsx").values()))
+
+
+@pytest.mark.parametrize("in_names", [False, True])
+def test_backslashes_between_the_folders_of_a_part_are_read(book, in_names):
+    book.active["B2"].hyperlink = "file:///C:\\notes.txt"
+    book.save("in.xlsx")
+    patch([("xl/_rels/workbook.xml.rels", "/xl/worksheets/", r"worksheets\\")])
+    content = parts("in.xlsx")
+    with ZipFile("in.xlsx", "w") as archive:
+        for name, data in content.items():
+            archive.writestr(name.replace("/", "\\") if in_names else name, data)
+    sheet = fill()
+    assert values(sheet, "C") == ["label", "billing", "bug", "bug"]
+    assert sheet["B2"].hyperlink.target == "file:///C:\\notes.txt"
+
+
+def test_added_cells_of_a_protected_sheet_can_be_typed_in(book):
+    book.active.protection.sheet = True
+    book.save("in.xlsx")
+    sheet = fill()
+    assert sheet.protection.sheet and sheet["B2"].protection.locked
+    assert [cell.protection.locked for cell in sheet["D"]] == [True, False, False, False]
+
+
+@pytest.mark.parametrize(("theirs", "ours"), [("A1 C3:F9", []), ("D9:D20 C2:C4", ["D2:D4"])])
+def test_a_dropdown_never_overlaps_the_sheets_own_validation(book, theirs, ours):
+    book.active.add_data_validation(DataValidation("list", '"x,y"', sqref=theirs))
+    book.save("in.xlsx")
+    own, *added = fill(choices={"prediction": ["a", "b"]}).data_validations.dataValidation
+    assert set(str(own.sqref).split()) == set(theirs.split())
+    assert [str(rule.sqref) for rule in added] == ours
 
 
 @pytest.mark.parametrize(

@@ -136,3 +136,8 @@ def test_full_disk_is_one_message_and_keeps_the_old_file(read, source, suffix, r
         write(table)
     assert path.read_text() == "old"
     assert {entry.name for entry in Path().iterdir()} == {"t.csv", "t.xlsx", path.name}
+
+
+def test_a_csv_file_never_starts_as_a_sylk_file_does(read, tmp_path):
+    write_table(read("ID,text\n1,hi\n"), "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == b'"ID",text\r\n1,hi\r\n'

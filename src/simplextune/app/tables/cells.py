@@ -9,13 +9,21 @@ from typing import Any
 
 Cell = Any  # A string in a CSV file; elsewhere also None, a number, a date, a list and so on.
 
-_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+# A CSV file spells errors in the spreadsheet's language: #REF!, #¡VALOR!, #N/D, #NV, Err:502.
+_ERROR = re.compile(
+    r"#[¡¿]?[^\W\d][\w/. ]{1,15}[!?]|#[^\W\d]/[^\W\d]|Err:\d{3}|"
+    r"#(NV|ND|YOK|HIÁNYZIK|NEDOSTUPNÝ|NENÍ_K_DISPOZICI|GETTING_DATA)"
+)
 _FORMULA = re.compile(r"\s*[=+\-@]")
 _SIGNED_NUMBER = re.compile(
     r"\s*[+-][$€£]?[.,]?\d(?:[\d.,]|\s(?=\d{3}(?!\d)))*+([eE][+-]?\d+)?\s?[%$€£]?\s*"
 )
 _UNPRINTABLE = re.compile("[\0\ufeff\ud800-\udfff]|\x1b\\[[0-9;]*m")  # The last is ANSI colours.
 _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
+
+
+class ErrorValue(str):
+    """The text of a workbook's cell whose type says that it is an error."""
 
 
 def is_blank(cell: Cell) -> bool:
@@ -26,7 +34,10 @@ def is_blank(cell: Cell) -> bool:
 
 def is_error(cell: Cell) -> bool:
     """Whether the cell holds what a spreadsheet shows for a formula that failed."""
-    return isinstance(cell, str) and bool(_ERROR.fullmatch(cell.strip()))
+    if not isinstance(cell, str):
+        return False
+    is_spelled = _ERROR.fullmatch(cell.strip()) and (cell.isupper() or cell.startswith("Err:"))
+    return isinstance(cell, ErrorValue) or bool(is_spelled)
 
 
 def is_void(cell: Cell) -> bool:

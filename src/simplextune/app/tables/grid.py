@@ -1,17 +1,25 @@
 """Extracting a table from a grid of cells that may have title rows, blank rows and columns."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import dropwhile, islice, takewhile
 
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
-from simplextune.app.tables.header import HEADER_SEARCH_ROWS, empty_between, is_detail, usual_names
-from simplextune.app.tables.subheaders import Header, could_be_header, filled, groups, read_header
+from simplextune.app.tables.footer import FOOTER_SEARCH_ROWS, footer_start, is_subtotal
+from simplextune.app.tables.header import (
+    HEADER_SEARCH_ROWS,
+    Header,
+    could_be_header,
+    empty_between,
+    filled,
+    groups,
+    is_detail,
+    read_header,
+    usual_names,
+)
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
 from simplextune.errors import InputError, count, notify
-
-_TOTAL = re.compile(r"\s*((grand |sub)?totals?|sum):?\s*", re.IGNORECASE)
 
 
 def grid_rows(
@@ -20,12 +28,14 @@ def grid_rows(
     header_row: int,
     options: ReadOptions,
     column_numbers: Sequence[int] | None = None,
+    summed: Collection[int] = (),
 ) -> RowStream:
     """The table whose header starts at `header_row`, less blank rows and blank unnamed columns.
 
     `records` gives the rows that are not blank. It is run to its end here, so that any fault in
     the file is reported before work starts on it. If the records omit some of the sheet's columns,
-    `column_numbers` gives the sheet's column number for each position in a record.
+    `column_numbers` gives the sheet's column number for each position in a record. `summed` is as
+    for `footer_start`.
     """
 
     def from_header() -> Iterator[Record]:
@@ -41,6 +51,8 @@ def grid_rows(
     used, repeats = set(filled(header.names)), set()
     n_used = 0  # The positions before this one are all known to be used.
     last, n_rows, n_empty = header_records[-1], 0, 0
+    aside: dict[int, list[Cell]] = {}
+    tail: deque[Record] = deque(maxlen=FOOTER_SEARCH_ROWS)
     for record in islice(from_header(), header.n_rows, None):
         line, cells = record
         n_empty += empty_between(last, record, origin.unit)
@@ -50,6 +62,11 @@ def grid_rows(
         used.update(p for p in range(n_used, len(cells)) if not is_blank(cells[p]))
         if cells in header_cells and len(used) > 1:
             repeats.add(line)
+            continue
+        tail.append(record)
+        if is_subtotal(record, summed):
+            aside[line] = cells
+    aside.update(list(tail)[footer_start(list(tail), origin.unit, summed) :])
     origin.check_width(len(used))
     kept = sorted(used)
 
@@ -60,20 +77,23 @@ def grid_rows(
         notify(f"Skipped {count(n_empty, 'empty row')} of {origin.name}.")
     if repeats:
         notify(f"{origin.where(*sorted(repeats))}: skipped a repeat of the header.")
-    if n_rows and any(_TOTAL.fullmatch(spell(cell)) for cell in last[1]):
-        notify(f"{origin.where(last[0])} looks like a row of totals. If it is one, delete it.")
+    if aside:
+        first = quote(" ".join(map(spell, aside[min(aside)])))
+        notify(f"{origin.where(*sorted(aside))}: totals or a footer, and not data, from {first}.")
 
     def pick(cells: Sequence[Cell]) -> list[Cell]:
         return [cells[position] if position < len(cells) else None for position in kept]
 
     def body() -> Iterator[Record]:
         for line, cells in islice(from_header(), header.n_rows, None):
-            if line not in repeats:
+            if line not in repeats and line not in aside:
                 yield line, pick(cells)
 
     header_rows = tuple(line for line, _ in header_records)
+    set_aside = tuple((line, pick(aside[line])) for line in sorted(aside))
+    n_rows -= len(repeats) + len(aside)
     return RowStream(
-        replace(origin, rows=n_rows - len(repeats), header_rows=header_rows),
+        replace(origin, rows=n_rows, header_rows=header_rows, set_aside=set_aside),
         [name or "" for name in pick(header.names)],
         body,
         [column_numbers[position] if column_numbers else position + 1 for position in kept],

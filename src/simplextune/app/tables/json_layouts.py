@@ -109,13 +109,13 @@ def submitted_annotations(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [each for each in annotations if not each.get("was_cancelled")]
 
 
-def flatten_task(record: dict[str, Any]) -> dict[str, Any]:
-    """A Label Studio task with a key for each field of its data, and for each annotated choice.
+def flatten_task(record: dict[str, Any]) -> dict[Any, Any]:
+    """A Label Studio task with more keys: ("data", field) and ("answer", its `from_name`).
 
     Predictions and drafts are not labels, so they stay where they are. Any other record is
-    returned as it is.
+    returned as it is, and so is a task that we have written out with those columns.
     """
-    if not _is_task(record):
+    if not _is_task(record) or record["data"].keys() <= record.keys():
         return record
     answers = {}
     annotations = submitted_annotations(record)
@@ -133,7 +133,16 @@ def flatten_task(record: dict[str, Any]) -> dict[str, Any]:
                 answers[name] = [" / ".join(map(spell, path)) for path in paths]
             case {"from_name": str(name), "type": "textarea", "value": {"text": list(lines)}}:
                 answers[name] = "\n".join(map(spell, lines))
-    return record["data"] | answers | record
+    parts = {"data": record["data"], "answer": answers}
+    return {(part, name): x for part, cells in parts.items() for name, x in cells.items()} | record
+
+
+def column_name(key: Any, keys: Collection[Any]) -> str:
+    """The column for a key. Where names clash, an answer wins, and then the user's data."""
+    if isinstance(key, str):
+        return f"task_{key}" if ("data", key) in keys or ("answer", key) in keys else key
+    part, name = key
+    return f"imported_{name}" if part == "data" and ("answer", name) in keys else name
 
 
 def _is_task(record: dict[str, Any]) -> bool:

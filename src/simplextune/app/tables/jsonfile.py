@@ -6,7 +6,12 @@ from itertools import islice
 from typing import Any
 
 from simplextune.app.tables.cells import quote
-from simplextune.app.tables.json_layouts import flatten_task, records_of, submitted_annotations
+from simplextune.app.tables.json_layouts import (
+    column_name,
+    flatten_task,
+    records_of,
+    submitted_annotations,
+)
 from simplextune.app.tables.limits import MAX_JSON_BYTES, MAX_LINE_CHARACTERS
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
 from simplextune.app.tables.textfile import TextFile
@@ -74,7 +79,7 @@ def _cause(error: json.JSONDecodeError) -> str:
 def _rows(
     origin: FileInfo, objects: Callable[[], Iterator[tuple[int, Any]]], options: ReadOptions
 ) -> RowStream:
-    keys: dict[str, None] = {}
+    keys: dict[Any, None] = {}
     annotated_twice = []
     for number, record in objects():
         if not isinstance(record, dict):
@@ -101,4 +106,4 @@ def _rows(
         for number, record in objects():
             yield number, list(map(flatten_task(record).get, keys))
 
-    return RowStream(origin, list(keys), records)
+    return RowStream(origin, [column_name(key, keys) for key in keys], records)

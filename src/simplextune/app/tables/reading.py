@@ -49,7 +49,7 @@ def read_table(
     sheet : str, optional
         The name or number of a workbook's sheet.
     encoding : str, optional
-        The encoding of a text file, if it is not UTF-8, UTF-16, UTF-32 or Windows-1252.
+        The encoding of a text file, if it is not to be detected.
     header_row : int, optional
         The number of the header's row or line, from 1. JSON and Parquet have none, and ignore it.
     expected_columns : iterable of str

@@ -1,37 +1,44 @@
 """The cells of a workbook's sheets: xlsx through openpyxl, xls and ods through calamine."""
 
 import io
+import re
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.cell.text import Text
+from openpyxl.packaging.relationship import get_dependents, get_rels_path
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.utils import range_boundaries
+from openpyxl.utils import get_column_letter, range_boundaries
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
-from openpyxl.xml.functions import iterparse
+from openpyxl.xml.functions import fromstring, iterparse
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from simplextune.app.tables.cells import Cell, is_blank, quote
+from simplextune.app.tables.cells import Cell, ErrorValue, is_blank, quote
 from simplextune.app.tables.limits import MAX_ODS_CELLS
-from simplextune.app.tables.ods_layout import read_layouts
 from simplextune.errors import InputError
 
 SparseRow = tuple[int, dict[int, Cell]]  # A row's number, and its cells by column number.
+# Such as SUM(B2:B9). A running total, such as SUM(B$2:B9), does not match.
+_SUM = re.compile(r"(?:SUM|SUBTOTAL|AVERAGE|COUNTA?)\((?:\d+, ?)?([A-Z]+)\d+:\1(\d+)\)")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
 class Sheet(ABC):
-    """One sheet. `merged` and `hidden_rows` are complete once `rows` has run to its end."""
+    """One sheet. What it records of its rows is complete once `rows` has run to its end."""
 
     def __init__(self, title: str, is_visible: bool) -> None:
         self.title = title
         self.is_visible = is_visible
         self.merged: list[tuple[int, int, int]] = []  # First column, first row and last row.
         self.hidden_rows: set[int] = set()
+        self.summed_rows: set[int] = set()  # See `footer_start`.
 
     def rows(self) -> Iterator[SparseRow]:
         """The rows that are not blank."""
@@ -89,13 +96,19 @@ class _XlsxReader(ExcelReader):
 
 
 class _XlsxParser(WorkSheetParser):
+    summed_rows: set[int]
+
     def parse_cell(self, element: Any) -> dict[str, Any]:
         """A formula gives its saved result, or its own text if it was never computed."""
         cell = super().parse_cell(element)
-        is_empty = cell["value"] is None and cell["data_type"] == "n"
-        if is_empty and element.find(FORMULA_TAG) is not None:
-            formula = self.parse_formula(element)
-            cell["value"] = getattr(formula, "text", formula)  # An array formula is an object.
+        if (formula := element.find(FORMULA_TAG)) is None:
+            return cell
+        match = _SUM.fullmatch(formula.text or "")
+        if match and match[1] == get_column_letter(cell["column"]) and int(match[2]) < cell["row"]:
+            self.summed_rows.add(cell["row"])
+        if cell["value"] is None and cell["data_type"] == "n":
+            text = self.parse_formula(element)
+            cell["value"] = getattr(text, "text", text)  # An array formula is an object.
         return cell
 
 
@@ -119,6 +132,7 @@ class _XlsxSheet(Sheet):
                 date_formats=book._date_formats,
                 timedelta_formats=book._timedelta_formats,
             )
+            parser.summed_rows = self.summed_rows
             for number, cells in parser.parse():
                 if parser.row_dimensions.pop(str(number), {}).get("hidden") in ("1", "true"):
                     self.hidden_rows.add(number)
@@ -126,9 +140,21 @@ class _XlsxSheet(Sheet):
         ranges = parser.merged_cells.mergeCell if parser.merged_cells else []
         corners = (range_boundaries(merged.ref) for merged in ranges)
         self.merged = [(left, top, bottom) for left, top, _, bottom in corners]
+        self.summed_rows.update(self._totals_of_tables())
+
+    def _totals_of_tables(self) -> Iterator[int]:
+        archive, index = self._sheet.parent._archive, get_rels_path(self._sheet._worksheet_path)
+        parts = set(archive.namelist())
+        for link in get_dependents(archive, index) if index in parts else ():
+            if link.Type.endswith("/table") and link.target in parts:
+                table = fromstring(archive.read(link.target))
+                if table.get("totalsRowCount", "0") != "0":
+                    yield range_boundaries(table.get("ref"))[3]
 
     def _value(self, cell: dict[str, Any]) -> Cell:
         value = cell["value"]
+        if cell["data_type"] == "e":
+            return ErrorValue(value)
         if isinstance(value, str) and "_x" in value:
             # An emoji may be escaped as the two halves of its UTF-16 form.
             return unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -156,3 +182,38 @@ class _CalamineSheet(Sheet):
 def _whole(cell: Cell) -> Cell:
     """7 for 7.0, as the sheet shows it. These formats store every number as a float."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
+
+
+@dataclass
+class OdsLayout:
+    """A sheet's last filled row and column, and its merged cells and hidden rows as in `Sheet`."""
+
+    last_row: int = 0
+    last_column: int = 0
+    merged: list[tuple[int, int, int]] = field(default_factory=list)
+    hidden_rows: list[range] = field(default_factory=list)
+
+
+def read_layouts(content_xml: IO[bytes]) -> dict[str, OdsLayout]:
+    """The layout of each sheet, by its title."""
+    layouts, layout, top = {}, OdsLayout(), 1
+    for _, element in iterparse(content_xml):
+        if element.tag == f"{_TABLE}table":
+            layouts[element.get(f"{_TABLE}name", "")] = layout
+            layout, top = OdsLayout(), 1
+        elif element.tag == f"{_TABLE}table-row":
+            rows = range(top, top + int(element.get(f"{_TABLE}number-rows-repeated", 1)))
+            if element.get(f"{_TABLE}visibility") in ("collapse", "filter"):
+                layout.hidden_rows.append(rows)
+            column = 1
+            for cell in element:
+                after = column + int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+                if _VALUE_TYPE in cell.attrib:
+                    layout.last_row = rows.stop - 1
+                    layout.last_column = max(layout.last_column, after - 1)
+                if (height := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
+                    layout.merged.append((column, top, top + height - 1))
+                column = after
+            top = rows.stop
+            element.clear()
+    return layouts

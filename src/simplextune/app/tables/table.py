@@ -25,6 +25,7 @@ class FileInfo:
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
     format: str = "csv"  # Or "xlsx", "xls", "ods", "json", "jsonl", "parquet".
     header_rows: tuple[int, ...] = ()  # Their numbers in the file. JSON and Parquet have none.
+    set_aside: tuple[Record, ...] = ()  # Totals and footers. They are in no table's rows.
     workbook: bytes | None = field(default=None, repr=False)  # An xlsx file, as it was read.
     # Iterates over the whole file again. For a text file or Parquet, only while it is open.
     records: Callable[[], Iterator[Record]] = field(

@@ -17,7 +17,14 @@ from simplextune.app.tables.limits import MAX_LINE_CHARACTERS
 from simplextune.errors import InputError, notify
 
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
-_ENCODINGS = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252", *_WITH_BYTE_ORDER_MARK)
+_UNICODE = ("ascii", "utf-8", "utf-16-le", "utf-16-be", *_WITH_BYTE_ORDER_MARK)
+# What spreadsheets save CSV in. Given its whole list, chardet takes some English text with one
+# curly quote for Mac Central European, and some German for the DOS code page.
+_ENCODINGS = (
+    *_UNICODE,
+    *(f"cp{number}" for number in (*range(1250, 1259), 866, 874, 932, 949)),
+    *("mac-roman", "gb18030", "big5", "euc-jp", "koi8-r", "iso8859-2"),
+)
 _EXAMINED_BYTES = 32_000_000
 _CODE_FENCE = re.compile(r"```\w*\s*")
 
@@ -49,9 +56,10 @@ class TextFile:
                     f"{name} is not a table of text in a usual encoding. Save it as CSV or xlsx, "
                     "or name its encoding with --encoding, such as utf-8."
                 )
-            if detected == "cp1252":
-                notify(f"Read {name} as Windows-1252. If its letters look wrong, use --encoding.")
-            return cls(path, name, detected)
+            if detected not in _UNICODE:
+                shown = detected.replace("cp125", "Windows-125")
+                notify(f"Read {name} as {shown}. If its letters look wrong, use --encoding.")
+            return cls(path, name, "utf-8" if detected == "ascii" else detected)
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
         except LookupError:

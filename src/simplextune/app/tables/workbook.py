@@ -17,6 +17,7 @@ from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header
 from simplextune.app.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES, SHEET_ROWS
 from simplextune.app.tables.sheets import Sheet, SparseRow, calamine_sheets, ods_sheets, xlsx_sheets
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
+from simplextune.app.tables.xlsx_output.package import in_usual_form
 from simplextune.errors import InputError, count, listing, notify
 
 
@@ -28,7 +29,7 @@ def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> 
         _check_bytes(name, path.stat().st_size)
         content = path.read_bytes()
         if kind == "xlsx":
-            sheets = xlsx_sheets(content)
+            sheets = xlsx_sheets(content := in_usual_form(content))
         else:
             sheets = ods_sheets(content, name) if kind == "ods" else calamine_sheets(content)
         sheet = _choose(sheets, name, options.sheet)
@@ -41,7 +42,8 @@ def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> 
     header_row = options.header_row or top[find_header(top, "row", options.expected_columns)][0]
     if copied := _fill_down(records, column_numbers, sheet, header_row):
         notify(f"{name} has merged cells, read as the value of each row: {listing(copied)}.")
-    rows = grid_rows(origin, lambda: iter(records), header_row, options, column_numbers)
+    summed = sheet.summed_rows
+    rows = grid_rows(origin, lambda: iter(records), header_row, options, column_numbers, summed)
     first = rows.origin.header_rows[-1]
     if hidden := [line for line, _ in records if line > first and line in sheet.hidden_rows]:
         notify(

@@ -1,21 +1,30 @@
 """From tables to a file or a stream, whole or in chunks."""
 
+import codecs
+import csv
 import io
+import json
+import math
 import os
+import shutil
 import tempfile
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TextIO
 
-from simplextune.app.tables import writers
-from simplextune.app.tables.table import FileInfo, Table
+from simplextune.app.tables.cells import Cell, guard, spell
+from simplextune.app.tables.table import FileInfo, Record, Table
 from simplextune.app.tables.xlsx_output.options import Choices, SheetOptions, Tints
 from simplextune.errors import OutputError, notify
 from simplextune.store.files import StrPath, atomic_file, check_writable, expand
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, ".jsonl", ".ndjson", ".json", ".parquet")
+Add = Callable[[Table], None]
 
 
 class Write(Protocol):
@@ -61,8 +70,7 @@ def check_fits(table: Table, path: StrPath | None) -> None:
     if suffix not in _WORKBOOKS:
         return
     # These import openpyxl, which is slow.
-    from simplextune.app.tables.xlsx_output.copied import CopiedWorkbook
-    from simplextune.app.tables.xlsx_output.source import damage_explained
+    from simplextune.app.tables.xlsx_output.copied import CopiedWorkbook, damage_explained
     from simplextune.app.tables.xlsx_output.values import check_lengths, check_row_count
 
     if _can_copy(origin):
@@ -111,9 +119,14 @@ def table_writer(
     copy : bool
         The tables are the chunks of one file, with cells changed and columns added, and that file
         is still open. If it and the target are xlsx, write them into a copy of it, where
-        `as_text` and `choices` apply only to the added columns.
+        `as_text` and `choices` apply only to the added columns. In every format, the file's totals
+        and footer come back untouched.
     """
-    return _opened(target, verbatim, SheetOptions(as_text, choices or {}, copy=copy))
+    writer = _opened(target, verbatim, SheetOptions(as_text, choices or {}, copy=copy))
+    is_workbook = (
+        isinstance(target, str | os.PathLike) and Path(target).suffix.lower() in _WORKBOOKS
+    )
+    return _with_totals(writer, is_workbook) if copy else writer
 
 
 def write_table(table: Table, target: StrPath | TextIO, *, verbatim: bool = False) -> None:
@@ -153,7 +166,7 @@ def _can_copy(origin: FileInfo) -> bool:
 @contextmanager
 def _opened(target: StrPath | TextIO, verbatim: bool, options: SheetOptions) -> Iterator[Write]:
     if not isinstance(target, str | os.PathLike):
-        with writers.to_stream(target, verbatim) as add:
+        with to_stream(target, verbatim) as add:
             yield _without_tints(add)
         return
     check_output(target, force=True)
@@ -167,25 +180,54 @@ def _opened(target: StrPath | TextIO, verbatim: bool, options: SheetOptions) -> 
                 yield _without_tints(add)
 
 
+@contextmanager
+def _with_totals(writer: AbstractContextManager[Write], is_workbook: bool) -> Iterator[Write]:
+    """Put the rows that reading set aside back in their places. A workbook's copy has them."""
+    last: Table | None = None
+    waiting: deque[Record] = deque()
+
+    def flush(table: Table, before: float) -> None:
+        while waiting and waiting[0][0] < before:
+            line, cells = waiting.popleft()
+            known = dict(zip(table.column_numbers, cells, strict=True))
+            write(replace(table, rows=[list(map(known.get, table.columns))], lines=[line]))
+
+    def add(table: Table, tints: Tints | None = None) -> None:
+        nonlocal last
+        if last is None and not (is_workbook and _can_copy(table.origin)):
+            waiting.extend(table.origin.set_aside)
+        last, start = table, 0
+        while waiting and (end := bisect_left(table.lines, waiting[0][0])) < len(table):
+            part = {name: column[start:end] for name, column in (tints or {}).items()}
+            write(table.take(range(start, end)), part)
+            flush(table, table.lines[start := end])
+        rest = {name: column[start:] for name, column in (tints or {}).items()}
+        write(table.take(range(start, len(table))), rest)
+
+    with writer as write:
+        yield add
+        if last is not None:
+            flush(last, math.inf)
+
+
 def _without_tints(add: Callable[[Table], None]) -> Write:
     return lambda table, tints=None: add(table)
 
 
-def _to_plain_file(path: Path, suffix: str, verbatim: bool) -> AbstractContextManager[writers.Add]:
+def _to_plain_file(path: Path, suffix: str, verbatim: bool) -> AbstractContextManager[Add]:
     if suffix in (".csv", ".tsv"):
-        return writers.to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
+        return to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
     if suffix == ".parquet":
-        from simplextune.app.tables.parquet_output import to_parquet
+        from simplextune.app.tables.parquet import to_parquet
 
         return to_parquet(path)
-    return writers.to_json(path, lines=suffix != ".json")
+    return to_json(path, lines=suffix != ".json")
 
 
 @contextmanager
 def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Write]:
-    from simplextune.app.tables.xlsx_output.copied import CopiedWorkbook
+    from simplextune.app.tables.xlsx_output.copied import CopiedWorkbook, damage_explained
     from simplextune.app.tables.xlsx_output.new import NewWorkbook
-    from simplextune.app.tables.xlsx_output.source import damage_explained
 
     book: NewWorkbook | CopiedWorkbook | None = None
     with tempfile.TemporaryFile(dir=path.parent) as spool:
@@ -201,3 +243,75 @@ def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Wri
         yield write
         book = book or NewWorkbook(Table(FileInfo(""), [], [], [], []), options, spool)
         book.save(path, with_macros=suffix == ".xlsm")
+
+
+def delimited_text(table: Table, delimiter: str, ending: str, header: bool, verbatim: bool) -> str:
+    def show(cell: Cell) -> str:
+        text = spell(cell)
+        if isinstance(cell, float):
+            # A spreadsheet that separates with semicolons reads 0.953 as a date or as 953.
+            return text.replace(".", ",") if delimiter == ";" else text
+        return text if verbatim else guard(text)
+
+    def line(row: list[Cell]) -> str:
+        # The writer quotes both kinds of line break only if its own lines end in both.
+        buffer = io.StringIO()
+        csv.writer(buffer, delimiter=delimiter, lineterminator="\r\n").writerow(map(show, row))
+        return buffer.getvalue()[:-2] + ending
+
+    text = "".join(map(line, [table.header, *table.rows] if header else table.rows))
+    if header and text.startswith("ID"):  # Excel would take the file for one in its SYLK format.
+        text = f'"{table.header[0]}"{text[len(table.header[0]) :]}'
+    return text.encode(errors="replace").decode()  # JSON can hold half of an emoji; UTF-8 cannot.
+
+
+@contextmanager
+def to_stream(stream: TextIO, verbatim: bool) -> Iterator[Add]:
+    started = False
+
+    def add(table: Table) -> None:
+        nonlocal started
+        stream.write(delimited_text(table, ",", "\n", not started, verbatim))
+        started = True
+
+    yield add
+    stream.flush()
+
+
+@contextmanager
+def to_delimited(path: Path, tabs: bool, verbatim: bool) -> Iterator[Add]:
+    is_ascii = True
+    with tempfile.TemporaryFile(dir=path.parent) as body:
+
+        def add(table: Table) -> None:
+            nonlocal is_ascii
+            delimiter = "\t" if tabs else ";" if table.origin.delimiter == ";" else ","
+            text = delimited_text(table, delimiter, "\r\n", body.tell() == 0, verbatim)
+            is_ascii = is_ascii and text.isascii()
+            body.write(text.encode())
+
+        yield add
+        body.seek(0)
+        with path.open("wb") as file:
+            if not is_ascii:  # Excel needs a BOM to read UTF-8, but some scripts fail on one.
+                file.write(codecs.BOM_UTF8)
+            shutil.copyfileobj(body, file)
+
+
+@contextmanager
+def to_json(path: Path, lines: bool) -> Iterator[Add]:
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        separator = "[\n"
+
+        def add(table: Table) -> None:
+            nonlocal separator
+            for row in table.rows:
+                cells = (None if isinstance(c, float) and not math.isfinite(c) else c for c in row)
+                record = dict(zip(table.columns, cells, strict=True))
+                text = json.dumps(record, ensure_ascii=False, default=spell)
+                file.write(f"{text}\n" if lines else separator + text)
+                separator = ",\n"
+
+        yield add
+        if not lines:
+            file.write("\n]\n" if file.tell() else "[]\n")

@@ -1,27 +1,29 @@
 """Writing a table into a copy of the workbook that it was read from."""
 
 import heapq
+import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import IO
 from xml.etree.ElementTree import Element
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
 from openpyxl.formula.translate import Translator
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
-from simplextune.app.tables.cells import Cell, is_blank
-from simplextune.app.tables.table import Table
-from simplextune.app.tables.xlsx_output.markup import is_true, serialize
+from simplextune.app.tables.cells import Cell, is_blank, quote
+from simplextune.app.tables.table import FileInfo, Table
 from simplextune.app.tables.xlsx_output.options import SheetOptions, Tint, Tints
+from simplextune.app.tables.xlsx_output.package import Package, is_true, serialize
 from simplextune.app.tables.xlsx_output.placement import Area, Placement
 from simplextune.app.tables.xlsx_output.sheet import Sheet, width_for
-from simplextune.app.tables.xlsx_output.source import damage_explained, open_copy
-from simplextune.app.tables.xlsx_output.styles import GENERAL, TEXT
-from simplextune.app.tables.xlsx_output.values import CellMaker, check_lengths
-from simplextune.errors import count, listing, notify
+from simplextune.app.tables.xlsx_output.values import GENERAL, TEXT, CellMaker, check_lengths
+from simplextune.errors import OutputError, count, listing, notify
 
 
 class CopiedWorkbook:
@@ -44,13 +46,13 @@ class CopiedWorkbook:
         self._values: dict[int, dict[int, Cell]] = {}
         self._tints: dict[int, dict[int, Tint | None]] = {}
         self._column_styles = self._sheet.column_styles()
+        protection = self._sheet.root.iterfind("sheetProtection")
+        self._is_protected = any(is_true(each, "sheet") for each in protection)
         self._shared_formulas: dict[str | None, Translator] = {}
 
     def add(self, table: Table, tints: Tints) -> None:
         numbers = [self._numbers[name] for name in table.columns]
         for index, (line, row) in enumerate(zip(table.lines, table.rows, strict=True)):
-            if line in self._placement.totals_rows:
-                continue
             old = self._originals[line]
             values = {
                 numbers[position]: value
@@ -137,6 +139,8 @@ class CopiedWorkbook:
             before = style
             if column > self._last_read:
                 style = styles.formatted(style, GENERAL)
+                if self._is_protected:  # or the user could not type there
+                    style = styles.unlocked(style)
                 if last is not None:
                     style = styles.bordered_like(style, int(last.get("s", 0)))
             if column in tints:
@@ -200,10 +204,13 @@ class CopiedWorkbook:
             column = sheet.column(number)
             column.attrib.pop("hidden", None)
             column.attrib.update(width=str(width_for([name, *top, *choices])), customWidth="1")
-            if choices and lines:
-                letter = get_column_letter(number)
-                cells = f"{letter}{lines[0]}:{letter}{lines[-1]}"
-                sheet.add_dropdown(cells, choices, self._maker, not self._options.several)
+            if not (choices and lines):
+                continue
+            cells = Area(number, lines[0], number, lines[-1])
+            if self._placement.has_validation(cells):
+                notify(f"{cells} keeps its own validation, so {quote(name)} has no dropdown.")
+            else:
+                sheet.add_dropdown(str(cells), choices, self._maker, not self._options.several)
         self._placement.extend_ranges()
         for dimension in sheet.root.iterfind("dimension"):
             # Exporters often declare too small a size, and some readers stop there.
@@ -217,3 +224,37 @@ def _is_same(new: Cell, old: Cell) -> bool:
     return (
         new is old or (is_blank(new) and is_blank(old)) or (type(new) is type(old) and new == old)
     )
+
+
+def open_copy(origin: FileInfo, suffix: str) -> tuple[Package, list[str]]:
+    """Open the workbook, remove what a `suffix` file cannot keep, and list those losses."""
+    package, notices = Package(origin.workbook), []
+    package.verify()
+    if suffix != ".xlsm":
+        if any(package.related(package.workbook, f"xl{k}Macrosheet") for k in ("", "Intl")):
+            raise OutputError(f"{origin.name} has macro sheets. Write to an .xlsm file.")
+        if package.related(package.workbook, "vbaProject"):
+            package.remove(package.workbook, "vbaProject")
+            notices.append(
+                f"The macros of {origin.name} are left out, because an .xlsx file cannot hold "
+                "them. Write to an .xlsm file to keep them."
+            )
+    if package.related("", "digital-signature/origin"):
+        package.remove("", "digital-signature/origin")
+        notices.append(
+            f"The digital signature of {origin.name} is left out, because it would not match "
+            "the copy. Sign the output again."
+        )
+    return package, notices
+
+
+@contextmanager
+def damage_explained(origin: FileInfo) -> Iterator[None]:
+    """Raise `OutputError` for damage in workbook parts that only copying has to parse."""
+    try:
+        yield
+    except (BadZipFile, zlib.error, EOFError, ExpatError, LookupError, ValueError) as error:
+        raise OutputError(
+            f"Cannot copy {origin.name}, because a part of it is damaged ({error}). Open it in a "
+            "spreadsheet and save it again, or write to a .csv file."
+        ) from error

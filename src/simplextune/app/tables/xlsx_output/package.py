@@ -1,18 +1,17 @@
-"""A workbook's zip archive: its parts, the relationships between them, and saving a copy."""
+"""A workbook's zip archive: the XML of its parts, their relationships, and saving a copy."""
 
 import io
 import posixpath
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
+from xml.parsers import expat
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, ZipInfo
-
-from simplextune.app.tables.xlsx_output.markup import DECLARATION, child, parse_in_steps, serialize
 
 _CONTENT_TYPES = "[Content_Types].xml"
 _PACKAGE = "http://schemas.openxmlformats.org/package/2006"
@@ -21,6 +20,10 @@ _MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
 _TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.{}+xml"
 _TYPE_WITH_MACROS = "application/vnd.ms-excel.sheet.macroEnabled.main+xml"
 _FORMULA_END = re.compile(rb"</(\w+:)?f>")
+_STRICT_NAME = re.compile(
+    rb"""((?:xmlns(?::\w+)?|Type|uri)=["'])http://purl\.oclc\.org/ooxml/(\w+)/([\w/-]+)"""
+)
+_STRICT_CLASS = re.compile(rb"""(<(?:\w+:)?workbook\b[^>]*) conformance=["']strict["']""")
 _WORKBOOK_ORDER = (
     *("fileVersion", "fileSharing", "workbookPr", "workbookProtection", "bookViews", "sheets"),
     *("functionGroups", "externalReferences", "definedNames", "calcPr"),
@@ -35,6 +38,45 @@ _BLANK = {
     "xl/workbook.xml": f'<workbook xmlns="{_MAIN}"><bookViews><workbookView/></bookViews>'
     "<sheets/></workbook>",
 }
+DECLARATION = b'<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\r\n'
+_BLOCK_BYTES = 1 << 16
+
+
+def in_usual_form(content: bytes) -> bytes:
+    """An xlsx file as most programs write it, and as openpyxl and `Package` need it.
+
+    Excel's "Strict Open XML" has other namespaces, and some writers have backslashes in the names
+    of parts. Any other file is returned as it is.
+    """
+    with ZipFile(io.BytesIO(content)) as old:
+        members = old.infolist()
+        indexes = [old.read(each) for each in members if each.filename.endswith(".rels")]
+        has_backslashes = any("\\" in each.orig_filename for each in members)
+        if not has_backslashes and all(_usual_index(each) == each for each in indexes):
+            return content
+        with ZipFile(buffer := io.BytesIO(), "w", ZIP_DEFLATED, compresslevel=1) as new:
+            for member in members:
+                name, part = member.filename.replace("\\", "/"), old.read(member)
+                if name.endswith(".rels") or name == _CONTENT_TYPES:
+                    part = _usual_index(part)
+                elif name.endswith(".xml"):
+                    part = _STRICT_CLASS.sub(rb"\1", _usual_namespaces(part))
+                new.writestr(name, part)
+    return buffer.getvalue()
+
+
+def _usual_namespaces(xml: bytes) -> bytes:
+    def usual(match: re.Match[bytes]) -> bytes:
+        path = re.sub(rb"(extended|custom)Properties$", rb"\1-properties", match[3])
+        return b"%shttp://schemas.openxmlformats.org/%s/2006/%s" % (match[1], match[2], path)
+
+    return _STRICT_NAME.sub(usual, xml)
+
+
+def _usual_index(xml: bytes) -> bytes:
+    """A list of parts or relationships. A link to a file outside the workbook is left alone."""
+    inside = re.compile(rb"<(?![^>]*External)[^>]*>")
+    return inside.sub(lambda tag: tag[0].replace(b"\\", b"/"), _usual_namespaces(xml))
 
 
 class Package:
@@ -194,3 +236,60 @@ class Package:
         types[:] = [each for each in types if each not in own]
         if content_type:
             SubElement(types, "Override", PartName=f"/{part}", ContentType=content_type)
+
+
+def parse_in_steps(stream: IO[bytes]) -> Iterator[Element]:
+    """Yield the root element after each block of the stream, with what has been read so far.
+
+    Namespaces are not resolved: their prefixes and declarations stay plain names and attributes.
+    ElementTree's own parser would rename the prefixes and drop unused declarations, and Excel
+    refuses a part whose `mc:Ignorable` attribute names a prefix that is not declared.
+    """
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    document = builder.start("document", {})
+
+    def start_root(tag: str, attributes: dict[str, str]) -> None:
+        prefix, _, name = tag.rpartition(":")
+        parser.StartElementHandler = builder.start
+        if prefix:  # Some programs write <x:row>. Make that namespace the default one.
+            attributes["xmlns"], own = attributes[f"xmlns:{prefix}"], f"{prefix}:"
+            parser.StartElementHandler = lambda tag, a: builder.start(tag.removeprefix(own), a)
+            parser.EndElementHandler = lambda tag: builder.end(tag.removeprefix(own))
+        builder.start(name, attributes)
+
+    parser.buffer_text = True
+    parser.StartElementHandler = start_root
+    parser.EndElementHandler = builder.end
+    parser.CharacterDataHandler = builder.data
+    while True:
+        block = stream.read(_BLOCK_BYTES)
+        parser.Parse(block, not block)
+        yield from document
+        if not block:
+            return
+
+
+def serialize(element: Element) -> bytes:
+    # A parser turns a bare carriage return into a line feed.
+    return tostring(element, encoding="unicode").replace("\r", "&#13;").encode()
+
+
+def child(parent: Element, tag: str, order: Sequence[str]) -> Element:
+    """The child with this tag. If there is none, it is added where the schema's `order` has it."""
+    found = parent.find(tag)
+    if found is None:
+        earlier = order[: order.index(tag)]
+        position = max((i + 1 for i, each in enumerate(parent) if each.tag in earlier), default=0)
+        parent.insert(position, found := Element(tag))
+    return found
+
+
+def append_counted(parent: Element, element: Element) -> int:
+    """Append to a list that states its own length, and return the element's index."""
+    parent.append(element)
+    parent.set("count", str(len(parent)))
+    return len(parent) - 1
+
+
+def is_true(element: Element, attribute: str) -> bool:
+    return element.get(attribute) in ("1", "true")

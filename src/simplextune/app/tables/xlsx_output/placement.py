@@ -10,7 +10,7 @@ from openpyxl.utils import get_column_letter, range_boundaries
 
 from simplextune.app.tables.limits import SHEET_ROWS
 from simplextune.app.tables.table import Table
-from simplextune.app.tables.xlsx_output.markup import append_counted, is_true
+from simplextune.app.tables.xlsx_output.package import append_counted, is_true
 from simplextune.app.tables.xlsx_output.sheet import COLUMNS, Sheet
 from simplextune.app.tables.xlsx_output.values import escape
 from simplextune.errors import OutputError, notify
@@ -54,8 +54,6 @@ class Placement:
         The number of the sheet's column for each added column.
     name_rows : set of int
         The header rows that get the added columns' names.
-    totals_rows : set of int
-        The rows in which a table of the sheet shows its totals. They are not written to.
     arrays : list of Area
         The cells that array formulas fill.
     formulas : dict
@@ -83,10 +81,6 @@ class Placement:
         parts = package.related(sheet.part, "table").values()
         self._tables = {part: Area.of(package.read(part)) for part in parts}
         self.name_rows = {self._header[0]}
-        self.totals_rows: set[int] = set()
-        for part, area in self._tables.items():
-            if self._is_ours(area) and package.read(part).get("totalsRowCount", "0") != "0":
-                self.totals_rows.add(area.bottom)
 
         added = [name for name in table.columns if name not in table.column_numbers]
         self.columns = dict(zip(added, count(self._first_free(len(added)))))
@@ -109,6 +103,22 @@ class Placement:
                 f"The new columns start at column {get_column_letter(first)} of the sheet, and "
                 "are apart from your table or filter. Select them too when you sort its rows."
             )
+
+    def has_validation(self, cells: Area) -> bool:
+        """Whether the sheet has a rule for any of these cells. Excel allows a cell only one."""
+        rules = (each for each in self._sheet.root.iter() if each.tag.endswith("dataValidation"))
+        for rule in rules:
+            # Excel 2010's kind of rule has its ranges in a child.
+            inner = [each.text or "" for each in rule if each.tag.endswith("sqref")]
+            for ref in " ".join([rule.get("sqref", ""), *inner]).split():
+                area = Area.of(Element("range", ref=ref))
+                if (
+                    cells.left in area.columns()
+                    and area.top <= cells.bottom
+                    and cells.top <= area.bottom
+                ):
+                    return True
+        return False
 
     def _is_ours(self, area: Area) -> bool:
         """Whether a table or filter starts at the header, over a column that was read."""

@@ -12,14 +12,14 @@ from openpyxl.utils import column_index_from_string, get_column_letter
 from rich.cells import cell_len
 
 from simplextune.app.tables.cells import Cell, spell
-from simplextune.app.tables.xlsx_output.markup import (
+from simplextune.app.tables.xlsx_output.package import (
     DECLARATION,
+    Package,
     append_counted,
     child,
     parse_in_steps,
     serialize,
 )
-from simplextune.app.tables.xlsx_output.package import Package
 from simplextune.app.tables.xlsx_output.values import CellMaker, utf16_length
 
 COLUMNS = 16_384
