@@ -8,7 +8,7 @@ import pytest
 from huggingface_hub.errors import LocalEntryNotFoundError
 
 from simplextune import SimplextuneError
-from simplextune.bench import extras, glue_data, published
+from simplextune.bench import glue_data, published, runner
 from simplextune.bench.glue import Glue
 from simplextune.bench.glue_data import GluePool
 
@@ -68,7 +68,7 @@ def test_labels_that_are_not_glues_are_refused(labels, tmp_path):
 
 def test_a_limit_on_epochs_that_shortens_nothing_changes_no_record(glue, folder_of):
     options = {"tasks": "rte", "sizes": "20", "draws": 1, "backbone": str(folder_of("bert"))}
-    keys = [next(Glue(glue, max_epochs=x, **options).fits()).key for x in (None, 100, 49)]
+    keys = [next(Glue(data=glue, max_epochs=x, **options).fits()).key for x in (None, 100, 49)]
     assert keys[0] == keys[1] != keys[2]
 
 
@@ -79,7 +79,7 @@ def test_a_method_that_cannot_run_stops_the_grid_before_any_fit(bench, small, fo
 
 
 def test_a_missing_extra_is_named(bench, small, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    monkeypatch.setattr(runner, "find_spec", lambda name: None)
     assert 'pip install "simplextune[bench]"' in bench(f"e2e {small}", 2).err
     assert "simplextune[bench,cluster]" in bench(f"glue {small} --scheduler unused", 2).err
 
@@ -123,7 +123,9 @@ def test_every_method_gets_the_same_draws_whatever_the_filter(glue, folder_of):
 
 def test_the_grid_is_the_papers(glue, folder_of):
     found = defaultdict(list)
-    for fit in Glue(glue, "cola", "20", draws=1, backbone=folder_of("bert")).fits():
+    for fit in Glue(
+        data=glue, tasks="cola", sizes="20", draws=1, backbone=folder_of("bert")
+    ).fits():
         recipe = fit.settings["recipe"]
         limits = [recipe[x] for x in ("max_epochs", "patience", "batch_size", "validation_metric")]
         assert limits == [50, 10, 16, "matthews"]

@@ -7,7 +7,7 @@ import pytest
 
 from simplextune.bench import glue_report, plots, published
 from simplextune.bench.glue_data import TASKS
-from simplextune.bench.glue_scores import Scores, clear_winner, differs, interval
+from simplextune.bench.glue_report import Scores, clear_winner, differs, interval
 from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
 from simplextune.bench.records import Record, Records
 

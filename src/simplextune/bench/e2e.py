@@ -1,6 +1,7 @@
 """The LoRA paper's GPT-2 on the E2E NLG data (Hu et al., 2021), scored by BLEU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product, zip_longest
 from typing import Any
 
@@ -8,20 +9,19 @@ import numpy as np
 import pandas as pd
 
 from simplextune.adapters import Prefix
-from simplextune.backbones.checkpoints import locate
-from simplextune.bench import choices, published
+from simplextune.bench import published
 from simplextune.bench.experiment import (
     Experiment,
     Report,
     ResultTable,
     common_notes,
     marked,
+    names,
     not_run,
     spread,
 )
-from simplextune.bench.fits import PlannedFit
+from simplextune.bench.fits import PlannedFit, Rows
 from simplextune.bench.records import Record, Records
-from simplextune.bench.rows import Rows
 from simplextune.errors import InputError, count
 from simplextune.estimators.generator import PAPER_DECODING, TextGenerator
 from simplextune.store.files import expand
@@ -40,35 +40,31 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
+@dataclass(kw_only=True)
 class E2E(Experiment):
     """The E2E experiment. With no options, it runs the paper's settings on all of the data."""
 
     name = "e2e"
     packages = ("sacrebleu",)
 
-    def __init__(
-        self,
-        data: str | None = None,
-        methods: str = "lora,prefix",
-        seeds: int = 1,
-        backbone: str | None = None,
-        share: float = 1.0,
-        test_rows: int | None = None,
-        beams: int | None = None,
-        max_epochs: int | None = None,
-        changes: Sequence[str] = (),
-    ) -> None:
-        if not 0 < share <= 1:
-            raise InputError(f"A share of {share:g} is not allowed. Give one above 0, up to 1.")
-        self.data, self.seeds = data, seeds
-        self.methods = choices.names(methods, METHODS, "method")
-        self.cuts = choices.cuts(test_rows, max_epochs, changes, _paper_recipe().max_epochs)
-        self.cuts.update(share=share, beams=beams)
-        self.recipe = choices.with_cuts(_paper_recipe(), self.cuts)
-        self.backbone = backbone or self.recipe.backbone
+    methods: str = "lora,prefix"
+    seeds: int = 1
+    share: float = 1.0
+    beams: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.share <= 1:
+            raise InputError(f"A share of {self.share:g} is not allowed. Give one in (0, 1].")
+        super().__post_init__()
+        self._methods = names(self.methods, METHODS, "method")
+        self.cuts.update(share=self.share, beams=self.beams)
+
+    @staticmethod
+    def papers_recipe() -> Recipe:
+        return TextGenerator(recipe="paper").resolve_recipe()
 
     def count(self) -> int:
-        return self.seeds * len(self.methods)
+        return self.seeds * len(self._methods)
 
     def fits(self) -> Iterator[PlannedFit]:
         train, validation, test = map(self._read, FILES)
@@ -76,17 +72,17 @@ class E2E(Experiment):
         for source, target in zip(test.X, test.y, strict=True):
             references.setdefault(source, []).append(target)
         test = Rows(list(references), list(references.values()))
-        share, backbone = self.cuts["share"], locate(self.backbone)
+        share, backbone = self.share, self.checkpoint
         rows = {
             "train": _some(train, max(1, round(share * len(train)))),
             "validation": _some(validation, max(1, round(share * len(validation)))),
-            "test": _some(test, self.cuts["test_rows"]),
+            "test": _some(test, self.test_rows),
         }
         data = {"whole_test": len(test), "test_rows": len(rows["test"]), "cuts": self.cuts}
         decoding = PAPER_DECODING.get_params()
         del decoding["max_new_tokens"]  # the fit takes it from the targets
-        decoding["num_beams"] = self.cuts["beams"] or decoding["num_beams"]
-        for seed, method in product(range(self.seeds), self.methods):
+        decoding["num_beams"] = self.beams or decoding["num_beams"]
+        for seed, method in product(range(self.seeds), self._methods):
             recipe, place = self.recipe.checked(**METHODS[method]), {"method": method, "seed": seed}
             yield PlannedFit(
                 self.name, place, measure, backbone, recipe, "generator", seed, rows, data, decoding
@@ -115,7 +111,7 @@ class E2E(Experiment):
                 loss = -np.mean([each["validation"] for each in results])
                 paper = str(published.E2E_BLEU.get(method, "-"))
                 rows.append([method, bleu, paper, str(len(results)), f"{loss:.3f}"])
-        settings, paper_backbone = found[0].settings, _paper_recipe().backbone
+        settings, paper_backbone = found[0].settings, E2E.papers_recipe().backbone
         used, beams = settings["rows"]["train"][0], settings["arguments"]["num_beams"]
         run = {each.place["method"] for each in found}
         notes = not_run([x for x in published.E2E_BLEU if x not in run]) + common_notes(found)
@@ -142,10 +138,6 @@ def bleu(outputs: list[str], references: list[list[str]]) -> tuple[float, str]:
     scorer = BLEU(lowercase=True)
     streams: list[Any] = list(zip_longest(*references))  # None stands for no reference
     return scorer.corpus_score(outputs, streams).score / 100, str(scorer.get_signature())
-
-
-def _paper_recipe() -> Recipe:
-    return TextGenerator(recipe="paper").resolve_recipe()
 
 
 def _some(rows: Rows, count: int | None) -> Rows:

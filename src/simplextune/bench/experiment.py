@@ -1,21 +1,35 @@
-"""The base class of the experiments, and the pieces that their reports share."""
+"""The base classes of the experiments, with the options and notes that they share."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS
+from simplextune.backbone_spec import Checkpoint
+from simplextune.backbones.checkpoints import locate
+from simplextune.bench.fits import PlannedFit, Rows, current_recipe, digest_of
+from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.records import Record, Records
-from simplextune.bench.rows import Rows, digest_of
-from simplextune.errors import count
+from simplextune.errors import InputError, count
 from simplextune.tasks.metrics import CLASS_METRICS, NUMBER_METRICS
+from simplextune.training.recipe import Recipe
 
 MOST_NOTICES = 3
+# Recipe settings that `--set` may not change: the experiment fixes them, or has its own option.
+_DECIDED = (
+    "adapter",
+    "presets",
+    "backbone",
+    "n_vertices",
+    "learning_rate",
+    "validation_metric",
+    "max_epochs",
+)
 
 
 @dataclass
@@ -35,8 +49,18 @@ class Report:
     plots: list[Path] = field(default_factory=list)
 
 
+@dataclass(kw_only=True)
 class Experiment:
-    """Plans fits, and reports on their records. The constructor only checks the options."""
+    """Plans fits, and reports on their records. The constructor only checks the options.
+
+    Each of `changes` is "name=value" for a setting of the recipe, with JSON or a word as the value.
+    """
+
+    data: str | None = None
+    backbone: str | None = None
+    test_rows: int | None = None
+    max_epochs: int | None = None
+    changes: Sequence[str] = ()
 
     name: ClassVar[str]
     packages: ClassVar[tuple[str, ...]] = ("matplotlib",)
@@ -44,6 +68,28 @@ class Experiment:
     repeated_over: ClassVar[tuple[str, ...]] = ("seed",)
     # The keys of `place` that have the same value throughout one report.
     fixed: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        changed, paper = dict(map(_change, self.changes)), self.papers_recipe()
+        epochs = self.max_epochs if (self.max_epochs or 0) < paper.max_epochs else None
+        self.cuts: dict[str, Any] = {
+            "test_rows": self.test_rows,
+            "max_epochs": epochs,
+            "changes": changed,
+        }
+        self.recipe = self.shortened(paper).checked(**changed)
+
+    @staticmethod
+    def papers_recipe() -> Recipe:
+        return Recipe.paper()
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return locate(self.backbone or self.recipe.backbone)
+
+    def shortened(self, recipe: Recipe) -> Recipe:
+        most = self.cuts["max_epochs"] or recipe.max_epochs
+        return recipe.checked(max_epochs=min(recipe.max_epochs, most))
 
     def count(self) -> int:
         """The number of fits."""
@@ -85,6 +131,85 @@ class Experiment:
         return digest_of({k: x for k, x in record.place.items() if k not in cls.repeated_over})
 
 
+@dataclass(kw_only=True)
+class OneDraw(Experiment):
+    """An experiment whose fits all read one draw of one task of GLUE."""
+
+    task: str
+    size: int
+    learning_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.task, self.size = one_of(self.task, TASKS, "task"), check_size(self.size)
+        rate = {} if self.learning_rate is None else {"learning_rate": self.learning_rate}
+        self.recipe = self.recipe.checked(validation_metric=TASKS[self.task].metric, **rate)
+
+    @cached_property
+    def _pool(self) -> GluePool:
+        return GluePool(self.task, self.data, self.test_rows)
+
+    def planned(
+        self, place: dict[str, Any], measure: Callable, recipe: Recipe, seed: int
+    ) -> PlannedFit:
+        train, validation = self._pool.draw(self.size, 0)
+        return PlannedFit(
+            self.name,
+            {"task": self.task, "size": self.size, "learning_rate": recipe.rate} | place,
+            measure,
+            self.checkpoint,
+            recipe,
+            estimator_for(self.task),
+            seed,
+            rows={"train": train, "validation": validation, "test": self._pool.test},
+            data=self._pool.described() | {"cuts": self.cuts},
+        )
+
+
+def names(
+    text: str, known: Collection[str], what: str, groups: Mapping[str, Sequence[str]] | None = None
+) -> list[str]:
+    """The names in "a,b", each once and in the order of `known`. A group stands for its names."""
+    groups, chosen = groups or {}, set()
+    for word in (each.strip().lower() for each in text.split(",")):
+        if word not in known and word not in groups:
+            raise InputError(
+                f'There is no {what} "{word}". Choose from: {", ".join([*known, *groups])}.'
+            )
+        chosen |= set(groups.get(word, [word]))
+    return [name for name in known if name in chosen]
+
+
+def one_of(text: str, known: Collection[str], what: str) -> str:
+    """Like `names`, for an option that takes exactly one."""
+    first, *others = names(text, known, what)
+    if others:
+        raise InputError(f'This experiment takes one {what}, not "{text}".')
+    return first
+
+
+def counts(text: str, what: str) -> list[int]:
+    """The whole numbers in "1,2", sorted and without duplicates."""
+    words = [each.strip() for each in text.split(",")]
+    if not all(word.isdecimal() and len(word) <= 6 and int(word) > 0 for word in words):
+        raise InputError(
+            f'The {what} are whole numbers from 1 to 999999 with commas between, not "{text}".'
+        )
+    return sorted(set(map(int, words)))
+
+
+def _change(text: str) -> tuple[str, Any]:
+    setting, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f'--set takes NAME=VALUE, as in pooling=mean, not "{text}".')
+    if setting in _DECIDED:
+        raise InputError(f"The experiment decides {setting}, so --set cannot. See --help.")
+    try:
+        return setting, json.loads(value)
+    except ValueError:
+        return setting, value
+
+
 def _newest(
     found: list[Record], value: Callable[[Record], Any], within: Callable[[Record], Any]
 ) -> list[Record]:
@@ -98,7 +223,7 @@ def _data(record: Record) -> list[Any]:
 
 
 def _recipe(record: Record) -> list[Any]:
-    return [record.settings["recipe"], record.settings["arguments"]]
+    return [current_recipe(record.settings), record.settings["arguments"]]
 
 
 def score_on_test(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[str, Any]:

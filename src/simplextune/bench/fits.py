@@ -1,8 +1,10 @@
 """A planned fit as plain data, which can be sent to a worker and hashed into a record's key."""
 
+import hashlib
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -12,10 +14,36 @@ from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
-from simplextune.bench.rows import Rows, digest_of
 from simplextune.estimators.loading import ESTIMATORS
 from simplextune.training.model import Model
 from simplextune.training.recipe import Recipe
+
+
+def digest_of(value: Any) -> str:
+    """A short digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Rows:
+    """Texts or pairs, each with its target."""
+
+    X: list[Any]
+    y: list[Any]
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(self.X + other.X, self.y + other.y)
+
+    def at(self, indices: Iterable[int]) -> "Rows":
+        indices = list(indices)
+        return Rows([self.X[index] for index in indices], [self.y[index] for index in indices])
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.X, self.y])
 
 
 @dataclass
@@ -55,23 +83,12 @@ class PlannedFit:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """The fit as JSON, with every default spelt out, and the rows by their digests."""
-        recipe = self.recipe.get_params(deep=False) | {
-            "adapter": [adapter_to_json(each) for each in self.recipe.adapters],
-            "learning_rate": self.recipe.rate,
-            "backbone": self.backbone.id,
-        }
-        del recipe["presets"]
-        # Benchmarks use no unlabelled rows, so this setting has no effect. Leaving it out keeps the
-        # keys of existing records valid.
-        del recipe["pseudo_label_share"]
-        if not recipe["mixed_precision"]:  # also to keep the keys of older records valid
-            del recipe["mixed_precision"]
         return {
             "experiment": self.experiment,
             "place": self.place,
             "backbone": {"id": self.backbone.id, "revision": self.backbone.revision},
             "estimator": self.estimator,
-            "recipe": recipe,
+            "recipe": _as_json(self.recipe) | {"backbone": self.backbone.id},
             "arguments": self.arguments,
             "seed": self.seed,
             "data": self.data,
@@ -80,8 +97,8 @@ class PlannedFit:
 
     @cached_property
     def key(self) -> str:
-        """A digest of the settings. A record with the same key is reused, and the fit not run."""
-        return digest_of(self.settings)
+        """A record with the same key is reused, and the fit not run."""
+        return key_of(self.settings)
 
     @property
     def title(self) -> str:
@@ -91,6 +108,28 @@ class PlannedFit:
     def cost(self) -> int:
         """Roughly the rows that go through the backbone, for the estimate of the time left."""
         return self.recipe.max_epochs * len(self.rows["train"]) + len(self.rows["test"])
+
+
+def key_of(settings: dict[str, Any]) -> str:
+    """A digest of a fit's settings, which survives the addition or removal of a recipe's field."""
+    return digest_of(settings | {"recipe": current_recipe(settings)})
+
+
+def current_recipe(settings: dict[str, Any]) -> dict[str, Any]:
+    """A fit's recipe with today's fields. One that its record lacks has the paper's value."""
+    return {name: settings["recipe"].get(name, value) for name, value in _papers_recipe().items()}
+
+
+@cache
+def _papers_recipe() -> dict[str, Any]:
+    return _as_json(Recipe.paper())
+
+
+def _as_json(recipe: Recipe) -> dict[str, Any]:
+    values = recipe.get_params(deep=False)
+    del values["presets"]  # The adapters below have every setting of their own.
+    adapters = [adapter_to_json(each) for each in recipe.adapters]
+    return values | {"adapter": adapters, "learning_rate": recipe.rate}
 
 
 def train(settings: dict[str, Any], rows: dict[str, Rows], device: str | None) -> Any:

@@ -9,7 +9,7 @@ import pandas as pd
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
-from simplextune.bench.rows import Rows
+from simplextune.bench.fits import Rows
 from simplextune.errors import InputError, listing
 from simplextune.store.files import expand
 

@@ -1,6 +1,7 @@
 """Section 7 of the LoRA paper (Hu et al., 2021): the effect of rank, and subspace similarity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
@@ -9,27 +10,24 @@ import numpy as np
 from simplextune.adapters import LoRA
 from simplextune.adapters.lora import LowRank
 from simplextune.analysis import subspace_similarity
-from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.targets import find_targets
-from simplextune.bench import choices, plots, published
+from simplextune.bench import plots, published
 from simplextune.bench.experiment import (
-    Experiment,
+    OneDraw,
     Report,
     ResultTable,
     common_notes,
-    estimator_for,
+    counts,
     marked,
     not_run,
     plot_title,
     score_on_test,
     spread,
 )
-from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS, GluePool, check_size
+from simplextune.bench.fits import PlannedFit, Rows
+from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
-from simplextune.bench.rows import Rows
 from simplextune.errors import InputError, count
-from simplextune.training.recipe import Recipe
 
 ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}
 ALPHA = 8
@@ -40,7 +38,8 @@ HEAD_ONLY = "head only"
 NO_UPDATE = LoRA(1, alpha=1e-30, targets="query")
 
 
-class Ranks(Experiment):
+@dataclass(kw_only=True)
+class Ranks(OneDraw):
     """One draw of one task of GLUE, trained with each rank, set of matrices and seed.
 
     Each seed also trains the head alone, which shows how much of a score is LoRA's.
@@ -49,58 +48,32 @@ class Ranks(Experiment):
     name = "ranks"
     fixed = ("task", "size", "learning_rate")
 
-    def __init__(
-        self,
-        data: str | None = None,
-        task: str = "mnli",
-        size: int = 500,
-        ranks: str = ",".join(map(str, published.RANKS)),
-        matrices: str = ",".join(published.TABLE_6),
-        seeds: int = 2,
-        backbone: str = Recipe.backbone,
-        learning_rate: float | None = None,
-        test_rows: int | None = None,
-        max_epochs: int | None = None,
-        changes: Sequence[str] = (),
-    ) -> None:
-        self.data, self.backbone, self.seeds = data, backbone, seeds
-        self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
-        self.ranks = choices.counts(ranks, "ranks")
-        self.matrices = list(dict.fromkeys(map(_letters, matrices.lower().split(","))))
-        self.cuts = choices.cuts(test_rows, max_epochs, changes)
-        rate = {} if learning_rate is None else {"learning_rate": learning_rate}
-        recipe = Recipe.paper(
-            adapter="lora", n_vertices=1, validation_metric=TASKS[self.task].metric, **rate
-        )
-        self.recipe = choices.with_cuts(recipe, self.cuts)
+    task: str = "mnli"
+    size: int = 500
+    ranks: str = ",".join(map(str, published.RANKS))
+    matrices: str = ",".join(published.TABLE_6)
+    seeds: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sets = map(_letters, self.matrices.lower().split(","))
+        self._cells = {
+            (matrices, rank): LoRA(rank, alpha=ALPHA, targets=[ROLES[x] for x in matrices])
+            for matrices, rank in product(sets, counts(self.ranks, "ranks"))
+        } | {(HEAD_ONLY, 0): NO_UPDATE}
 
     def count(self) -> int:
-        return self.seeds * (len(self.matrices) * len(self.ranks) + 1)
+        return self.seeds * len(self._cells)
 
     def fits(self) -> Iterator[PlannedFit]:
-        pool, backbone = (
-            GluePool(self.task, self.data, self.cuts["test_rows"]),
-            locate(self.backbone),
-        )
-        train, validation = pool.draw(self.size, 0)
-        same = {"task": self.task, "size": self.size, "learning_rate": self.recipe.rate}
-        cells = {
-            (matrices, rank): LoRA(rank, alpha=ALPHA, targets=[ROLES[x] for x in matrices])
-            for matrices, rank in product(self.matrices, self.ranks)
-        } | {(HEAD_ONLY, 0): NO_UPDATE}
-        for seed, ((matrices, rank), lora) in product(range(self.seeds), cells.items()):
-            yield PlannedFit(
-                self.name,
-                same | {"matrices": matrices, "rank": rank, "seed": seed},
+        for seed, ((matrices, rank), lora) in product(range(self.seeds), self._cells.items()):
+            yield self.planned(
+                {"matrices": matrices, "rank": rank, "seed": seed},
                 measure,
-                backbone,
-                self.recipe.checked(adapter=lora),
-                estimator_for(self.task),
+                self.recipe.checked(adapter=lora, n_vertices=1),
                 # Seed by rank too. Otherwise the A matrices of two ranks would share their initial
                 # values, which would inflate their subspace similarity.
                 seed=int(np.random.SeedSequence([seed, rank]).generate_state(1)[0]),
-                rows={"train": train, "validation": validation, "test": pool.test},
-                data=pool.described() | {"cuts": self.cuts},
             )
 
     @staticmethod
@@ -109,7 +82,7 @@ class Ranks(Experiment):
         for each in found:
             cell = (each.place["matrices"], each.place["rank"])
             scores.setdefault(cell, []).append(each.result["test"])
-        counts = sorted({len(each) for each in scores.values()})
+        repeats = sorted({len(each) for each in scores.values()})
         control = scores.pop((HEAD_ONLY, 0), [])
         sets = sorted({matrices for matrices, _ in scores}, key=lambda x: (len(x), x))
         ranks = sorted({rank for _, rank in scores})
@@ -123,14 +96,14 @@ class Ranks(Experiment):
         lacking = [f"r={rank}" for rank in published.RANKS if rank not in ranks]
         lacking += [matrices for matrices in published.TABLE_6 if matrices not in sets]
         lacking += [f"{x} at r={r}" for x, r in product(sets, ranks) if (x, r) not in scores]
-        seeds = " or ".join([*map(str, counts[:-1]), count(counts[-1], "seed")])
+        seeds = " or ".join([*map(str, repeats[:-1]), count(repeats[-1], "seed")])
         notes = [
             f"A cell is the mean ± the standard deviation over {seeds}, "
             f"at a learning rate of {at['learning_rate']:g}.",
             *[f"The head alone, with no LoRA, scores {spread(control)}."] * bool(control),
             "The paper's figures are for GPT-3 175B on all of MultiNLI. Compare trends alone.",
             *not_run(lacking),
-            *["Partial: some cells have fewer seeds than others."] * (len(counts) > 1),
+            *["Partial: some cells have fewer seeds than others."] * (len(repeats) > 1),
             *common_notes(found),
         ]
         task = TASKS[at["task"]]

@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from simplextune.bench.fits import PlannedFit
-from simplextune.bench.rows import digest_of
+from simplextune.bench.fits import PlannedFit, digest_of, key_of
 from simplextune.errors import InputError, OutputError, notify
 from simplextune.store.files import atomic_file
 
@@ -34,16 +33,14 @@ class Record(BaseModel):
         return self.settings["place"]
 
     @property
-    def key(self) -> str:
+    def digest(self) -> str:
+        """Of the settings as they were written. It shows an edit, and names the arrays' file."""
         return digest_of(self.settings)
 
 
 @dataclass
 class Records:
-    """The records under an output folder: `records/EXPERIMENT.jsonl`, with a line for each fit.
-
-    Earlier releases wrote a file for each fit, `records/EXPERIMENT/KEY.json`. Those are read too.
-    """
+    """The records under an output folder: `records/EXPERIMENT.jsonl`, with a line a fit."""
 
     out: Path
 
@@ -60,7 +57,7 @@ class Records:
         if arrays := record.result.pop("arrays", None):
             with atomic_file(self._arrays_path(record)) as draft:
                 draft.write_bytes(save(arrays))
-        line = json.dumps({"key": record.key} | record.model_dump())
+        line = json.dumps({"key": record.digest} | record.model_dump())
         path = self.out / "records" / f"{record.settings['experiment']}.jsonl"
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -71,8 +68,8 @@ class Records:
                 file.write(f"{start}{line}\n".encode())
         except OSError as error:
             raise OutputError(f"Cannot write {path}: {error.strerror}.") from error
-        self._by_key[record.key] = Record.model_validate_json(line)
-        return self._by_key[record.key]
+        self._by_key[key_of(record.settings)] = written = Record(**json.loads(line))
+        return written
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
         path = self._arrays_path(record)
@@ -80,33 +77,35 @@ class Records:
             return load_file(path)
         except (OSError, SafetensorError):
             raise InputError(
-                f"{path} is missing or damaged. Delete the record with the key {record.key}, "
+                f"{path} is missing or damaged. Delete the record with the key {record.digest}, "
                 "and run again."
             ) from None
 
     def _arrays_path(self, record: Record) -> Path:
-        return self.out / "records" / record.settings["experiment"] / f"{record.key}.safetensors"
+        folder = self.out / "records" / record.settings["experiment"]
+        return folder / f"{record.digest}.safetensors"
 
     @cached_property
     def _by_key(self) -> dict[str, Record]:
+        lines = dict(separate_records(self.out))
+        for path in sorted(self.out.glob("records/*.jsonl")):
+            numbered = enumerate(path.read_bytes().splitlines(), 1)
+            lines |= {f"Line {number} of {path}": x for number, x in numbered if x.strip()}
         found = {}
-        for source, text, file_key in self._texts():
+        for source, line in lines.items():
             try:
-                values = json.loads(text)
-                record = Record.model_validate(values)
+                record = Record.model_validate(values := json.loads(line))
             except ValueError:
                 record = None
-            if record and record.key == (file_key or values.get("key")):
-                found[record.key] = record
+            if record and record.digest == values.get("key"):
+                found[key_of(record.settings)] = record
             else:
                 notify(f"{source} is damaged or was edited, so it is not used.")
         return found
 
-    def _texts(self) -> Iterator[tuple[str, bytes, str | None]]:
-        """Each record's location and JSON, and its key where that is the name of its file."""
-        for path in sorted(self.out.glob("records/*/*.json")):
-            yield str(path), path.read_bytes(), path.stem
-        for path in sorted(self.out.glob("records/*.jsonl")):
-            for number, line in enumerate(path.read_bytes().splitlines(), 1):
-                if line.strip():
-                    yield f"Line {number} of {path}", line, None
+
+def separate_records(out: Path) -> Iterator[tuple[str, bytes]]:
+    """Records that have a file each, `records/EXPERIMENT/KEY.json`, as their names and lines."""
+    for path in sorted(out.glob("records/*/*.json")):
+        key = json.dumps(path.stem).encode()
+        yield str(path), path.read_bytes().replace(b"{", b'{"key": %b,' % key, 1)

@@ -8,16 +8,17 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 import torch
 
-from simplextune.bench.fits import PlannedFit, check, train
+from simplextune.bench.fits import PlannedFit, Rows, check, train
 from simplextune.bench.records import Record, Records
-from simplextune.bench.rows import Rows
 from simplextune.errors import InputError, TrainingError, collect_notices, notify
 
 _PACKAGES = ("simplextune", "torch", "transformers", "numpy", "scikit-learn")
+_EXTRA_OF = {"matplotlib": "bench", "sacrebleu": "bench", "distributed": "cluster"}
 CONNECTION_SECONDS = 30
 
 
@@ -28,6 +29,15 @@ class Step:
     fit: PlannedFit
     outcome: Record | Exception
     seconds_left: float
+
+
+def require(*packages: str) -> None:
+    """Raise, naming the extra to install, unless every package is here."""
+    if missing := [name for name in packages if find_spec(name) is None]:
+        extras = ",".join(sorted({_EXTRA_OF[name] for name in missing}))
+        raise InputError(
+            f'This needs {" and ".join(missing)}. Run: pip install "simplextune[{extras}]"'
+        )
 
 
 def execute(

@@ -1,79 +1,53 @@
 """Plot the loss over a simplex of three trained vertices, which is a triangle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from simplextune.adapters import KINDS
-from simplextune.backbones.checkpoints import locate
-from simplextune.bench import choices, plots
+from simplextune.bench import plots
 from simplextune.bench.experiment import (
-    Experiment,
+    OneDraw,
     Report,
     ResultTable,
     common_notes,
-    estimator_for,
+    one_of,
     plot_title,
     score_on_test,
 )
-from simplextune.bench.fits import PlannedFit
-from simplextune.bench.glue_data import TASKS, GluePool, check_size
+from simplextune.bench.fits import PlannedFit, Rows
+from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
-from simplextune.bench.rows import Rows
 from simplextune.tasks.metrics import log_loss
-from simplextune.training.recipe import Recipe
 
 _SHOWN = {"train": "Training rows", "test": "Test rows"}
 
 
-class Triangle(Experiment):
+@dataclass(kw_only=True)
+class Triangle(OneDraw):
     """One fit of the paper's recipe with three vertices, on one draw of a task of GLUE."""
 
     name = "triangle"
     fixed = ("task", "size", "adapter", "learning_rate", "steps")
 
-    def __init__(
-        self,
-        data: str | None = None,
-        task: str = "sst2",
-        size: int = 200,
-        adapter: str = "prefix",
-        backbone: str = Recipe.backbone,
-        steps: int = 9,
-        learning_rate: float | None = None,
-        test_rows: int = 300,
-        max_epochs: int | None = None,
-        changes: Sequence[str] = (),
-    ) -> None:
-        self.data, self.backbone, self.steps = data, backbone, steps
-        self.task, self.size = choices.name(task, TASKS, "task"), check_size(size)
-        self.adapter = choices.name(adapter, [x for x in KINDS if x != "full"], "adapter")
-        self.cuts = choices.cuts(test_rows, max_epochs, changes)
-        rate = {} if learning_rate is None else {"learning_rate": learning_rate}
-        recipe = Recipe.paper(
-            adapter=self.adapter, n_vertices=3, validation_metric=TASKS[self.task].metric, **rate
-        )
-        self.recipe = choices.with_cuts(recipe, self.cuts)
+    task: str = "sst2"
+    size: int = 200
+    test_rows: int | None = 300
+    adapter: str = "prefix"
+    steps: int = 9
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.adapter = one_of(self.adapter, [x for x in KINDS if x != "full"], "adapter")
 
     def count(self) -> int:
         return 1
 
     def fits(self) -> Iterator[PlannedFit]:
-        pool = GluePool(self.task, self.data, self.cuts["test_rows"])
-        train, validation = pool.draw(self.size, 0)
-        values = (self.task, self.size, self.adapter, self.recipe.rate, self.steps)
-        yield PlannedFit(
-            self.name,
-            dict(zip(self.fixed, values, strict=True)),
-            measure,
-            locate(self.backbone),
-            self.recipe,
-            estimator_for(self.task),
-            seed=0,
-            rows={"train": train, "validation": validation, "test": pool.test},
-            data=pool.described() | {"cuts": self.cuts},
-        )
+        recipe = self.recipe.checked(adapter=self.adapter, n_vertices=3)
+        yield self.planned({"adapter": self.adapter, "steps": self.steps}, measure, recipe, seed=0)
 
     @staticmethod
     def report(found: list[Record], records: Records, stem: str) -> Report:
@@ -105,7 +79,7 @@ def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[st
     """The loss at each point of the lattice, and at the centroid."""
 
     def loss(some: Rows, point: Any) -> float:
-        if not model.task_.has_labels:
+        if TASKS[place["task"]].is_regression:
             return float(np.square(model.predict(some.X, point=point) - some.y).mean())
         codes = {label: code for code, label in enumerate(model.classes_.tolist())}
         truth = np.array([codes.get(label, -1) for label in some.y])

@@ -1,8 +1,15 @@
-"""`simplextune bench` and its arguments. Each command imports its implementation lazily."""
+"""`simplextune bench`. The experiments import torch, so they are imported only when one runs."""
 
-from typing import Annotated, Any
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
+
+from simplextune.app.cli.terminal import say, show, show_table
+from simplextune.errors import InputError, TrainingError
+
+if TYPE_CHECKING:
+    from simplextune.bench.experiment import Report
 
 bench = Typer(
     name="bench",
@@ -42,12 +49,6 @@ def _listed(what: str) -> Any:
     return Option(metavar="A,B", help=f"{what}, with commas between them.")
 
 
-def _run(experiment: str, arguments: dict[str, Any]) -> None:
-    from simplextune.app.cli.bench_run import run
-
-    run(experiment, **{name: value for name, value in arguments.items() if value is not None})
-
-
 @bench.command()
 def glue(
     data: Glue = None,
@@ -70,7 +71,7 @@ def glue(
     dry_run: DryRun = False,
 ) -> None:
     """The prefix paper's Table 1 and ablations: few-shot GLUE."""
-    _run("glue", locals())
+    _run("glue", **locals())
 
 
 @bench.command()
@@ -94,7 +95,7 @@ def ranks(
     dry_run: DryRun = False,
 ) -> None:
     """The LoRA paper's Table 6, rank by adapted matrices, and its subspace similarities."""
-    _run("ranks", locals())
+    _run("ranks", **locals())
 
 
 @bench.command()
@@ -121,7 +122,7 @@ def e2e(
     dry_run: DryRun = False,
 ) -> None:
     """The LoRA paper's GPT-2 on E2E: LoRA beside prefix tuning, by BLEU."""
-    _run("e2e", locals())
+    _run("e2e", **locals())
 
 
 @bench.command()
@@ -146,7 +147,7 @@ def triangle(
     dry_run: DryRun = False,
 ) -> None:
     """Draw the loss over a triangle of three trained vertices."""
-    _run("triangle", locals())
+    _run("triangle", **locals())
 
 
 @bench.command()
@@ -154,6 +155,73 @@ def tables(
     out: Annotated[str, Argument(metavar="DIR", help="The --out of earlier runs.")] = OUT,
 ) -> None:
     """Make the tables and plots again, from the records alone."""
-    from simplextune.app.cli.bench_run import rebuild
+    from simplextune.bench.records import Records
+    from simplextune.bench.runner import require
+    from simplextune.store.files import expand
 
-    rebuild(out)
+    records = Records(expand(out))
+    if not (everything := records.everything()):
+        raise InputError(f"{out} has no records. Give the --out folder of an earlier run.")
+    require("matplotlib")
+    for name, experiment in _experiments().items():
+        own = [record for record in everything if record.settings["experiment"] == name]
+        for found, older in experiment.studies(own):
+            report = experiment.report(found, records, experiment.stem(found[0]))
+            if older:
+                report.notes.append(f"Records left out for their older settings: {older:,}.")
+            _show(report)
+            show()
+
+
+def _experiments() -> dict[str, Any]:
+    from simplextune.bench import e2e, glue, ranks, triangle
+
+    return {each.name: each for each in (glue.Glue, ranks.Ranks, e2e.E2E, triangle.Triangle)}
+
+
+def _run(
+    name: str, out: str, dry_run: bool, device: str | None, scheduler: str | None, **options: Any
+) -> None:
+    """Run the fits that have no record yet, and print the report."""
+    from simplextune.bench import runner
+    from simplextune.bench.records import Record, Records
+    from simplextune.store.files import check_writable, expand
+
+    experiment = _experiments()[name](**{key: x for key, x in options.items() if x is not None})
+    if dry_run:
+        show(f"{experiment.count()} run{'s' * (experiment.count() != 1)}")
+        return
+    runner.require(*experiment.packages, *(["distributed"] if scheduler is not None else []))
+    check_writable(out, folder=True)
+    records, fits = Records(expand(out)), list(experiment.fits())
+    known = [(fit, records.of(fit)) for fit in fits]
+    found = [record for _, record in known if record]
+    say(f"Runs: {len(fits):,}, of which {len(found):,} have a record in {out} already.")
+    steps = runner.run([fit for fit, record in known if not record], records, device, scheduler)
+    for number, step in enumerate(steps, len(found) + 1):
+        if isinstance(step.outcome, Record):
+            found.append(step.outcome)
+            outcome = f"{100 * step.outcome.result['test']:.1f} in {step.outcome.seconds:.0f} s"
+        else:
+            outcome = f"failed ({step.outcome})"
+        left = timedelta(seconds=round(step.seconds_left))
+        say(f"[{number}/{len(fits)}] {step.fit.title}: {outcome}, {left} left")
+    failed = len(fits) - len(found)
+    if found:
+        report = experiment.report(found, records, experiment.stem(found[0]))
+        report.notes += [f"Partial: {failed:,} of {len(fits):,} runs failed."] if failed else []
+        _show(report)
+    if failed:
+        raise TrainingError(
+            f"{failed:,} of {len(fits):,} runs failed, and have no record. "
+            "The same command tries them again."
+        )
+
+
+def _show(report: "Report") -> None:
+    for table in report.tables:
+        show(table.title)
+        show_table(table.rows)
+        show()
+    for line in (*report.notes, *(f"Plot: {path}" for path in report.plots)):
+        show(line)
