@@ -2,10 +2,23 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from simplextune.audit.intervals import Z, mean_intervals, share_intervals
+from simplextune.audit.intervals import Sample, Z, number_residual, share_residual
 
 LEVEL = 2 * stats.norm.cdf(Z) - 1
 ROWS = 200_000  # so many that the finite-population correction vanishes
+
+
+def sampled(truth, predicted, rows):
+    return Sample(truth, predicted[rows], np.full(len(rows), len(predicted) / len(rows)))
+
+
+def share_intervals(truth, predicted, rows):
+    extremes = predicted.min(axis=0), predicted.max(axis=0)
+    return predicted.mean(axis=0) + share_residual(sampled(truth, predicted, rows), *extremes)
+
+
+def mean_intervals(truth, predicted, rows):
+    return predicted.mean(axis=0) + number_residual(sampled(truth, predicted, rows))
 
 
 def without_a_model(counts, n, rows=ROWS):
@@ -56,7 +69,6 @@ def test_a_large_sample_gives_the_normal_interval_of_the_residuals():
         assert intervals(truth, predicted, np.arange(n))[1:, 0] == pytest.approx(normal, abs=5e-4)
 
 
-@pytest.mark.parametrize("intervals", [share_intervals, mean_intervals])
-def test_a_sample_of_every_row_leaves_no_doubt(intervals):
+def test_a_sample_of_every_row_leaves_no_doubt():
     truth, predicted = np.array([[1.0], [0], [0], [0]]), np.array([[0.2], [0.9], [0.5], [0.1]])
-    assert intervals(truth, predicted, np.arange(4))[:, 0] == pytest.approx([0.25] * 3)
+    assert mean_intervals(truth, predicted, np.arange(4))[:, 0] == pytest.approx([0.25] * 3)

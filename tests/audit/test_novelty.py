@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from simplextune.audit.novelty import compare, sample_rows
 from simplextune.audit.themes import find_themes
@@ -10,11 +11,11 @@ def embed(classes, random):
     return CENTRES[classes] + random.normal(size=(len(classes), 128))
 
 
-def compared(classes, seed=0, far=0.05):
-    """Compare rows of these classes with 200 usual rows of the first ten."""
+def compared(classes, seed=0, far=0.05, n_usual=200):
+    """Compare rows of these classes with usual rows of the first ten."""
     random = np.random.default_rng(seed)
     usual, file = (
-        np.packbits(embed(x, random) > 0, axis=1) for x in (random.choice(10, 200), classes)
+        np.packbits(embed(x, random) > 0, axis=1) for x in (random.choice(10, n_usual), classes)
     )
     rows = sample_rows(list(map(str, range(len(file)))), (), len(usual))
     return compare(usual, file[rows], rows, random.random(len(classes)) < far)
@@ -28,7 +29,16 @@ def test_a_new_class_is_found_and_its_rows_are_named():
 
 def test_more_rows_of_the_usual_kinds_rarely_raise_an_alarm():
     runs = [compared(np.random.default_rng(99 + seed).choice(10, 60), seed) for seed in range(20)]
-    assert sum(run.is_new for run in runs) <= 2
+    assert sum(bool(run.is_new) for run in runs) <= 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "n_usual", "is_new", "too_few"),
+    [(200, 600, None, "file"), (600, 200, None, "usual"), (500, 500, False, None)],
+)
+def test_only_enough_rows_show_that_nothing_is_new(rows, n_usual, is_new, too_few):
+    found = compared(np.arange(rows) % 10, n_usual=n_usual)
+    assert (found.is_new, found.too_few) == (is_new, too_few)
 
 
 def test_many_far_rows_raise_an_alarm_without_a_cluster():

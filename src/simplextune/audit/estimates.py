@@ -1,110 +1,281 @@
-"""From a model's predictions for a file, and the labels of some rows, to the file's figures."""
+"""From a model's predictions for a file, and the labels of some rows, to totals over its rows.
 
-from dataclasses import dataclass, fields, replace
-from typing import Self, TypedDict
+A total is a category's number of rows, or the sum of a number. Labelled rows count as they are.
+Every other row counts as its prediction, corrected by the mean residual of the audit.
+
+A stratum is a part of the file that was audited at one rate, such as a month with its own audit.
+Each is fitted on its own audited rows, so its figures do not depend on the other strata.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
-from simplextune.audit.intervals import mean_intervals, share_intervals
-from simplextune.audit.threshold import Thresholds
+from simplextune.audit.intervals import Sample, Z, clopper_pearson, number_residual, share_residual
 
+# A group's own correction is shrunk, as if this many more of its rows had no residual.
+_PRIOR_ROWS = 10
 # A classifier may be badly calibrated, so the best of these is chosen on the audited rows.
 _INVERSE_TEMPERATURES = 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4])
-_FEWEST_NUMBERS = 3
-
-
-class Interval(TypedDict):
-    """An estimate with its 95% interval. Without an audit it is a guess, and the ends are None."""
-
-    estimate: float
-    low: float | None
-    high: float | None
+# Labelled rows are unlike the rest if their mean score differs by this many standard errors.
+_UNLIKE = 3.3
+_RAKING_STEPS = 300
 
 
 @dataclass
 class ScoredRows:
-    """Every row of a file. The matrices have a column for each label, or one for a number."""
+    """Every row of a file. The matrices have a column for each category, or one for a number."""
 
     scores: np.ndarray  # probabilities, or the predicted number
-    predicted: np.ndarray  # True for each label that the model gives, or the predicted number
-    confidence: np.ndarray | None  # the probability that a row is wholly right; None for numbers
-    truth: np.ndarray  # like `predicted`, and meaningful only where `audited` or `known`
-    audited: np.ndarray  # True for a uniformly random sample of the rows that are not `known`
+    truth: np.ndarray  # 0 or 1, or a number, where labelled. A disputed row has its labels' mean
+    audited: np.ndarray  # True for a uniformly random sample of each stratum's rows not `known`
     known: np.ndarray  # True for rows that the user labelled, however they were chosen
-    exclusive: bool  # whether each row has exactly one label
+    strata: np.ndarray  # each row's stratum, from 0
+    reviewed: np.ndarray  # True for known rows that may have been chosen for the model's mistakes
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def take(self, chosen: np.ndarray) -> Self:
-        """The rows that an index array or a mask picks."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: x[chosen] for name, x in values.items() if isinstance(x, np.ndarray)}
-        return replace(self, **arrays)
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.audited | self.known
 
 
-@dataclass
-class Figures:
-    """What an audit shows about a file, or about a group of its rows."""
+class Estimator(ABC):
+    """The totals of a file's rows. Each kind of target has a subclass.
 
-    means: list[Interval]  # each label's share, or the mean of a number
-    accuracy: Interval | None  # on the rows that are not known; None without an audit
-    thresholds: Thresholds | None  # likewise
+    Attributes
+    ----------
+    fitted : (rows, columns)
+        The predictions, as the audit of each row's stratum rescaled them.
+    offsets : (strata, columns)
+        The correction that is added to them.
+    stands_for : (strata,)
+        How many rows an audited row stands for, or 0 in a stratum with no audit.
+    """
+
+    fewest_audited: ClassVar[int]
+
+    def __init__(self, rows: ScoredRows) -> None:
+        self.rows, self.fitted = rows, rows.scores.astype(float)
+        self.strata = [rows.strata == each for each in range(rows.strata.max() + 1)]
+        self.offsets = np.zeros((len(self.strata), rows.scores.shape[1]))
+        self.stands_for = np.zeros(len(self.strata))
+        for index, stratum in enumerate(self.strata):
+            rest, sample = stratum & ~rows.known, stratum & rows.audited
+            if sample.sum() >= self.fewest_audited:
+                self.fitted[rest] = self._fit(
+                    rows.scores[rest], rows.scores[sample], rows.truth[sample]
+                )
+                self.offsets[index] = (rows.truth[sample] - self.fitted[sample]).mean(axis=0)
+                self.stands_for[index] = rest.sum() / sample.sum()
+            elif rest.any():
+                self.offsets[index] = self._guessed_offset(rest)
+
+    def totals(self, groups: np.ndarray | None = None) -> np.ndarray:
+        """The totals of each group, (strata, groups, columns), from a mask of (groups, rows).
+
+        By default the whole file is the one group. Groups that split the file add up to it.
+        """
+        groups = np.ones((1, len(self.rows)), bool) if groups is None else groups
+        return np.stack([self._stratum_totals(i, groups) for i in range(len(self.strata))])
+
+    def interval(self, part: np.ndarray, z: float = Z) -> np.ndarray | None:
+        """The mean of the rows in a mask and its two ends, (3, columns), or None with no audit.
+
+        It rests on the part's own audited rows alone, since a model may err more there.
+        """
+        rows = self.rows
+        if rows.labelled[part].all():
+            return np.tile(rows.truth[part].mean(axis=0), (3, 1))
+        stands_for = self.stands_for[rows.strata]
+        covered = part & ~rows.known & (stands_for > 0)
+        drawn = covered & rows.audited
+        if drawn.sum() < self.fewest_audited:
+            return None
+        scale = covered.sum() / stands_for[drawn].sum()
+        sample = Sample(rows.truth[drawn], self.fitted[drawn], scale * stands_for[drawn])
+        found = self._covered_totals(sample, covered, z)
+        if (guessed := part & ~covered & ~rows.labelled).any():
+            if (bounds := self._guessed_totals(guessed)) is None:
+                return None
+            found += bounds
+        return (rows.truth[part & ~covered & rows.labelled].sum(axis=0) + found) / part.sum()
+
+    def _guessed_offset(self, rest: np.ndarray) -> np.ndarray:
+        """With no audit, the user's labels correct the model if their rows look like the rest."""
+        rows = self.rows
+        if not (n := (used := rows.labelled & ~rows.reviewed).sum()):
+            return np.zeros(rows.scores.shape[1])
+        gap = rows.scores[used].mean(axis=0) - rows.scores[rest].mean(axis=0)
+        is_alike = (n * gap**2 <= _UNLIKE**2 * self._variance(rows.scores[used | rest])).all()
+        residuals = rows.truth[used] - rows.scores[used]
+        offset, noise = residuals.mean(axis=0), (residuals**2).sum() / n**2
+        # James and Stein's shrinkage leaves nothing of an offset that chance would explain.
+        return is_alike * offset * max(1 - noise / max(offset @ offset, 1e-300), 0)
+
+    def _stratum_totals(self, index: int, groups: np.ndarray) -> np.ndarray:
+        """Share the stratum's totals out among its cells, which are rows with the same groups."""
+        rows, stratum = self.rows, self.strata[index]
+        labelled, rest = stratum & rows.labelled, stratum & ~rows.labelled
+        totals = groups[:, labelled] @ rows.truth[labelled]
+        if not rest.any():
+            return totals
+        members = groups[:, rest].T
+        _, first, cell_of, sizes = np.unique(np.packbits(members, axis=1), True, True, True, axis=0)
+        in_cell = sparse.csr_array((np.ones(len(members)), (cell_of, np.arange(len(members)))))
+        means = in_cell @ self.fitted[rest] / sizes[:, None] + self.offsets[index]
+        # Ridge regression on the audit gives each group its own correction, the more fully the
+        # more audited rows it has.
+        sample = stratum & rows.audited
+        design = groups[:, sample].astype(float)
+        residuals = rows.truth[sample] - self.fitted[sample] - self.offsets[index]
+        gram = design @ design.T + _PRIOR_ROWS * np.eye(len(design))
+        effects = members[first] @ np.linalg.solve(gram, design @ residuals)
+        cells = self._scale_to(sizes @ means / sizes.sum(), means + effects, sizes)
+        return totals + members[first].T @ (sizes[:, None] * cells)
+
+    @abstractmethod
+    def _fit(self, scores: np.ndarray, sampled: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """The scores, rescaled so that the sampled ones leave the smallest residuals."""
+
+    @abstractmethod
+    def _covered_totals(self, sample: Sample, covered: np.ndarray, z: float) -> np.ndarray:
+        """The totals of the rows that a sample was drawn from, with their two ends."""
+
+    @abstractmethod
+    def _guessed_totals(self, guessed: np.ndarray) -> np.ndarray | None:
+        """Likewise for rows that no audit covers, or None if nothing bounds them."""
+
+    @abstractmethod
+    def _variance(self, scores: np.ndarray) -> np.ndarray:
+        """The variance of one row's label, going by these scores."""
+
+    @abstractmethod
+    def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """The cells' means, adjusted so that together they have this mean."""
+
+    @abstractmethod
+    def chance_margins(self, part: np.ndarray, mean: np.ndarray, z: float) -> np.ndarray:
+        """How far below and above a part's mean that of its source may lie, (2, columns)."""
 
 
-def estimate(rows: ScoredRows) -> Figures:
-    """Count the labels of known rows exactly, and estimate the other rows from the audit."""
-    rest = rows.take(~rows.known) if rows.known.any() else rows
-    sample, certain = np.flatnonzero(rest.audited), rows.truth[rows.known].sum(axis=0)
-    if not len(rest):
-        return Figures(_intervals(np.tile(certain / len(rows), (3, 1))), None, None)
-    if len(sample) < (_FEWEST_NUMBERS if rest.confidence is None else 1):
-        guesses = (certain + rest.predicted.sum(axis=0)) / len(rows)
-        return Figures(
-            [Interval(estimate=x, low=None, high=None) for x in guesses.tolist()], None, None
+class Shares(Estimator):
+    """Categories. If they are `exclusive`, each row has exactly one."""
+
+    fewest_audited = 1
+
+    def __init__(self, rows: ScoredRows, exclusive: bool) -> None:
+        self.exclusive = exclusive
+        super().__init__(rows)
+        self._least = np.stack(
+            [self.fitted[x & ~rows.known].min(0, initial=1) for x in self.strata]
         )
+        self._most = np.stack([self.fitted[x & ~rows.known].max(0, initial=0) for x in self.strata])
 
-    truth = rest.truth[sample].astype(float)
-    if rest.confidence is None:
-        weight = _fit_weight(truth, rest.scores[sample], most=2)[0]
-        bounds = mean_intervals(truth, weight * rest.scores, sample)
-        return Figures(_intervals((certain + len(rest) * bounds) / len(rows)), None, None)
+    def _fit(self, scores: np.ndarray, sampled: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        fits = [_fit_weight(truth, self._sharpen(sampled, x), 1) for x in _INVERSE_TEMPERATURES]
+        best = max(range(len(fits)), key=lambda index: fits[index][1])
+        return fits[best][0] * self._sharpen(scores, _INVERSE_TEMPERATURES[best])
 
-    bounds = _shares(truth, rest.scores, sample, rest.exclusive)
-    right = (rest.truth[sample] == rest.predicted[sample]).all(axis=1)
-    accuracy = _shares(right[:, None].astype(float), rest.confidence[:, None], sample, False)
-    return Figures(
-        _intervals((certain + len(rest) * bounds) / len(rows)),
-        _intervals(accuracy)[0],
-        Thresholds.count(rest.confidence, sample, right),
-    )
+    def _sharpen(self, probabilities: np.ndarray, inverse_temperature: float) -> np.ndarray:
+        powers = probabilities**inverse_temperature
+        if self.exclusive:
+            return powers / powers.sum(axis=1, keepdims=True)
+        return powers / (powers + (1 - probabilities) ** inverse_temperature)
+
+    def _covered_totals(self, sample: Sample, covered: np.ndarray, z: float) -> np.ndarray:
+        strata, size = np.bincount(self.rows.strata[covered]).nonzero(), covered.sum()
+        extremes = self._least[strata].min(axis=0), self._most[strata].max(axis=0)
+        totals = covered @ self.fitted + size * share_residual(sample, *extremes, z)
+        ones = sample.truth.sum(axis=0)  # The sampled rows themselves are certain.
+        return totals.clip(ones, ones + size - len(sample.truth))
+
+    def _guessed_totals(self, guessed: np.ndarray) -> np.ndarray:
+        guess = guessed @ self.fitted
+        return np.stack([guess, 0 * guess, np.full_like(guess, guessed.sum())])
+
+    def _variance(self, scores: np.ndarray) -> np.ndarray:
+        return scores.mean(axis=0) * (1 - scores.mean(axis=0))
+
+    def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """Raking: scale the columns to the mean and the rows to one, in turn."""
+        wanted = self._as_choices(mean.clip(0, 1))
+        wanted /= wanted.sum(axis=-1, keepdims=True)
+        table = self._as_choices(cells.clip(1e-4, 1 - 1e-4))
+        for _ in range(_RAKING_STEPS):
+            table /= table.sum(axis=-1, keepdims=True)
+            found = np.average(table, axis=0, weights=sizes)
+            if np.abs(found - wanted).max() < 1e-12:
+                break
+            table *= wanted / np.maximum(found, 1e-300)
+        return self._as_columns(table).clip(0, 1)
+
+    def chance_margins(self, part: np.ndarray, mean: np.ndarray, z: float) -> np.ndarray:
+        shares, n = np.stack([mean, 1 - mean]).clip(0, 1), part.sum()
+        return shares - clopper_pearson(n * shares, n, special.ndtr(-z))
+
+    def counts(
+        self, totals: np.ndarray, sizes: np.ndarray, wanted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The totals of groups of these sizes as whole numbers, (groups, categories).
+
+        Exclusive counts add up to each group's size. All add up to the `wanted` counts, if given.
+        """
+        table = self._as_choices(totals, sizes[:, None])
+        counts = np.floor(table + 1e-6).astype(int)
+        rows_left = sizes[:, None] - counts.sum(axis=-1)
+        columns_left = np.full(table.shape[1:], sizes.sum())
+        if wanted is not None:
+            columns_left = self._as_choices(wanted, sizes.sum()) - counts.sum(axis=0)
+        # What rounding down left over goes to the largest remainders that have room for it.
+        order = np.argsort(counts - table, axis=None, kind="stable")
+        places = np.transpose(np.unravel_index(order, table.shape)).tolist()
+        while places := [x for x in places if rows_left[*x[:2]] > 0 < columns_left[*x[1:]]]:
+            for group, choice, option in places:
+                if rows_left[group, choice] > 0 < columns_left[choice, option]:
+                    counts[group, choice, option] += 1
+                    rows_left[group, choice] -= 1
+                    columns_left[choice, option] -= 1
+        return self._as_columns(counts)
+
+    def _as_choices(self, values: np.ndarray, total: np.ndarray | int = 1) -> np.ndarray:
+        """(..., choices, options): one choice among the categories, or a yes or no for each."""
+        return values[..., None, :] if self.exclusive else np.stack([values, total - values], -1)
+
+    def _as_columns(self, choices: np.ndarray) -> np.ndarray:
+        return choices[..., 0, :] if self.exclusive else choices[..., 0]
 
 
-def _shares(
-    truth: np.ndarray, probabilities: np.ndarray, sample: np.ndarray, exclusive: bool
-) -> np.ndarray:
-    """Intervals from the temperature and the weight that leave the smallest residuals."""
-    fits = [
-        _fit_weight(truth, _rescale(probabilities[sample], inverse, exclusive), most=1)
-        for inverse in _INVERSE_TEMPERATURES
-    ]
-    best = max(range(len(fits)), key=lambda index: fits[index][1])
-    predicted = fits[best][0] * _rescale(probabilities, _INVERSE_TEMPERATURES[best], exclusive)
-    bounds = share_intervals(truth, predicted, sample)
-    if exclusive:
-        # The estimates add up to one, unless a rare class's fell below zero and was clipped.
-        bounds[0] = (bounds[0] / bounds[0].sum()).clip(bounds[1], bounds[2])
-    return bounds
+class Mean(Estimator):
+    """A number."""
 
+    fewest_audited = 3
 
-def _rescale(probabilities: np.ndarray, inverse_temperature: float, exclusive: bool) -> np.ndarray:
-    if inverse_temperature == 1:
-        return probabilities
-    if not exclusive:
-        return special.expit(special.logit(probabilities) * inverse_temperature)
-    powers = probabilities**inverse_temperature
-    return powers / powers.sum(axis=1, keepdims=True)
+    def _fit(self, scores: np.ndarray, sampled: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return _fit_weight(truth, sampled, most=2)[0] * scores
+
+    def _covered_totals(self, sample: Sample, covered: np.ndarray, z: float) -> np.ndarray:
+        return covered @ self.fitted + covered.sum() * number_residual(sample, z)
+
+    def _guessed_totals(self, guessed: np.ndarray) -> None:
+        return None
+
+    def _variance(self, scores: np.ndarray) -> np.ndarray:
+        return scores.var(axis=0)
+
+    def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        return cells + mean - np.average(cells, axis=0, weights=sizes)
+
+    def chance_margins(self, part: np.ndarray, mean: np.ndarray, z: float) -> np.ndarray:
+        seen = self.rows.truth[part & self.rows.labelled]
+        if len(seen) < 2:
+            return np.full((2, 1), np.inf)
+        t = special.stdtrit(len(seen) - 1, special.ndtr(z))
+        return np.tile(t * seen.std(axis=0, ddof=1) / np.sqrt(part.sum()), (2, 1))
 
 
 def _fit_weight(truth: np.ndarray, predicted: np.ndarray, most: float) -> tuple[float, float]:
@@ -118,7 +289,3 @@ def _fit_weight(truth: np.ndarray, predicted: np.ndarray, most: float) -> tuple[
     covariance, variance = (centred * (truth - truth.mean(axis=0))).sum(), (centred**2).sum()
     weight = min(max(covariance / variance, 0), most) if variance > 1e-20 else 0.0
     return weight, weight * (2 * covariance - weight * variance)
-
-
-def _intervals(bounds: np.ndarray) -> list[Interval]:
-    return [Interval(estimate=x, low=low, high=high) for x, low, high in bounds.T.tolist()]

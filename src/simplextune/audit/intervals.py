@@ -8,6 +8,8 @@ The first term is known. The second is estimated on the sample, and its interval
 predictions are good. It is valid however poor they are.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import special
 
@@ -17,50 +19,60 @@ Z = 2.0
 _BISECTIONS = 16
 
 
-def share_intervals(truth: np.ndarray, predicted: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Estimate the share of ones in each column of a file.
+@dataclass
+class Sample:
+    """The sampled rows of a population. The matrices are (sampled rows, columns)."""
 
-    Parameters
-    ----------
-    truth : (sampled rows, columns) of 0 or 1
-    predicted : (all rows, columns) of numbers from 0 to 1
-    sample : the indices of the sampled rows
+    truth: np.ndarray
+    predicted: np.ndarray
+    stands_for: np.ndarray  # how many of the population's rows each one stands for
 
-    Returns
-    -------
-    The estimates, the lower ends and the upper ends, (3, columns).
+    @property
+    def weights(self) -> np.ndarray:
+        return self.stands_for / self.stands_for.mean()
+
+    @property
+    def residuals(self) -> np.ndarray:
+        """Weighted, so that their mean estimates the population's mean residual."""
+        return self.weights[:, None] * (self.truth - self.predicted)
+
+    @property
+    def unsampled(self) -> float:
+        """The finite-population correction: a sample of every row leaves no variance."""
+        each, total = self.stands_for, self.stands_for.sum()
+        return max(each @ (each - 1) / (each @ each) * total / max(total - 1, 1), 0)
+
+
+def share_residual(sample: Sample, least: np.ndarray, most: np.ndarray, z: float = Z) -> np.ndarray:
+    """The population's mean residual, its lower end and its upper end, (3, columns).
+
+    The truth lies from 0 to 1, and the population's predictions from `least` to `most`.
     """
-    n, total = len(sample), len(predicted)
-    z_squared = Z**2 * _unsampled_share(n, total)
-    residuals, known = truth - predicted[sample], predicted.mean(axis=0)
+    n, residuals, heaviest = len(sample.truth), sample.residuals, sample.weights.max()
     # An unsampled row may be a one with the lowest prediction, or a zero with the highest.
-    extremes = -predicted.max(axis=0), 1 - predicted.min(axis=0)
-    low, high = known + _score_interval(residuals, *extremes, z_squared)
-    ones = truth.sum(axis=0)
-    low -= _small_count_margin(ones, n)
-    high += _small_count_margin(n - ones, n)
-    # The sampled rows themselves are certain.
-    bounds = np.stack([known + residuals.mean(axis=0), low, high])
-    return bounds.clip(ones / total, 1 - (n - ones) / total)
+    extremes = -most * heaviest, (1 - least) * heaviest
+    low, high = _score_interval(residuals, *extremes, z**2 * sample.unsampled)
+    ones = sample.truth.sum(axis=0)
+    low -= heaviest * _small_count_margin(ones, n, z)
+    high += heaviest * _small_count_margin(n - ones, n, z)
+    return np.stack([residuals.mean(axis=0), low, high])
 
 
-def mean_intervals(truth: np.ndarray, predicted: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Like `share_intervals`, for numbers of any size. It takes at least three sampled rows."""
-    n, total = len(sample), len(predicted)
-    z_squared = special.stdtrit(n - 2, special.ndtr(Z)) ** 2 * _unsampled_share(n, total)
-    residuals = truth - predicted[sample]
-    estimate = predicted.mean(axis=0) + residuals.mean(axis=0)
-    residuals -= residuals.mean(axis=0)
+def number_residual(sample: Sample, z: float = Z) -> np.ndarray:
+    """Like `share_residual`, for numbers of any size. It takes at least three sampled rows."""
+    n, mean = len(sample.truth), sample.residuals.mean(axis=0)
+    z_squared = special.stdtrit(n - 2, special.ndtr(z)) ** 2 * sample.unsampled
+    residuals = sample.weights[:, None] * (sample.truth - sample.predicted - mean)
     # Nothing bounds a number, so an unsampled row may err as far as any sampled one, either way.
     largest = np.abs(residuals).max(axis=0)
     margin = np.sqrt(z_squared * residuals.var(axis=0, ddof=1) / n)
     low, high = _score_interval(residuals, -largest, largest, z_squared)
-    return estimate + np.stack([0 * low, np.minimum(low, -margin), np.maximum(high, margin)])
+    return mean + np.stack([0 * low, np.minimum(low, -margin), np.maximum(high, margin)])
 
 
-def _unsampled_share(n: int, total: int) -> float:
-    """The finite-population correction: a sample of the whole file leaves no variance."""
-    return (total - n) / max(total - 1, 1)
+def clopper_pearson(count: np.ndarray, n: int, tail: float) -> np.ndarray:
+    """The exact lower bound of a share that was seen `count` times in `n`."""
+    return np.where(count > 0, special.betaincinv(np.maximum(count, 1e-9), n - count + 1, tail), 0)
 
 
 def _score_interval(
@@ -85,12 +97,12 @@ def _score_interval(
     return mean + z_squared / (n + z_squared) * reach / t
 
 
-def _small_count_margin(count: np.ndarray, n: int) -> np.ndarray:
+def _small_count_margin(count: np.ndarray, n: int, z: float) -> np.ndarray:
     """How far Wilson's lower end lies above the exact one-sided 96% bound, at small counts.
 
     Without it, a class that is expected once in the sample is covered 92% of the time (Brown, Cai
     and DasGupta, 2001). With it, the exact coverage of a rare class is at least 94%.
     """
-    wilson = (count + Z**2 / 2 - Z * np.sqrt(count * (n - count) / n + Z**2 / 4)) / (n + Z**2)
-    exact = special.betaincinv(np.maximum(count, 1), n - count + 1, 0.04)
+    wilson = (count + z**2 / 2 - z * np.sqrt(count * (n - count) / n + z**2 / 4)) / (n + z**2)
+    exact = clopper_pearson(count, n, 0.04 * special.ndtr(-z) / special.ndtr(-Z))
     return np.where(count < n / 2, np.maximum(wilson - exact, 0), 0)

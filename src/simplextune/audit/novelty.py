@@ -8,7 +8,6 @@ nearest neighbours nearly all come from the file.
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import special, stats
@@ -23,6 +22,8 @@ _UNLIKELY = 0.03
 _PERMUTATIONS = 199
 # The two tests' chances of a false alarm, which add up to less than 5%.
 _CLUSTER_RISK, _COUNT_RISK = 0.035, 0.005
+# With fewer rows on either side, the tests too often miss a new topic to say that there is none.
+ENOUGH_ROWS = 500
 
 
 def sample_rows(texts: Sequence[Text], trained_on: Iterable[str], n_usual: int) -> np.ndarray:
@@ -46,11 +47,13 @@ def compare(
     """Test a sample of a file against the usual rows.
 
     `usual` and `sketches` are binary codes (packed bits) of the usual rows and the sampled rows.
-    `sample` indexes the sampled rows in `unfamiliar`, a mask over the whole file.
+    `sample` indexes the sampled rows in `unfamiliar`, a mask over the whole file. If nothing new
+    is found among too few rows, `is_new` is None.
     """
     found, far = Novelty.untested(unfamiliar), unfamiliar[sample]
     if not len(sample):
-        return replace(found, is_new=False)
+        found.too_few = "file"
+        return found
     clustered, p_value = _clusters(usual, sketches, np.random.default_rng(0))
     # Far rows that have nothing in common, such as junk or another language, form no cluster.
     # The threshold for "unfamiliar" may have been fitted on only a fifth of the usual rows.
@@ -58,7 +61,14 @@ def compare(
     usually_far = math.ceil(USUALLY_UNFAMILIAR * measured)
     table = [[far.sum(), (~far).sum()], [usually_far, measured - usually_far]]
     many_far = stats.fisher_exact(table, alternative="greater").pvalue <= _COUNT_RISK
-    found.is_new = bool(many_far or p_value <= _CLUSTER_RISK)
+    if many_far or p_value <= _CLUSTER_RISK:
+        found.is_new = True
+    elif len(sample) < min(ENOUGH_ROWS, 2 * len(usual)):
+        found.too_few = "file"
+    elif len(usual) < ENOUGH_ROWS:
+        found.too_few = "usual"
+    else:
+        found.is_new = False
     if p_value <= _CLUSTER_RISK:
         new = clustered | (far & many_far)
         found.rows, found.share = np.sort(sample[new]), float(new.mean())

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from simplextune.audit.estimates import ScoredRows, estimate
+from simplextune.audit.estimates import Mean, ScoredRows, Shares
+from simplextune.audit.figures import Accuracy, whole_figures
 from simplextune.errors import InputError, listing, notify
 from simplextune.tasks.inputs import is_missing, plain
 from simplextune.tasks.labels import is_collection
@@ -59,30 +60,29 @@ def summarize(
     check_target(target_accuracy)
     scores = _as_scores(probabilities, classes is None)
     indices, answers = _as_audit(audit, len(scores))
-    audited, known = np.zeros((2, len(scores)), bool)
-    audited[indices] = True
     if classes is None:
-        truth = np.zeros_like(scores)
-        truth[indices] = _as_scores(answers, True, "audit") if answers else 0
-        rows = ScoredRows(scores, scores, None, truth, audited, known, exclusive=False)
-        return {"mean": estimate(rows).means[0]}
+        numbers = _as_scores(answers, True, "audit") if answers else scores[:0]
+        return {"mean": whole_figures(Mean(_audited(scores, indices, numbers)), None).means[0]}
 
     labels = _as_classes(classes, scores.shape[1])
     exclusive = _is_exclusive(scores, answers)
     labels, scores, given = encode_labels(labels, scores, answers, exclusive)
-    truth = np.zeros(scores.shape, bool)
-    truth[indices] = given
     if exclusive:
         top = scores.argmax(axis=1)
         predicted, confidence = top[:, None] == np.arange(len(labels)), scores.max(axis=1)
     else:
         predicted, confidence = scores >= 0.5, np.maximum(scores, 1 - scores).prod(axis=1)
-    figures = estimate(ScoredRows(scores, predicted, confidence, truth, audited, known, exclusive))
-    return {
-        "accuracy": figures.accuracy,
-        "shares": dict(zip(labels, figures.means, strict=True)),
-        "auto_accept": figures.thresholds and figures.thresholds.loosest_safe(target_accuracy),
-    }
+    # With no audit, nothing shows that this classifier's probabilities are calibrated.
+    rows = _audited(scores if answers else predicted.astype(float), indices, given)
+    accuracy = Accuracy(rows, predicted, confidence, target_accuracy)
+    found = whole_figures(Shares(rows, exclusive), accuracy).to_json(labels)
+    return {key: found[key] for key in ("accuracy", "shares", "auto_accept")}
+
+
+def _audited(scores: np.ndarray, indices: list[int], given: np.ndarray) -> ScoredRows:
+    truth, (audited, nothing) = np.zeros(scores.shape), np.zeros((2, len(scores)), bool)
+    truth[indices], audited[indices] = given, True
+    return ScoredRows(scores, truth, audited, nothing, nothing.astype(int), nothing)
 
 
 def check_target(target: Any, name: str = "target_accuracy") -> None:

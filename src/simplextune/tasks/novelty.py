@@ -5,7 +5,7 @@ the task take the place of classes.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -21,9 +21,10 @@ class Novelty:
     """Drift: how a file compares with the usual rows, which are a fit's unlabelled rows."""
 
     unfamiliar_share: float  # the share of rows that are far from every class mean
-    is_new: bool | None  # whether drift is statistically significant; None if it was not tested
+    is_new: bool | None  # whether drift is statistically significant; None if that cannot be told
     rows: np.ndarray  # the indices of the new rows that were found, or else of the unfamiliar ones
     share: float  # the estimated share of such rows in the file, as a large file is sampled
+    too_few: Literal["file", "usual"] | None = None  # the rows that were too few for the test
 
     @classmethod
     def untested(cls, unfamiliar: np.ndarray) -> Self:

@@ -100,24 +100,90 @@ def test_labelled_rows_are_known_but_an_audit_copied_back_stays_one(
     assert whole["accuracy"]["low"] == whole["accuracy"]["high"]
 
 
-def test_a_month_that_changes_is_marked(run, files, model, truth):
-    rows = run(f"predict {model} t.csv").rows
-    common = Counter(row["prediction"] for row in rows).most_common(1)[0][0]
-    months = ["2025-03-09" if row["prediction"] == common else "2025-02-01" for row in rows]
-    files.write(
-        "t.csv", [x | {"sent": y} for x, y in zip(files.read("t.csv"), months, strict=True)]
+def audit_rows(run, files, truth, name, line):
+    rows = run(f"sample {line}").rows
+    return files.write(name, [row | {"topic": truth[row["id"]]} for row in rows])
+
+
+def test_a_month_is_said_to_change_only_on_the_audits_evidence(run, files, model, truth):
+    months = {"fruit": "2025-03-09", "birds": "2025-02-01", "tools": "2025-02-02"}
+    files.write("t.csv", [x | {"sent": months[truth[x["id"]]]} for x in files.read("t.csv")])
+    assert "Without an audit, we cannot tell" in run(f"summarize {model} t.csv --by sent").out
+    audit_rows(run, files, truth, "a.csv", "t.csv -n 60")
+    found = figures(run, f"{model} t.csv --by sent --audit a.csv")
+    before, after = (x["shares"]["fruit"]["estimate"] for x in found["groups"].values())
+    rise = {"group": "2025-03", "compared_with": "2025-02", "before": before, "after": after}
+    assert rise | {"label": "fruit"} in found["changes"] and found["groups_differ"]
+    shown = run(f"summarize {model} t.csv --by sent --audit a.csv").out
+    assert f"fruit rose from {before:.1%} in 2025-02" in shown
+
+
+def test_a_month_with_its_own_audit_keeps_its_figures_when_stacked(run, files, model, truth):
+    rows = files.read("t.csv")
+    rows[:40] = [row | {"topic": truth[row["id"]]} for row in rows[:40]]
+    files.write("t.csv", rows)
+    files.write("jan.csv", rows[:100])
+    audit_rows(run, files, truth, "a.csv", "jan.csv -n 50")
+    alone = figures(run, f"{model} jan.csv --audit a.csv")
+    stacked = figures(run, f"{model} t.csv --audit a.csv --by sent")
+    january = stacked["groups"]["2025-01"]
+    assert january["counts"] == alone["counts"]
+    assert january["shares"]["fruit"] == pytest.approx(alone["shares"]["fruit"], abs=1e-5)
+    assert stacked["groups"]["2025-02"]["is_guess"] and stacked["groups_differ"] is None
+    assert (stacked["unaudited"], stacked["warnings"]) == (200, [])
+    assert figures(run, f"{model} t.csv --audit a.csv")["shares"] == stacked["shares"]
+
+
+def test_audits_that_disagree_are_listed_and_their_order_does_not_matter(run, files, model, audit):
+    other = [x | {"topic": "fruit"} for x in audit]
+    disputed = sum(x["topic"] != "fruit" for x in audit)
+    files.write("b.csv", other[::-1])
+    found = figures(run, f"{model} t.csv --audit a.csv --audit b.csv")
+    assert found == figures(run, f"{model} t.csv --audit b.csv --audit a.csv")
+    assert len(found["disagreements"]) == disputed and found["audited"] == 60
+    assert found["disagreements"][0]["labels"]["b.csv"] == "fruit"
+    assert figures(run, f"{model} t.csv --audit a.csv --audit a.csv")["disagreements"] == []
+    shown = run(f"summarize {model} t.csv --audit a.csv --audit b.csv --report r.html").out
+    assert shown.count('"fruit" in b.csv') == disputed
+    assert "Which labels disagree?" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_a_label_in_the_file_that_the_audit_contradicts_is_listed(run, files, model, audit):
+    wrong = next(row["id"] for row in audit if row["topic"] != "fruit")
+    files.write("t.csv", [x | {"topic": "fruit" * (x["id"] == wrong)} for x in files.read("t.csv")])
+    (found,) = figures(run, f"{model} t.csv --audit a.csv")["disagreements"]
+    assert list(found["labels"]) == ["t.csv", "a.csv"]
+
+
+def test_two_groupings_are_both_used_and_add_up(run, files, model, audit):
+    files.write("t.csv", [x | {"ward": "AB"[i % 2]} for i, x in enumerate(files.read("t.csv"))])
+    found = figures(run, f"{model} t.csv --audit a.csv --by ward --by sent --report r.html")
+    assert [x["by"] for x in found["breakdowns"]] == ["ward", "sent", "ward / sent"]
+    assert len(found["groups"]) == 6
+    for breakdown in found["breakdowns"]:
+        counts = [x["counts"]["fruit"]["estimate"] for x in breakdown["groups"].values()]
+        assert sum(counts) == found["counts"]["fruit"]["estimate"]
+
+
+def test_non_answers_are_counted_apart_unless_the_user_labels_them(run, files, model, truth):
+    rows, before = files.read("t.csv"), figures(run, f"{model} t.csv")
+    empty = [rows[0] | {"id": f"e{i}", "message": x} for i, x in enumerate(["n/a", "."] * 30)]
+    files.write("t.csv", rows + empty)
+    found = figures(run, f"{model} t.csv")
+    assert (found["rows"], found["non_answers"], found["counts"]) == (300, 60, before["counts"])
+    assert "60 non-answers" in run(f"summarize {model} t.csv").out
+
+    drawn = audit_rows(
+        run, files, dict.fromkeys((x["id"] for x in empty), "") | truth, "a.csv", "t.csv"
     )
-    found = figures(run, f"{model} t.csv --by sent")
-    assert list(found["groups"]) == ["2025-02", "2025-03"]
-    rise = {
-        "group": "2025-03",
-        "compared_with": "2025-02",
-        "label": common,
-        "before": 0,
-        "after": 1,
-    }
-    assert rise in found["changes"]
-    assert f"{common} rose from 0.0% in 2025-02" in run(f"summarize {model} t.csv --by sent").out
+    assert figures(run, f"{model} t.csv --audit a.csv")["warnings"] == []
+    labelled = sum(not row["topic"] for row in drawn)
+    files.write("a.csv", [row | {"topic": row["topic"] or "tools"} for row in drawn])
+    found = figures(run, f"{model} t.csv --audit a.csv")
+    assert (found["known"], found["non_answers"]) == (labelled, 60 - labelled) and labelled
+
+    files.write("t.csv", [*rows, empty[0] | {"topic": "tools"}, *empty[1:]])
+    assert figures(run, f"{model} t.csv")["non_answers"] == 30
 
 
 @pytest.mark.parametrize(
@@ -128,7 +194,7 @@ def test_a_month_that_changes_is_marked(run, files, model, truth):
         (lambda i, row: row | {"topic": row["topic"] * (i < 40)}, 0, "the audit is only smaller"),
         (lambda i, row: row | {"message": f"owl {i}"}, 2, "are not in t.csv"),
         (lambda i, row: row | {"message": row["message"] + "!" * (i == 3)}, 0, "a.csv, line 5"),
-        (lambda i, row: row | {"topic": "spam"}, 2, "none of the model's classes"),
+        (lambda i, row: row | {"topic": "spam"}, 2, "none of the model's categories"),
         (lambda i, row: row | {"topic": row["topic"] if i else "fish"}, 0, "'fish'"),
         (lambda i, row: row | {"prediction": "fruit"}, 0, "not a blind audit"),
     ],
@@ -192,7 +258,7 @@ def test_label_sets_and_numbers_from_training_to_the_page(run, train, files, tru
     assert "prediction-powered inference" in Path("r.html").read_text(encoding="utf-8")
     files.write("a.csv", [x if i else x | {"topic": ""} for i, x in enumerate(files.read("a.csv"))])
     partly_blank = run("summarize m t.csv --audit a.csv --by sent")
-    assert "Nothing is new" in partly_blank.out
+    assert "too small to tell" in partly_blank.out
     for result in (partly_blank, run("sample t.csv --model m")):
         assert ('no label applies, type "none"' in result.err) == (task == "multilabel")
     files.write("t.csv", [x | {"message": f"{x['id']} ? ? ? ?"} for x in everything])

@@ -35,7 +35,7 @@ def write(files, name, task, rows, seed=0):
     ("task", "heading", "listed"),
     [
         ("classify", "What is taken for what?", "The commonest mistakes"),
-        ("multilabel", "Added wrongly", "The weakest labels"),
+        ("multilabel", "Added wrongly", "The weakest categories"),
         ("regress", "How far off is a prediction?", "The largest errors"),
     ],
 )

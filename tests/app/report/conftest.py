@@ -3,8 +3,7 @@ import pytest
 import tiny
 
 from simplextune import TextClassifier
-from simplextune.app.report.evidence import Evidence, Outputs
-from simplextune.tasks import TASKS
+from simplextune.app.report.evidence import EVIDENCE, Outputs
 
 
 @pytest.fixture(scope="session")
@@ -43,6 +42,6 @@ def evidence_of():
             "trained_on": np.zeros(len(rows), bool),
             "held_out": False,
         }
-        return Evidence(kind=TASKS[task], truth=truth, frozen=frozen, **fields | changes)
+        return EVIDENCE[task](truth=truth, frozen=frozen, **fields | changes)
 
     return evidence_of

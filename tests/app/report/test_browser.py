@@ -1,21 +1,20 @@
 """The page in Chromium, at the widths of a desktop and of a phone."""
 
-import shutil
-
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from browsers import chromium
 from sklearn import metrics
 
-from simplextune.app.report.page import render
-from simplextune.app.report.summary_page import render_summary
-from simplextune.app.workflow.grouping import Grouping
-from simplextune.app.workflow.summarizing import SummaryData, summarize_assessment
-from simplextune.app.workflow.summary import NewTheme
+from simplextune.app.report.model_report import render
+from simplextune.app.report.summary_report import render_summary
+from simplextune.app.workflow.summarizing import (
+    Disagreement,
+    NewTheme,
+    SummaryData,
+    summarize_assessment,
+)
+from simplextune.audit.figures import Grouping
 from simplextune.tasks import Assessment, Classes
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="no chromium on PATH")
 
 TASKS = ["classify", "multilabel", "regress"]
 MARKUP = '"><img src=x></title><script>a=1</script>{{7*7}}_&amp;'
@@ -35,10 +34,8 @@ SMALLEST_LETTERS = """() => Math.min(...[...document.querySelectorAll('text,td,t
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"]
-        )
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -134,23 +131,24 @@ def test_figures_are_drawn_where_they_belong(visit, evidence_of):
 def test_a_summary_keeps_text_as_text_fits_and_draws_its_shares_to_scale(visit, by_month):
     labels, rows = [f"{MARKUP}{code:02}" for code in range(30)], np.arange(600)
     codes, random = np.where(rows < 100, 0, rows % 30), np.random.default_rng(0)
-    scores, audited = np.eye(30)[codes] * 0.7 + 0.01, random.random(600) < 0.2
+    scores, audited = np.eye(30)[codes] * 0.7 + 0.01, random.random(600) < 0.4
     found = Assessment(
         np.array(labels)[codes], scores, scores.max(axis=1), *np.zeros((2, 600)), rows < 0
     )
     names = [f"2025-0{x}" if by_month else f"{x}{MARKUP}" for x in range(1, 7)]
-    groups = Grouping(MARKUP, dict(zip(names, rows.reshape(6, -1).tolist(), strict=True)), by_month)
-    truth = {row: labels[codes[row]] for row in rows[audited].tolist()}
-    data = SummaryData(MARKUP, [MARKUP] * 600, truth, audited, rows < 0, rows < 0, groups)
+    members = {name: rows // 100 == index for index, name in enumerate(names)}
+    previous = dict(zip(names[1:], names, strict=False)) if by_month else None
+    truth = {row: [labels[codes[row]]] for row in rows[audited].tolist()}
+    data = SummaryData(MARKUP, [MARKUP] * 600, truth, audited, rows < 0, 0 * rows, *[rows < 0] * 2)
+    data.groupings = [Grouping([MARKUP], members, previous)]
+    data.disagreements = [Disagreement(MARKUP, MARKUP, {MARKUP: MARKUP, "b": [MARKUP]})]
     summary = summarize_assessment(Classes(labels=labels), found, data)
     summary.novelty.is_new, summary.themes = True, [NewTheme(0.1, [MARKUP], ["W" * 5000])]
 
     page = visit(render_summary(summary, MARKUP, 60))
     assert page.locator("img, script, link, a, [src], [href]").count() == 0
     assert sorted(page.locator(".shares .own").all_inner_texts()) == labels
-    # One month falls from the one before, but each group differs from the other rows.
-    assert page.locator(".changes li").count() == (1 if by_month else 6)
-    assert "can look like a change" in page.locator("#groups").inner_text()
+    assert ("fell from" if by_month else "is higher") in page.locator(".changes").inner_text()
     bars = page.eval_on_selector_all(".shares rect", "all => all.map(x => x.getBBox().width)")
     shares = sorted((mean["estimate"] for mean in summary.whole.means), reverse=True)
     assert np.divide(bars, bars[0])[:25] == pytest.approx(

@@ -1,5 +1,6 @@
 from datetime import date, datetime
 
+import numpy as np
 import pytest
 
 from simplextune.app.tables.table import FileInfo, Table
@@ -7,9 +8,17 @@ from simplextune.app.workflow.grouping import group_rows
 from simplextune.errors import InputError
 
 
+def groupings(**columns):
+    names, rows = list(columns), list(map(list, zip(*columns.values(), strict=True)))
+    return group_rows(Table(FileInfo("t.csv"), names, names, rows, list(range(len(rows)))), names)
+
+
 def grouped(cells):
-    table = Table(FileInfo("t.csv"), ["x"], ["x"], [[x] for x in cells], list(range(len(cells))))
-    return group_rows(table, "x")
+    return groupings(x=cells)[0]
+
+
+def members(grouping):
+    return [(name, np.flatnonzero(rows).tolist()) for name, rows in grouping.members.items()]
 
 
 @pytest.mark.parametrize(
@@ -30,8 +39,8 @@ def grouped(cells):
 )
 def test_dates_as_programs_write_them_become_months_in_order(cells):
     found = grouped(cells)
-    assert found.by_month
-    assert list(found.members.items()) == [("2024-12", [1]), ("2025-01", [0]), ("(no date)", [2])]
+    assert found.is_months
+    assert members(found) == [("2024-12", [1]), ("2025-01", [0]), ("(no date)", [2])]
 
 
 def test_dates_that_can_be_read_two_ways_are_refused():
@@ -41,6 +50,23 @@ def test_dates_that_can_be_read_two_ways_are_refused():
 
 def test_other_values_are_grouped_whatever_their_case_and_numbers_are_sorted():
     found = grouped(["West", "", "May", " west"])
-    assert not found.by_month
-    assert list(found.members.items()) == [("West", [0, 3]), ("May", [2]), ("(blank)", [1])]
+    assert not found.is_months
+    assert members(found) == [("West", [0, 3]), ("May", [2]), ("(blank)", [1])]
     assert list(grouped([10, 9, 2025]).members) == ["9", "10", "2025"]
+
+
+@pytest.mark.parametrize("cells", [["a|b", "B", "", "none"], [["a", "b"], ["b"], None, []]])
+def test_a_column_of_several_labels_makes_a_group_for_each(cells):
+    found = grouped(cells)
+    assert members(found) == [("a", [0]), ("b", [0, 1]), ("none", [3]), ("(blank)", [2])]
+
+
+def test_a_value_with_a_comma_stays_whole():
+    assert list(grouped(["Leeds, North", "York, South"]).members) == ["Leeds, North", "York, South"]
+
+
+def test_two_columns_group_alone_and_together_and_a_month_follows_its_own_group():
+    date, ward, both = groupings(date=["2025-01", "2025-02", "2025-02"], ward=["A", "A", "B"])
+    assert (date.name, ward.name, both.name) == ("date", "ward", "ward / date")
+    assert members(both) == [("A / 2025-01", [0]), ("A / 2025-02", [1]), ("B / 2025-02", [2])]
+    assert both.previous == {"A / 2025-02": "A / 2025-01"}

@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option, Typer
 from simplextune.app.cli import options
 from simplextune.app.cli.bench import bench
 from simplextune.app.cli.describe import describe
+from simplextune.app.cli.evaluate import evaluate
 from simplextune.app.cli.label import label
 from simplextune.app.cli.sample import sample
 from simplextune.app.cli.summarize import summarize
@@ -194,24 +195,7 @@ def predict(
     run(model, data, reading, destination, fill, probabilities, min_confidence, explain)
 
 
-@app.command()
-def evaluate(
-    model: options.Model,
-    data: options.Data,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
-) -> None:
-    """Score a model on the labelled rows of DATA."""
-    from simplextune.app.cli.evaluate import run
-    from simplextune.app.workflow.options import DataOptions
-
-    run(model, data, DataOptions(text, pair, label, sheet, encoding, header_row), as_json, report)
+app.command()(evaluate)
 
 
 @app.command()

@@ -1,66 +1,122 @@
 """`simplextune evaluate`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import simplextune
-from simplextune.app.cli.terminal import say, show_json
+from simplextune.app.cli import options
+from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.app.cli.wording import NO_REPORT
-from simplextune.app.report.saving import check_report, save_report
-from simplextune.app.workflow.evaluation import prepare_evaluation
-from simplextune.app.workflow.examples import Examples
-from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.errors import InputError
-from simplextune.tasks import Generation
+from simplextune.app.report.wording import BASELINE, metric_name, score
+from simplextune.errors import InputError, count
+
+if TYPE_CHECKING:
+    from simplextune.app.report.evidence import Evidence
+    from simplextune.app.workflow.examples import Examples
+
+_SHOWN = 5
 
 
-def run(
-    model_path: str, path: str, options: DataOptions, as_json: bool, report: str | None
+def evaluate(
+    model: options.Model,
+    data: options.Data,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
-    """Print the model's scores beside the baseline's, and what it gets wrong."""
+    """Score a model on the labelled rows of DATA."""
+    from simplextune.app.report.pages import check_report, save_report
+    from simplextune.app.workflow.evaluation import rows_to_score
+    from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.workflow.options import DataOptions
+
     if report is not None:
-        check_report(report, model_path, [path])
-    info = ModelInfo.read(model_path)
-    if info.kind is Generation and report is not None:
+        check_report(report, model, [data])
+    info = ModelInfo.read(model)
+    writes_text = info.task.estimator == "generator"
+    if writes_text and report is not None:
         raise InputError(NO_REPORT)
-    table = options.read(path, info.column_names)
-    examples = prepare_evaluation(info, table, options).examples
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+    table = reading.read(data, info.column_names)
+    examples = rows_to_score(info, table, reading)
 
     # Everything has been checked, so torch is imported now.
-    from simplextune.app.cli import findings
-    from simplextune.app.report.evidence import from_evaluation
-    from simplextune.app.report.page import render
+    from simplextune.app.report.evidence import from_evaluation, trained_on
+    from simplextune.app.report.model_report import render
 
-    model = simplextune.load(model_path)
-    if info.kind is Generation:
-        _evaluate_generator(model, examples, as_json)
-        return
-
-    evidence = from_evaluation(model, examples)
-    trained_on = findings.warn_of_training_rows(evidence.trained_on)
-    if report is not None:  # Save before printing, which fails on a closed pipe.
-        save_report(report, render(evidence, model.manifest_, model_path, [table.name]))
+    loaded, rows = simplextune.load(model), len(examples.texts)
+    if seen := int(trained_on(loaded, examples.texts).sum()):
+        say(
+            f"{seen:,} of these {count(rows, 'row')} were trained on, so the scores are better "
+            "than new rows would get. Evaluate on rows that were kept out of training."
+        )
+    evidence = None if writes_text else from_evaluation(loaded, examples)
+    scores = evidence.scores if evidence else loaded.evaluate(examples.texts, examples.labels)
+    if evidence and report is not None:  # Save before printing, which fails on a closed pipe.
+        save_report(report, render(evidence, loaded.manifest_, model, [table.name]))
         say(f"Wrote the report to {report}.")
     if as_json:
-        _show_json(evidence.scores, len(evidence), trained_on, evidence.frozen_scores)
+        baseline = evidence.frozen_scores if evidence else None
+        show_json({**scores, "rows": rows, "trained_on": seen, "baseline": baseline})
+    elif evidence:
+        _show_findings(evidence)
     else:
-        findings.show_findings(evidence)
+        _show_scores(rows, {"model": scores})
+        _show_outputs(loaded, examples)
 
 
-def _evaluate_generator(model: Any, examples: Examples, as_json: bool) -> None:
-    from simplextune.app.cli import findings
-    from simplextune.app.report.evidence import trained_on
+def _show_findings(evidence: "Evidence") -> None:
+    from simplextune.app.report import model_report as report
+    from simplextune.app.tables.cells import quote
 
-    seen = findings.warn_of_training_rows(trained_on(model, examples.texts))
-    scores = model.evaluate(examples.texts, examples.labels)
-    if as_json:
-        _show_json(scores, len(examples.texts), seen, None)
-    else:
-        findings.show_scores(len(examples.texts), {"model": scores})
-        findings.show_outputs(model, examples)
+    found, labels = report.headline(evidence), evidence.labels
+    show("\n".join([found.summary, *found.verdicts]))
+    if labels and (label := report.over_predicted(evidence)):
+        show(
+            f"The model gives {quote(label.name)} too often: to {label.predicted:,} rows, where "
+            f"{label.rows:,} have it."
+        )
+    show()
+    _show_scores(len(evidence), {"model": evidence.scores, BASELINE: evidence.frozen_scores})
+    if (matrix := evidence.confusion()) is not None:
+        lines = [[f"{n:,}", labels[i], labels[j]] for i, j, n in report.mix_ups(matrix)]
+        _show_list("The commonest mistakes", ["rows", "label", "prediction"], lines)
+    elif labels:
+        weak = [each for each in report.by_label(evidence) if each.missed or each.added]
+        lines = [[x.name, f"{x.rows:,}", f"{x.missed:,}", f"{x.added:,}"] for x in weak]
+        _show_list("The weakest categories", ["category", "rows", "missed", "added wrongly"], lines)
+    title = "The most confident mistakes" if labels else "The largest errors"
+    mistakes = report.worst_mistakes(evidence, _SHOWN)
+    _show_list(
+        f"{title}, where the label may be what is wrong",
+        ["place", "label", "prediction", "confidence" if labels else "error", "text"],
+        [[x.place, x.label, x.prediction, x.size, quote(x.text)] for x in mistakes],
+    )
 
 
-def _show_json(
-    scores: dict[str, float], rows: int, trained_on: int, baseline: dict[str, float] | None
-) -> None:
-    show_json({**scores, "rows": rows, "trained_on": trained_on, "baseline": baseline})
+def _show_scores(rows: int, scores: dict[str, dict[str, float]]) -> None:
+    lines = [
+        [metric_name(metric), *(score(metric, each[metric]) for each in scores.values())]
+        for metric in scores["model"]
+    ]
+    show_table([[count(rows, "row"), *scores], *lines])
+
+
+def _show_outputs(model: Any, examples: "Examples") -> None:
+    """Show the first few generated texts, since one can differ from its target and be right."""
+    from simplextune.app.tables.cells import quote
+
+    written = model.predict(examples.texts[:_SHOWN])
+    rows = zip(examples.places, examples.labels, written, strict=False)
+    lines = [[place, quote(target), quote(text)] for place, target, text in rows]
+    _show_list("What it writes for the first rows", ["place", "label", "prediction"], lines)
+
+
+def _show_list(title: str, header: list[str], lines: list[list[str]]) -> None:
+    if lines:
+        show(f"\n{title}:")
+        show_table([header, *lines[:_SHOWN]])

@@ -6,7 +6,7 @@ from itertools import chain
 
 from simplextune.app.cli.destination import Destination
 from simplextune.app.cli.terminal import say
-from simplextune.app.report import novelty_wording
+from simplextune.app.report.wording import whats_new
 from simplextune.app.tables import Table
 from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
 from simplextune.app.workflow.options import DataOptions
@@ -72,7 +72,5 @@ def _summarise(result: Predictions, from_export: bool) -> None:
     if result.withheld:
         say(f"Left {count(result.withheld, 'prediction')} blank, for too low a confidence.")
     if novelty := result.novelty:
-        line = novelty_wording.novelty(novelty, result.unfamiliar, result.rows - result.empty)
-        if novelty.is_new is None and not from_export:
-            line += f" {novelty_wording.HOW_TO_TEST_NOVELTY}"
+        line = whats_new(novelty, result.rows - result.empty, can_retrain=not from_export)
         say(line + " simplextune summarize shows the themes." * bool(novelty.is_new))

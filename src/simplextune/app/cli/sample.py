@@ -20,7 +20,9 @@ def sample(
     ] = None,
     model: Annotated[
         str | None,
-        Option("--model", metavar="MODEL", help="Take the columns and the classes from a model."),
+        Option(
+            "--model", metavar="MODEL", help="Take the columns and the categories from a model."
+        ),
     ] = None,
     force: options.Force = False,
     verbatim: options.Verbatim = False,

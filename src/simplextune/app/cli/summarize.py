@@ -1,13 +1,19 @@
 """`simplextune summarize`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import simplextune
 from simplextune.app.cli import options
-from simplextune.app.cli.terminal import say, show_json
+from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.errors import InputError
+
+if TYPE_CHECKING:
+    from simplextune.app.report.summary_report import Sentences
+    from simplextune.audit.figures import Breakdown, Figures
+
+_MARKS = {1: "higher *", -1: "lower *", 0: ""}
 
 
 def summarize(
@@ -18,7 +24,8 @@ def summarize(
         Option(metavar="FILE", help="A sheet from sample, filled in. Repeat it for several."),
     ] = None,
     by: Annotated[
-        str | None, Option(metavar="COL", help="Also by each value of this column, or each month.")
+        list[str] | None,
+        Option(metavar="COL", help="Also by each value or month of this column. It can repeat."),
     ] = None,
     target_accuracy: Annotated[
         float | None,
@@ -35,10 +42,10 @@ def summarize(
     encoding: options.Encoding = None,
     header_row: options.HeaderRow = None,
 ) -> None:
-    """Estimate each class's share of DATA, and the model's accuracy on it."""
+    """Estimate each category's share of DATA, and the model's accuracy on it."""
     from dataclasses import replace
 
-    from simplextune.app.report.saving import check_report, save_report
+    from simplextune.app.report.pages import check_report, save_report
     from simplextune.app.workflow.options import DataOptions
 
     paths = [data, *(audit or ())]
@@ -54,16 +61,15 @@ def summarize(
         ModelInfo.read(model),
         DataOptions(text, pair, label, sheet, encoding, header_row),
     )
-    table = reading.read(data, [*info.column_names, *filter(None, [by])])
+    table = reading.read(data, [*info.column_names, *(by or ())])
     # `sample` writes a new file, so the sheet and the encoding of DATA say nothing about it.
     plain = replace(reading, sheet=None, encoding=None)
     audits = [plain.read_another(path, table) for path in paths[1:]]
     typed = {} if target_accuracy is None else {"target_accuracy": target_accuracy}
-    prepared = prepare_summary(info, table, reading, audits=audits, by=by, **typed)
+    prepared = prepare_summary(info, table, reading, audits=audits, by=by or (), **typed)
 
     # Everything has been checked, so torch is imported now.
-    from simplextune.app.cli.summary_tables import show_summary
-    from simplextune.app.report.summary_page import render_summary
+    from simplextune.app.report.summary_report import Sentences, render_summary
 
     loaded = simplextune.load(model)
     summary = summarize_file(loaded, prepared)
@@ -75,9 +81,71 @@ def summarize(
     if as_json:
         show_json(summary.to_json())
     else:
-        show_summary(summary)
+        _show(Sentences(summary))
     if summary.whole.is_guess:
         say(
             "For figures that you can quote, draw an audit with simplextune sample, fill it in, "
             "and add --audit."
         )
+
+
+def _show(sentences: "Sentences") -> None:
+    from simplextune.app.tables.cells import quote
+    from simplextune.app.workflow.audits import spell_labels
+    from simplextune.tasks.texts import Text, sides_of
+
+    def quoted(text: Text) -> str:
+        return " / ".join(map(quote, sides_of(text)))
+
+    summary = sentences.summary
+    show("\n".join(filter(None, [f"{summary.file_name}, {sentences.basis}", sentences.unchecked])))
+    show()
+    _show_means(sentences, summary.whole, {})
+    if lines := [x for x in (sentences.accuracy, sentences.threshold) if x]:
+        show("\n".join(["", *lines]))
+    if safe := summary.whole.auto_accept:
+        show(f"To leave the others blank: predict --min-confidence {safe['min_confidence']}")
+    for breakdown in summary.breakdowns:
+        _show_groups(sentences, breakdown)
+    if summary.disagreements:
+        show(f"\n{sentences.disagreements}")
+        show_table([x.place, spell_labels(x.labels), quoted(x.text)] for x in summary.disagreements)
+    show(f"\n{sentences.whats_new}")
+    for theme in summary.themes:
+        show(f"\n{theme.share:.1%} of the rows: {', '.join(theme.key_words) or 'no key words'}")
+        for text in theme.examples:
+            show(f"  {quoted(text)}")
+
+
+def _show_groups(sentences: "Sentences", breakdown: "Breakdown") -> None:
+    for name, group in breakdown.groups.items():
+        line = (
+            f"\n{breakdown.grouping.name} {name}: {group.rows:,} rows, {group.audited:,} audited."
+        )
+        if found := group.accuracy:
+            line += f" Accuracy {found['estimate']:.1%} ({sentences.span(found)})."
+        if safe := group.auto_accept:
+            line += f" {safe['share']:.0%} can go unchecked, from confidence"
+            line += f" {safe['min_confidence']}."
+        show(line)
+        marks = {x: _MARKS[breakdown.direction(name, x)] for x in range(len(group.means))}
+        _show_means(sentences, group, marks)
+    show(f"\n{sentences.verdict(breakdown)}")
+    for change in breakdown.changes:
+        show(f"* {sentences.change(change)}")
+
+
+def _show_means(sentences: "Sentences", figures: "Figures", marks: dict[int, str]) -> None:
+    labels = sentences.summary.labels
+    kind = "share" if labels else "mean"
+    header = [f"{kind} (the model's guess)", ""] if figures.is_guess else [kind, "95% interval"]
+    lines = [["category", *header, "rows", header[1], ""] if labels else [*header, ""]]
+    for index in sentences.summary.order:
+        mean = figures.means[index]
+        line = [sentences.spell(mean["estimate"]), sentences.span(mean)]
+        if labels:
+            rows = figures.counts[index]
+            ends = "" if figures.is_guess else f"{rows['low']:,} to {rows['high']:,}"
+            line = [labels[index], *line, f"{rows['estimate']:,}", ends]
+        lines.append([*line, marks.get(index, "")])
+    show_table(lines)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from simplextune.app.cli.terminal import say, show_table
 from simplextune.app.cli.wording import NO_REPORT, validation_line
-from simplextune.app.report.saving import check_report, save_report
+from simplextune.app.report.pages import check_report, save_report
 from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, listing
 from simplextune.store.files import check_writable
@@ -40,7 +40,7 @@ def run(
 
     # These imports take a second, so a fault in the files is reported before them.
     from simplextune.app.workflow.class_files import parse_classes
-    from simplextune.app.workflow.score_doubts import doubt_about_score
+    from simplextune.app.workflow.evaluation import doubt_about_score
     from simplextune.app.workflow.training import check_has_labels, prepare_training, train
     from simplextune.tasks import TASKS, Generation
 
@@ -64,7 +64,7 @@ def run(
     model.save(output)
     if report is not None:
         from simplextune.app.report.evidence import from_fit
-        from simplextune.app.report.page import render
+        from simplextune.app.report.model_report import render
 
         names = [table.name for table in (tables if held_out is None else [held_out])]
         evidence = from_fit(model, data.examples, data.validation)

@@ -10,16 +10,20 @@ from simplextune.app.project.learner import Learner, columns_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import ConflictError
 from simplextune.app.project.trained import TrainedModel
-from simplextune.app.report.saving import save_report
-from simplextune.app.report.summary_page import render_summary
+from simplextune.app.report.pages import save_report
+from simplextune.app.report.summary_report import render_summary
 from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_table
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.workflow.labels import join_labels
 from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.predicting import predict, prepare_prediction
-from simplextune.app.workflow.summarizing import DEFAULT_TARGET, SummaryData, summarize_file
-from simplextune.app.workflow.summary import FileSummary
+from simplextune.app.workflow.summarizing import (
+    DEFAULT_TARGET,
+    FileSummary,
+    SummaryData,
+    summarize_file,
+)
 from simplextune.audit.summary import check_target
 from simplextune.errors import collect_notices
 from simplextune.store.files import StrPath, atomic_file
@@ -115,11 +119,13 @@ def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: floa
         file_name=rows.table.name,
         texts=[rows.texts[index] for index in indices],
         labels={
-            row: snapshot.names(snapshot.labels[indices[row]])
+            row: [snapshot.names(snapshot.labels[indices[row]])]
             for row in np.flatnonzero(known | audited).tolist()
         },
         audited=audited,
         known=known,
+        strata=np.zeros(len(present), int),
+        reviewed=np.zeros(len(present), bool),
         trained_on=np.isin(indices, trained),
         target_accuracy=target_accuracy,
     )

@@ -1,6 +1,5 @@
-"""Two HTML pages for a reader who is not a specialist. Nothing here imports torch.
+"""Two reports for a reader who is not a specialist. Nothing here imports torch.
 
-`page` shows how good a model is. `evidence` pairs its predictions with the true labels, and
-`headline`, `breakdown` and `trust` compute the figures. `summary_page` shows what is in a file, in
-the sentences of `summary_wording`. Both use `charts`, `templating` and `saving`.
+`model_report` shows how good a model is, from the `evidence` of its answers for labelled rows.
+`summary_report` shows what is in a file. Both use `charts`, `pages` and `wording`.
 """

@@ -1,23 +1,22 @@
-"""Labelled rows with a model's predictions for them. The report's figures come from these."""
+"""Labelled rows with a model's answers for them. Each kind of task has its own statistics."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import stats
+from sklearn.metrics import confusion_matrix
 
+from simplextune.app.report.wording import number
 from simplextune.app.workflow.examples import Examples
+from simplextune.app.workflow.labels import join_labels
 from simplextune.errors import notify
-from simplextune.tasks import (
-    UNKNOWN,
-    Classes,
-    HeadTask,
-    LabelSets,
-    LabelTask,
-    Text,
-    metrics,
-    text_hash,
-)
+from simplextune.tasks import UNKNOWN, HeadTask, LabelTask, Text, metrics, text_hash
+
+PERMUTATIONS = 999
 
 
 @dataclass
@@ -30,11 +29,14 @@ class Outputs:
 
 
 @dataclass
-class Evidence:
+class Evidence(ABC):
     """The scored rows. Each list and array has an entry for each row, except `labels`."""
 
-    kind: type[HeadTask]
-    labels: list[str]  # the model's, and then any classes that only these rows have
+    task: ClassVar[str]
+    metric: ClassVar[str]  # the main one
+    guess_name: ClassVar[str] = "always guessing the commonest category"
+
+    labels: list[str]  # the model's, and then any categories that only these rows have
     texts: list[Text]
     places: list[str]  # such as "tickets.csv, line 12"
     truth: np.ndarray  # indices into `labels`, a 0/1 matrix of (rows, labels), or numbers
@@ -55,26 +57,170 @@ class Evidence:
     @cached_property
     def scores(self) -> dict[str, float]:
         """What the estimator's `evaluate` gives."""
-        return self._scores(self.answers)
+        return self.measure(self.answers, slice(None))
 
     @cached_property
     def frozen_scores(self) -> dict[str, float]:
-        return self.frozen if isinstance(self.frozen, dict) else self._scores(self.frozen)
+        frozen = self.frozen
+        return frozen if isinstance(frozen, dict) else self.measure(frozen, slice(None))
 
-    def _scores(self, outputs: Outputs) -> dict[str, float]:
-        if self.kind is Classes:
-            codes = np.where(self.truth < outputs.scores.shape[1], self.truth, UNKNOWN)
-            return metrics.class_scores(codes, outputs.scores)
-        measure = metrics.label_set_scores if self.kind is LabelSets else metrics.number_scores
-        return measure(self.truth, outputs.predicted)
+    @staticmethod
+    @abstractmethod
+    def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
+        """The `labels` and the `truth`, from a file's labels."""
+
+    @abstractmethod
+    def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
+        """Every metric of some rows."""
+
+    @abstractmethod
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of the main metric."""
+
+    @abstractmethod
+    def p_value(self, others: np.ndarray) -> float:
+        """A paired test of the gap between the model's score and that of other predictions."""
+
+    @abstractmethod
+    def guess(self) -> float:
+        """The score of giving every row the same answer."""
+
+    @abstractmethod
+    def spell(self, answer: np.ndarray) -> str:
+        """One row of `truth` or of the predictions."""
+
+    def label_counts(self) -> list[np.ndarray]:
+        """For each category: the rows that have it, those given it, and those that are both."""
+        return []
+
+    def confusion(self) -> np.ndarray | None:
+        """The number of rows with each (label, prediction), if a row has one category."""
+        return None
+
+
+class ClassEvidence(Evidence):
+    task, metric = "classify", "accuracy"
+
+    @staticmethod
+    def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
+        labels = [*map(str, task.labels), *_unknown(task, given)]
+        codes = {label: code for code, label in enumerate(labels)}
+        return labels, np.array([codes[label] for label in given], int)
+
+    def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
+        codes = np.where(self.truth < outputs.scores.shape[1], self.truth, UNKNOWN)
+        return metrics.class_scores(codes[rows], outputs.scores[rows])
+
+    def interval(self) -> tuple[float, float]:
+        return wilson(self.right.sum(), len(self))
+
+    def p_value(self, others: np.ndarray) -> float:
+        """McNemar's exact test."""
+        won = self.right[self.right != (others == self.truth)]
+        return stats.binomtest(int(won.sum()), len(won)).pvalue if len(won) else 1.0
+
+    def guess(self) -> float:
+        return np.bincount(self.truth).max() / len(self)
+
+    def spell(self, answer: np.ndarray) -> str:
+        return self.labels[int(answer)]
+
+    def label_counts(self) -> list[np.ndarray]:
+        matrix = self.confusion()
+        return [matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()]
+
+    def confusion(self) -> np.ndarray:
+        codes = range(len(self.labels))
+        return confusion_matrix(self.truth, self.answers.predicted, labels=codes)
+
+
+class LabelSetEvidence(Evidence):
+    task, metric = "multilabel", "micro_f1"
+
+    @staticmethod
+    def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
+        labels = list(map(str, task.labels))
+        _unknown(task, [label for row in given for label in row])
+        return labels, np.array([[label in row for label in labels] for row in given], np.int64)
+
+    def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
+        return metrics.label_set_scores(self.truth[rows], outputs.predicted[rows])
+
+    def interval(self) -> tuple[float, float]:
+        # F1 = 2J / (1 + J), where J is the share of hits among the labels given or predicted. A
+        # row's labels tend to fail together, so each row that has any counts as one trial.
+        f1 = self.scores[self.metric]
+        trials = int((self.truth + self.answers.predicted).any(axis=1).sum())
+        low, high = wilson(trials * f1 / (2 - f1), trials) if trials else (0, 1)
+        return 2 * low / (1 + low), 2 * high / (1 + high)
+
+    def p_value(self, others: np.ndarray) -> float:
+        both, twice = np.r_[self.answers.predicted, others], np.r_[self.truth, self.truth]
+        hits, marks = (twice * both).sum(axis=1), (twice + both).sum(axis=1)
+        return _swap_test(
+            len(self), lambda x: 2 * hits[x].sum(axis=-1) / np.maximum(marks[x].sum(axis=-1), 1)
+        )
+
+    def guess(self) -> float:
+        return 2 * self.truth.sum(axis=0).max() / (len(self) + self.truth.sum())
+
+    def spell(self, answer: np.ndarray) -> str:
+        return join_labels([self.labels[code] for code in np.flatnonzero(answer)])
+
+    def label_counts(self) -> list[np.ndarray]:
+        truth, predicted = self.truth, self.answers.predicted
+        return [each.sum(axis=0) for each in (truth, predicted, truth * predicted)]
+
+
+class NumberEvidence(Evidence):
+    task, metric, guess_name = "regress", "spearman", "always guessing the same number"
+
+    @staticmethod
+    def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
+        return [], np.array(given, float)
+
+    def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
+        return metrics.number_scores(self.truth[rows], outputs.predicted[rows])
+
+    def interval(self) -> tuple[float, float]:
+        """Fisher's z, with Bonett and Wright's variance for ranks."""
+        value, rows = self.scores[self.metric], len(self)
+        if rows < 4:
+            return -1.0, 1.0
+        # A perfect correlation would have no width, so it is capped at that of a perfect ranking
+        # with two neighbours swapped.
+        most = 1 - 12 / (rows**3 - rows)
+        centre, variance = np.arctanh(np.clip(value, -most, most)), (1 + value**2 / 2) / (rows - 3)
+        low, high = np.tanh(stats.norm.interval(0.95, centre, np.sqrt(variance))).tolist()
+        return min(low, value), max(high, value)
+
+    def p_value(self, others: np.ndarray) -> float:
+        truth, ours, theirs = (
+            stats.rankdata(each) - (len(self) + 1) / 2
+            for each in (self.truth, self.answers.predicted, others)
+        )
+        ranks = np.r_[ours, theirs]  # The score below is proportional to the rank correlation.
+        return _swap_test(
+            len(self), lambda x: ranks[x] @ truth / np.maximum(ranks[x].std(axis=-1), 1e-9)
+        )
+
+    def guess(self) -> float:
+        return 0.0
+
+    def spell(self, answer: np.ndarray) -> str:
+        return number(float(answer))
+
+
+EVIDENCE: dict[str, type[Evidence]] = {
+    kind.task: kind for kind in (ClassEvidence, LabelSetEvidence, NumberEvidence)
+}
 
 
 def from_evaluation(model: Any, examples: Examples) -> Evidence:
     """Run a classifier or a regressor, and its frozen embeddings, on the examples."""
-    task = model.task_
-    labels, truth = _truth(task, examples.labels)
-    return Evidence(
-        kind=type(task),
+    task, kind = model.task_, EVIDENCE[model.task_.name]
+    labels, truth = kind.encode(task, examples.labels)
+    return kind(
         labels=labels,
         texts=examples.texts,
         places=examples.places,
@@ -91,9 +237,9 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
     task, held, saved = model.task_, model.held_out_, model.manifest_.validation
     source = validation or examples
     texts = [source.texts[row] for row in held.rows]
-    labels, truth = _truth(task, source.labels)
-    return Evidence(
-        kind=type(task),
+    kind = EVIDENCE[task.name]
+    labels, truth = kind.encode(task, source.labels)
+    return kind(
         labels=labels,
         texts=texts,
         places=[source.places[row] for row in held.rows],
@@ -111,6 +257,17 @@ def trained_on(model: Any, texts: list[Text]) -> np.ndarray:
     return np.array([text_hash(text) in hashes for text in texts], bool)
 
 
+def wilson(hits: float, rows: int) -> tuple[float, float]:
+    """Wilson's 95% interval of hits / rows. It is interpolated if `hits` is not a whole number."""
+    whole, part = divmod(float(hits), 1)
+    ends = (
+        stats.binomtest(int(min(x, rows)), rows).proportion_ci(method="wilson")
+        for x in (whole, whole + 1)
+    )
+    low, high = np.average(list(ends), axis=0, weights=[1 - part, part])
+    return float(low), float(high)
+
+
 def _outputs(task: HeadTask, found: Any) -> Outputs:
     """From an `Assessment`, or a fit's `held_out_`."""
     if isinstance(task, LabelTask):
@@ -118,15 +275,24 @@ def _outputs(task: HeadTask, found: Any) -> Outputs:
     return Outputs(found.predictions, found.scores, None)
 
 
-def _truth(task: HeadTask, given: list[Any]) -> tuple[list[str], np.ndarray]:
-    """The labels and the truth. A file's labels are text, even if the model's are numbers."""
-    if not isinstance(task, LabelTask):
-        return [], np.array(given, float)
-    labels, single = [str(label) for label in task.labels], isinstance(task, Classes)
-    named = dict.fromkeys(given if single else (name for row in given for name in row))
-    if unknown := [name for name in named if name not in labels]:
+def _unknown(task: LabelTask, given: list[str]) -> list[str]:
+    """The labels that the model lacks. A file's labels are text, even if the model's are not."""
+    known = set(map(str, task.labels))
+    if unknown := [name for name in dict.fromkeys(given) if name not in known]:
         notify(f"Labels that the model was not trained on {task.unknown_labels}: {unknown[:5]}.")
-    if not single:
-        return labels, np.array([[label in row for label in labels] for row in given], np.int64)
-    codes = {label: code for code, label in enumerate(labels + unknown)}
-    return labels + unknown, np.array([codes[label] for label in given])
+    return unknown
+
+
+def _swap_test(rows: int, score_of: Callable[[np.ndarray], np.ndarray]) -> float:
+    """A permutation test. `score_of` takes indices into two models' predictions, end to end."""
+    if rows < 2:
+        return 1.0
+    return stats.permutation_test(
+        np.split(np.arange(2 * rows), 2),
+        lambda a, b, axis: np.abs(score_of(a.astype(int)) - score_of(b.astype(int))),
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=PERMUTATIONS,
+        batch=50,
+        rng=0,
+    ).pvalue

@@ -1,11 +1,16 @@
-"""The names, the meanings and the formatting of scores."""
+"""The names, meanings and formats of scores, and the sentence on what is new in a file."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from simplextune.tasks.novelty import Novelty
 
 BASELINE = "frozen embeddings"
 
 MEANINGS = {
     "accuracy": "The share of the rows that the model gets wholly right.",
-    "macro_f1": "Precision and recall in one figure, with rare and common labels counted alike.",
-    "micro_f1": "Precision and recall in one figure. Each missed or wrongly added label lowers it.",
+    "macro_f1": "Precision and recall in one figure. Rare and common categories count alike.",
+    "micro_f1": "Precision and recall in one figure. A missed or wrongly added category lowers it.",
     "log_loss": "Lower is better. Confident mistakes raise it most.",
     "calibration_error": "The usual gap between confidence and accuracy. Lower is better.",
     "spearman": "How well the model puts the rows in order: 1 is perfect, and 0 is chance.",
@@ -32,3 +37,32 @@ def score(metric: str, value: float) -> str:
 def number(value: float) -> str:
     """A quantity in the user's units, which may be of any size."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def whats_new(found: "Novelty", rows: int, can_retrain: bool = True) -> str:
+    """Whether anything is new in a file of this many rows."""
+    from simplextune.audit.novelty import ENOUGH_ROWS, USUALLY_UNFAMILIAR
+
+    if found.is_new:
+        return (
+            f"Something is new: about {max(found.share, 0.01):.0%} of the rows, or more, are of a "
+            "kind that was rare or absent when the model was trained."
+        )
+    far = (
+        f"{found.unfamiliar_share:.0%} of the rows ({round(found.unfamiliar_share * rows):,}) look "
+        f"unlike anything that the model was trained on, and about {USUALLY_UNFAMILIAR:.0%} is "
+        "usual."
+    )
+    if found.is_new is False:
+        return f"Nothing is new beyond chance. {far}"
+    if found.too_few == "file":
+        return (
+            "The file is too small to tell whether it has a new topic: that takes "
+            f"{ENOUGH_ROWS} different texts. {far}"
+        )
+    if not can_retrain:
+        return far
+    return (
+        "The model's own file was too small to tell whether this one has a new topic: train on "
+        f"one with {ENOUGH_ROWS} unlabelled rows or more. {far}"
+    )

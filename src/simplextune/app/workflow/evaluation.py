@@ -1,28 +1,20 @@
-"""The labelled rows of a table, as a test set for a model."""
-
-from dataclasses import dataclass
+"""The rows that a model is scored on, and reasons why a score may not hold for the user's file."""
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.examples import Examples, labelled_examples
-from simplextune.app.workflow.model_info import Columns, ModelInfo
+from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.results import Result, keeps_notices
-from simplextune.errors import InputError, listing
-from simplextune.tasks import Classes
+from simplextune.app.workflow.training import TrainingData
+from simplextune.errors import InputError, count, listing
+from simplextune.tasks import Classes, Generation, Manifest
+
+# On fewer rows than this, a 95% interval of accuracy can be wider than 25 points.
+_FEW_ROWS = 60
 
 
-@dataclass
-class EvaluationData(Result):
-    """The rows to score. `app.report` turns them and a model into scores and findings."""
-
-    columns: Columns
-    examples: Examples
-
-
-@keeps_notices
-def prepare_evaluation(info: ModelInfo, table: Table, options: DataOptions) -> EvaluationData:
+def rows_to_score(info: ModelInfo, table: Table, options: DataOptions) -> Examples:
     """Gather the rows that the user labelled, with their labels spelled as the model's are."""
     columns = selection.columns_for_model(table, options, info, labelled=True)
     examples = labelled_examples(
@@ -31,6 +23,27 @@ def prepare_evaluation(info: ModelInfo, table: Table, options: DataOptions) -> E
     if info.kind is Classes and set(info.labels).isdisjoint(examples.labels):
         raise InputError(
             f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
-            f"classes: {listing(info.labels)}. Choose another with --label."
+            f"categories: {listing(info.labels)}. Choose another with --label."
         )
-    return EvaluationData(columns, examples)
+    return examples
+
+
+def doubt_about_score(data: TrainingData, manifest: Manifest) -> str | None:
+    """The strongest reason to distrust the validation score, or None if there is none."""
+    scored, examples = manifest.validation, data.examples
+    if data.kind is Generation:
+        return None
+    if scored.score is None:
+        return "The model has no score."
+    if data.validation is None:
+        if examples.from_first_table < len(examples.texts):
+            return (
+                "If suggest picked some of these rows, the score reads low: they are the hardest."
+            )
+        if not all(data.class_counts.values()):
+            return "Some categories have no labelled row, so the score says nothing about them."
+    if scored.rows < _FEW_ROWS:
+        return f"The score rests on only {count(scored.rows, 'row')}, so it is rough."
+    if data.validation is None and examples.unlabelled:
+        return "Unless the labelled rows were drawn at random, the score may not hold for the rest."
+    return None

@@ -1,14 +1,22 @@
 """The groups that `--by` makes of a table's rows: one for each value, or for each month."""
 
+import math
 import re
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import chain, pairwise
 
+import numpy as np
 import pandas as pd
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import clean, fold, quote
-from simplextune.errors import InputError, notify
+from simplextune.app.workflow.examples import guess_task, user_labels
+from simplextune.app.workflow.labels import NO_LABEL
+from simplextune.audit.figures import Grouping
+from simplextune.errors import InputError, collect_notices, notify
+from simplextune.tasks import LabelSets
 
 MOST_GROUPS = 200
 BLANK, NO_DATE = "(blank)", "(no date)"
@@ -20,47 +28,105 @@ _MONTH_YEAR = re.compile(r"(\d{1,2})[-/](\d{4})")
 _MONTH_NAME = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.I)
 # A column holds dates if at least this share of its values are dates.
 _DATES = 0.9
+_GLANCE = 200  # This many rows show whether a column is worth reading for dates.
 # Spreadsheets store a date as a count of days, and these are the years 2009 to 2036.
 _DAY_NUMBER = re.compile(r"4\d{4}(?:\.\d+)?")
 
 
-@dataclass
-class Grouping:
-    """The indices of each group's rows, by the group's name. Months are named like "2024-03"."""
+def group_rows(table: Table, by: Sequence[str]) -> list[Grouping]:
+    """A grouping for each column and, if there are several, one for their combinations."""
+    columns = dict.fromkeys(table.find(name, "--by") for name in by)
+    found = [_by_month(table, column) or _by_value(table, column) for column in columns]
+    if len(found) < 2:
+        return found
+    if math.prod(len(each.members) for each in found) > MOST_GROUPS:
+        notify(
+            f"{' and '.join(map(quote, columns))} have over {MOST_GROUPS} combinations, so each "
+            "column is summarised alone."
+        )
+        return found
+    # With the months last, each group's months are listed together.
+    return [*found, reduce(_cross, sorted(found, key=lambda each: each.previous is not None))]
 
-    column: str
-    members: dict[str, list[int]]
-    by_month: bool
+
+def month_groupings(table: Table) -> list[Grouping]:
+    """The months of each column that plainly holds dates."""
+    found, some = [], table.take(range(0, len(table), max(len(table) // _GLANCE, 1)))
+    for column in table.columns:
+        with suppress(InputError):
+            if _by_month(some, column) and (months := _by_month(table, column)):
+                found.append(months)
+    return found
 
 
-def group_rows(table: Table, column: str) -> Grouping:
-    """Months come in order, and other values as they first appear. Blank cells come last."""
-    column = table.find(column, "--by")
+def _by_month(table: Table, column: str) -> Grouping | None:
+    """Months in order, named like "2024-03", or None if the column does not hold dates."""
     cells = list(map(clean, table.column(column)))
     months = _months(table, column, set(filter(None, cells)))
-    is_dated = sum(cell in months for cell in cells) >= _DATES * sum(map(bool, cells))
-    by_month, members = bool(months) and is_dated, defaultdict(list)
-    spellings: dict[str, str] = {}
-    for row, cell in enumerate(cells):
-        name = months.get(cell, "") if by_month else spellings.setdefault(fold(cell), cell)
-        members[name].append(row)
+    if not months or sum(cell in months for cell in cells) < _DATES * sum(map(bool, cells)):
+        return None
+    names = sorted(set(months.values()))
+    values = [[months.get(cell, NO_DATE)] for cell in cells]
+    members = _members(table, column, values, [*names, NO_DATE])
+    return Grouping([column], members, {after: before for before, after in pairwise(names)})
+
+
+def _by_value(table: Table, column: str) -> Grouping:
+    """Values as they first appear, or numbers in order. A cell may hold several."""
+    cells = list(map(clean, table.column(column)))
     if any(cells) and all(map(_DAY_NUMBER.fullmatch, filter(None, cells))):
         notify(
             f"The column {quote(column)} of {table.name} holds numbers such as "
             f"{next(filter(None, cells))}. If they are dates, format them as dates to get months."
         )
-    if len(members) > MOST_GROUPS:
+    spellings: dict[str, str] = {}
+    values = [
+        [spellings.setdefault(fold(x), x) for x in each if x] or [BLANK]
+        for each in _several_values(table, column) or [[cell] for cell in cells]
+    ]
+    names = list(spellings.values())
+    if all(map(str.isdecimal, names)):
+        names.sort(key=lambda name: (len(name), name))
+    return Grouping([column], _members(table, column, values, [*names, BLANK]))
+
+
+def _several_values(table: Table, column: str) -> list[list[str]] | None:
+    """Each row's values, if `train` would read the column as several labels a row."""
+    alone = table.without_columns(set(table.columns) - {column})  # whoever gave the labels
+    with collect_notices(), suppress(InputError):
+        has_bars = any("|" in clean(cell) for cell in alone.column(column))
+        if has_bars or guess_task([alone], [column]) is LabelSets:
+            rows = user_labels(alone, [column], LabelSets)
+            return [[NO_LABEL] if row == [] else row or [] for row in rows]
+    return None
+
+
+def _members(
+    table: Table, column: str, values: list[list[str]], order: list[str]
+) -> dict[str, np.ndarray]:
+    """A mask of the rows that have each value."""
+    present = set(chain.from_iterable(values))
+    if len(present) > MOST_GROUPS:
         raise InputError(
-            f"The column {quote(column)} of {table.name} makes {len(members):,} groups, and the "
+            f"The column {quote(column)} of {table.name} makes {len(present):,} groups, and the "
             f"limit is {MOST_GROUPS}. Give --by a column of dates, or of a few values."
         )
-    names = [name for name in members if name]
-    if by_month or all(map(str.isdecimal, names)):
-        names.sort(key=lambda name: (len(name), name))
-    found = {name: members[name] for name in names}
-    if "" in members:
-        found.setdefault(NO_DATE if by_month else BLANK, []).extend(members[""])
-    return Grouping(column, found, by_month)
+    members = {name: np.zeros(len(values), bool) for name in order if name in present}
+    for row, names in enumerate(values):
+        for name in names:
+            members[name][row] = True
+    return members
+
+
+def _cross(outer: Grouping, inner: Grouping) -> Grouping:
+    """Each group of `outer`, split by `inner`. A month is compared with that group's last one."""
+    members, previous = {}, {}
+    for first, rows in outer.members.items():
+        own = {name: both for name, x in inner.members.items() if (both := rows & x).any()}
+        members |= {f"{first} / {name}": both for name, both in own.items()}
+        months = [f"{first} / {name}" for name in own if name != NO_DATE]
+        previous |= {after: before for before, after in pairwise(months)}
+    return Grouping([*outer.by, *inner.by], members, None if inner.previous is None else previous)
 
 
 def _months(table: Table, column: str, values: set[str]) -> dict[str, str]:

@@ -13,20 +13,19 @@ from simplextune.app.workflow.columns import answer_columns, choose_columns, mod
 from simplextune.app.workflow.labels import NO_LABEL, label_key
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.results import Result, keeps_notices
 from simplextune.app.workflow.sources import SourceColumns
 from simplextune.errors import InputError, collect_notices, count, notify
 from simplextune.tasks import Generation, LabelSets
 
 DEFAULT_ROWS = 100
-NOT_FOR_TEXT = "An audit is for a model of classes or numbers, and this one writes text."
+NOT_FOR_TEXT = "An audit is for a model of categories or numbers, and this one writes text."
 _MOST_CHOICES = 200
 # Mixed into the seed, so that the draw is unrelated to any other that used the same number.
 _STREAM = 1_806_341
 
 
 @dataclass
-class Sample(Result):
+class Sample:
     """The drawn rows' indices, and those rows with an empty label and no prediction.
 
     `choices`, `several` and `text_formatted` are the arguments of `write_form`.
@@ -40,7 +39,6 @@ class Sample(Result):
     text_formatted: list[str]
 
 
-@keeps_notices
 def draw_sample(
     table: Table,
     options: DataOptions,

@@ -1,29 +1,49 @@
-"""Estimating a file's class shares and a model's accuracy, from predictions and an audit."""
+"""A file's summary: each category's share and the model's accuracy, in all and by group.
+
+`prepare_summary` checks the sheet and its audit without the model, and `summarize_file` runs it.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import quote
-from simplextune.app.workflow import audit_checks, selection
+from simplextune.app.tables.cells import is_blank, quote
+from simplextune.app.workflow import selection
+from simplextune.app.workflow.audits import (
+    check_not_trained_on,
+    distinct_labels,
+    find_strata,
+    overlaps_beyond_chance,
+    read_audits,
+    shares_a_label,
+    warn_unless_random,
+)
 from simplextune.app.workflow.columns import model_inputs
 from simplextune.app.workflow.examples import user_labels
-from simplextune.app.workflow.grouping import NO_DATE, Grouping, group_rows
+from simplextune.app.workflow.grouping import group_rows, month_groupings
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.results import Result, keeps_notices
 from simplextune.app.workflow.sampling import NOT_FOR_TEXT
-from simplextune.app.workflow.summary import FileSummary, GroupChange, NewTheme, Summary
-from simplextune.audit.estimates import ScoredRows, estimate
-from simplextune.audit.groups import estimate_groups, find_changes
+from simplextune.app.workflow.sources import SourceColumns
+from simplextune.audit.estimates import Estimator, Mean, ScoredRows, Shares
+from simplextune.audit.figures import (
+    Accuracy,
+    Breakdown,
+    Figures,
+    Grouping,
+    Interval,
+    breakdowns,
+    whole_figures,
+)
 from simplextune.audit.summary import check_target, encode_labels
 from simplextune.audit.themes import find_themes
-from simplextune.errors import InputError, collect_notices, count, listing, notify
-from simplextune.tasks import Assessment, Classes, Generation, HeadTask, LabelSets, Text, text_hash
+from simplextune.errors import InputError, collect_notices, count, notify
+from simplextune.tasks import Assessment, Classes, Generation, HeadTask, Text, text_hash
+from simplextune.tasks.cleaning import is_non_answer
 from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.texts import text_key
 
@@ -33,31 +53,110 @@ _FEWEST_FOR_THEMES, _MOST_FOR_THEMES, _BACKGROUND = 5, 400, 2000
 
 
 @dataclass
-class SummaryData(Result):
-    """The rows of a file that have a text, and the user's labels for some of them.
+class Disagreement:
+    """A row that has different labels in different files. Each counts equally in the figures."""
 
-    `labels` has the user's label for each `audited` or `known` row, by its index in `texts`.
+    place: str
+    text: Text
+    labels: dict[str, Any]  # by the file's name
+
+
+@dataclass
+class SummaryData:
+    """The rows that the shares are of, and the user's labels for some of them.
+
+    The masks are those of `ScoredRows`.
     """
 
     file_name: str
     texts: list[Text]
-    labels: dict[int, Any]
+    labels: dict[int, list[Any]]  # each labelled row's label, or several if they disagree
     audited: np.ndarray
     known: np.ndarray
+    strata: np.ndarray
+    reviewed: np.ndarray
     trained_on: np.ndarray
-    grouping: Grouping | None = None
+    groupings: Sequence[Grouping] = ()
     target_accuracy: float = DEFAULT_TARGET
+    non_answers: int = 0
+    disagreements: Sequence[Disagreement] = ()
     doubts: Sequence[str] = ()  # the notices about the audit's sheets
+    teacher: dict[Text, Any] = field(default_factory=dict)
 
 
-@keeps_notices
+@dataclass
+class NewTheme:
+    """Similar rows of a kind that is new or unfamiliar."""
+
+    share: float  # of the file
+    key_words: list[str]
+    examples: list[Text]
+
+
+@dataclass
+class FileSummary:
+    """Everything that `simplextune summarize` prints or puts in its report."""
+
+    file_name: str
+    labels: list[str]  # empty for numbers
+    exclusive: bool  # whether a row has exactly one label
+    target_accuracy: float
+    whole: Figures
+    breakdowns: list[Breakdown]
+    # If there is an audit but no safe threshold: how many more rows should give one, if any would.
+    more_rows_needed: int | None
+    non_answers: int  # These are not among the rows of `whole`.
+    unaudited: int  # rows with no label, in a part of the file that no audit was drawn from
+    disagreements: Sequence[Disagreement]
+    doubts: list[str]  # reasons why the audit may not hold
+    examples: dict[str, list[Text]]
+    novelty: Novelty
+    themes: list[NewTheme] = field(default_factory=list)
+
+    @property
+    def order(self) -> list[int]:
+        """The indices of `means`, from the largest to the smallest."""
+        means = self.whole.means
+        return sorted(range(len(means)), key=lambda index: -means[index]["estimate"])
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain values, with the keys of `simplextune.summarize` among them."""
+        values = self.whole.to_json(self.labels)
+        if self.labels:
+            values["target_accuracy"] = self.target_accuracy
+            values["more_rows_needed"] = self.more_rows_needed
+        values["non_answers"], values["unaudited"] = self.non_answers, self.unaudited
+        values["disagreements"] = list(map(asdict, self.disagreements))
+        values["warnings"] = self.doubts
+        if found := list(map(self._breakdown_json, self.breakdowns)):
+            values |= found[-1] | ({"breakdowns": found} if len(found) > 1 else {})
+        values["novelty"] = {
+            "is_new": self.novelty.is_new,
+            "too_few": self.novelty.too_few,
+            "unfamiliar_share": self.novelty.unfamiliar_share,
+            "themes": list(map(asdict, self.themes)),
+        }
+        return values
+
+    def _breakdown_json(self, breakdown: Breakdown) -> dict[str, Any]:
+        changes = list(map(asdict, breakdown.changes))
+        for change in changes:
+            change["label"] = [*self.labels, None][change.pop("column")]
+        return {
+            "by": breakdown.grouping.name,
+            "groups": {name: x.to_json(self.labels) for name, x in breakdown.groups.items()},
+            "groups_differ": breakdown.differs,
+            "changes": changes,
+        }
+
+
 def prepare_summary(
     info: ModelInfo,
     table: Table,
     options: DataOptions,
     *,
     audits: Sequence[Table] = (),
-    by: str | None = None,
+    by: Sequence[str] = (),
     target_accuracy: float = DEFAULT_TARGET,
 ) -> SummaryData:
     """Match the filled audit sheets to the table's rows, and check them, without the model."""
@@ -66,46 +165,64 @@ def prepare_summary(
     check_target(target_accuracy, "--target-accuracy")
     columns = selection.columns_for_model(table, options, info)
     inputs = model_inputs(table, columns.text, columns.pair)
-    texts = [text for text in inputs if text is not None]
-    if not texts:
-        raise InputError(f"No row of {table.name} has a text. Choose another column with --text.")
-    if empty := len(inputs) - len(texts):
-        notify(f"Left out {count(empty, 'row')} with no text.")
-        table = table.take(row for row, text in enumerate(inputs) if text is not None)
-    grouping = None if by is None else group_rows(table, by)
     with collect_notices():
         columns = selection.columns_to_fill(table, options, info)
-    hashes = list(map(text_hash, texts))
-    trained_on = np.array([each in info.text_hashes for each in hashes])
-
     with collect_notices(forward=True) as doubts:
-        audit = audit_checks.read_audit(audits, table, texts, columns, info, options)
-    if audit and not _shares_a_label(info, audit):
-        raise InputError(
-            f"{listing(x.name for x in audits)} holds none of the model's classes: "
-            f"{listing(info.labels)}. Choose the column of labels with --label."
-        )
+        audit = read_audits(audits, table, columns, info, options)
+    hashes = {row: text_hash(text) for row, text in enumerate(inputs) if text is not None}
     later = info.columns.later_labels
-    own = {row: later[each] for row, each in enumerate(hashes) if each in later}
-    own |= _own_labels(table, columns, info)
-    audited, known = (np.isin(np.arange(len(texts)), list(rows)) for rows in (audit, own))
-    audit_checks.check_not_trained_on(audited, trained_on)
+    own = {row: later[each] for row, each in hashes.items() if each in later}
+    own |= {row: x for row, x in _own_labels(table, columns, info).items() if row in hashes}
+    answered = info.text_hashes | {hashes[row] for row in own}
+    no_answer = {
+        row
+        for row, each in hashes.items()
+        if each not in answered and isinstance(text := inputs[row], str) and is_non_answer(text)
+    }
+    rows = [row for row in hashes if row not in no_answer or row in audit.answers]
+    if not rows:
+        raise InputError(f"No row of {table.name} has a text. Choose another column with --text.")
+    if empty := len(inputs) - len(hashes):
+        notify(f"Left out {count(empty, 'row')} with no text.")
+
+    kept = table.take(rows)
+    groupings = group_rows(kept, by)
+    draws = [drawn[rows] for drawn in audit.draws(len(table))]
+    strata = find_strata(draws, [*month_groupings(kept), *groupings] if draws else [], len(rows))
+    audited, known = np.isin(rows, list(audit.answers)), np.isin(rows, list(own))
+    trained_on = np.array([hashes[row] in info.text_hashes for row in rows])
+    check_not_trained_on(audited, trained_on, strata)
     # Audited rows that the user has copied back into the file are still the audit.
-    if audit_checks.overlap_is_beyond_chance(audited, known):
-        known &= trained_on | ~audited
+    known &= trained_on | ~audited | ~overlaps_beyond_chance(audited, known, strata)
+    # An audited non-answer keeps its label, but stands for no other row.
+    known |= np.isin(rows, list(no_answer))
     audited &= ~known
-    if not audited.any() and audit and not known.all():
+    if not audited.any() and audit.answers and not known.all():
         notify(f"Every audited row already has a label in {table.name}, so the audit adds nothing.")
+
+    labels, disagreements, texts = {}, [], [inputs[row] for row in rows]
+    for index, row in enumerate(rows):
+        given = ({table.name: own[row]} if row in own else {}) | audit.answers.get(row, {})
+        if given:
+            labels[index] = distinct_labels(given.values())
+            if len(labels[index]) > 1:
+                disagreements.append(Disagreement(table.where(row), texts[index], given))
+    record = SourceColumns.find(kept, columns.label).record
+    filled = kept.column(record) if record in kept.columns else [None] * len(kept)
     return SummaryData(
-        table.name,
-        texts,
-        own | audit,
-        audited,
-        known,
-        trained_on,
-        grouping,
-        target_accuracy,
-        list(map(str, doubts)),
+        file_name=table.name,
+        texts=texts,
+        labels=labels,
+        audited=audited,
+        known=known,
+        strata=strata,
+        reviewed=known & [not is_blank(cell) for cell in filled],
+        trained_on=trained_on,
+        groupings=groupings,
+        target_accuracy=target_accuracy,
+        non_answers=len(hashes) - len(rows),
+        disagreements=disagreements,
+        doubts=list(map(str, doubts)),
     )
 
 
@@ -113,24 +230,15 @@ def _own_labels(table: Table, columns: Columns, info: ModelInfo) -> dict[int, An
     if not all(name in table.columns for name in columns.label):
         return {}
     given = user_labels(table, columns.label, info.kind, info.labels)
-    labels = {row: label for row, label in enumerate(given) if label is not None}
-    if labels and not _shares_a_label(info, labels):
-        notify(f"Ignored the column {quote(columns.label[0])}: it has none of the model's classes.")
+    if not shares_a_label(info, given):
+        notify(f"Ignored the column {quote(columns.label[0])}: it has none of the model's labels.")
         return {}
-    return labels
+    return {row: label for row, label in enumerate(given) if label is not None}
 
 
-def _shares_a_label(info: ModelInfo, labels: dict[int, Any]) -> bool:
-    if not info.task.has_labels:
-        return True
-    given = set().union(*labels.values()) if info.kind is LabelSets else set(labels.values())
-    return not given or not given.isdisjoint(info.labels)
-
-
-@keeps_notices
 def summarize_file(model: Any, data: SummaryData) -> FileSummary:
-    """Run the model on every row once, and correct its counts with the audit."""
-    found = model.assess(data.texts)
+    """Run the model on every row once, and correct its answers with the user's labels."""
+    found = model.assess(data.texts, **({"teacher": data.teacher} if data.teacher else {}))
     summary = summarize_assessment(model.task_, found, data)
     summary.novelty = model.compare_with_usual(data.texts, found.unfamiliar)
     summary.themes = _themes(model, data.texts, summary.novelty)
@@ -139,71 +247,62 @@ def summarize_file(model: Any, data: SummaryData) -> FileSummary:
 
 def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -> FileSummary:
     """The figures from predictions that the caller has already. Novelty is not tested."""
-    with collect_notices(forward=True) as doubts:
-        audit_checks.warn_unless_random(data.audited[~data.known], found.uncertainty[~data.known])
-    labels, rows = _scored_rows(task, found, data)
-    figures = estimate(rows)
-    if data.known.all() and labels and (unseen := ~data.trained_on).any():
+    exclusive = isinstance(task, Classes)
+    labels, rows = _scored_rows(task, found.scores, data, exclusive)
+    estimator: Estimator = Shares(rows, exclusive) if labels else Mean(rows)
+    accuracy, examples = None, {}
+    if found.confidence is not None:
+        predicted = np.zeros(rows.scores.shape, bool)
+        predicted[:, : task.n_outputs] = task.matrix(task.targets_of(found.predictions))
+        accuracy = Accuracy(rows, predicted, found.confidence, data.target_accuracy)
+        examples = {x: _examples(rows, predicted, i, data.texts) for i, x in enumerate(labels)}
+    whole = whole_figures(estimator, accuracy)
+    if accuracy and rows.known.all() and not data.trained_on.all():
         # Every row has a label, so measure accuracy directly on those that were not trained on.
-        exact = estimate(replace(rows, audited=unseen, known=~unseen).take(unseen))
-        figures.accuracy = exact.accuracy
-    summary = FileSummary(
+        exact = float(accuracy.right[~data.trained_on].mean())
+        whole.accuracy = Interval(estimate=exact, low=exact, high=exact)
+    with collect_notices(forward=True) as doubts:
+        for stratum in estimator.strata:
+            rest = stratum & ~rows.known
+            warn_unless_random(rows.audited[rest], found.uncertainty[rest])
+    return FileSummary(
         file_name=data.file_name,
         labels=labels,
-        exclusive=rows.exclusive,
+        exclusive=exclusive,
         target_accuracy=data.target_accuracy,
-        whole=Summary.of(rows, figures, data.target_accuracy),
-        examples={x: _examples(rows, column, data.texts) for column, x in enumerate(labels)},
+        whole=whole,
+        breakdowns=breakdowns(estimator, accuracy, data.groupings),
+        more_rows_needed=accuracy.more_rows_needed() if accuracy else None,
+        non_answers=data.non_answers,
+        unaudited=int((~rows.labelled & (estimator.stands_for[rows.strata] == 0)).sum()),
+        disagreements=data.disagreements,
+        doubts=list(dict.fromkeys([*data.doubts, *map(str, doubts)])),
+        examples=examples,
         novelty=Novelty.untested(found.unfamiliar),
-        doubts=[*data.doubts, *map(str, doubts)],
     )
-    if figures.thresholds and summary.whole.auto_accept is None:
-        unknown = int((~rows.known).sum())
-        summary.more_rows_needed = figures.thresholds.rows_needed(data.target_accuracy, unknown)
-    if data.grouping:
-        summary.by, summary.by_month = data.grouping.column, data.grouping.by_month
-        names = list(data.grouping.members)
-        members = [np.array(indices) for indices in data.grouping.members.values()]
-        for name, indices, each in zip(
-            names, members, estimate_groups(rows, members, figures), strict=True
-        ):
-            summary.groups[name] = Summary.of(rows.take(indices), each, data.target_accuracy)
-        compared = members[:-1] if summary.by_month and names[-1] == NO_DATE else members
-        summary.changes = [
-            GroupChange(
-                group=names[x.group],
-                compared_with=names[x.group - 1] if summary.by_month else None,
-                label=labels[x.column] if labels else None,
-                before=x.before,
-                after=x.after,
-            )
-            for x in find_changes(rows, compared, in_order=summary.by_month)
-        ]
-    return summary
 
 
-def _scored_rows(task: Any, found: Assessment, data: SummaryData) -> tuple[list[str], ScoredRows]:
-    """The label names (the model's, then any that only the user gave) and the `ScoredRows`."""
-    rows, given = list(data.labels), list(data.labels.values())
-    masks, exclusive = (data.audited, data.known), isinstance(task, Classes)
-    if not task.has_labels:
-        numbers = np.zeros_like(found.scores)
-        numbers[rows, 0] = given
-        return [], ScoredRows(found.scores, found.scores, None, numbers, *masks, exclusive)
-    labels, scores, marks = encode_labels(
-        list(map(str, task.labels)), found.scores, given, exclusive
-    )
-    truth, predicted = np.zeros((2, *scores.shape), bool)
-    truth[rows] = marks
-    predicted[:, : task.n_outputs] = task.matrix(task.targets_of(found.predictions))
-    return labels, ScoredRows(scores, predicted, found.confidence, truth, *masks, exclusive)
+def _scored_rows(
+    task: HeadTask, scores: np.ndarray, data: SummaryData, exclusive: bool
+) -> tuple[list[str], ScoredRows]:
+    """The categories (the model's, then any that only the user gave) and the `ScoredRows`."""
+    rows = np.array([row for row, given in data.labels.items() for _ in given], int)
+    answers = [label for given in data.labels.values() for label in given]
+    labels, marks = list(map(str, task.labels)), np.empty(0)
+    if labels:
+        labels, scores, marks = encode_labels(labels, scores, answers, exclusive)
+    truth, weights = np.zeros(scores.shape), 1 / np.bincount(rows)[rows, None]
+    np.add.at(truth, rows, weights * (marks if labels else np.reshape(answers, (-1, 1))))
+    return labels, ScoredRows(scores, truth, data.audited, data.known, data.strata, data.reviewed)
 
 
-def _examples(rows: ScoredRows, column: int, texts: list[Text]) -> list[Text]:
-    """Example texts of a label: those that the user labelled first, then by descending score."""
-    is_labelled = rows.audited | rows.known
-    chosen = np.flatnonzero(np.where(is_labelled, rows.truth[:, column], rows.predicted[:, column]))
-    ranks = -rows.scores[chosen, column] - is_labelled[chosen]
+def _examples(
+    rows: ScoredRows, predicted: np.ndarray, column: int, texts: list[Text]
+) -> list[Text]:
+    """Example texts of a category: those that the user labelled first, then by descending score."""
+    labelled = rows.labelled
+    chosen = np.flatnonzero(np.where(labelled, rows.truth[:, column] == 1, predicted[:, column]))
+    ranks = -rows.scores[chosen, column] - labelled[chosen]
     best = chosen[np.argsort(ranks, kind="stable")][: 20 * _EXAMPLES]
     return list({text_key(texts[row]): texts[row] for row in best}.values())[:_EXAMPLES]
 

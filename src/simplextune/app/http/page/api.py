@@ -12,7 +12,7 @@ from simplextune.app.http.server import json_response
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
 from simplextune.app.project.status import preview_of, status_of
-from simplextune.app.report import summary_wording
+from simplextune.app.report.summary_report import Sentences
 from simplextune.app.workflow.summarizing import DEFAULT_TARGET
 from simplextune.errors import Notice, collect_notices
 from simplextune.store.files import write_errors
@@ -204,7 +204,7 @@ def end_audit(project: Open) -> Response:
 @api.get("/summary")
 def summary(project: Open, target: float = DEFAULT_TARGET) -> Response:
     found = project.results.summary(target)
-    return _reply(project, summary=found.to_json(), threshold=summary_wording.threshold(found))
+    return _reply(project, summary=found.to_json(), threshold=Sentences(found).threshold)
 
 
 @api.get("/download/{what}")

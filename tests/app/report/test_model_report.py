@@ -10,10 +10,10 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.dummy import DummyClassifier
 
-from simplextune.app.report import breakdown, trust
+from simplextune.app.report import model_report as report
 from simplextune.app.report.charts import Axis
-from simplextune.app.report.headline import headline, wilson
-from simplextune.app.report.page import render
+from simplextune.app.report.evidence import wilson
+from simplextune.app.report.model_report import headline, render
 
 TASKS = ["classify", "multilabel", "regress"]
 
@@ -112,13 +112,13 @@ def test_labels_have_scikit_learns_figures_and_the_weakest_is_first(evidence_of,
     precision, recall, f1, rows = metrics.precision_recall_fscore_support(truth, predicted)
     found = [
         (x.name, x.precision, x.recall, x.rows)
-        for x in breakdown.by_label(evidence_of(truth, predicted))
+        for x in report.by_label(evidence_of(truth, predicted))
     ]
     assert found == [(f"label {i}", precision[i], recall[i], rows[i]) for i in f1.argsort()]
 
 
 def test_class_without_rows_or_predictions_has_no_figure(evidence_of):
-    results = breakdown.by_label(evidence_of([1, 1, 2], [1, 1, 1], labels=["a", "b", "c"]))
+    results = report.by_label(evidence_of([1, 1, 2], [1, 1, 1], labels=["a", "b", "c"]))
     found = [(each.name, each.precision, each.recall) for each in results]
     assert found == [("a", None, None), ("c", None, 0), ("b", 2 / 3, 1)]
 
@@ -126,8 +126,8 @@ def test_class_without_rows_or_predictions_has_no_figure(evidence_of):
 def test_only_a_clear_excess_of_a_label_is_named(evidence_of, manifest):
     truth = [0] * 10 + [1] * 30
     excess, slight = (evidence_of(truth, [0] * n + [1] * (40 - n)) for n in (25, 13))
-    assert breakdown.over_predicted(excess).name == "label 0"
-    assert breakdown.over_predicted(slight) is None
+    assert report.over_predicted(excess).name == "label 0"
+    assert report.over_predicted(slight) is None
     top = render(excess, manifest, "m", ["t.csv"]).partition('id="score"')[0]
     assert "label 0</bdi> too often" in top and "62% of these rows" in top
 
@@ -140,15 +140,15 @@ def test_advised_threshold_is_one_that_some_row_reaches(evidence_of, manifest, h
 
 def test_most_confused_classes_come_in_whole_pairs(evidence_of):
     truth, predicted = [5, 5, 5, 0, 0, 2, 1], [2, 2, 2, 1, 1, 3, 1]
-    matrix = breakdown.confusion(evidence_of(truth, predicted))
+    matrix = evidence_of(truth, predicted).confusion()
     assert (matrix == metrics.confusion_matrix(truth, predicted, labels=range(6))).all()
-    assert breakdown.mix_ups(matrix) == [(5, 2, 3), (0, 1, 2), (2, 3, 1)]
-    assert breakdown.most_confused(matrix, 3) == [5, 2, 3]
+    assert report.mix_ups(matrix) == [(5, 2, 3), (0, 1, 2), (2, 3, 1)]
+    assert report.most_confused(matrix, 3) == [5, 2, 3]
 
 
 def test_worst_mistakes_are_the_surest_or_the_largest(evidence_of):
     def worst(*arguments, **options):
-        mistakes = breakdown.worst_mistakes(evidence_of(*arguments, **options), 2)
+        mistakes = report.worst_mistakes(evidence_of(*arguments, **options), 2)
         return [(each.text, each.label, each.prediction, each.size) for each in mistakes]
 
     assert worst([0, 0, 1, 1], [1, 0, 0, 0], confidence=[0.6, 0.99, 0.9, 0.7]) == [
@@ -163,13 +163,13 @@ def test_worst_mistakes_are_the_surest_or_the_largest(evidence_of):
 
 def test_each_line_of_coverage_is_what_that_threshold_keeps():
     confidence, right = np.array([0.55, 0.65, 0.8, 0.85]), np.array([False, True, False, True])
-    found = [(x.confidence, x.share, x.accuracy) for x in trust.coverage(confidence, right)]
+    found = [(x.confidence, x.share, x.accuracy) for x in report.coverage(confidence, right)]
     assert found == [(0, 1, 0.5), (0.6, 0.75, 2 / 3), (0.7, 0.5, 0.5)]
 
 
 def test_honest_confidence_lies_on_the_diagonal_and_inflated_below_it():
     confidence, luck = np.random.default_rng(0).uniform([[0.3], [0]], 1, (2, 20_000))
-    honest, inflated = (trust.reliability(confidence, luck < confidence - x) for x in (0, 0.2))
+    honest, inflated = (report.reliability(confidence, luck < confidence - x) for x in (0, 0.2))
     assert sum(group.rows for group in honest) == 20_000
     assert all(abs(group.accuracy - group.confidence) < 0.04 for group in honest)
     assert all(group.high < group.confidence for group in inflated)
@@ -177,7 +177,7 @@ def test_honest_confidence_lies_on_the_diagonal_and_inflated_below_it():
 
 def test_tolerance_holds_for_its_share_of_the_rows():
     truth, predicted = sample("regress", 50, 1)
-    for share, ours, guess in trust.tolerances(truth, predicted):
+    for share, ours, guess in report.tolerances(truth, predicted):
         assert np.mean(abs(truth - predicted) <= ours) == share
         assert np.mean(abs(truth - np.median(truth)) <= guess) == share
 

@@ -1,11 +1,12 @@
-"""Matching a filled audit sheet to the rows of its file, and checking that it is a valid sample.
+"""Matching filled audit sheets to the rows of their file, and checking that they are valid samples.
 
 An audit's figures hold only if its rows are a uniformly random sample of the file that the model
 was not trained on. Each check here looks for a sign that they are not.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,14 @@ from simplextune.app.tables.cells import fold, is_void, quote
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.columns import answer_columns, model_inputs
 from simplextune.app.workflow.examples import user_labels
+from simplextune.app.workflow.labels import join_labels
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sampling import how_to_give_no_label, sample_label_columns
+from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
+from simplextune.tasks.cleaning import is_non_answer
 from simplextune.tasks.texts import text_key
 
 # A p-value below this is taken for a sign that the audit is not random.
@@ -30,27 +34,106 @@ _MOST_UNMATCHED = 0.1
 _DRAW_AGAIN = "Draw an audit with simplextune sample"
 
 
-def read_audit(
-    sheets: Sequence[Table],
-    table: Table,
-    texts: list[Text],
-    columns: Columns,
-    info: ModelInfo,
-    options: DataOptions,
-) -> dict[int, Any]:
-    """The audit's labels, by row of `table`, whose rows all have a text. A later sheet wins."""
-    rows_of = defaultdict(list)
+@dataclass
+class Audit:
+    """What the audit sheets say about a file's rows.
+
+    Attributes
+    ----------
+    answers : dict
+        For each audited row, its label in each sheet that has it, by the sheet's name.
+    """
+
+    answers: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> dict[int, Any]:
+        """The label of each row on which the sheets agree."""
+        found = {row: distinct_labels(each.values()) for row, each in self.answers.items()}
+        return {row: labels[0] for row, labels in found.items() if len(labels) == 1}
+
+    @property
+    def disputed(self) -> list[int]:
+        """The rows that the sheets label differently."""
+        return sorted(self.answers.keys() - self.labels.keys())
+
+    def draws(self, rows: int) -> list[np.ndarray]:
+        """A mask of each sheet's rows, in a file of this many."""
+        found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(rows, bool))
+        for row, answers in self.answers.items():
+            for name in answers:
+                found[name][row] = True
+        return list(found.values())
+
+
+def read_audits(
+    sheets: Sequence[Table], table: Table, columns: Columns, info: ModelInfo, options: DataOptions
+) -> Audit:
+    """Merge filled audit sheets of a whole table. Their order does not matter."""
+    texts, rows_of = model_inputs(table, columns.text, columns.pair), defaultdict(list)
     # In a random order, so that an audited text with many copies favours no part of the file.
     for row in np.random.default_rng(0).permutation(len(texts)).tolist():
-        rows_of[text_key(texts[row])].append(row)
-    labels: dict[int, Any] = {}
-    for sheet in sheets:
+        if (text := texts[row]) is not None:
+            rows_of[text_key(text)].append(row)
+    answers: dict[int, dict[str, Any]] = defaultdict(dict)
+    for name, sheet in _by_name(sheets).items():
         own = _columns(sheet, table, columns, info, options)
         given = user_labels(sheet, own.label, info.kind, info.labels)
+        if not shares_a_label(info, given):
+            raise InputError(
+                f"{name} holds none of the model's categories: {listing(info.labels)}. Choose the "
+                "column of labels with --label."
+            )
         rows = _match(sheet, own, table, rows_of)
+        # A non-answer needs no label.
+        rows = {
+            index: row
+            for index, row in rows.items()
+            if row is None or given[index] is not None or not _is_non_answer(texts[row])
+        }
         _check_sheet(sheet, own, table, rows, given, info.kind is LabelSets)
-        labels |= {x: given[i] for i, x in rows.items() if x is not None and given[i] is not None}
-    return labels
+        for index, row in rows.items():
+            if row is not None and given[index] is not None:
+                answers[row][name] = given[index]
+    audit = Audit(dict(sorted(answers.items())))
+    if disputed := audit.disputed:
+        cases = (f"{table.where(row)} is {spell_labels(answers[row])}" for row in disputed)
+        notify(
+            f"The audits disagree on {count(len(disputed), 'row')}: {listing(cases, 3)}. To settle "
+            "a row, give it the same label in each sheet."
+        )
+    return audit
+
+
+def distinct_labels(labels: Iterable[Any]) -> list[Any]:
+    """The different ones among a row's labels, each a category, a list of them or a number."""
+    return list({frozenset(x) if isinstance(x, list) else x: x for x in labels}.values())
+
+
+def spell_labels(labels: dict[str, Any]) -> str:
+    """A row's label in each file, for a message."""
+    return " and ".join(
+        f"{quote(join_labels(label) if isinstance(label, list) else label)} in {name}"
+        for name, label in labels.items()
+    )
+
+
+def shares_a_label(info: ModelInfo, labels: Iterable[Any]) -> bool:
+    """Whether these labels could be of the model's code book."""
+    given = {x for each in labels for x in (each if isinstance(each, list) else [each])} - {None}
+    return not info.task.has_labels or not given or not given.isdisjoint(info.labels)
+
+
+def _is_non_answer(text: Text | None) -> bool:
+    return isinstance(text, str) and is_non_answer(text)
+
+
+def _by_name(sheets: Sequence[Table]) -> dict[str, Table]:
+    """The sheets in an order of their own. Those from two folders may have one name."""
+    found: dict[str, Table] = {}
+    for sheet in sorted(sheets, key=lambda sheet: (sheet.name, repr(sheet.rows))):
+        found[f"{sheet.name} ({len(found) + 1})" if sheet.name in found else sheet.name] = sheet
+    return found
 
 
 def _columns(
@@ -149,30 +232,50 @@ def _check_sheet(
         )
 
 
-def check_not_trained_on(audited: np.ndarray, trained_on: np.ndarray) -> None:
+def find_strata(
+    draws: Sequence[np.ndarray], groupings: Sequence[Grouping], rows: int
+) -> np.ndarray:
+    """Number the parts of the file that were audited apart, such as months that were stacked.
+
+    A sheet that was drawn from the whole file is spread over any groups as their sizes are. If one
+    is not, each group of the grouping that shows it most clearly is a stratum.
+    """
+    strata, least = np.zeros(rows, int), _SUSPICIOUS
+    for grouping in groupings:
+        members = np.array(list(grouping.members.values()))
+        for drawn in draws if grouping.splits_the_rows else ():
+            seen, urn = members[:, drawn].sum(axis=1), (rows, members.sum(axis=1), drawn.sum())
+            tails = stats.hypergeom.cdf(seen, *urn), stats.hypergeom.sf(seen - 1, *urn)
+            if (p_value := len(members) * np.min(tails)) < least:
+                strata, least = members.argmax(axis=0), p_value
+    return strata
+
+
+def check_not_trained_on(audited: np.ndarray, trained_on: np.ndarray, strata: np.ndarray) -> None:
     """Refuse an audit that has more training rows than a random draw would. Both are masks."""
-    both = int((audited & trained_on).sum())
-    if both and (both > audited.sum() / 2 or overlap_is_beyond_chance(audited, trained_on)):
+    if not (both := int((audited & trained_on).sum())):
+        return
+    fact = f"The model was trained on {both:,} of the {count(int(audited.sum()), 'audited row')}"
+    if both > audited.sum() / 2 or overlaps_beyond_chance(audited, trained_on, strata).any():
         raise InputError(
-            f"The model was trained on {both:,} of the {count(int(audited.sum()), 'audited row')}, "
-            "so the audit would flatter it. Train again without the audit, or draw a new one with "
-            "simplextune sample and another --seed."
+            f"{fact}, so the audit would flatter it. Train again without the audit, or draw a new "
+            "one with simplextune sample and another --seed."
         )
-    if both:
-        notify(
-            f"The model was trained on {both:,} of the {count(int(audited.sum()), 'audited row')}. "
-            "That is no more than a random draw from this file would hold."
-        )
+    notify(f"{fact}. That is no more than a random draw from this file would hold.")
 
 
-def overlap_is_beyond_chance(audited: np.ndarray, marked: np.ndarray) -> bool:
-    """Whether the audit holds far more of the marked rows than their share of the file."""
-    urn = len(marked), marked.sum(), audited.sum()
-    return bool(stats.hypergeom.sf((audited & marked).sum() - 1, *urn) < _SUSPICIOUS)
+def overlaps_beyond_chance(
+    audited: np.ndarray, marked: np.ndarray, strata: np.ndarray
+) -> np.ndarray:
+    """For each row, whether its stratum's audit holds far more marked rows than their share."""
+    both, *urn = (
+        np.bincount(strata, x).astype(int) for x in (audited & marked, None, marked, audited)
+    )
+    return (stats.hypergeom.sf(both - 1, *urn) < _SUSPICIOUS)[strata]
 
 
 def warn_unless_random(audited: np.ndarray, uncertainty: np.ndarray) -> None:
-    """Compare the audited rows with the others, by position and by the model's uncertainty."""
+    """Compare a stratum's audited rows with its others, by position and by uncertainty."""
     if audited.all() or not audited.any():
         return
     signs = {
@@ -183,6 +286,7 @@ def warn_unless_random(audited: np.ndarray, uncertainty: np.ndarray) -> None:
         if stats.ks_2samp(values[audited], values[~audited], method="asymp").pvalue < _SUSPICIOUS:
             notify(
                 f"The audited rows {sign}, so they do not look randomly drawn, and the figures "
-                f"may not hold. {_DRAW_AGAIN}."
+                f"may not hold. {_DRAW_AGAIN}. If they were drawn from one group of the rows, "
+                "name its column with --by."
             )
             return
