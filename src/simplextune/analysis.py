@@ -49,6 +49,8 @@ def describe_updates(model_path: StrPath) -> list[dict[str, Any]]:
         `effective_rank` is exp(entropy) of LoRA's singular values, scaled to sum to one.
         `vertex_distance` is the mean distance between two vertices over a vertex's mean norm, and
         None for one vertex.
+        A third of a fused matrix has a `layer` that ends in ".query", ".key" or ".value", and the
+        prefix of attention layer N in "prefix.N". Prefix MLPs in a checkpoint have one row.
     """
     saved = _Saved.read(model_path)
     rows = [
@@ -76,6 +78,7 @@ def subspace_similarity(first: Matrix | StrPath, second: Matrix | StrPath) -> An
     -------
     array or dict
         phi(i, j) at [i - 1, j - 1]. For folders, one such array for each layer that both adapt.
+        A simplex's A is its vertices' stacked, (n * r, inputs).
     """
     if isinstance(first, str | PathLike) and isinstance(second, str | PathLike):
         ours, theirs = _loras_of(first), _loras_of(second)

@@ -1,4 +1,11 @@
-"""The LoRA paper's GPT-2 on the E2E NLG data (Hu et al., 2021), scored by BLEU."""
+"""The LoRA paper's GPT-2 on the E2E NLG data (Hu et al., 2021), scored by BLEU.
+
+- The model reads the input as it is in the file, a line break and the reference.
+- The paper's 500 warm-up steps are 1.9% of all, and that share is kept under `--share`.
+- The last epoch is kept. The prefix is trained under LoRA's settings, which are not tuned for it.
+- The ban on repeated 4-grams covers the output alone.
+- BLEU is sacreBLEU's in lower case, so it may differ a little from that of E2E's own script.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,10 @@
-"""GLUE as the prefix paper uses it: for each task a fixed test set, and random draws of K rows."""
+"""GLUE as the prefix paper uses it: for each task a fixed test set, and random draws of K rows.
+
+The pool is the training and validation sets, for MNLI the matched one, without empty texts. Draws
+are uniform and not stratified, independent for each K, and the same for every method. A draw is
+made again if its training rows have one label only, or lack a label of its validation rows. A fit's
+seed is the number of its draw.
+"""
 
 import zlib
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Section 7 of the LoRA paper (Hu et al., 2021): the effect of rank, and subspace similarity."""
+"""Section 7 of the LoRA paper (Hu et al., 2021): the effect of rank, and subspace similarity.
+
+The paper uses GPT-3. We use one draw of a GLUE task under the prefix paper's recipe, with one
+learning rate and alpha for every rank, so only the trends compare. A starts from a Gaussian, as in
+the paper, with the variance of its code's Kaiming-uniform.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
