@@ -23,7 +23,7 @@ from recorded import FOLDER, recipe_key, recorded
 from speed_timing import print_table
 
 from simplextune import Recipe
-from simplextune.app.project import Project, cache
+from simplextune.app.project import Project, store
 from simplextune.errors import collect_notices
 
 FILE_ROWS, SCORED_ROWS, OFF_TOPIC_SHARE = 1200, 400, 0.07
@@ -58,7 +58,7 @@ class User:
 
     def head_accuracy(self) -> float:
         ranking = self.project.learner.ranking
-        best = ranking.scores(self.scored, ranking.head).argmax(axis=1)
+        best = ranking.encoder.scores(ranking.head, self.scored).argmax(axis=1)
         guesses = np.array(ranking.head.task.labels)[best]
         return float(np.mean(guesses == [self.ids[name] for name in self.truth[self.scored]]))
 
@@ -79,7 +79,7 @@ def simulate(options: argparse.Namespace, name: str, seed: int) -> list[dict]:
         for run, (order, train_at) in enumerate(runs):
             with Project(path, Path(folder, str(run)), backbone=options.backbone) as project:
                 if run:
-                    shutil.copy(Path(folder, "0", cache.FILE_NAME), project.folder)
+                    shutil.copy(Path(folder, "0", store.EMBEDDINGS_FILE), project.folder)
                 user, has_head_scores = User(project, rows.label, seed), run < 2
                 for count in sorted({*options.decisions, *train_at}):
                     user.label_until(count, order)

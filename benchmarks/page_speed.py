@@ -32,9 +32,9 @@ from speed_timing import print_table
 
 from simplextune import Recipe
 from simplextune.app.project import Project
-from simplextune.app.project.cache import EmbeddingCache
 from simplextune.app.project.encoder import Encoder, open_backbone
 from simplextune.app.project.learner import FIRST_TRAINING_LABELS
+from simplextune.app.project.store import EmbeddingCache
 
 PAUSE_SECONDS = 1.0
 # Gives the milliseconds from the next press of Enter to the frame that shows another row.

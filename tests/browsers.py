@@ -5,7 +5,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
 _FLAGS = ["--disable-gpu", "--disable-quic"]
@@ -19,3 +19,31 @@ def chromium():
         stop("no chromium on PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
+
+
+# Steps on the labelling page
+
+
+def go(page, name):
+    page.get_by_role("navigation").get_by_text(name, exact=True).click()
+    expect(page.locator("nav [aria-current]")).to_have_text(name)
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).last.click()
+
+
+def shown(page):
+    return page.locator(".row-text").text_content()
+
+
+def press(page, key):
+    """Press a key, and wait for another row. Returns the text that was shown."""
+    text, row = shown(page), page.locator(".workbench").get_attribute("data-key")
+    page.keyboard.press(key)
+    page.locator(f'.workbench[data-key="{row}"]').wait_for(state="detached")
+    return text
+
+
+def saved(page, description):
+    expect(page.locator("#saved")).to_contain_text(description)

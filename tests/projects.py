@@ -1,6 +1,7 @@
 """A toy file for labelling projects, and a user who labels it truthfully."""
 
 import csv
+import time
 
 import tiny
 
@@ -46,3 +47,10 @@ def answer_audit(project):
     texts = [snapshot.rows.texts[index] for index in snapshot.audit_to_do]
     give(project, {text: TRUTH[text] for text in texts})
     return texts
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

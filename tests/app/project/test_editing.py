@@ -4,11 +4,11 @@ import random
 from dataclasses import replace
 
 import pytest
-from projects import CLASSES, TRUTH, first, give, ids_of, labels_of, write_csv
+from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, labels_of, write_csv
 
+from simplextune.app.http.page.status import preview_of, status_of
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.state import ConflictError
-from simplextune.app.project.status import preview_of
 from simplextune.errors import InputError, SimplextuneError
 
 
@@ -50,6 +50,7 @@ def test_undo_walks_back_through_any_edits_also_after_a_restart(open_project, mu
         lambda: project.remove_category(category(), draw.choice([None, category()])),
         lambda: project.draw_audit(2),
         project.end_audit,
+        project.give_up_audit,
         project.unskip,
     ]
     for _ in range(60):
@@ -98,3 +99,30 @@ def test_a_skipped_row_is_not_offered_until_it_is_brought_back(project):
     assert project.browse.next_row().key != row.key
     project.unskip()
     assert project.browse.next_row().key == row.key
+
+
+def test_skipping_a_labelled_row_keeps_its_label(project):
+    key = project.browse.next_row().key
+    project.label({key: [ids_of(project)["fruit"]]})
+    project.label({key: None})
+    assert list(labels_of(project).values()) == ["fruit"]
+
+
+def test_a_non_answer_is_neither_offered_nor_audited_but_can_be_found(file, open_project):
+    project = open_project(write_csv(file, ["n/a", ".", "N/A", "no comment", *first(3)]))
+    project.start(CLASSES)
+    project.draw_audit(10)
+    snapshot = project.snapshot
+    assert {snapshot.rows.texts[index] for index in snapshot.audited} == set(first(3))
+    assert (project.browse.next_row(), status_of(project)["non_answers"]) == (None, 4)
+    (row,), _ = project.browse.search("comment")
+    give(project, {row.text: "tools"})
+    assert (labels_of(project), status_of(project)["non_answers"]) == ({"no comment": "tools"}, 3)
+
+
+def test_giving_up_a_larger_audit_keeps_the_finished_one(project):
+    project.draw_audit(5)
+    finished = answer_audit(project)
+    project.draw_audit(5)
+    project.give_up_audit()
+    assert [project.snapshot.rows.texts[index] for index in project.snapshot.audited] == finished

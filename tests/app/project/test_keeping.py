@@ -5,7 +5,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,9 +12,9 @@ import numpy as np
 import pytest
 from projects import CLASSES, TRUTH, first, give, ids_of, labels_of, write_csv
 
+from simplextune.app.http.page.status import status_of
 from simplextune.app.project.encoder import Encoder
 from simplextune.app.project.state import ConflictError
-from simplextune.app.project.status import status_of
 from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, OutputError, collect_notices
 
@@ -32,13 +31,6 @@ for key in project.snapshot.rows.keys[:5]:
 print("saved", flush=True)
 sys.stdin.read()
 """
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.slow
@@ -132,14 +124,18 @@ def test_a_project_of_format_1_opens_with_its_labels_audit_and_history(open_proj
     assert labels_of(project) == labels
     project.undo()
     assert labels_of(project) == labels | {"an owl at night": "owls"}
+    project.edit_category(ids_of(project)["fruit"], examples=["a fig"])
+    project.close()
+    state = open_project(folder / "texts.csv", folder=folder).snapshot.state
+    assert (state, state.code_book.find("fruit").examples) == (project.snapshot.state, ("a fig",))
 
 
 def test_a_newer_or_damaged_database_is_refused_and_left_alone(project, open_project):
     project.close()
     path = project.folder / "project.sqlite"
     with closing(sqlite3.connect(path)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-        database.execute("PRAGMA user_version = 2")
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(InputError, match="Upgrade simplextune"):
         open_project()
     path.write_bytes(b"damaged" * 100)
@@ -208,6 +204,21 @@ def test_a_file_that_is_gone_or_has_lost_its_column_leaves_the_last_reading(
     assert labels_of(open_project(options=DataOptions(["renamed"]))) == first(3)
 
 
+def test_a_file_that_was_locked_for_a_moment_is_read_afterwards(project, file, monkeypatch):
+    def locked(*_, **__):
+        raise InputError("Cannot read t.csv: Permission denied.")
+
+    write_csv(file, [*TRUTH, "a new owl"])
+    with monkeypatch.context() as excel:
+        excel.setattr(DataOptions, "read", locked)
+        project.refresh()
+        project.refresh()
+    assert ["as it was last read" in each for each in project.notices] == [True]
+    project.refresh()
+    assert "a new owl" in project.snapshot.rows.texts
+    assert project.notices == ["t.csv has changed, and was read again."]
+
+
 def test_a_label_edited_in_the_file_is_taken_and_an_old_one_is_not(file, open_project):
     a, b, c = first(3)
     write_csv(file, [(a, "fruit"), (b, "tools"), (c, "")], ["message", "topic"])
@@ -217,31 +228,3 @@ def test_a_label_edited_in_the_file_is_taken_and_an_old_one_is_not(file, open_pr
     write_csv(file, [(a, "fruit"), (b, "fish"), (c, "birds")], ["message", "topic"])
     project.refresh()
     assert labels_of(project) == {a: "birds", b: "fish", c: "birds"}
-
-
-@pytest.mark.slow
-def test_labelling_goes_on_after_the_training_process_dies(project):
-    give(project, first(6))
-    learner = project.learner
-    learner.start()
-    project.train()
-    wait_until(lambda: learner.process)
-    learner.process.process.kill()
-    wait_until(lambda: learner.training_error and not learner.process)
-    assert "was stopped" in status_of(project)["training"]["error"]
-    give(project, first(7))
-    assert project.browse.next_row().guess
-    assert labels_of(project) == first(7)
-
-
-def test_labels_are_saved_although_the_backbone_cannot_be_loaded(open_project, tmp_path):
-    (tmp_path / "empty").mkdir()
-    project = open_project(backbone=str(tmp_path / "empty"))
-    project.learner.start()
-    project.start(CLASSES)
-    wait_until(lambda: project.learner.error)
-    row = project.browse.next_row()
-    give(project, {row.text: "fruit"})
-    assert row.guess is None
-    assert labels_of(project) == {row.text: "fruit"}
-    assert project.browse.search("owl")[1] == sum("owl" in x for x in TRUTH if x != row.text)

@@ -14,7 +14,7 @@ def label(
     data: Annotated[str, Argument(metavar="DATA", help=f"A {options.FORMATS} file.")],
     classes: Annotated[
         str | None,
-        Option(metavar="LIST|FILE", help='Categories to start with, as "a, b, c" or in a file.'),
+        Option(metavar="LIST|FILE", help='Categories to start with: "a, b, c", or a code book.'),
     ] = None,
     other: Annotated[
         str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
@@ -30,7 +30,7 @@ def label(
     ] = False,
     backbone: Annotated[
         str | None,
-        Option(metavar="ID", help="fast, balanced, accurate, multilingual, a Hub id or a folder."),
+        Option(metavar="ID", help="An alias, a Hub id or a folder. By default, the texts decide."),
     ] = None,
     text: options.Text = None,
     label: Annotated[
@@ -45,20 +45,22 @@ def label(
     import threading
     import webbrowser
 
-    from simplextune.app.http.page.api import Suggested
+    from simplextune.app.http.page.api import Draft
     from simplextune.app.http.page.server import PageServer
     from simplextune.app.http.server import LOOPBACK, listen
     from simplextune.app.project import Project
-    from simplextune.app.workflow.class_files import parse_classes
+    from simplextune.app.workflow.code_book import CodeBook
     from simplextune.app.workflow.options import DataOptions
 
-    suggested = Suggested({} if classes is None else parse_classes(classes), other)
-    reading, names = DataOptions(text, None, label, sheet, encoding, header_row), suggested.classes
+    code_book = CodeBook() if classes is None else CodeBook.parse(classes)
+    reading = DataOptions(
+        text=text, label=label, sheet=sheet, encoding=encoding, header_row=header_row
+    )
     with (
         listen(LOOPBACK, port) as listener,
-        Project(data, project, reading, classes=list(names), backbone=backbone) as opened,
+        Project(data, project, reading, classes=code_book, backbone=backbone) as opened,
     ):
-        server = PageServer(opened, listener, suggested)
+        server = PageServer(opened, listener, Draft(list(code_book), other))
         show(server.address)
         if opened.snapshot.state.is_started and (classes or other):
             say("This project has its categories already. Change them on its Categories page.")

@@ -10,8 +10,9 @@
         project.results.save_table("filled.xlsx")
 
 `state`, `edits` and `store` hold what the user has said. `rows` is the file, and `snapshot` joins
-the two. `learner` runs `encoder`, `picking` and `trainer`, at once or in the background.
-`browsing`, `status` and `results` answer questions. Only `encoder` and training import torch.
+the two. `learner` runs `encoder`, `ranking` and `training`, at once or in the background, and
+`teacher` asks a language model. `browsing` and `results` answer questions. Only `encoder` and
+training import torch.
 """
 
 from simplextune.app.project.project import Project

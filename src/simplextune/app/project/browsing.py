@@ -34,11 +34,11 @@ class Row:
     Attributes
     ----------
     key : str
-        The text's hash, which identifies it in `Project.label`.
+        What identifies it in `Project.label`.
     line, copies : int
         The line of its first occurrence in the file, and the number of rows that have it.
-    label, guess : list of str, or None
-        The ids of the user's categories, and of the model's.
+    label, guess, teacher : list of str, or None
+        The ids of the user's categories, of the model's, and of a language model's.
     scores : dict
         A number from 0 to 1 for each category's id. They rank, and are not calibrated.
     """
@@ -50,6 +50,7 @@ class Row:
     label: list[str] | None = None
     guess: list[str] | None = None
     scores: dict[str, float] = field(default_factory=dict)
+    teacher: list[str] | None = None
 
 
 @dataclass
@@ -102,22 +103,24 @@ class Browser:
         if not ranking or not ranking.head or category not in ranking.head.task.labels:
             return []
         indices = np.flatnonzero(snapshot.is_open & ranking.encoder.ready)
-        scores = ranking.scores(indices, ranking.head)[:, ranking.head.task.labels.index(category)]
+        scores = ranking.encoder.scores(ranking.head, indices)
+        scores = scores[:, ranking.head.task.labels.index(category)]
         return _rows(snapshot, indices[np.argsort(-scores)[:count]].tolist(), ranking)
 
     def search(self, query: str, count: int = SCREENFUL) -> tuple[list[Row], int]:
         """Unlabelled texts: those that hold every word of the query, then those close in meaning.
 
-        Also returns how many hold the words.
+        Also returns how many hold the words. Only here can a non-answer be found, to label it.
         """
         snapshot, ranking = self._view()
         words, texts = query.casefold().split(), snapshot.rows.texts
         if not words:
             return [], 0
-        indices = np.flatnonzero(snapshot.is_open)
+        indices = np.flatnonzero(snapshot.is_undecided)
         folded = (texts[index].casefold() for index in indices.tolist())
         has_words = np.array([all(word in text for word in words) for text in folded], bool)
         closeness = self._closeness(snapshot, query)[indices]
+        closeness[~snapshot.rows.is_answer[indices]] = -np.inf
         best = np.lexsort((-closeness, ~has_words))[:count]
         best = best[has_words[best] | np.isfinite(closeness[best])]
         return _rows(snapshot, indices[best].tolist(), ranking), int(has_words.sum())
@@ -141,15 +144,22 @@ class Browser:
                     head = encoder.fit_head(snapshot, rest)
                 if head is None:
                     continue
-                scores = head.scores(features_of(encoder.vectors[fold], head.centre))
+                scores = encoder.scores(head, fold)
                 for index, own, guess in zip(fold, scores, _ids(head, scores), strict=True):
                     if not snapshot.decisions[index].checked:
                         doubts[index], guesses[index] = _doubt(head, own, labels[index]), guess
         chosen = [index for index, ids in labels.items() if category is None or category in ids]
+        disputed = {
+            index
+            for index in chosen
+            if snapshot.teacher.get(index, labels[index]) != labels[index]
+            and not snapshot.decisions[index].checked
+        }
         chosen.sort(key=lambda i: (guesses.get(i, labels[i]) == labels[i], -doubts[i], -i))
+        chosen.sort(key=lambda index: index not in disputed)
         rows = _rows(snapshot, chosen[:count])
         for row, index in zip(rows, chosen, strict=False):
-            row.guess = guesses.get(index)
+            row.guess, row.teacher = guesses.get(index), row.teacher if index in disputed else None
         return rows, len(chosen)
 
     def themes(self, count: int) -> list[tuple[float, Theme]] | None:
@@ -158,8 +168,8 @@ class Browser:
         encoder = self._learner.frozen
         if not encoder or encoder.rows is not snapshot.rows:
             return None
-        indices = np.flatnonzero(encoder.ready)[:THEME_ROWS]
-        if len(indices) < min(len(snapshot.rows), PROBE_ROWS):
+        indices = np.flatnonzero(encoder.ready & snapshot.rows.is_answer)[:THEME_ROWS]
+        if len(indices) < min(snapshot.rows.is_answer.sum(), PROBE_ROWS):
             return None
         if not len(indices):
             return []
@@ -200,8 +210,9 @@ def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = 
     for index in indices:
         line, copies = rows.table.lines[rows.first_row[index]], int(rows.copies[index])
         row = Row(rows.keys[index], rows.texts[index], line, copies, snapshot.labels.get(index))
+        row.teacher = None if index in snapshot.audited else snapshot.answer(index)
         if ranking and (head := ranking.head) and _may_guess(snapshot, ranking, index):
-            scores = ranking.scores([index], head)
+            scores = ranking.encoder.scores(head, [index])
             # The head may be one edit behind, and know a category that is gone.
             pairs = zip(map(str, head.task.labels), scores[0].tolist(), strict=True)
             row.scores = {id: round(x, 4) for id, x in pairs if id in snapshot.categories}

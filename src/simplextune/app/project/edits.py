@@ -3,54 +3,82 @@
 import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any, cast
 
-from simplextune.app.project.rows import Rows
+from simplextune.app.project.rows import Rows, fingerprint, hash_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Category, Change, ConflictError, Label, State
 from simplextune.app.tables.cells import clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.labels import NO_LABEL, label_key
 from simplextune.errors import InputError, count
 
 MAX_NAME_CHARACTERS = 200
-MAX_DESCRIPTION_CHARACTERS = 1000
+MAX_DESCRIPTION_CHARACTERS = 5000
+MAX_EXAMPLES = 500
+# With no other named, a category of this name is the one for texts that fit no other.
+NONE_OF_THESE = "None of these"
 
 # Category ids for each text's key. None skips the text.
 Decisions = Mapping[str, Sequence[str] | None]
 
 
-def start(state: State, rows: Rows, classes: Mapping[str, str], other: str | None) -> Change:
+def start(state: State, rows: Rows, code_book: CodeBook, other: str | None) -> Change:
     """End the set-up: create the categories, and import the file's labels."""
-    categories: dict[str, Category] = {}
-    other = None if state.multilabel else other
-    is_listed = other is not None and label_key(other) in map(label_key, classes)
-    for name in [*classes, *([] if other is None or is_listed else [other])]:
-        is_other = other is not None and label_key(name) == label_key(other)
-        so_far = replace(state, categories=categories)
-        categories |= _new_category(so_far, name, classes.get(name, ""), is_other)
-    change = read_file_labels(replace(state, categories=categories), rows)
-    change.categories = {**categories, **change.categories}
+    if other is not None and not code_book.find(other):
+        code_book = code_book.including([other])
+    change = read_file_labels(_with(state, added := describe(state, code_book)), rows)
+    change.categories = added.categories | change.categories
+    catch_all = label_key(NONE_OF_THESE if other is None else other)
+    for id, each in change.categories.items():
+        if each and label_key(each.name) == catch_all and not state.multilabel:
+            change.categories[id] = replace(each, is_other=True)
     _check_enough(change.categories.values())
     return replace(change, description=None, settings={"started": True})
 
 
+def describe(state: State, code_book: CodeBook) -> Change:
+    """Give the categories every field that a code book has for them, and add its new ones."""
+    change, ids = Change(), {each.name: id for id, each in state.categories.items()}
+    for entry in state.code_book.updated(code_book):
+        fields = asdict(entry)
+        if entry.name in ids:
+            one = edit_category(_with(state, change), ids[entry.name], **fields)
+        else:
+            one = add_category(_with(state, change), **fields)
+        change.categories |= one.categories
+    change.description = f"Described {len(change.categories):,} of the categories"
+    return change
+
+
 def read_file_labels(state: State, rows: Rows) -> Change:
     """Import the labels that were added or changed in the file since it was last read."""
-    change = Change()
+    change, code_book = Change(), state.code_book
     ids = {label_key(each.name): id for id, each in state.categories.items()}
+
+    def id_of(name: str) -> str:
+        known = code_book.find(name)
+        if (key := label_key(known.name if known else name)) not in ids:
+            position = _next_position(state) + len(change.categories)
+            ids[key] = secrets.token_hex(4)
+            change.categories[ids[key]] = Category(name, position=position)
+        return ids[key]
+
     for key, names in rows.file_labels.items():
-        if state.file_labels.get(key) == names:
-            continue
-        change.file_labels[key] = names
-        for name in names:
-            if label_key(name) not in ids:
-                position = _next_position(state) + len(change.categories)
-                ids[label_key(name)] = id = secrets.token_hex(4)
-                change.categories[id] = Category(name, position=position)
-        categories = sorted({ids[label_key(name)] for name in names})
-        if key not in state.labels or state.labels[key].categories != categories:
-            change.labels[key] = _label(state, rows, key, categories)
+        if fingerprint(state.file_labels.get(key)) != fingerprint(names):
+            change.file_labels[key] = names
+            categories = sorted(set(map(id_of, names)))
+            if key not in state.labels or state.labels[key].categories != categories:
+                change.labels[key] = _label(state, rows, key, categories)
+    # A text that has left the file keeps everything. One whose label was taken out of it does not.
+    present = set(map(hash_of, rows.keys))
+    for key in (*state.file_labels, *state.labels):
+        if hash_of(key) in present and key not in rows.file_labels and key in state.file_labels:
+            change.file_labels[key] = None
+        if hash_of(key) in present and key not in rows.indices and key in state.labels:
+            change.labels[key] = None
     if change.labels:
         change.description = f"Read {count(len(change.labels), 'label')} from {rows.table.name}"
     return change
@@ -68,6 +96,8 @@ def label(snapshot: Snapshot, decisions: Decisions, seen: Decisions | None) -> C
         if ids is not None and len(ids) != 1 and not state.multilabel:
             raise InputError("This project has one label a row. Give exactly one category.")
         now = state.labels[key].categories if key in state.labels else None
+        if ids is None and now is not None:
+            continue  # Skipping a row never takes its label away.
         if seen is not None and now is not None and now != seen.get(key):
             if now == ids:
                 continue
@@ -90,18 +120,24 @@ def unskip(state: State) -> Change:
     return Change(f"Brought back {count(len(keys), 'skipped row')}", labels=dict.fromkeys(keys))
 
 
-def add_category(state: State, name: str, description: str, is_other: bool) -> Change:
+def add_category(state: State, name: str, is_other: bool = False, **fields: Any) -> Change:
     if is_other and (state.multilabel or any(x.is_other for x in state.categories.values())):
         raise InputError("There is already a way to say that a text fits no category.")
-    added = _new_category(state, name, description, is_other)
-    return Change(f"Added {quote(name)}", categories={**added})
+    if len(state.categories) >= MAX_CLASSES:
+        raise InputError(f"A project can have at most {MAX_CLASSES:,} categories.")
+    new = Category(name, position=_next_position(state), is_other=is_other, **fields)
+    new = _checked(replace(new, name=_name(state, name)))
+    return Change(f"Added {quote(new.name)}", categories={secrets.token_hex(4): new})
 
 
-def edit_category(state: State, id: str, name: str, description: str) -> Change:
+def edit_category(state: State, id: str, **fields: Any) -> Change:
+    """Change the fields that are not None."""
     old = _category(state, id)
-    new = replace(old, name=_name(state, name, id), description=_description(description))
+    new = _checked(replace(old, **{name: x for name, x in fields.items() if x is not None}))
+    if new.name != old.name:
+        new = replace(new, name=_name(state, new.name, id))
     did = f"Renamed {quote(old.name)} to" if new.name != old.name else "Described"
-    return Change(f"{did} {quote(new.name)}", categories={id: new})
+    return Change(f"{did} {quote(new.name)}", categories={} if new == old else {id: new})
 
 
 def remove_category(state: State, id: str, merge_into: str | None) -> Change:
@@ -113,10 +149,15 @@ def remove_category(state: State, id: str, merge_into: str | None) -> Change:
     change = Change(f"Deleted {name}", categories={id: None})
     if merge_into is not None:
         change.description = f"Merged {name} into {quote(_category(state, merge_into).name)}"
+
+    def moved(ids: list[str]) -> list[str]:
+        return sorted({*ids, merge_into or id} - {id})
+
     for key, each in state.labels.items():
         if each.categories and id in each.categories:
-            ids = sorted({*each.categories, merge_into or id} - {id})
+            ids = moved(each.categories)
             change.labels[key] = replace(each, categories=ids) if ids else None
+    change.teacher = {key: moved(ids) or None for key, ids in state.teacher.items() if id in ids}
     return change
 
 
@@ -125,20 +166,38 @@ def draw_audit(snapshot: Snapshot, size: int, seed: int | None) -> Change:
     if size < 1:
         raise InputError("An audit needs at least one row.")
     state, rows = snapshot.state, snapshot.rows
-    known = rows.copies[list(snapshot.labelled_before_audit)].sum()
-    if not (size := min(size, int(rows.copies.sum() - known) - len(snapshot.audit_rows))):
+    can_be_drawn = rows.is_answer.copy()
+    can_be_drawn[list(snapshot.labelled_before_audit)] = False
+    if not (size := min(size, int(rows.copies[can_be_drawn].sum()) - len(snapshot.audit_rows))):
         raise InputError("Every row has a label or is in the audit, so there is none to draw.")
     audit = state.settings.get("audit") or {
         "seed": secrets.token_hex(8) if seed is None else str(seed),
         "after_step": state.step_id + 1,
         "size": 0,
     }
-    audit = audit | {"size": len(snapshot.audit_rows) + size}
+    drawn = len(snapshot.audit_rows)
+    audit = audit | {"size": drawn + size} | ({} if snapshot.audit_to_do else {"finished": drawn})
     return Change(f"Drew {count(size, 'row')} for the audit", settings={"audit": audit})
 
 
 def end_audit() -> Change:
     return Change("Moved the audited rows to training", settings={"audit": None})
+
+
+def give_up_audit(state: State) -> Change:
+    audit = state.settings.get("audit") or {}
+    if not audit.get("finished"):
+        return end_audit()
+    shorter = audit | {"size": audit["finished"]}
+    return Change("Gave up the rows that were added to the audit", settings={"audit": shorter})
+
+
+def forget_answers(state: State) -> Change:
+    return Change(
+        "Removed the language model's answers",
+        settings={"teacher": None},
+        teacher=dict.fromkeys(state.teacher),
+    )
 
 
 def _label(state: State, rows: Rows, key: str, ids: list[str] | None) -> Label:
@@ -154,11 +213,9 @@ def _category(state: State, id: str) -> Category:
     return state.categories[id]
 
 
-def _new_category(state: State, name: str, description: str, is_other: bool) -> dict[str, Category]:
-    if len(state.categories) >= MAX_CLASSES:
-        raise InputError(f"A project can have at most {MAX_CLASSES:,} categories.")
-    new = Category(_name(state, name), _description(description), _next_position(state), is_other)
-    return {secrets.token_hex(4): new}
+def _with(state: State, change: Change) -> State:
+    """The state once a change's new and edited categories are in it."""
+    return replace(state, categories=state.categories | cast(dict, change.categories))
 
 
 def _next_position(state: State) -> int:
@@ -183,12 +240,18 @@ def _name(state: State, typed: str, own_id: str | None = None) -> str:
     return name
 
 
-def _description(typed: str) -> str:
-    if len(typed) > MAX_DESCRIPTION_CHARACTERS:
+def _checked(category: Category) -> Category:
+    """Put a description and each example on one line. Raise if they are over the limits."""
+    description, *lines = (" ".join(x.split()) for x in (category.description, *category.examples))
+    examples, name = list(dict.fromkeys(filter(None, lines))), quote(category.name)
+    if max(map(len, [description, *examples])) > MAX_DESCRIPTION_CHARACTERS:
         raise InputError(
-            f"A description can have at most {MAX_DESCRIPTION_CHARACTERS:,} characters."
+            f"The description of {name}, and each of its examples, can have at most "
+            f"{MAX_DESCRIPTION_CHARACTERS:,} characters."
         )
-    return " ".join(typed.split())
+    if len(examples) > MAX_EXAMPLES:
+        raise InputError(f"{name} has {len(examples):,} examples, and the limit is {MAX_EXAMPLES}.")
+    return replace(category, description=description, examples=examples)
 
 
 def _names(state: State, ids: list[str] | None) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
-from simplextune.app.project.head import LiveHead
+from simplextune.app.project.head import LiveHead, features_of
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.backbones.backbone import Backbone
@@ -36,6 +36,7 @@ from simplextune.training.recipe import Recipe
 UNLABELLED_ROWS = 1000
 LABELLED_ROWS = 5000
 FEWEST_ROWS = 3
+_ROWS_PER_CHUNK = 8192
 
 
 def open_backbone(name: str | None) -> Backbone:
@@ -115,6 +116,13 @@ class Encoder:
             codes = {id: code for code, id in enumerate(ids)}
             targets = np.array([codes[labels[index][0]] for index in labelled], np.int64)
         return self._fit(task, labelled, targets, pool, names)  # type: ignore[arg-type]
+
+    def scores(self, head: LiveHead, indices: Sequence[int] | np.ndarray) -> np.ndarray:
+        """A head's scores for some embedded texts, (texts, categories), in bounded memory."""
+        starts = range(0, len(indices), _ROWS_PER_CHUNK)
+        chunks = (self.vectors[indices[x : x + _ROWS_PER_CHUNK]] for x in starts)
+        parts = [head.scores(features_of(chunk, head.centre)) for chunk in chunks]
+        return np.concatenate([np.zeros((0, head.task.n_outputs), np.float32), *parts])
 
     def key_words(self, head: LiveHead, text: str) -> list[str]:
         """The words of a text that counted most towards the head's guess."""

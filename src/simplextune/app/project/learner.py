@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simplextune.app.project import trainer
-from simplextune.app.project.cache import EmbeddingCache
+from simplextune.app.project import training
 from simplextune.app.project.picking import WORKING_ROWS, pick_queue
 from simplextune.app.project.ranking import Ranking
-from simplextune.app.project.snapshot import Snapshot
-from simplextune.app.project.trained import TrainedModel
-from simplextune.app.project.trainer import Job, TrainingProcess, describe
+from simplextune.app.project.snapshot import Job, Snapshot
+from simplextune.app.project.state import Change
+from simplextune.app.project.store import EmbeddingCache
+from simplextune.app.project.training import TrainedModel, TrainingProcess, describe
 from simplextune.app.workflow.labels import typed_classes
 from simplextune.app.workflow.model_info import Columns
 from simplextune.cores import usable_cores
@@ -49,9 +49,16 @@ class Learner:
     """
 
     def __init__(
-        self, folder: Path, current: Callable[[], Snapshot], on_notice: Callable[[Notice], None]
+        self,
+        folder: Path,
+        backbone: str | None,
+        current: Callable[[], Snapshot],
+        remember: Callable[[Change], None],
+        on_notice: Callable[[Notice], None],
     ) -> None:
-        self.folder, self._current, self._on_notice = folder, current, on_notice
+        """`backbone` is the user's choice, if any. `remember` saves it once it has loaded."""
+        self.folder, self._wanted_backbone, self._loaded_backbone = folder, backbone, ""
+        self._current, self._remember, self._on_notice = current, remember, on_notice
         self.frozen: Encoder | None = None
         self.trained: TrainedModel | None = None
         self.ranking: Ranking | None = None
@@ -60,10 +67,10 @@ class Learner:
         self.training_error: str | None = None
         self.wants_training = False
         self._adapted: Encoder | None = None
-        self._running: Job | None = None
         self._threads: list[threading.Thread] = []
         self._stopped, self._edited = threading.Event(), threading.Event()
         self._refitted = threading.Condition()
+        training.remove_drafts(folder)
 
     def start(self) -> None:
         for step in (self.embed, self.refit, self.supervise_training):
@@ -101,7 +108,7 @@ class Learner:
             self.catch_up(0)
             snapshot = self._current()
             if not (self.trained and self.trained.is_current(snapshot)):
-                trainer.run(Job.of(snapshot), *self._training_inputs(snapshot))
+                training.run(*self._training_inputs(snapshot))
                 self._take_over(self.frozen)
 
     def retry(self) -> None:
@@ -110,6 +117,8 @@ class Learner:
     def embed(self) -> bool:
         """Load the backbone, or embed one batch. Returns whether there was anything to do."""
         snapshot = self._current()
+        if not len(snapshot.rows):  # The backbone is chosen from the texts.
+            return False
         if self.frozen is None or self.frozen.rows is not snapshot.rows:
             self._load(snapshot)
             return True
@@ -158,14 +167,13 @@ class Learner:
         try:
             if self.process is None:
                 if self._is_training_due(snapshot):
-                    self._running = Job.of(snapshot)
-                    self.process = TrainingProcess(self._running, *self._training_inputs(snapshot))
+                    self.process = TrainingProcess(*self._training_inputs(snapshot))
             elif self.process.has_ended():
                 self.training_error = self.process.error
                 if self.training_error is None:
                     self._take_over(self.frozen)
                 self._end_process()
-            elif self.wants_training and self._running != Job.of(snapshot):
+            elif self.wants_training and self.process.job != snapshot.job:
                 self._end_process()  # The user asked for a model, and this one is out of date.
             else:
                 self.wants_training = False
@@ -190,30 +198,32 @@ class Learner:
             return is_due and not trained.is_current(snapshot)
         return wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
 
-    def _training_inputs(self, snapshot: Snapshot) -> tuple[dict[str, str], Columns, Path]:
-        rows = snapshot.rows
-        return dict(zip(rows.keys, rows.texts, strict=True)), columns_of(snapshot), self.folder
+    def _training_inputs(self, snapshot: Snapshot) -> tuple[Job, dict[str, str], Columns, Path]:
+        texts = dict(zip(snapshot.rows.keys, snapshot.rows.texts, strict=True))
+        return snapshot.job, texts, columns_of(snapshot), self.folder
 
     def _load(self, snapshot: Snapshot) -> None:
+        from simplextune import Recipe
         from simplextune.app.project.encoder import Encoder, open_backbone
-        from simplextune.estimators.preparing import suggest_multilingual
 
-        name = snapshot.state.settings.get("backbone")
-        backbone = self.frozen.backbone if self.frozen else open_backbone(name)
+        saved = snapshot.state.settings.get("backbone")
+        name = self._wanted_backbone or saved or Recipe.auto().backbone
+        is_loaded = self.frozen is not None and name == self._loaded_backbone
+        backbone = self.frozen.backbone if self.frozen and is_loaded else open_backbone(name)
+        if name != saved and snapshot.rows is self._current().rows:
+            self._remember(Change(settings={"backbone": name}))
         encoder, indices = Encoder(backbone, snapshot.rows), snapshot.rows.indices
         self._cache = EmbeddingCache(self.folder, encoder.name)
         for key, vector in self._cache.read():
             if key in indices and vector.shape == encoder.vectors.shape[1:]:
                 encoder.vectors[indices[key]], encoder.ready[indices[key]] = vector, True
-        if sample := snapshot.rows.texts[:FIRST_ROWS]:
-            suggest_multilingual(backbone, [*sample])
         self.trained = self._adapted = None
-        if (self.folder / trainer.FOLDER).exists():
+        if (self.folder / training.FOLDER).exists():
             try:
                 self._take_over(encoder)
             except Exception:  # Whatever is wrong with it, it can be made again.
                 notify("The last model cannot be used, so it will be trained again.")
-        self.frozen = encoder
+        self.frozen, self._loaded_backbone = encoder, name
 
     def _take_over(self, frozen: Any) -> None:
         """Load the trained model, and fit the live head on its embeddings from now on."""

@@ -1,13 +1,12 @@
 """The live head's guesses and queue, and "movement": the share of guesses new labels change."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simplextune.app.project.head import LiveHead, features_of
+from simplextune.app.project.head import LiveHead
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.errors import collect_notices
 
@@ -21,7 +20,6 @@ SETTLED_BELOW = 0.05
 SETTLED_AFTER = 5
 _FEWEST_RECENT_LABELS = 10
 _CURVE_POINTS = 12
-_ROWS_PER_CHUNK = 8192
 
 
 def recent_labels(labels: int, categories: int) -> int:
@@ -56,13 +54,6 @@ class Ranking:
     movement: float | None = None
     _is_measured: bool = False
 
-    def scores(self, indices: Sequence[int] | np.ndarray, head: LiveHead) -> np.ndarray:
-        """A head's scores for some embedded texts, in bounded memory."""
-        starts = range(0, len(indices), _ROWS_PER_CHUNK)
-        chunks = (self.encoder.vectors[indices[x : x + _ROWS_PER_CHUNK]] for x in starts)
-        parts = [head.scores(features_of(chunk, head.centre)) for chunk in chunks]
-        return np.concatenate([np.zeros((0, head.task.n_outputs), np.float32), *parts])
-
     @property
     def is_settled(self) -> bool:
         enough = len(self.snapshot.training) >= SETTLED_AFTER * len(self.snapshot.categories)
@@ -92,6 +83,6 @@ class Ranking:
                 head = self.head if is_own else self.frozen.fit_head(self.snapshot, labels)
             if head is None:
                 return None
-            scores = head.scores(features_of(self.frozen.vectors[probe], head.centre))
+            scores = self.frozen.scores(head, probe)
             guesses.append(head.guesses(scores))
         return float((guesses[0] != guesses[1]).any(axis=1).mean())

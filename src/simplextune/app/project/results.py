@@ -9,7 +9,7 @@ import numpy as np
 from simplextune.app.project.learner import Learner, columns_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import ConflictError
-from simplextune.app.project.trained import TrainedModel
+from simplextune.app.project.training import TrainedModel
 from simplextune.app.report.pages import save_report
 from simplextune.app.report.summary_report import render_summary
 from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_table

@@ -1,54 +1,63 @@
 """The user's file as distinct texts. A text is known by its content, and not by its position."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from simplextune.app.project.state import ConflictError
+from simplextune.app.project.state import ConflictError, State
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow import selection
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.columns import choose_columns, choose_text_columns, texts
 from simplextune.app.workflow.examples import guess_task, user_labels
-from simplextune.app.workflow.labels import check_class_count, check_classes
+from simplextune.app.workflow.labels import check_class_count, check_classes, label_key
 from simplextune.app.workflow.options import DataOptions
-from simplextune.errors import InputError, count, notify
+from simplextune.errors import InputError
 from simplextune.tasks import Classes, LabelSets, text_hash
+from simplextune.tasks.cleaning import is_non_answer
 
 
 class Rows:
     """A table's distinct texts, sorted by hash, so that the first N are a random sample.
 
+    Copies of a text share a key, and so a label. A copy that the file labels differently has a
+    key of its own, so that each row keeps the label that the user gave it.
+
     Attributes
     ----------
     keys, texts : list of str
-        Each distinct text's `text_hash`, and the text. Other modules call a position here an index.
+        Each key, which starts with the `text_hash`, and its text. A position here is an "index".
     of_row : array
-        For each row of the table, its text's index, or -1 if it has no text.
-    first_row, copies : array
-        For each text, the first row that has it, and the number of rows that do.
+        For each row of the table, its index, or -1 if it has no text.
+    first_row, copies, is_answer : array
+        For each index: its first row, its number of rows, and False for a text such as "n/a".
     file_labels : dict
-        The names of the labels that the user gave in the file, by key.
+        The labels that the user gave in the file, as names or codes, by key.
     """
 
-    def __init__(self, table: Table, text: list[str], label: str, multilabel: bool) -> None:
+    def __init__(self, table: Table, state: State, code_book: CodeBook) -> None:
+        text, label = state.settings["text"], state.settings["label"]
         if label in text:
             raise InputError(f"{quote(label)} cannot be both the text and the label.")
         self.table, self.text_columns, self.label_column = table, text, label
         every = texts(table, text) if text else [""] * len(table)
-        hashes = [each and text_hash(each) for each in every]
-        self.keys = sorted(set(hashes) - {""})
+        given = _file_labels(table, label, state.multilabel, code_book)
+        keys = _row_keys([each and text_hash(each) for each in every], given, state)
+        self.keys = sorted(set(keys) - {""})
         self.indices = {key: index for index, key in enumerate(self.keys)}
-        self.of_row = np.array([self.indices.get(key, -1) for key in hashes], int)
+        self.of_row = np.array([self.indices.get(key, -1) for key in keys], int)
         found, first, copies = np.unique(self.of_row, return_index=True, return_counts=True)
         self.first_row, self.copies = first[found >= 0], copies[found >= 0]
         self.texts = [every[row] for row in self.first_row]
-        self.file_labels = _file_labels(table, label, multilabel, hashes)
+        self.is_answer = np.array([not is_non_answer(each) for each in self.texts], bool)
+        pairs = zip(keys, given, strict=True)
+        self.file_labels = {key: names for key, names in pairs if key and names is not None}
         self._orders: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -60,16 +69,49 @@ class Rows:
         return self.indices[key]
 
     def random_order(self, seed: str) -> np.ndarray:
-        """Shuffle the rows that have a text, in an order that is the same if the file is sorted."""
+        """Shuffle the rows that have an answer, in an order that sorting the file leaves alone."""
         if seed not in self._orders:
             rows, seen = np.flatnonzero(self.of_row >= 0), Counter[int]()
-            digests = []
+            rows, digests = rows[self.is_answer[self.of_row[rows]]], []
             for index in self.of_row[rows].tolist():
                 seen[index] += 1
                 name = f"{seed} {self.keys[index]} {seen[index]}"
                 digests.append(hashlib.sha256(name.encode()).digest())
             self._orders[seed] = rows[sorted(range(len(rows)), key=digests.__getitem__)]
         return self._orders[seed]
+
+
+def hash_of(key: str) -> str:
+    """The `text_hash` of a key's text."""
+    return key.partition("-")[0]
+
+
+def fingerprint(names: Iterable[str] | None) -> str | None:
+    """A value that is equal for two labels of the file that differ only in case and order."""
+    return None if names is None else text_hash("|".join(sorted(map(label_key, names))))
+
+
+def _row_keys(hashes: list[str], given: list[list[str] | None], state: State) -> list[str]:
+    """Each row's key: its text's hash, and its label's fingerprint too if that is a second one."""
+    labels = list(map(fingerprint, given))
+    found = defaultdict(set)
+    for text, label in zip(hashes, labels, strict=True):
+        found[text].add(label)
+
+    def first_label(text: str) -> str | None:
+        """The label whose rows have the plain key, along with the rows that have no label."""
+        earlier, own = fingerprint(state.file_labels.get(text)), state.labels.get(text)
+        has_own = own is not None and own.categories is not None
+        if earlier in found[text] and (earlier is not None or has_own):
+            return earlier  # Some row is as it was, and keeps what the project has for it.
+        new = (x for x in found[text] if x and f"{text}-{x}" not in state.file_labels)
+        return min(new, default=None)
+
+    firsts = {text: first_label(text) for text, each in found.items() if each != {None}}
+    return [
+        f"{text}-{label}" if text and label and label != firsts[text] else text
+        for text, label in zip(hashes, labels, strict=True)
+    ]
 
 
 def guess_columns(table: Table, options: DataOptions, classes: list[str]) -> dict[str, Any]:
@@ -90,32 +132,14 @@ def guess_columns(table: Table, options: DataOptions, classes: list[str]) -> dic
     return {"text": text, "label": name, "multilabel": multilabel}
 
 
-def file_stamp(path: Path) -> tuple[int, int] | None:
-    """A value that changes when the file is saved. None if the file is gone."""
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_mtime_ns, found.st_size
-
-
 def _file_labels(
-    table: Table, column: str, multilabel: bool, hashes: list[str]
-) -> dict[str, list[str]]:
+    table: Table, column: str, multilabel: bool, code_book: CodeBook
+) -> list[list[str] | None]:
     if column not in table.columns:
-        return {}
+        return [None] * len(table)
     given = user_labels(table, [column], LabelSets if multilabel else Classes)
     if not multilabel:
         check_classes(table, column, given, ())
-    found: dict[str, set[tuple[str, ...]]] = {}
-    for key, label in zip(hashes, given, strict=True):
-        if key and label is not None:
-            found.setdefault(key, set()).add(tuple(sorted(label)) if multilabel else (label,))
-    names = {name for labels in found.values() for label in labels for name in label}
-    check_class_count(table, column, len(names))
-    if mixed := sum(len(labels) > 1 for labels in found.values()):
-        notify(
-            f"{table.name} has {count(mixed, 'text')} under different labels. The model learns "
-            "one of them, and each row keeps its own in the output."
-        )
-    return {key: list(min(labels)) for key, labels in found.items()}
+    found = [None if x is None else sorted(x) if multilabel else [x] for x in given]
+    check_class_count(table, column, len({name for names in found for name in names or ()}))
+    return found

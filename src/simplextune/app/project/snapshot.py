@@ -3,11 +3,24 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.state import Category, Label, State
+
+
+@dataclass
+class Job:
+    """What a model is trained on. `labels` and `teacher` have `Snapshot.names` by key."""
+
+    backbone: str | None
+    multilabel: bool
+    code_book: dict[str, dict[str, Any]]
+    other: str | None
+    labels: dict[str, Any]
+    teacher: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +32,7 @@ class Snapshot:
 
     @cached_property
     def categories(self) -> dict[str, Category]:
-        """By id, in the user's order. The category for other texts comes last."""
-        found = self.state.categories.items()
-        return dict(sorted(found, key=lambda each: (each[1].is_other, each[1].position)))
+        return self.state.ordered_categories
 
     @cached_property
     def decisions(self) -> dict[int, Label]:
@@ -36,11 +47,18 @@ class Snapshot:
         return {i: x.categories for i, x in self.decisions.items() if x.categories is not None}
 
     @cached_property
+    def teacher(self) -> dict[int, list[str]]:
+        """A language model's category ids, for each text that has an `answer`."""
+        indices = (self.rows.indices[key] for key in self.state.teacher if key in self.rows.indices)
+        return {index: ids for index in indices if (ids := self.answer(index)) is not None}
+
+    @cached_property
     def labelled_before_audit(self) -> set[int]:
-        """The texts labelled before the audit was drawn. With no audit, every labelled text."""
+        """The labelled texts that the audit could not draw. With no audit, all of them."""
         if (audit := self.state.settings.get("audit")) is None:
             return set(self.labels)
-        return {i for i in self.labels if self.decisions[i].order <= audit["after_step"]}
+        last, is_answer = audit["after_step"], self.rows.is_answer
+        return {i for i in self.labels if self.decisions[i].order <= last or not is_answer[i]}
 
     @cached_property
     def audit_rows(self) -> list[int]:
@@ -70,11 +88,33 @@ class Snapshot:
         return {i: ids for i, ids in self.labels.items() if i not in self.audited}
 
     @cached_property
+    def is_undecided(self) -> np.ndarray:
+        """For each text, whether it is neither labelled, skipped nor in the audit."""
+        is_undecided = np.ones(len(self.rows), bool)
+        is_undecided[[*self.decisions, *self.audited]] = False
+        return is_undecided
+
+    @cached_property
     def is_open(self) -> np.ndarray:
-        """For each text, whether it may be offered for a label."""
-        is_open = np.ones(len(self.rows), bool)
-        is_open[[*self.decisions, *self.audited]] = False
-        return is_open
+        """For each text, whether it may be offered for a label. A non-answer is not."""
+        return self.is_undecided & self.rows.is_answer
+
+    @cached_property
+    def job(self) -> Job:
+        keys, categories = self.rows.keys, self.categories.values()
+        return Job(
+            backbone=self.state.settings.get("backbone"),
+            multilabel=self.state.multilabel,
+            code_book=self.state.code_book.to_json(),
+            other=next((each.name for each in categories if each.is_other), None),
+            labels={keys[index]: self.names(ids) for index, ids in self.training.items()},
+            teacher={keys[index]: self.names(ids) for index, ids in self.teacher.items()},
+        )
+
+    def answer(self, index: int) -> list[str] | None:
+        """A language model's answer for a text, unless it names a category that is gone."""
+        ids = self.state.teacher.get(self.rows.keys[index])
+        return ids if all(id in self.state.categories for id in ids or ()) else None
 
     def names(self, ids: list[str]) -> str | list[str]:
         """A label as the estimators and the files have it: a name, or a list of names."""

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from simplextune.app.workflow import code_book as code_books
 from simplextune.errors import SimplextuneError
+
+TABLES = ("settings", "categories", "labels", "file_labels", "teacher")
 
 
 class ConflictError(SimplextuneError):
@@ -12,12 +15,15 @@ class ConflictError(SimplextuneError):
 
 @dataclass(frozen=True)
 class Category:
-    """A class. Labels refer to it by its id, so its name can change."""
+    """A category. Labels refer to it by its id, so its name can change."""
 
     name: str
     description: str = ""
     position: int = 0
     is_other: bool = False
+    examples: list[str] = field(default_factory=list)
+    code: str = ""
+    parent: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,16 +58,17 @@ class Step:
 
 @dataclass(frozen=True)
 class State:
-    """The tables of a project. Texts are keyed by `text_hash`.
+    """The tables of a project. Texts are keyed as in `Rows`.
 
     `file_labels` has the labels that were last read from the file, by name, to tell which of them
-    were edited there since.
+    were edited there since. `teacher` has a language model's answers, as category ids.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
     categories: dict[str, Category] = field(default_factory=dict)
     labels: dict[str, Label] = field(default_factory=dict)
     file_labels: dict[str, list[str]] = field(default_factory=dict)
+    teacher: dict[str, list[str]] = field(default_factory=dict)
     last_step: Step | None = None
 
     @property
@@ -77,6 +84,21 @@ class State:
     def multilabel(self) -> bool:
         return bool(self.settings.get("multilabel"))
 
+    @property
+    def ordered_categories(self) -> dict[str, Category]:
+        """By id, in the user's order. The category for other texts comes last."""
+        found = self.categories.items()
+        return dict(sorted(found, key=lambda each: (each[1].is_other, each[1].position)))
+
+    @property
+    def code_book(self) -> code_books.CodeBook:
+        return code_books.CodeBook(
+            tuple(
+                code_books.Category(x.name, x.code, x.parent, x.description, tuple(x.examples))
+                for x in self.ordered_categories.values()
+            )
+        )
+
 
 @dataclass
 class Change:
@@ -87,6 +109,7 @@ class Change:
     categories: dict[str, Category | None] = field(default_factory=dict)
     labels: dict[str, Label | None] = field(default_factory=dict)
     file_labels: dict[str, list[str] | None] = field(default_factory=dict)
+    teacher: dict[str, list[str] | None] = field(default_factory=dict)
 
     def __bool__(self) -> bool:
-        return bool(self.settings or self.categories or self.labels or self.file_labels)
+        return any(getattr(self, table) for table in TABLES)

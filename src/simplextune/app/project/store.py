@@ -1,34 +1,45 @@
-"""A project's state in SQLite. Each edit is one transaction, on disk before it is in memory."""
+"""A project's two SQLite files: its state, and a cache of embeddings."""
 
 import json
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from simplextune.app.project.state import Category, Change, ConflictError, Label, State, Step
-from simplextune.errors import InputError, OutputError
+import numpy as np
+
+from simplextune.app.project.state import (
+    TABLES,
+    Category,
+    Change,
+    ConflictError,
+    Label,
+    State,
+    Step,
+)
+from simplextune.errors import InputError, OutputError, notify
 from simplextune.store.files import unrelated_entries, write_errors
+from simplextune.store.migrations import PROJECT_FORMAT, migrate_project
 
 FILE_NAME = "project.sqlite"
-FORMAT = 1
+EMBEDDINGS_FILE = "embeddings.sqlite"
 
-_TABLES = ("settings", "categories", "labels", "file_labels")
 _RECORDS: dict[str, type] = {"categories": Category, "labels": Label}
 _SCHEMA = (
-    *(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT NOT NULL)" for name in _TABLES),
+    *(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT NOT NULL)" for name in TABLES),
     "CREATE TABLE history (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT, undo TEXT)",
-    f"PRAGMA user_version = {FORMAT}",
+    f"PRAGMA user_version = {PROJECT_FORMAT}",
 )
 
 
 class Store:
     """Opens a project's database, or creates it, and locks it against every other connection.
 
-    The lock is SQLite's own, which the operating system releases however the process ends. Any
-    thread may read `state`. The caller lets one thread at a time edit.
+    The lock is SQLite's own, which the operating system releases however the process ends. Each
+    edit is one transaction, on disk before it is in `state`. Any thread may read `state`. The
+    caller lets one thread at a time edit.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -52,7 +63,7 @@ class Store:
                 # Undoing an import must not make the file's labels look new again.
                 undo = {
                     table: {key: getattr(self.state, table).get(key) for key in edits}
-                    for table in _TABLES
+                    for table in TABLES
                     if table != "file_labels" and (edits := getattr(change, table))
                 }
                 self._db.execute(
@@ -87,18 +98,20 @@ class Store:
         try:
             self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
-            if version > FORMAT:
+            if version > PROJECT_FORMAT:
                 raise InputError(
                     f"{self.path} has format {version}, and this simplextune reads format "
-                    f"{FORMAT}. Upgrade simplextune to open it."
+                    f"{PROJECT_FORMAT}. Upgrade simplextune to open it."
                 )
             for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON"):
                 self._db.execute(f"PRAGMA {setting}")
             self._db.execute("BEGIN EXCLUSIVE")
             for statement in () if version else _SCHEMA:
                 self._db.execute(statement)
+            if version:
+                migrate_project(self._db, version)
             self._db.execute("COMMIT")
-            tables = {table: dict(self._read(table)) for table in _TABLES}
+            tables = {table: dict(self._read(table)) for table in TABLES}
             return State(**tables, last_step=self._last_step())
         except (sqlite3.Error, ValueError, TypeError) as error:
             if isinstance(error, InputError):
@@ -125,7 +138,7 @@ class Store:
 
     def _write(self, change: Change) -> State:
         tables = {}
-        for table in _TABLES:
+        for table in TABLES:
             if not (edits := getattr(change, table)):
                 continue
             tables[table] = values = dict(getattr(self.state, table))
@@ -153,6 +166,46 @@ class Store:
                 f"That was not saved, because {self.path} cannot be written: {error}. Your earlier "
                 "work is safe. Free some disk space, and try again."
             ) from error
+
+
+class EmbeddingCache:
+    """An SQLite cache of embeddings. Its errors are not fatal, since it can be recomputed.
+
+    `encoder` is the `Encoder.name`. Embeddings that another encoder stored are not returned.
+    """
+
+    def __init__(self, folder: Path, encoder: str) -> None:
+        self._path, self._encoder = folder / EMBEDDINGS_FILE, encoder
+
+    def read(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each key and its embedding. A damaged cache is deleted."""
+        try:
+            with closing(self._connect()) as db:
+                query = "SELECT key, vector FROM embeddings WHERE encoder = ?"
+                for key, vector in db.execute(query, (self._encoder,)):
+                    yield key, np.frombuffer(vector, "<f2")
+        except sqlite3.Error as error:
+            if error.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                with suppress(OSError):
+                    self._path.unlink()
+
+    def add(self, keys: Sequence[str], vectors: np.ndarray) -> None:
+        rows = zip(keys, vectors.astype("<f2"), strict=True)
+        try:
+            with closing(self._connect()) as db, db:
+                values = ((self._encoder, key, vector.tobytes()) for key, vector in rows)
+                db.executemany("INSERT INTO embeddings VALUES (?, ?, ?)", values)
+        except sqlite3.Error as error:
+            notify(f"Cannot write {self._path}: {error}. The next start will read some rows again.")
+
+    def _connect(self) -> sqlite3.Connection:
+        db = sqlite3.connect(self._path)
+        try:
+            db.execute("CREATE TABLE IF NOT EXISTS embeddings (encoder, key, vector)")
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
 
 
 def _create_folder(folder: Path) -> None:

@@ -2,11 +2,15 @@ import threading
 from contextlib import ExitStack
 
 import pytest
+from browsers import chromium
+from playwright.sync_api import expect
 from projects import TRUTH, write_csv
 
 from simplextune.app.http.page.server import PageServer
 from simplextune.app.http.server import LOOPBACK, listen
 from simplextune.app.project import Project
+
+PATIENCE = 120_000
 
 
 @pytest.fixture
@@ -14,14 +18,14 @@ def serve(tmp_path, folder_of):
     """Serve a project in this process. The result has `address`, `project` and `stop`."""
     with ExitStack() as stack:
 
-        def serve(rows=TRUTH, classes=None, learns=True, name="t.csv"):
-            path = write_csv(tmp_path / name, rows)
+        def serve(rows=TRUTH, classes=None, learns=True, header=("message",), draft=None):
+            path = write_csv(tmp_path / "t.csv", rows, header)
             project = stack.enter_context(Project(path, backbone=folder_of("bert")))
             if learns:
                 project.learner.start()
             if classes:
                 project.start(classes)
-            server = PageServer(project, stack.enter_context(listen(LOOPBACK, 0)))
+            server = PageServer(project, stack.enter_context(listen(LOOPBACK, 0)), draft)
             thread = threading.Thread(target=server.run)
             thread.start()
             stack.callback(thread.join)
@@ -29,3 +33,30 @@ def serve(tmp_path, folder_of):
             return server
 
         yield serve
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE)
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Open a server's page. No script may fail, break the policy or ask another server."""
+    faults = []
+
+    def visit(server, width=1280):
+        page, own = browser.new_page(viewport={"width": width, "height": 760}), server.address
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda x: "Failed to load" in x.text or faults.append(x.text))
+        page.on("request", lambda x: own.partition("?")[0] in x.url or faults.append(x.url))
+        page.goto(own)
+        return page
+
+    yield visit
+    for context in browser.contexts:
+        context.close()
+    assert faults == []

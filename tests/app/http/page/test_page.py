@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from browsers import chromium
+from browsers import click, go, press, saved, shown
 from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
 
@@ -11,67 +11,14 @@ from simplextune import load
 
 pytestmark = pytest.mark.slow
 
-PATIENCE = 120_000
 MARKUP = '"><img src=x onerror=a=1><script>a=1</script>{{7*7}} &amp;'
-PAGES = ("Label", "In bulk", "Review", "Categories", "Accuracy", "Finish")
+PAGES = ("Label", "In bulk", "Review", "Categories", "Language model", "Accuracy", "Finish")
 IS_TOO_WIDE = """() => [document.documentElement, document.getElementById('scroller')]
     .some(each => each.scrollWidth > each.clientWidth)"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE)
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def visit(browser, serve):
-    """Open a server's page. No script may fail, break the policy or ask another server."""
-    faults = []
-
-    def visit(server, width=1280):
-        page, own = browser.new_page(viewport={"width": width, "height": 760}), server.address
-        page.set_default_timeout(PATIENCE)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda x: "Failed to load" in x.text or faults.append(x.text))
-        page.on("request", lambda x: own.partition("?")[0] in x.url or faults.append(x.url))
-        page.goto(own)
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert faults == []
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_text(name, exact=True).click()
-    expect(page.locator("nav [aria-current]")).to_have_text(name)
-
-
-def click(page, name):
-    page.get_by_role("button", name=name).last.click()
-
-
-def shown(page):
-    return page.locator(".row-text").text_content()
-
-
-def press(page, key):
-    """Press a key, and wait for another row. Returns the text that was shown."""
-    text, row = shown(page), page.locator(".workbench").get_attribute("data-key")
-    page.keyboard.press(key)
-    page.locator(f'.workbench[data-key="{row}"]').wait_for(state="detached")
-    return text
-
-
 def answer(page):
     return press(page, str(1 + list(CLASSES).index(TRUTH[shown(page)])))
-
-
-def saved(page, description):
-    expect(page.locator("#saved")).to_contain_text(description)
 
 
 def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
@@ -153,7 +100,7 @@ def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
     click(page, "Edit birds")
     page.keyboard.type("Tools\n")
     expect(page.locator("dialog .problem")).to_contain_text("already a category")
-    page.get_by_label("Name").fill("owls")
+    page.get_by_label("Name", exact=True).fill("owls")
     page.keyboard.press("Enter")
     click(page, "Merge fruit")
     page.get_by_label("Merge into").select_option(label="owls")
@@ -229,7 +176,7 @@ def test_any_text_is_shown_as_text_and_fits_half_a_screen(serve, visit):
     project.unskip()
     for name in PAGES:
         go(page, name)
-        expect(page.locator("main .card").first).to_be_visible()
+        expect(page.locator("main .card:visible").first).to_be_visible()
         assert not page.evaluate(IS_TOO_WIDE), name
         expect(page.locator("body img, body script")).to_have_count(1)  # the logo
     expect(page.locator(".banner.bad")).to_contain_text(MARKUP)

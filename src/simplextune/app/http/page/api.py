@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import Response
 
+from simplextune.app.http.page.status import preview_of, status_of
 from simplextune.app.http.server import json_response
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
-from simplextune.app.project.status import preview_of, status_of
 from simplextune.app.report.summary_report import Sentences
+from simplextune.app.workflow.code_book import Category, CodeBook
 from simplextune.app.workflow.summarizing import DEFAULT_TARGET
 from simplextune.errors import Notice, collect_notices
 from simplextune.store.files import write_errors
@@ -21,11 +22,17 @@ MOST_ROWS = 1000
 
 
 @dataclass
-class Suggested:
-    """The categories that the set-up page starts with."""
+class Draft:
+    """The categories of a project that is being set up, and the one for texts that fit no other."""
 
-    classes: dict[str, str] = field(default_factory=dict)
+    categories: list[Category] = field(default_factory=list)
     other: str | None = None
+
+    def code_book(self, project: Project) -> CodeBook:
+        """These categories, with repeats merged, and those that the file's labels add."""
+        book, in_file = CodeBook.of(self.categories), project.snapshot.rows.file_labels.values()
+        names = dict.fromkeys([*(name for names in in_file for name in names), self.other])
+        return CodeBook.of([*book, *(Category(x) for x in names if x and not book.find(x))])
 
 
 async def _project(request: Request) -> Project:
@@ -35,6 +42,7 @@ async def _project(request: Request) -> Project:
 Open = Annotated[Project, Depends(_project)]
 Text = Annotated[str, Body(embed=True)]
 OptionalText = Annotated[str | None, Body(embed=True)]
+Examples = Annotated[list[str] | None, Body(embed=True)]
 Flag = Annotated[bool, Body(embed=True)]
 Decisions = Annotated[dict[str, list[str] | None], Body(embed=True)]
 Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
@@ -42,14 +50,14 @@ Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
 api = APIRouter(prefix="/api")
 
 
-def _reply(project: Project, **values: Any) -> Response:
+def reply(project: Project, **values: Any) -> Response:
     return json_response({"status": status_of(project), **values})
 
 
 @api.get("/status")
 def status(project: Open) -> Response:
     project.refresh()
-    return _reply(project)
+    return reply(project)
 
 
 # Setting up
@@ -57,7 +65,7 @@ def status(project: Open) -> Response:
 
 @api.get("/setup")
 def setup(project: Open, request: Request) -> Response:
-    return _reply(project, preview=preview_of(project), suggested=request.app.state.suggested)
+    return reply(project, preview=preview_of(project), draft=request.app.state.draft)
 
 
 @api.post("/columns")
@@ -65,24 +73,31 @@ def columns(
     project: Open, text: Annotated[list[str], Body()], label: Text, multilabel: Flag
 ) -> Response:
     project.choose_columns(text, label, multilabel)
-    return _reply(project, preview=preview_of(project))
+    return reply(project, preview=preview_of(project))
 
 
 @api.get("/themes")
 def themes(project: Open, count: Annotated[int, Query(ge=2, le=50)]) -> Response:
     found = project.browse.themes(count)
     if found is None:
-        return _reply(project, themes=None)
+        return reply(project, themes=None)
     listed = [{"share": s, "key_words": x.key_words, "examples": x.examples} for s, x in found]
-    return _reply(project, themes=listed)
+    return reply(project, themes=listed)
+
+
+@api.post("/code-book")
+def code_book(project: Open, text: Text, keep: Flag = False) -> Response:
+    """Read categories that were pasted. With `keep`, they go into the project."""
+    book = CodeBook.from_text(text, "What you pasted")
+    if keep:
+        project.describe(book)
+    return reply(project, categories=list(book))
 
 
 @api.post("/start")
-def start(
-    project: Open, classes: Annotated[list[tuple[str, str]], Body()], other: OptionalText = None
-) -> Response:
-    project.start(dict(classes), other)
-    return _reply(project)
+def start(project: Open, draft: Draft) -> Response:
+    project.start(CodeBook.of(draft.categories), draft.other)
+    return reply(project)
 
 
 # Labelling
@@ -91,12 +106,12 @@ def start(
 @api.get("/next")
 def next_row(project: Open, audit: bool = False) -> Response:
     browse = project.browse
-    return _reply(project, row=browse.next_audit_row() if audit else browse.next_row())
+    return reply(project, row=browse.next_audit_row() if audit else browse.next_row())
 
 
 @api.get("/rows/{key}")
 def row(project: Open, key: str) -> Response:
-    return _reply(project, row=project.browse.row(key))
+    return reply(project, row=project.browse.row(key))
 
 
 @api.get("/rows/{key}/reasons")
@@ -110,13 +125,13 @@ def label(
 ) -> Response:
     project.label(decisions, seen)
     # With `then`, "next" or "audit", the reply has the next row, which saves a second request.
-    return next_row(project, then == "audit") if then else _reply(project)
+    return next_row(project, then == "audit") if then else reply(project)
 
 
 @api.post("/unskip")
 def unskip(project: Open) -> Response:
     project.unskip()
-    return _reply(project)
+    return reply(project)
 
 
 @api.post("/undo")
@@ -124,12 +139,12 @@ def undo(project: Open, step: Annotated[int, Body(embed=True)]) -> Response:
     change = project.undo(step)
     keys = [key for key in change.labels if key in project.snapshot.rows.indices]
     is_one_row = len(keys) == 1 and not change.categories
-    return _reply(project, undone=change.description, key=keys[0] if is_one_row else None)
+    return reply(project, undone=change.description, key=keys[0] if is_one_row else None)
 
 
 @api.get("/screenful")
 def screenful(project: Open, category: str, count: Count = SCREENFUL) -> Response:
-    return _reply(project, rows=project.browse.screenful(category, count))
+    return reply(project, rows=project.browse.screenful(category, count))
 
 
 @api.get("/search")
@@ -137,36 +152,52 @@ def search(
     project: Open, query: Annotated[str, Query(max_length=500)], count: Count = SCREENFUL
 ) -> Response:
     rows, matches = project.browse.search(query, count)
-    return _reply(project, rows=rows, matches=matches)
+    return reply(project, rows=rows, matches=matches)
 
 
 @api.get("/review")
 def review(project: Open, count: Count, category: str | None = None) -> Response:
     rows, total = project.browse.review(category, count)
-    return _reply(project, rows=rows, total=total)
+    return reply(project, rows=rows, total=total)
 
 
 # Categories
 
 
+@api.get("/categories")
+def categories(project: Open) -> Response:
+    """With their examples, which the status only counts."""
+    return reply(project, categories=project.snapshot.categories)
+
+
 @api.post("/categories")
 def add_category(
-    project: Open, name: Text, description: Text = "", is_other: Flag = False
+    project: Open,
+    name: Text,
+    description: Text = "",
+    examples: Examples = None,
+    is_other: Flag = False,
 ) -> Response:
-    id = project.add_category(name, description, is_other)
-    return _reply(project, id=id)
+    id = project.add_category(name, description, is_other, examples or ())
+    return reply(project, id=id)
 
 
 @api.post("/categories/{id}")
-def edit_category(project: Open, id: str, name: Text, description: Text) -> Response:
-    project.edit_category(id, name, description)
-    return _reply(project)
+def edit_category(
+    project: Open,
+    id: str,
+    name: OptionalText = None,
+    description: OptionalText = None,
+    examples: Examples = None,
+) -> Response:
+    project.edit_category(id, name, description, examples)
+    return reply(project)
 
 
 @api.post("/categories/{id}/remove")
 def remove_category(project: Open, id: str, merge_into: OptionalText = None) -> Response:
     project.remove_category(id, merge_into)
-    return _reply(project)
+    return reply(project)
 
 
 # Training, the audit and the results
@@ -175,36 +206,42 @@ def remove_category(project: Open, id: str, merge_into: OptionalText = None) -> 
 @api.post("/train")
 def train(project: Open) -> Response:
     project.train()
-    return _reply(project)
+    return reply(project)
 
 
 @api.post("/retry")
 def retry(project: Open) -> Response:
     project.learner.retry()
-    return _reply(project)
+    return reply(project)
 
 
 @api.get("/movement")
 def movement(project: Open) -> Response:
-    return _reply(project, curve=project.browse.movement_curve())
+    return reply(project, curve=project.browse.movement_curve())
 
 
 @api.post("/audit")
 def draw_audit(project: Open, size: Annotated[int, Body(embed=True)]) -> Response:
     project.draw_audit(size)
-    return _reply(project)
+    return reply(project)
 
 
 @api.post("/audit/end")
 def end_audit(project: Open) -> Response:
     project.end_audit()
-    return _reply(project)
+    return reply(project)
+
+
+@api.post("/audit/give-up")
+def give_up_audit(project: Open) -> Response:
+    project.give_up_audit()
+    return reply(project)
 
 
 @api.get("/summary")
 def summary(project: Open, target: float = DEFAULT_TARGET) -> Response:
     found = project.results.summary(target)
-    return _reply(project, summary=found.to_json(), threshold=Sentences(found).threshold)
+    return reply(project, summary=found.to_json(), threshold=Sentences(found).threshold)
 
 
 @api.get("/download/{what}")

@@ -13,7 +13,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
-from simplextune.app.http.page.api import Suggested, api
+from simplextune.app.http.page import language_model
+from simplextune.app.http.page.api import Draft, api
 from simplextune.app.http.server import (
     Guard,
     Server,
@@ -60,13 +61,14 @@ class PageServer(Server):
     """
 
     def __init__(
-        self, project: Project, listener: socket.socket, suggested: Suggested | None = None
+        self, project: Project, listener: socket.socket, draft: Draft | None = None
     ) -> None:
         for suffix, kind in _MEDIA_TYPES.items():  # Windows often calls a script plain text.
             mimetypes.add_type(kind, suffix)
         app = new_app(MAX_REQUEST_BYTES, openapi_url=None)
-        app.state.project, app.state.suggested = project, suggested or Suggested()
+        app.state.project, app.state.draft = project, draft or Draft()
         app.include_router(api)
+        app.include_router(language_model.api)
         app.mount("/static", StaticFiles(directory=_STATIC))
         app.get("/")(lambda: FileResponse(_STATIC / "index.html"))
         app.exception_handler(SimplextuneError)(_explain)

@@ -4,11 +4,15 @@ const token = new URLSearchParams(location.search).get("token") ?? "";
 const listeners = [];
 let edits = 0; // Changes when an edit starts and when it ends.
 
+/** What was typed or chosen in this tab, which outlasts a reload. */
+export const recalled = (name) => JSON.parse(sessionStorage.getItem(name) ?? "null");
+export const remember = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
+
 /**
  * `link` is "down" if nothing answers, and "refused" if the token is out of date.
  * @type {{status: Status, link: "up" | "down" | "refused", saving: number, target: number}}
  */
-export const state = { status: null, link: "up", saving: 0, target: 0.95 };
+export const state = { status: null, link: "up", saving: 0, target: recalled("target") ?? 0.95 };
 
 export class RequestError extends Error {
   constructor(message, code) {
@@ -60,6 +64,11 @@ export async function get(path, query = {}) {
     announce();
   }
   return reply;
+}
+
+/** A request with a body that is no edit, or that may take minutes. It holds nothing else up. */
+export async function compute(path, body) {
+  return JSON.parse(await (await send(path, body)).text());
 }
 
 export async function post(path, body = {}) {

@@ -1,7 +1,7 @@
 // The frame around the pages: navigation, banners, the status bar, undo and the shared keys.
 // A page is a function that fills an element, and returns a `Page`.
 
-import { RequestError, get, post, state, subscribe } from "./api.js";
+import { RequestError, get, post, recalled, remember, state, subscribe } from "./api.js";
 import {
   button,
   dialog,
@@ -23,6 +23,7 @@ import { categoriesPage } from "./views/categories.js";
 import { finishPage } from "./views/finish.js";
 import { labelPage } from "./views/label.js";
 import { reviewPage } from "./views/review.js";
+import { teacherPage } from "./views/teacher.js";
 import { setupPage } from "./views/setup.js";
 
 const POLL_MILLISECONDS = 1000;
@@ -31,6 +32,7 @@ const TABS = {
   bulk: "In bulk",
   review: "Review",
   categories: "Categories",
+  teacher: "Language model",
   accuracy: "Accuracy",
   finish: "Finish",
 };
@@ -41,6 +43,7 @@ const PAGES = {
   bulk: bulkPage,
   review: reviewPage,
   categories: categoriesPage,
+  teacher: teacherPage,
   accuracy: accuracyPage,
   finish: finishPage,
 };
@@ -58,7 +61,7 @@ const KEYS = [
 ];
 
 const byId = (id) => document.getElementById(id);
-const dismissed = new Set(JSON.parse(sessionStorage.dismissed ?? "[]"));
+const dismissed = new Set(recalled("dismissed"));
 /** @type {Page} */
 let page = {};
 
@@ -107,7 +110,7 @@ const showBanners = whenChanged(
     const { error, training, notices = [] } = state.status ?? {};
     const retry = () => button("", () => post("retry").then(focusMain), "Try again");
     const dismiss = (text) => () => {
-      sessionStorage.dismissed = JSON.stringify([...dismissed.add(text)]);
+      remember("dismissed", [...dismissed.add(text)]);
       showBanners();
       focusMain();
     };
@@ -147,10 +150,15 @@ const showBanners = whenChanged(
 
 /** What goes on in the background: a sentence, and a share, or true if its end is not known. */
 function activity() {
-  const { embedded, texts, training, error, started } = state.status;
+  const { embedded, texts, training, error, started, teacher } = state.status;
   if (error || state.link !== "up") return [""];
+  if (teacher.asking) {
+    const [done, total] = teacher.asking;
+    return [`Asking the language model: ${number(done)} of ${number(total)}`, done / (total || 1)];
+  }
+  if (!texts) return [""];
   if (embedded === null)
-    return ["Loading the language model. The first time, it is downloaded.", true];
+    return ["Loading the model that reads the texts. The first time, it is downloaded.", true];
   if (embedded < texts)
     return [`Reading the texts: ${number(embedded)} of ${number(texts)}`, embedded / texts];
   if (training.running && training.scored !== null)

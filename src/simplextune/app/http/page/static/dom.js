@@ -45,6 +45,11 @@ export const waiting = (text) => h(".waiting", { role: "status" }, h("span.spinn
 export const textInput = (attributes) =>
   h("input", { type: "text", dir: "auto", autocomplete: "off", ...attributes });
 
+export function textArea(value, attributes) {
+  return Object.assign(h("textarea", { dir: "auto", ...attributes }), { value });
+}
+export const linesOf = (area) => area.value.split("\n").filter((line) => line.trim());
+
 /** A select of [value, name] pairs. */
 export function select(pairs, chosen, attributes) {
   const options = pairs.map(([value, name]) =>
@@ -114,4 +119,5 @@ export function ask(title, children, verb, action, kind = ".primary") {
     button("", () => element.close(), "Cancel"),
   );
   const element = dialog(title, h("form", { onsubmit }, children, problem, actions));
+  return element;
 }

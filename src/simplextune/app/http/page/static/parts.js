@@ -54,6 +54,18 @@ export function place(row) {
   return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
 }
 
+export const teacherName = () => h("bdi", {}, state.status.teacher.source?.model);
+
+/** Which backbone reads the texts, and how many rows are set apart. */
+export function readingNote() {
+  const { backbone, non_answers: apart } = state.status;
+  return [
+    backbone && ["The texts are read on this computer by ", h("bdi", {}, backbone), ". "],
+    apart > 0 &&
+      `Set apart as no answer, such as “n/a”: ${count(apart, "row")}. They get no category unless you find them under In bulk and give one.`,
+  ];
+}
+
 export function movementSentence() {
   const { share, labels } = state.status.movement;
   if (share === null) return null;
@@ -90,9 +102,8 @@ export function trainingProgress() {
   const { training, error, embedded } = state.status;
   if (error || training.error)
     return h("p.problem", {}, "There is no model, for the reason above.");
-  if (embedded === null) return waiting("Loading the language model…");
-  if (training.scored === null)
-    return waiting("Training on your labels. This takes a minute or two.");
+  if (embedded === null) return waiting("Loading the model that reads the texts…");
+  if (training.scored === null) return waiting("Training. This takes a minute or two.");
   const bar = h("progress", { value: training.scored, "aria-label": "Rows categorised" });
   return waiting([`Categorising every row: ${percent(training.scored)}`, bar]);
 }

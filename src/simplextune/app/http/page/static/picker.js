@@ -60,15 +60,15 @@ export class Picker {
   show(row) {
     this.row = row;
     this.ticked = new Set(row.label ?? row.guess ?? []);
-    this.isTouched = false;
+    this.isTouched = this.wasMovedTo = false;
     this.clear();
   }
 
   /** The category ids that Enter would save, or null. */
   get choice() {
-    if (state.status.multilabel)
-      return [...this.ticked].filter((id) => this.all.some((x) => x.id === id));
-    return this.active?.id ? [this.active.id] : null;
+    if (!state.status.multilabel) return this.active?.id ? [this.active.id] : null;
+    const typed = this.input.value.trim() && this.active?.id;
+    return this.all.map(({ id }) => id).filter((id) => this.ticked.has(id) || id === typed);
   }
 
   get all() {
@@ -170,8 +170,10 @@ export class Picker {
     if (state.saving) return;
     const id = category.id ?? (await post("categories", { name: category.name })).id;
     this.isTouched = true;
+    this.wasMovedTo = false;
     if (!state.status.multilabel) return this.onChoose([id]);
-    if (!this.ticked.delete(id)) this.ticked.add(id);
+    // A name that was typed is wanted, also if the guess has ticked it already.
+    if (this.input.value || !this.ticked.delete(id)) this.ticked.add(id);
     return this.input.value ? this.clear() : this.highlight();
   }
 
@@ -185,14 +187,16 @@ export class Picker {
     if (step) {
       const now = this.shown.indexOf(this.active);
       this.active = this.shown.at(now < 0 ? Math.min(step, 0) : (now + step) % this.shown.length);
-      this.isTouched = true;
+      this.isTouched = this.wasMovedTo = true;
       this.highlight();
     } else if (event.key === "Escape" && inInput) {
       this.clear();
     } else if (event.repeat) {
       return !inInput; // A key that is held down must not label rows that nobody has read.
     } else if (event.key === "Enter" && !onControl) {
-      if (this.input.value.trim()) this.active && this.pick(this.active);
+      const wantsTick =
+        state.status.multilabel && this.wasMovedTo && !this.ticked.has(this.active?.id);
+      if (this.input.value.trim() || wantsTick) this.active && this.pick(this.active);
       else if (this.choice) this.onChoose(this.choice);
     } else if (event.key === " " && !inInput && !onControl && state.status.multilabel) {
       if (this.active) this.pick(this.active);

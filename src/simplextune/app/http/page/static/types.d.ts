@@ -6,7 +6,17 @@ interface Category {
   description: string;
   position: number;
   is_other: boolean;
+  examples: number;
   labelled: number;
+}
+
+/** A category of a code book, as it is edited. */
+interface Entry {
+  name: string;
+  description?: string;
+  examples?: string[];
+  code?: string;
+  parent?: string;
 }
 
 interface Row {
@@ -16,6 +26,7 @@ interface Row {
   copies: number;
   label: string[] | null;
   guess: string[] | null;
+  teacher: string[] | null;
   scores: Record<string, number>;
 }
 
@@ -28,7 +39,10 @@ interface Status {
   multilabel: boolean;
   rows: number;
   texts: number;
+  to_fill: number;
+  columns: [text: string[], label: string, multilabel: boolean];
   labelled: number;
+  non_answers: number;
   skipped: number;
   open: number;
   categories: Category[];
@@ -36,7 +50,14 @@ interface Status {
   embedded: number | null;
   can_guess: boolean;
   movement: { share: number | null; labels: number; settled: boolean };
+  backbone: string | null;
   error: string | null;
+  teacher: {
+    source: { model: string; host: string } | null;
+    answers: number;
+    asking: [done: number, total: number] | null;
+    error: string | null;
+  };
   training: {
     running: boolean;
     scored: number | null;

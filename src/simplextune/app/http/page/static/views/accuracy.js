@@ -1,6 +1,6 @@
 // When to stop: how much the guesses still move, the labels so far, and the audit with its figures.
 
-import { get, post, state } from "../api.js";
+import { get, post, remember, state } from "../api.js";
 import {
   ask,
   button,
@@ -28,6 +28,7 @@ const MORE_ROWS = 50;
 const FEW_LABELS = 3;
 
 async function drawAudit(size) {
+  if (state.saving) return;
   await post("audit", { size });
   ensureModel(true); // It trains while the user audits.
   location.hash = "audit";
@@ -84,7 +85,7 @@ function shareTable(summary) {
     {},
     h("th", {}, "Category"),
     h("td.plot"),
-    ["Share", "95% interval", "Rows"].map((name) => h("th", {}, name)),
+    ["Share", "95% interval", "Estimated rows"].map((name) => h("th", {}, name)),
   );
   return h("table.shares", {}, h("thead", {}, head), h("tbody", {}, shares.map(row)));
 }
@@ -93,7 +94,7 @@ function figures({ summary, threshold }, reload) {
   const { estimate, low, high } = summary.accuracy;
   const safe = summary.auto_accept;
   const onchange = async (event) => {
-    state.target = Number(event.target.value);
+    remember("target", (state.target = Number(event.target.value)));
     await reload();
     document.getElementById("target")?.focus();
   };
@@ -145,6 +146,8 @@ function figures({ summary, threshold }, reload) {
       ),
     ),
     shareTable(summary),
+    summary.non_answers > 0 &&
+      h("p.quiet", {}, `The shares leave out ${count(summary.non_answers, "row")} with no answer.`),
     h(
       ".actions",
       {},
@@ -181,11 +184,11 @@ export function accuracyPage(root) {
     const {
       audit: { texts, to_do },
       training,
-      labelled,
+      to_fill,
     } = state.status;
     const turn = ++loads;
     const show = (...parts) => fill(audit, h("h2", {}, "Audit"), parts);
-    if (!texts && labelled === state.status.texts)
+    if (!texts && !to_fill)
       return show(h("p", {}, "Every row has your label, so there is nothing to estimate."));
     if (!texts) {
       const size = select(AUDIT_SIZES, "100");
@@ -214,7 +217,7 @@ export function accuracyPage(root) {
           ".actions",
           {},
           h("a.button.primary", { href: "#audit" }, "Go on with the audit"),
-          button(".plain", () => post("audit/end"), "Give it up"),
+          button(".plain", () => post("audit/give-up"), "Give it up"),
         ),
       );
     }

@@ -34,6 +34,7 @@ export function bulkPage(root) {
   let timer;
   let isFresh = false; // Whether the rows on the screen are those of the category and the query.
   const passed = new Set(); // Rows that were left unticked, which are not offered again.
+  const touched = new Map(); // The user's own ticks, which outlast a reload of the rows.
   const chooser = h("");
   const results = h("", {}, waiting("Finding rows…"));
   const search = textInput({
@@ -56,6 +57,7 @@ export function bulkPage(root) {
   );
 
   function restart(delay = 0) {
+    touched.clear();
     passed.clear();
     isFresh = false;
     clearTimeout(timer);
@@ -82,8 +84,8 @@ export function bulkPage(root) {
       const others = row.guess?.filter((id) => id !== category) ?? [];
       const box = h("input", {
         type: "checkbox",
-        checked: Boolean(!query && isGuessed),
-        onchange: showCount,
+        checked: touched.get(row.key) ?? Boolean(!query && isGuessed),
+        onchange: keepTicks,
       });
       // With several labels a row, the other guesses are saved too, so they are shown.
       const aside = state.status.multilabel
@@ -104,7 +106,7 @@ export function bulkPage(root) {
     };
     const tickAll = (checked) => () => {
       boxes().forEach((box) => (box.checked = checked));
-      showCount();
+      keepTicks();
       focusMain();
     };
     const found = matches
@@ -149,8 +151,13 @@ export function bulkPage(root) {
       );
     if (query) return empty("Nothing found", "No other unlabelled row has these words.");
     if (can_guess) return empty("No more rows", "You have seen them all for this category.");
-    if (embedded === null && !error) return waiting("Waiting for the language model…");
+    if (embedded === null && !error) return waiting("Waiting for the model…");
     return empty("No guesses yet", "Label a few rows first, or search the texts.");
+  }
+
+  function keepTicks() {
+    boxes().forEach((box, place) => touched.set(rows[place].key, box.checked));
+    showCount();
   }
 
   function showCount() {

@@ -1,6 +1,6 @@
 // Adding, renaming, merging and deleting categories.
 
-import { post, state } from "../api.js";
+import { get, post, state } from "../api.js";
 import {
   ask,
   button,
@@ -10,36 +10,56 @@ import {
   focusMain,
   h,
   heading,
+  linesOf,
   number,
+  textArea,
   select,
   textInput,
   whenChanged,
 } from "../dom.js";
 import { categoryPairs, dot } from "../parts.js";
+import { examplesPanel } from "./examples.js";
 
 const OTHER = "None of these";
 
-function describe(category) {
-  const name = textInput({ value: category?.name, maxlength: 200, required: true });
-  const description = textInput({ value: category?.description, maxlength: 1000 });
+/**
+ * Only what was changed here is sent, so that another tab's edit of the rest stays.
+ * @param {Category} [category]
+ * @param {Entry} old
+ */
+function edit(category, old = { name: "" }) {
+  const name = textInput({ value: old.name, maxlength: 200, required: true });
+  const description = textInput({ value: old.description });
+  const examples = textArea(old.examples?.join("\n") ?? "", { rows: 8 });
   const fields = [
     field("Name", name),
-    !category?.is_other && [
-      field("Description (optional)", description),
-      h(
-        "p.quiet",
-        {},
-        "The model reads the description in place of the name, so say what the texts are about.",
-      ),
-    ],
+    field("Description (optional)", description),
+    field("Examples, one on each line (optional)", examples),
+    h("p.quiet", {}, "The model learns from all three. Examples are never counted as your rows."),
   ];
-  const save = () =>
-    post(category ? `categories/${category.id}` : "categories", {
-      name: name.value,
-      description: description.value,
-    });
-  ask(category ? "Edit the category" : "Add a category", fields, category ? "Save" : "Add", save);
+  const save = () => {
+    const typed = { name: name.value, description: description.value, examples: linesOf(examples) };
+    const changed = Object.entries(typed).filter(
+      ([key, value]) => JSON.stringify(value) !== JSON.stringify(old[key]),
+    );
+    return post(category ? `categories/${category.id}` : "categories", Object.fromEntries(changed));
+  };
+  const title = category ? "Edit the category" : "Add a category";
+  ask(title, fields, category ? "Save" : "Add", save).classList.add("wide");
   name.select();
+}
+
+function pasteCodeBook() {
+  const text = textArea("", { rows: 10, required: true });
+  const about =
+    "Cells from a spreadsheet, lines such as “billing: charges and invoices”, or JSON. New categories are added, and the others take its descriptions and examples.";
+  const save = () => post("code-book", { text: text.value, keep: true });
+  ask(
+    "Paste a code book",
+    [h("p", {}, about), field("Code book", text)],
+    "Add",
+    save,
+  ).classList.add("wide");
 }
 
 function merge(category) {
@@ -77,7 +97,12 @@ function remove(category) {
 }
 
 export function categoriesPage(root) {
+  let loads = 0;
   const list = h(".card.flush");
+  const examples = examplesPanel(
+    () => null,
+    () => get("status"),
+  );
   fill(
     root,
     heading(
@@ -85,9 +110,14 @@ export function categoriesPage(root) {
       "Change them at any time. Your labels follow, and every change can be undone.",
     ),
     list,
+    h("section.card", {}, h("h2", {}, "Get examples from a chat"), examples.element),
   );
 
-  function show() {
+  async function show() {
+    examples.update();
+    const turn = ++loads;
+    const entries = (await get("categories")).categories;
+    if (turn !== loads) return;
     const { categories, multilabel } = state.status;
     const most = Math.max(1, ...categories.map((each) => each.labelled));
     const action = (name, run, each) =>
@@ -97,12 +127,13 @@ export function categoriesPage(root) {
         name,
       );
     const item = (each) => {
-      const about = each.is_other ? "For texts that fit no other category" : each.description;
+      const about = each.description || (each.is_other && "For texts that fit no other category");
       return h(
         "li",
         {},
         dot(each),
         h("span.name", {}, h("bdi", {}, each.name), about && h("small", { dir: "auto" }, about)),
+        h("span.count", {}, count(each.examples, "example")),
         h(
           "span.tally",
           {},
@@ -112,7 +143,7 @@ export function categoriesPage(root) {
         h(
           ".actions",
           {},
-          action("Edit", describe, each),
+          action("Edit", () => edit(each, entries[each.id]), each),
           action("Merge", merge, each),
           action("Delete", remove, each),
         ),
@@ -129,12 +160,13 @@ export function categoriesPage(root) {
         h(
           ".actions",
           {},
-          button(".primary", () => describe(), "Add a category"),
+          button(".primary", () => edit(), "Add a category"),
+          button("", pasteCodeBook, "Paste a code book"),
           lacksOther && button("", addOther, `Add “${OTHER}”`),
         ),
       ),
     );
   }
 
-  return { update: whenChanged(() => state.status.categories, show) };
+  return { update: whenChanged(() => [state.status.categories, state.status.last_step], show) };
 }

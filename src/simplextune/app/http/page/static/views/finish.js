@@ -2,7 +2,7 @@
 
 import { download, state } from "../api.js";
 import { button, count, fill, h, heading, number, whenChanged } from "../dom.js";
-import { ensureModel, trainingProgress } from "../parts.js";
+import { ensureModel, readingNote, trainingProgress } from "../parts.js";
 
 export function finishPage(root) {
   const { file, table_suffix: suffix } = state.status;
@@ -83,7 +83,7 @@ export function finishPage(root) {
   );
 
   function show() {
-    const { training, audit, labelled, texts } = state.status;
+    const { training, audit, labelled, to_fill } = state.status;
     const isReady = training.current || (isImpatient && training.usable);
     needModel.forEach((each) => (each.disabled = !isReady));
     const hurry = () => {
@@ -91,10 +91,9 @@ export function finishPage(root) {
       show();
       needModel[0].focus();
     };
-    const ready =
-      labelled === texts
-        ? "Every row has your label."
-        : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(texts - labelled)}.`;
+    const ready = !to_fill
+      ? "Every row has your label."
+      : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(to_fill)}.`;
     fill(
       model,
       training.current
@@ -113,8 +112,9 @@ export function finishPage(root) {
               hurry,
               `Use the model from ${count(training.labels, "label")} meanwhile`,
             )),
+      h("p.quiet", {}, readingNote()),
     );
-    const lacksAudit = (!audit.texts || audit.to_do > 0) && labelled < texts;
+    const lacksAudit = (!audit.texts || audit.to_do > 0) && to_fill > 0;
     fill(
       reportNote,
       lacksAudit && [
@@ -127,7 +127,7 @@ export function finishPage(root) {
 
   const refresh = whenChanged(
     () =>
-      ["training", "audit", "labelled", "texts", "error"]
+      ["training", "audit", "labelled", "to_fill", "non_answers", "error"]
         .map((name) => state.status[name])
         .concat(state.status.embedded === null),
     show,

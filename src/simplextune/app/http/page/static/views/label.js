@@ -14,7 +14,7 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { excerpt, marked, movementSentence, place, tags, toast } from "../parts.js";
+import { excerpt, marked, movementSentence, place, tags, teacherName, toast } from "../parts.js";
 import { Picker } from "../picker.js";
 
 const LONG_TEXT = 400;
@@ -31,6 +31,7 @@ export function labelPage(root, isAudit) {
   const because = h("span.because");
   const text = h(".row-text", { dir: "auto", "aria-live": "polite" });
   const guess = h(".guess");
+  const answer = h(".guess.answer");
   const similar = h("section.similar", { "aria-label": "Similar rows" });
   const confirm = button(".primary", () => decide(picker.choice));
   const picker = new Picker(decide, showChoice);
@@ -43,7 +44,7 @@ export function labelPage(root, isAudit) {
       { "aria-label": "The row to label" },
       h(".row-head", {}, where, because),
       text,
-      h(".row-foot", {}, guess, h(".actions", {}, skip, confirm)),
+      h(".row-foot", {}, h(".guesses", {}, guess, answer), h(".actions", {}, skip, confirm)),
     ),
     h("section.card.choices", { "aria-label": "Choose a category" }, picker.element),
     similar,
@@ -104,6 +105,10 @@ export function labelPage(root, isAudit) {
     showText();
     text.scrollTop = 0;
     showGuess();
+    fill(
+      answer,
+      row.teacher && [h("span.quiet", {}, teacherName(), " answered"), tags(row.teacher)],
+    );
     fill(similar);
     fill(because);
     picker.show(row);
@@ -122,7 +127,7 @@ export function labelPage(root, isAudit) {
           ? `You have seen every row, and skipped ${number(skipped)}.`
           : audit.to_do
             ? "The rest are in the audit."
-            : "Every row has your label.",
+            : "Every row with an answer has your label.",
         h(
           "a.button.primary",
           { href: audit.to_do ? "#audit" : "#finish" },
@@ -188,7 +193,14 @@ export function labelPage(root, isAudit) {
         state.status.movement.settled && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")],
       ];
     const first =
-      state.status.open > 0 && "Confirm or correct each guess. The model learns from every answer.";
+      state.status.open > 0 &&
+      (state.status.categories.some((each) => each.examples)
+        ? "Confirm or correct each guess. The model learns from every answer."
+        : [
+            "Confirm or correct each guess. For better guesses, ",
+            h("a", { href: "#categories" }, "give the categories examples"),
+            ".",
+          ]);
     return [
       h(
         "p",

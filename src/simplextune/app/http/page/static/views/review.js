@@ -15,7 +15,7 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { categoryPairs, excerpt, place, tags } from "../parts.js";
+import { categoryPairs, excerpt, place, tags, teacherName } from "../parts.js";
 import { Picker } from "../picker.js";
 
 const PAGE = 50;
@@ -34,7 +34,7 @@ export function reviewPage(root) {
     root,
     heading(
       "Review your labels",
-      "Each label is compared with what your other labels suggest. The model is often the one that is wrong, so keep what you stand by.",
+      "Each label is compared with what your other labels suggest, and with the language model's answer if you asked one. The model is often the one that is wrong, so keep what you stand by.",
     ),
     h(
       ".toolbar",
@@ -43,12 +43,14 @@ export function reviewPage(root) {
     ),
     results,
   );
-  const isDoubted = (row) => row.guess && String(row.guess) !== String(row.label);
+  const differs = (row, ids) => ids && String(ids) !== String(row.label);
+  const isDoubted = (row) => differs(row, row.teacher) || differs(row, row.guess);
 
   async function load() {
     const turn = ++loads;
     const { rows, total } = await get("review", { count: size, ...(category && { category }) });
     if (turn !== loads) return;
+    const isLoading = state.status.embedded === null && !state.status.error;
     if (!total) {
       const label = h("a.button.primary", { href: "#label" }, "Label some rows");
       return fill(
@@ -78,7 +80,11 @@ export function reviewPage(root) {
       results,
       group(`Worth a second look (${doubted.length})`, doubted),
       group(
-        doubted.length ? "Your other labels" : "No label looks like a mistake",
+        doubted.length
+          ? "Your other labels"
+          : isLoading
+            ? "Your labels, not yet compared"
+            : "No label looks like a mistake",
         rows.filter((row) => !isDoubted(row)),
       ),
       total > rows.length &&
@@ -99,7 +105,7 @@ export function reviewPage(root) {
       const sorted = [...ids].sort();
       item(
         element,
-        { ...row, label: sorted, guess: null },
+        { ...row, label: sorted, guess: null, teacher: null },
         String(sorted) === String(row.label) ? "Kept" : "Changed",
       );
       (element.nextElementSibling ?? element).querySelector(".actions button").focus();
@@ -126,7 +132,7 @@ export function reviewPage(root) {
       picker.show({ ...row, guess: null });
       picker.list.focus();
     };
-    const doubted = isDoubted(row);
+    const [byTeacher, byModel] = [differs(row, row.teacher), differs(row, row.guess)];
     return fill(
       element,
       h(
@@ -138,23 +144,28 @@ export function reviewPage(root) {
           {},
           h("span.quiet", {}, `${place(row)}. You chose`),
           tags(row.label),
-          doubted && [h("span.quiet", {}, "and the model suggests"), tags(row.guess)],
+          byTeacher && [h("span.quiet", {}, teacherName(), " answered"), tags(row.teacher)],
+          byModel && [h("span.quiet", {}, "The model suggests"), tags(row.guess)],
         ),
       ),
       h(
         ".actions",
         {},
         outcome && h("span.done", {}, outcome),
-        doubted && [
-          button("", () => answer(row.label), "Keep mine"),
+        isDoubted(row) && button("", () => answer(row.label), "Keep mine"),
+        byTeacher && button("", () => answer(row.teacher), "Use its answer"),
+        byModel &&
+          !(byTeacher && String(row.guess) === String(row.teacher)) &&
           button("", () => answer(row.guess), "Use the model's"),
-        ],
         button(".plain", choose, "Change…"),
       ),
     );
   }
 
-  const reload = whenChanged(() => [state.status.can_guess, state.status.texts], load);
+  const reload = whenChanged(
+    () => [state.status.can_guess, state.status.texts, state.status.teacher.answers],
+    load,
+  );
   return {
     update: reload,
     undone: load,

@@ -1,6 +1,6 @@
-// The first page: the columns to read, and the categories.
+// The first page: the columns to read, the categories, and their examples.
 
-import { get, post, state } from "../api.js";
+import { get, post, recalled, remember, state } from "../api.js";
 import {
   button,
   count,
@@ -8,29 +8,32 @@ import {
   fill,
   h,
   heading,
-  isComposing,
   number,
   select,
-  textInput,
   waiting,
+  whenChanged,
 } from "../dom.js";
+import { readingNote } from "../parts.js";
+import { draftList } from "./drafts.js";
+import { examplesPanel } from "./examples.js";
 import { themesPanel } from "./themes.js";
 
 const OTHER = "None of these";
-const EXAMPLES = [
-  ["billing", "charges, invoices and payments"],
-  ["delivery", "late, lost or damaged parcels"],
-];
-const OPTIONAL = "Optional description";
 const MOST_NAMES = 12;
+
+const step = (place, title, ...children) =>
+  h("section.card", {}, h("h2", {}, h("span.step", {}, String(place)), title), children);
 
 export function setupPage(root) {
   let preview, newColumn;
+  let ownChoices = 0; // Choices of columns that are on their way to the server.
+  let wantedLabel; // The user's choice, which returns when its column is no longer ticked as text.
   const columns = h("");
+  const reading = h("p.quiet");
   const known = h("");
-  const list = h("ol.drafts", { oninput: remember });
   const problem = h("p.problem", { role: "alert" });
-  const other = h("input", { type: "checkbox" });
+  const submit = button(".primary.large", start, "Start labelling");
+  const other = h("input", { type: "checkbox", onchange: changed });
   const otherName = h("bdi", {}, OTHER);
   const otherLine = h(
     "label.inline",
@@ -39,136 +42,64 @@ export function setupPage(root) {
     h("span", {}, "Add “", otherName, "”, for texts that fit no category"),
   );
   const kinds = h("fieldset.kinds");
-  const themes = themesPanel((name, description) => addDraft(name, description));
-  const drafts = () =>
-    [...list.children].map((item) =>
-      [...item.querySelectorAll("input")].map((each) => each.value.trim()),
-    );
+  const drafts = draftList(changed, () => submit.focus());
+  const themes = themesPanel((name, description) => drafts.add([{ name, description }]));
+  const draft = () => ({
+    categories: drafts.entries(),
+    other: other.checked && !preview.multilabel ? otherName.textContent : null,
+  });
+  const examples = examplesPanel(draft, drafts.add);
+
+  function changed() {
+    remember(`other ${state.status.folder}`, other.checked);
+    fill(problem);
+    examples.update();
+  }
 
   fill(root, waiting("Reading the file…"));
   get("setup").then((reply) => {
     ({ preview } = reply);
-    const { classes, other: name } = reply.suggested;
-    newColumn = preview.label;
-    for (
-      let n = 1;
-      preview.columns.some((each) => each.toLowerCase() === newColumn.toLowerCase());
-      n++
-    )
-      newColumn = n > 1 ? `label_${n}` : "label";
-    other.checked = name !== null;
-    fill(otherName, name ?? OTHER);
-    const saved = JSON.parse(sessionStorage[`drafts ${state.status.folder}`] ?? "null");
-    (saved ?? Object.entries(classes)).forEach((each) => addDraft(...each));
-    while (list.children.length < 3 || drafts().at(-1)[0]) addRow();
-    const submit = button(".primary.large", start, "Start labelling");
+    wantedLabel = preview.label;
+    newColumn = preview.new_column;
+    other.checked = recalled(`other ${state.status.folder}`) ?? reply.draft.other !== null;
+    fill(otherName, reply.draft.other ?? OTHER);
+    drafts.open(reply.draft.categories);
     fill(
       root,
       heading(
         ["Set up ", h("bdi", {}, state.status.file)],
         `It has ${count(state.status.rows, "row")}. You label a few of them, and a model on this computer learns to do the rest.`,
       ),
-      h(
-        "section.card",
-        {},
-        h("h2", {}, h("span.step", {}, "1"), "Which columns hold the text?"),
-        columns,
-      ),
-      h(
-        "section.card",
-        {},
-        h("h2", {}, h("span.step", {}, "2"), "What are the categories?"),
+      step(1, "Which columns hold the text?", columns, reading),
+      step(
+        2,
+        "What are the categories?",
         h(
           "p.quiet",
           {},
-          "Use plain words, because the model reads them. You can paste a list, and change everything later.",
+          "Use plain words, because the model reads them. You can paste a list or a code book, and change everything later.",
         ),
         known,
-        list,
+        drafts.element,
         themes.element,
         h(".options-line", {}, kinds, otherLine),
       ),
+      step(3, ["Get examples from a chat", h("span.badge", {}, "Recommended")], examples.element),
       h(".actions.start", {}, problem, submit),
     );
     showColumns();
-    (drafts()[0][0] ? submit : list.querySelector("input")).focus({ preventScroll: true });
+    const first = drafts.entries().length ? submit : drafts.element.querySelector("input");
+    first.focus({ preventScroll: true });
   });
-
-  function remember() {
-    sessionStorage[`drafts ${state.status.folder}`] = JSON.stringify(
-      drafts().filter(([name]) => name),
-    );
-    if (drafts().at(-1)[0]) addRow();
-    // The example's description would not suit the user's own name.
-    drafts().forEach(
-      ([name], place) => name && (list.children[place].children[1].placeholder = OPTIONAL),
-    );
-    fill(problem);
-  }
-
-  function addRow() {
-    const [name, description] = EXAMPLES[list.children.length] ?? [];
-    const onkeydown = (event) => {
-      if (event.key !== "Enter" || isComposing(event)) return;
-      (
-        item.nextElementSibling?.querySelector("input") ?? root.querySelector(".start button")
-      ).focus();
-    };
-    const onpaste = (event) => {
-      const lines = event.clipboardData
-        .getData("text")
-        .split(/\r?\n/)
-        .filter((line) => line.trim());
-      const parts = lines.length > 1 ? lines : (lines[0] ?? "").split(/[,;|]/);
-      if (event.target.value || (parts.length < 2 && !lines[0]?.includes("\t"))) return;
-      event.preventDefault();
-      parts.forEach((line) => addDraft(...line.split(/\t|: /, 2)));
-    };
-    const remove = () => {
-      const next = item.nextElementSibling;
-      if (next) item.remove();
-      (next ?? item).querySelector("input").focus();
-      remember();
-    };
-    const item = h(
-      "li",
-      {},
-      textInput({
-        "aria-label": "Category",
-        maxlength: 200,
-        placeholder: name ? `Such as ${name}` : "Another category",
-        onkeydown,
-        onpaste,
-      }),
-      textInput({
-        "aria-label": "Description",
-        maxlength: 1000,
-        placeholder: description ? `Optional: ${description}` : OPTIONAL,
-        onkeydown,
-      }),
-      h(
-        "button.plain",
-        { type: "button", tabindex: "-1", "aria-label": "Remove this category", onclick: remove },
-        "×",
-      ),
-    );
-    list.append(item);
-    return item;
-  }
-
-  function addDraft(name, description = "") {
-    const item = list.children[drafts().findIndex(([each]) => !each)] ?? addRow();
-    const inputs = item.querySelectorAll("input");
-    [inputs[0].value, inputs[1].value] = [name.trim(), description.trim()];
-    remember();
-  }
 
   async function choose(changes, focusId) {
     const { text, label, multilabel } = preview;
+    ownChoices++;
     try {
       ({ preview } = await post("columns", { text, label, multilabel, ...changes }));
       if (changes.text) themes.reset();
     } finally {
+      ownChoices--;
       showColumns();
       document.getElementById(focusId).focus();
     }
@@ -182,7 +113,7 @@ export function setupPage(root) {
           each === name ? event.target.checked : text.includes(each),
         );
         choose(
-          { text: chosen, label: chosen.includes(label) ? newColumn : label },
+          { text: chosen, label: chosen.includes(wantedLabel) ? newColumn : wantedLabel },
           event.target.id,
         );
       };
@@ -233,7 +164,7 @@ export function setupPage(root) {
         "Where the labels are, or will go",
         select(targets, label, {
           id: "target",
-          onchange: (event) => choose({ label: event.target.value }, "target"),
+          onchange: (event) => choose({ label: (wantedLabel = event.target.value) }, "target"),
         }),
       ),
     );
@@ -278,19 +209,42 @@ export function setupPage(root) {
       kind(true, "any number of them"),
     );
     otherLine.hidden = multilabel;
+    examples.update();
   }
 
   async function start() {
     if (state.saving) return;
+    themes.addNamed();
     try {
-      await post("start", {
-        classes: drafts().filter(([name]) => name),
-        other: other.checked ? otherName.textContent : null,
-      });
+      await post("start", draft());
     } catch (error) {
       fill(problem, error.message);
     }
   }
 
-  return { update: themes.update };
+  const showReading = whenChanged(
+    () => [state.status.backbone, state.status.non_answers],
+    () => fill(reading, readingNote()),
+  );
+
+  /** Follow a choice of columns that was made in another tab. */
+  const followColumns = whenChanged(
+    () => state.status.columns,
+    async () => {
+      const shown = preview && [preview.text, preview.label, preview.multilabel];
+      if (!shown || ownChoices || JSON.stringify(shown) === JSON.stringify(state.status.columns))
+        return;
+      ({ preview } = await get("setup"));
+      wantedLabel = preview.label;
+      showColumns();
+    },
+  );
+
+  return {
+    update() {
+      showReading();
+      followColumns();
+      themes.update();
+    },
+  };
 }

@@ -104,6 +104,13 @@ export function themesPanel(onNamed) {
     return item;
   }
 
+  /** Add the themes that were given a name, though Add was not pressed. */
+  function addNamed() {
+    for (const form of element.querySelectorAll("form")) {
+      if (form.querySelector("input").value.trim()) form.requestSubmit();
+    }
+  }
+
   reset();
-  return { element, update, reset };
+  return { element, update, reset, addNamed };
 }

@@ -1,56 +1,43 @@
-"""Training the simplex on a project's labels, here or in another process."""
+"""Training on a project's labels, here or in another process, and the model that comes of it."""
 
+import ctypes
+import io
 import json
 import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+import zipfile
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from simplextune.app.project.snapshot import Snapshot
+import simplextune
+from simplextune.app.project.rows import Rows, hash_of
+from simplextune.app.project.snapshot import Job, Snapshot
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.examples import Examples
 from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.training import TrainingData, train
+from simplextune.audit.novelty import Novelty
 from simplextune.errors import InputError, SimplextuneError, collect_notices
-from simplextune.store.files import atomic_folder
-from simplextune.tasks import Classes, LabelSets
+from simplextune.store.files import atomic_folder, between_writes, remove_abandoned
+from simplextune.tasks import Assessment, Classes, LabelSets, text_hash
 
 FOLDER = "trained"
 MODEL, JOB, ARRAYS = "model", "job.json", "rows.npz"
 ASSESSED = ("confidence", "uncertainty", "novelty", "unfamiliar")
 
 _TEXTS_PER_REPORT = 256
-_LOWER_PRIORITY = 10
-
-
-@dataclass
-class Job:
-    """What a model is trained on. `labels` has a name, or a list of names, for each text's key."""
-
-    backbone: str | None
-    multilabel: bool
-    descriptions: dict[str, str]
-    other: str | None
-    labels: dict[str, Any]
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> Self:
-        categories, keys = snapshot.categories.values(), snapshot.rows.keys
-        return cls(
-            backbone=snapshot.state.settings.get("backbone"),
-            multilabel=snapshot.state.multilabel,
-            descriptions={each.name: each.description for each in categories if not each.is_other},
-            other=next((each.name for each in categories if each.is_other), None),
-            labels={keys[index]: snapshot.names(ids) for index, ids in snapshot.training.items()},
-        )
+_NICENESS = 10
+_BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 
 def run(
@@ -71,13 +58,16 @@ def run(
         labels=list(job.labels.values()),
         unlabelled=[text for key, text in texts.items() if key not in job.labels],
     )
+    named = [x for x in CodeBook.from_json(job.code_book) if x.name != job.other]
     arguments = {
-        "classes": list(job.descriptions),
+        "classes": [each.name for each in named],
         "other_label": job.other,
-        "label_descriptions": {name: x for name, x in job.descriptions.items() if x} or None,
+        "label_descriptions": {x.name: x.description for x in named if x.description} or None,
     }
     # With these, `predict --fill` on the original file keeps the labels that were given here.
-    columns = columns.model_copy(update={"later_labels": job.labels})
+    columns = columns.model_copy(
+        update={"later_labels": {k: x for k, x in job.labels.items() if k == hash_of(k)}}
+    )
     kind = LabelSets if job.multilabel else Classes
     data = TrainingData(kind, columns, examples, None, Counter(), arguments)
     with collect_notices():
@@ -85,7 +75,7 @@ def run(
         arrays = _assess(model, list(texts.values()), report)
     with atomic_folder(folder / FOLDER) as draft:
         model.save(draft / MODEL)
-        np.savez(draft / ARRAYS, keys=np.array(list(texts)), **arrays)
+        np.savez(draft / ARRAYS, keys=np.array(list(map(hash_of, texts))), **arrays)
         (draft / JOB).write_text(json.dumps(asdict(job)), encoding="utf-8")
 
 
@@ -106,6 +96,90 @@ def _assess(model: Any, texts: list[str], report: Callable[[float], None]) -> di
     return arrays
 
 
+def remove_drafts(folder: Path) -> None:
+    """Clear up after a training that was killed while it saved its model."""
+    remove_abandoned(folder)
+    if (folder / FOLDER).is_dir():
+        with between_writes(folder / FOLDER):
+            remove_abandoned(folder / FOLDER)
+
+
+class TrainedModel:
+    """Stands in for the estimator in the workflow's functions, and answers from the saved arrays.
+
+    Attributes
+    ----------
+    estimator : TextClassifier
+    job : Job
+    rows : Rows
+    is_complete : bool
+        Whether it has scored every text of `rows`. The file may have gained texts since.
+    archive : bytes
+        The saved model, as a zip file.
+    """
+
+    def __init__(self, folder: Path, rows: Rows, backbone: Any) -> None:
+        folder = folder / FOLDER
+        self.job = Job(**json.loads((folder / JOB).read_text(encoding="utf-8")))
+        self.estimator = simplextune.load(folder / MODEL, backbone=backbone)
+        self.task_, self.manifest_ = self.estimator.task_, self.estimator.manifest_
+        self.columns_, self.archive = self.estimator.columns_, _zip(folder / MODEL)
+        with np.load(folder / ARRAYS) as saved:
+            self._arrays = dict(saved)
+        self._places = {key: place for place, key in enumerate(self._arrays.pop("keys").tolist())}
+        self.rows, self.is_complete = rows, all(hash_of(x) in self._places for x in rows.keys)
+
+    @property
+    def embeddings(self) -> np.ndarray:
+        """One for each text of `rows`."""
+        places, every = (
+            [self._places[hash_of(x)] for x in self.rows.keys],
+            self._arrays["embeddings"],
+        )
+        return every if places == list(range(len(every))) else every[places]
+
+    def fits(self, snapshot: Snapshot) -> bool:
+        """Whether it covers the snapshot's texts and categories, and trained on no audited text."""
+        trained = {name: name == self.job.other for name in self.job.code_book}
+        return (
+            self.is_complete
+            and self.rows is snapshot.rows
+            and trained == {each.name: each.is_other for each in snapshot.categories.values()}
+            and not any(snapshot.rows.keys[index] in self.job.labels for index in snapshot.audited)
+        )
+
+    def is_current(self, snapshot: Snapshot) -> bool:
+        """Whether training now would give the same model."""
+        same_size = len(self.job.labels) == len(snapshot.training)
+        return same_size and self.fits(snapshot) and self.job == snapshot.job
+
+    def assess(self, texts: Sequence[str], **_: Any) -> Assessment:
+        indices = self._indices(texts)
+        return Assessment(
+            predictions=self.task_.decode(self._arrays["targets"][indices]),
+            scores=self._arrays["scores"][indices].astype(float),
+            **{name: self._arrays[name][indices] for name in ASSESSED},
+        )
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        return self._arrays["embeddings"][self._indices(texts)].astype(np.float32)
+
+    def compare_with_usual(self, texts: Sequence[str], unfamiliar: np.ndarray) -> Novelty:
+        """Skip the novelty test, since the model's usual rows come from this same file."""
+        return Novelty.untested(np.asarray(unfamiliar))
+
+    def _indices(self, texts: Sequence[str]) -> list[int]:
+        return [self._places[text_hash(text)] for text in texts]
+
+
+def _zip(folder: Path) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for path in sorted(folder.iterdir()):
+            archive.write(path, path.name)
+    return buffer.getvalue()
+
+
 class TrainingProcess:
     """`run` in a process of low priority, which ends when this one does, however that happens.
 
@@ -118,6 +192,7 @@ class TrainingProcess:
     """
 
     def __init__(self, job: Job, texts: dict[str, str], columns: Columns, folder: Path) -> None:
+        self.job, self._folder = job, folder
         context = multiprocessing.get_context("spawn")
         self._messages, sender = context.Pipe(duplex=False)
         self.process = context.Process(
@@ -148,17 +223,25 @@ class TrainingProcess:
         self.process.kill()
         self.process.join()
         self._messages.close()
+        remove_drafts(self._folder)
 
 
 def _run_as_child(messages: Connection, *arguments: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    if hasattr(os, "nice"):
-        os.nice(_LOWER_PRIORITY)
+    _lower_priority()
     try:
         run(*arguments, report=lambda share: messages.send(("scored", share)))  # type: ignore[misc]
     except Exception as error:
         messages.send(("error", describe(error)))
+
+
+def _lower_priority() -> None:
+    if sys.platform == "win32":
+        this_process = ctypes.c_void_p(-1)  # what GetCurrentProcess returns
+        ctypes.windll.kernel32.SetPriorityClass(this_process, _BELOW_NORMAL_PRIORITY_CLASS)
+    else:
+        os.nice(_NICENESS)
 
 
 def _exit_with_parent() -> None:

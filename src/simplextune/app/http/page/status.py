@@ -9,6 +9,7 @@ from simplextune.app.project.project import Project
 from simplextune.app.project.ranking import recent_labels
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.tables.cells import clean
+from simplextune.app.workflow.selection import DEFAULT_LABEL
 
 _PREVIEW_ROWS = 5
 _PREVIEW_CHARACTERS = 300
@@ -29,14 +30,17 @@ def status_of(project: Project) -> dict[str, Any]:
         "multilabel": state.multilabel,
         "rows": len(rows.table),
         "texts": len(rows),
+        "to_fill": int(rows.is_answer.sum() - rows.is_answer[list(snapshot.labels)].sum()),
+        "columns": [rows.text_columns, rows.label_column, state.multilabel],
         "labelled": len(snapshot.labels),
+        "non_answers": int(rows.copies[snapshot.is_undecided & ~rows.is_answer].sum()),
         "skipped": sum(
             x.categories is None and i not in snapshot.audited
             for i, x in snapshot.decisions.items()
         ),
         "open": int(snapshot.is_open.sum()),
         "categories": [
-            asdict(each) | {"id": id, "labelled": counts[id]}
+            vars(each) | {"id": id, "labelled": counts[id], "examples": len(each.examples)}
             for id, each in snapshot.categories.items()
         ],
         "last_step": state.last_step and asdict(state.last_step),
@@ -47,7 +51,14 @@ def status_of(project: Project) -> dict[str, Any]:
             "labels": recent,
             "settled": bool(ranking and ranking.is_settled),
         },
+        "backbone": state.settings.get("backbone"),
         "error": learner.error,
+        "teacher": {
+            "source": state.settings.get("teacher"),
+            "answers": len(state.teacher),
+            "asking": (run := project.teacher.running) and run.progress,
+            "error": project.teacher.error,
+        },
         "training": _training(snapshot, learner),
         "audit": {"texts": len(snapshot.audited), "to_do": len(snapshot.audit_to_do)},
         "notices": project.notices,
@@ -58,12 +69,13 @@ def preview_of(project: Project) -> dict[str, Any]:
     """The first rows of the file, the chosen columns, and the labels that the file has."""
     rows = project.snapshot.rows
     counts = Counter(name for names in rows.file_labels.values() for name in names)
-    first = rows.table.rows[:_PREVIEW_ROWS]
+    first, is_in_file = rows.table.rows[:_PREVIEW_ROWS], rows.label_column in rows.table.columns
     return {
         "columns": rows.table.columns,
         "cells": [[clean(cell)[:_PREVIEW_CHARACTERS] for cell in row] for row in first],
         "text": rows.text_columns,
         "label": rows.label_column,
+        "new_column": rows.table.free_name(DEFAULT_LABEL) if is_in_file else rows.label_column,
         "multilabel": project.snapshot.state.multilabel,
         "texts": len(rows),
         "file_labels": counts.most_common(),
