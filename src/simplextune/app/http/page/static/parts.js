@@ -62,7 +62,7 @@ export function readingNote() {
   return [
     backbone && ["The texts are read on this computer by ", h("bdi", {}, backbone), ". "],
     apart > 0 &&
-      `Set apart as no answer, such as “n/a”: ${count(apart, "row")}. They get no category unless you find them under In bulk and give one.`,
+      `Set apart as no answer, such as “n/a”: ${count(apart, "row")}. To label any, search for them under In bulk.`,
   ];
 }
 
