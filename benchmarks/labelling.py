@@ -20,7 +20,7 @@ from recorded import FOLDER, recipe_key, recorded
 from speed_timing import print_table
 
 from simplextune import Recipe, TextClassifier
-from simplextune.estimators.suggesting import suggest
+from simplextune.app.workflow.picking import pick_for_model
 
 POOL_ROWS, SCORED_ROWS, OFF_TOPIC_SHARE = 1000, 500, 0.07
 WAYS = ("random", "suggest")
@@ -42,7 +42,9 @@ def rounds(data: Path, name: str, way: str, seed: int, labels: list[int], backbo
     for count in (0, *labels):
         if picks := count - len(train):
             # The pool is shuffled, so its first rows are a random pick.
-            indices = suggest(model, list(pool.text), picks) if way == "suggest" else range(picks)
+            indices = (
+                pick_for_model(model, list(pool.text), picks) if way == "suggest" else range(picks)
+            )
             train, pool = pd.concat([train, pool.iloc[indices]]), pool.drop(pool.index[indices])
         model.fit(list(train.text), list(train.label), unlabeled=list(pool.text))
         right = model.predict(scored.text) == scored.label

@@ -9,8 +9,8 @@ from accelerator import simulated_mps
 from sklearn.base import clone
 
 from simplextune import Recipe, SimplextuneError, TextClassifier, load
+from simplextune.app.workflow.picking import pick_for_model
 from simplextune.errors import SimplextuneWarning
-from simplextune.estimators.suggesting import suggest
 from simplextune.training import loop, pool, trainer
 from simplextune.training.model import Model
 
@@ -52,7 +52,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows(from_names):
 
 
 def test_the_first_suggestions_cover_every_class(from_names):
-    assert {POOL_Y[index] for index in suggest(from_names, POOL, 9)} == set(NAMES)
+    assert {POOL_Y[index] for index in pick_for_model(from_names, POOL, 9)} == set(NAMES)
 
 
 def test_validation_rows_score_the_final_model(quick):

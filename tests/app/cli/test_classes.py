@@ -42,7 +42,7 @@ def test_other_class_and_class_weight_reach_the_model(train, unlabelled):
     ("options", "message"),
     [
         ("--classes 'a, b' --report r.html", "--report needs labelled rows"),
-        ("--classes 'a, b' --task regress", "--classes is for classes"),
+        ("--classes 'a, b' --task regress", "--classes is for categories"),
         ("--classes missing.txt", "There is no file missing.txt"),
     ],
 )

@@ -16,7 +16,7 @@ def test_two_rounds_keep_every_label_that_the_user_gave(run, train, files):
     names = "all.csv"
     train(f"{names} -o m")
     for name in ("round1.csv", "round2.csv"):
-        assert "will read low" in run(f"suggest m all.csv -n 5 -o {name}").err
+        run(f"suggest m all.csv -n 5 -o {name}")
         picks = files.read(name)
         assert len(picks) == 5 and not any(row["topic"] or row["id"] in given for row in picks)
         # Against the prediction, so that these labels can only come from the user.
@@ -33,7 +33,7 @@ def test_two_rounds_keep_every_label_that_the_user_gave(run, train, files):
             (given[row["id"]], "user") if row["id"] in given else (row["prediction"], "model")
         )
         assert (row["topic"], row["label_source"]) == expected
-    assert "Kept 12 labels, copied 10 from your later files and filled in 178." in result.err
+    assert "Kept 12 labels, copied 10 from your other files and filled in 178." in result.err
 
 
 def test_correction_in_a_filled_file_is_trained_on_and_survives_filling_again(
@@ -181,3 +181,20 @@ def test_two_label_columns_of_one_file_keep_their_own_sources(run, train, files,
         assert [row["label_source"] for row in filled] == ["user"] * 12 + ["model"] * 12
         expected = ["user" if mood else "model" for mood in moods]
         assert [row["mood_label_source"] for row in filled] == expected
+
+
+def test_audited_rows_keep_the_users_labels_in_the_filled_file(run, files, model):
+    files.tickets("t.csv", 20, labelled=0, seed=1)
+    guesses = {row["id"]: row["prediction"] for row in run(f"predict {model} t.csv").rows}
+    drawn = run(f"sample t.csv -n 6 --model {model}").rows
+    given = {row["id"]: other(guesses[row["id"]]) for row in drawn}
+    files.write("audit.csv", [row | {"topic": given[row["id"]]} for row in drawn])
+    run(f"predict {model} t.csv --fill -o filled.csv")
+    for name in ("t.csv", "filled.csv"):
+        rows = run(f"predict {model} {name} --audit audit.csv").rows
+        assert {row["id"]: row["topic"] for row in rows} == guesses | given
+        assert {row["id"] for row in rows if row["label_source"] == "user"} == given.keys()
+    assert (
+        "is the input"
+        in run(f"predict {model} t.csv --audit audit.csv -o audit.csv --force", 2).err
+    )

@@ -49,14 +49,19 @@ def test_mistakes_are_shown_with_their_lines(run, files, model):
 
 def test_column_of_other_labels_is_not_scored(run, model):
     Path("t.csv").write_text("message,sentiment\nowl,good\nsaw,bad\n")
-    assert "none of the model's classes" in run(f"evaluate {model} t.csv", 2).err
+    assert "none of the model's categories" in run(f"evaluate {model} t.csv", 2).err
 
 
 def test_inspect_needs_no_backbone(run, model):
     with patch("simplextune.estimators.loading.load_backbone", side_effect=AssertionError):
         facts, text = json.loads(run(f"inspect {model} --json").out), run(f"inspect {model}").out
     assert (facts["task"], facts["labels"], facts["rows"]) == ("classify", sorted(tiny.TOPICS), 18)
-    assert facts["columns"] == {"text": ["message"], "pair": None, "label": ["topic"]}
+    assert facts["columns"] == {
+        "text": ["message"],
+        "pair": None,
+        "label": ["topic"],
+        "teacher": None,
+    }
     assert facts["updates"] == describe_updates(model)
     assert "birds, fruit, tools" in text
     assert all(update["layer"] in text for update in facts["updates"])

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -81,3 +83,24 @@ def test_full_disk_behind_stdout_is_one_message(model, capsys, monkeypatch):
         patched.setattr(sys, "stdout", io.TextIOWrapper(full))
         assert main(["inspect", str(model)]) == 2
     assert "No space left" in capsys.readouterr().err
+
+
+def test_windows_leaves_a_question_mark_in_an_argument_alone():
+    """Typer expands the arguments only on Windows, and only if it is allowed to."""
+    with patch("typer.core.TyperGroup.main") as started:
+        main(["--version"])
+    assert started.call_args.kwargs["windows_expand_args"] is False
+
+
+def test_pattern_that_the_shell_did_not_expand_names_the_files_to_train_on(run, files):
+    files.tickets("round2.csv", 3)
+    files.tickets("round1.csv", 3)
+    result = run("train round?.csv -o m --backbone ./nowhere", 2)
+    assert "round2.csv labels 3 rows of an earlier file again" in result.err
+
+
+def test_rows_on_stdout_start_with_a_byte_order_mark_on_windows(run, files, monkeypatch):
+    files.write("t.csv", [{"text": "größer"}, {"text": "日本"}])
+    plain = run("sample t.csv").out
+    monkeypatch.setattr("simplextune.app.cli.destination.sys", SimpleNamespace(platform="win32"))
+    assert run("sample t.csv").out == f"\ufeff{plain}" and plain.startswith("text")

@@ -19,8 +19,9 @@ def test_summary_tells_what_was_trained_and_where_it_is(train, files):
     model = load("out/model")
     summary = dict(line.split(maxsplit=1) for line in result.out.splitlines())
     assert summary["Rows"] == "18 labelled, 6 not labelled"
-    assert summary["Classes"] == "3: fruit (6), tools (6), birds (6)"
-    assert f"{model.validation_score_:.1%}" in summary["Validation"]
+    assert summary["Categories"] == "3: fruit (6), tools (6), birds (6)"
+    scored = model.manifest_.validation
+    assert f"{scored.score - scored.centroid_gain:.1%}" in summary["Validation"]
     assert "frozen embeddings" in summary["Validation"]
     assert (summary["Model"], summary["Device"]) == ("out/model", str(model.device_))
     assert 'text column is "message"' in result.err and 'label column is "topic"' in result.err
@@ -44,6 +45,7 @@ def test_estimator_gets_only_what_was_typed(run, files):
         )
     typed = estimator.call_args.kwargs
     assert typed == {
+        "classes": ["fruit", "tools", "birds"],
         "backbone": "b",
         "adapter": "prefix",
         "n_vertices": 2,
@@ -81,12 +83,12 @@ def test_every_way_of_saving_gives_the_same_model(train, files, model):
         ("missing.csv -o m", "There is no file missing.csv"),
         ("t.csv -o m --label Category", 'no column "Category". Its columns are: id, message'),
         ("t.csv -o m --label id", "looks like an id"),
-        ("one.csv -o m", "at least two classes"),
+        ("one.csv -o m", "at least two categories"),
         ("t.csv -o t.csv", "it is a file"),
         ("t.csv -o .", "not part of a saved model"),
         ("t.csv -o m --validation missing.csv", "There is no file"),
         ("t.csv -o m --task regress", "is not a number"),
-        ("t.csv -o m --task generate --class-weight balanced", "--class-weight is for classes"),
+        ("t.csv -o m --task generate --class-weight balanced", "--class-weight is for categories"),
         ("t.csv -o m --learning-rate 0", "learning_rate"),
         ("t.csv -o m --adapter dora", "There is no adapter 'dora'"),
         ("t.csv -o m --backbone ./nowhere", "There is no backbone"),
@@ -118,7 +120,7 @@ def test_numbers_are_learnt_where_the_labels_have_decimals(run, train):
     assert list(rows[0]) == ["text", "score", "prediction", "uncertainty"]
     assert [float(row["prediction"]) for row in rows] == pytest.approx(load("m").predict(texts))
     assert "mean absolute error" in run("evaluate m t.csv").out
-    assert "is for classes" in run("predict m t.csv --min-confidence 0.5", 2).err
+    assert "is for categories" in run("predict m t.csv --min-confidence 0.5", 2).err
 
 
 def test_columns_are_joined_and_paired_as_the_model_remembers(run, train, files):

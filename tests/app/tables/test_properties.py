@@ -15,8 +15,10 @@ from openpyxl import Workbook
 from simplextune.app.tables import read_chunks, read_table, table_writer, write_table
 from simplextune.app.tables.cells import guard
 from simplextune.app.workflow.columns import texts
-from simplextune.app.workflow.labels import join_labels, label_sets
+from simplextune.app.workflow.label_cells import join_labels
+from simplextune.app.workflow.labels import read_labels
 from simplextune.errors import InputError
+from simplextune.tasks import LabelSets
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
@@ -161,4 +163,7 @@ def test_a_workbooks_numbers_and_dates_keep_their_types(folder, rows):
 )
 def test_any_label_sets_read_back_from_their_cells(folder, sets):
     table = read_table(as_json(folder, [["0", "text", join_labels(each)] for each in sets]))
-    assert label_sets(table, ["label"], known=["a", "b c", "d, e", "007"]) == sets
+    assert (
+        read_labels(table, ["label"], LabelSets, {x: x for x in ["a", "b c", "d, e", "007"]})
+        == sets
+    )

@@ -8,8 +8,9 @@ import pytest
 
 from simplextune.app.tables import read_table
 from simplextune.app.workflow.columns import texts
-from simplextune.app.workflow.labels import class_labels
+from simplextune.app.workflow.labels import read_labels
 from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.tasks import Classes
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
@@ -61,7 +62,7 @@ def test_every_way_of_saving_gives_the_same_rows(read, name):
     assert len(table.columns) == 3
     assert texts(table, ["id"]) == ["007", "008", "009"]
     assert texts(table, ["text"]) == TEXTS
-    assert class_labels(table, "label") == LABELS
+    assert read_labels(table, ["label"], Classes) == LABELS
 
 
 @pytest.mark.parametrize("name", ["semicolons.csv", "lines.jsonl", "list.json", "table.parquet"])

@@ -3,7 +3,14 @@ from pathlib import Path
 import pytest
 
 from simplextune.app.tables import read_table
-from simplextune.app.workflow.columns import choose_columns, choose_text_columns, text_pairs, texts
+from simplextune.app.workflow.columns import (
+    choose_columns,
+    choose_text_columns,
+    model_inputs,
+    texts,
+)
+from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.selection import text_columns
 from simplextune.errors import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -45,18 +52,16 @@ def test_two_candidates_are_not_guessed_between(read):
 
 
 @pytest.mark.parametrize(("yes", "no"), [("1", "0"), ("x", ""), ("Yes", "no")])
-def test_zero_one_columns_are_all_taken_for_multilabel_and_suggested_without(read, yes, no):
+def test_zero_one_columns_are_all_taken(read, yes, no):
     rows = [f"{i},text {i},{(yes, no)[i % 2]},{(no, yes)[i % 2]}" for i in range(6)]
     table = read("\n".join(["id,text,price,speed", *rows]))
-    assert choose_columns(table, multilabel=True) == (["text"], ["price", "speed"])
-    with pytest.raises(InputError, match="--task multilabel"):
-        choose_columns(table)
+    assert choose_columns(table) == (["text"], ["price", "speed"])
 
 
 def test_zero_one_columns_are_not_preferred_to_a_column_of_labels(read):
     rows = [f"text {i},{i % 2},{i // 3},{('a|b', 'c')[i % 2]}" for i in range(6)]
     with pytest.raises(InputError, match="no obvious label column"):
-        choose_columns(read("\n".join(["text,paid,member,Q4", *rows])), multilabel=True)
+        choose_columns(read("\n".join(["text,paid,member,Q4", *rows])))
 
 
 def test_empty_text_column_is_named_as_such(read):
@@ -66,13 +71,13 @@ def test_empty_text_column_is_named_as_such(read):
 
 def test_label_cannot_be_the_text(read):
     with pytest.raises(InputError, match="both the text and the label"):
-        choose_columns(read("text,label\na,b\n"), ["text"], ["TEXT"])
+        text_columns(read("text,label\na,b\n"), DataOptions(["text"], label=["TEXT"]))
 
 
 def test_columns_are_joined_and_paired_with_blanks_allowed(read):
     table = read("id,subject,body\n1,Hi,there\n2,,alone\n3, ,\n")
     assert texts(table, ["subject", "body"]) == ["Hi\nthere", "alone", ""]
-    assert text_pairs(table, ["subject"], "body") == [("Hi", "there"), ("", "alone"), ("", "")]
+    assert model_inputs(table, ["subject"], "body") == [("Hi", "there"), None, None]
 
 
 @pytest.mark.parametrize("full", ["Rating", "Region"])
@@ -81,3 +86,15 @@ def test_full_column_is_not_preferred_to_one_that_is_being_labelled(read, full):
     rows = [f"{i},{i % 5},answer {i},{code}" for i, code in enumerate(codes)]
     with pytest.raises(InputError, match=f'It could be "{full}" or "Code"'):
         choose_columns(read("\n".join([f"Respondent,{full},Comment,Code", *rows])))
+
+
+def test_language_models_column_is_neither_the_label_nor_the_text(read):
+    rows = [f"note {i},Charges and refunds {i % 2}" for i in range(6)]
+    table = read("\n".join(["Q1,llm_label", *rows]))
+    assert choose_text_columns(table) == ["Q1"]
+    with pytest.raises(InputError, match="no obvious label column"):
+        choose_columns(table)
+
+
+def test_failed_formula_is_no_text(read):
+    assert texts(read("text\n#REF!\n#1 fan\n"), ["text"]) == ["", "#1 fan"]

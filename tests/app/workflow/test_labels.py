@@ -6,31 +6,125 @@ from hypothesis import strategies as st
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.table import FileInfo
-from simplextune.app.workflow import sources
-from simplextune.app.workflow.class_files import read_descriptions
-from simplextune.app.workflow.examples import guess_task, labelled_examples
-from simplextune.app.workflow.labels import class_labels, join_labels, label_sets
-from simplextune.app.workflow.numeric import numbers
-from simplextune.errors import InputError, SimplextuneWarning
+from simplextune.app.workflow.code_book import CodeBook
+from simplextune.app.workflow.examples import gather_examples
+from simplextune.app.workflow.label_cells import join_labels
+from simplextune.app.workflow.labels import guess_kind, read_labels
+from simplextune.app.workflow.model_info import Columns
+from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sheet import Sheet
+from simplextune.app.workflow.training import prepare_training
+from simplextune.errors import InputError, SimplextuneWarning, collect_notices
 from simplextune.tasks import TASKS
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
 
 
-def labelled(*cells, delimiter=","):
+def labelled(*cells, delimiter=",", name="label"):
     rows = [[f"text {i}", cell] for i, cell in enumerate(cells)]
-    names, lines = ["text", "label"], list(range(2, len(rows) + 2))
+    names, lines = ["text", name], list(range(2, len(rows) + 2))
     return Table(FileInfo("t.csv", delimiter=delimiter), names, names, rows, lines)
 
 
-def examples(*tables, task="classify", **options):
-    return labelled_examples(tables, ["text"], ["label"], TASKS[task], **options)
+def examples(*tables, task="classify"):
+    return prepare_training(
+        tables, DataOptions(["text"], label=["label"]), kind=TASKS[task]
+    ).examples
+
+
+def reader(task):
+    def read(table, columns="label", known=()):
+        columns = [columns] if isinstance(columns, str) else columns
+        return read_labels(table, columns, TASKS[task], CodeBook().including(known).spellings)
+
+    return read
+
+
+class_labels, label_sets, numbers = map(reader, ("classify", "multilabel", "regress"))
+
+
+def guessed(*cells, name="label", known=()):
+    """The task and the labels that a column gives with no options."""
+    table, book = labelled(*cells, name=name), CodeBook().including(known)
+    with collect_notices():
+        kind = guess_kind(table, [name], book.spellings)
+        return kind.name, read_labels(table, [name], kind, book.spellings)
 
 
 def test_labels_stay_as_typed():
-    table = labelled("NA", "None", "007", "7", "", " ", None, 3.0, "1.10", "1.1")
-    expected = ["NA", "None", "007", "7", None, None, None, "3", "1.10", "1.1"]
+    table = labelled("None", "007", "7", "", " ", None, 3.0, "1.10", "1.1", "-", "+")
+    expected = ["None", "007", "7", None, None, None, "3", "1.10", "1.1", "-", "+"]
     assert class_labels(table, "label") == expected
+
+
+@pytest.mark.parametrize("read_as", [class_labels, label_sets])
+@pytest.mark.parametrize(
+    "word", ["NA", "n/a", "<NA>", "NULL", "nan", "-", "\u2013", "?", "(blank)"]
+)
+def test_word_for_a_missing_value_is_no_label_unless_the_code_book_has_it(read_as, word):
+    with pytest.warns(SimplextuneWarning, match="line 3: .* is taken as not labelled"):
+        assert read_as(labelled("a", word))[1] is None
+    assert read_as(labelled("a", word), known=[word])[1] in (word, [word])
+
+
+FEES, PARCEL = "Cost, tax and tips", "Post (late, lost)"
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (
+            [FEES, "App", PARCEL, f"{FEES}, {PARCEL}", f"App, {FEES}"],
+            [[FEES], ["App"], [PARCEL], [FEES, PARCEL], ["App", FEES]],
+        ),
+        (
+            [f"App, {FEES}", f"Web, {FEES}", "Web, App"],
+            [["App", FEES], ["Web", FEES], ["Web", "App"]],
+        ),
+        (["a;", "b;c;"], [["a"], ["b", "c"]]),
+        (["a", "a | b"], [["a"], ["a", "b"]]),
+        (["a", "b", "b\na"], [["a"], ["b"], ["b", "a"]]),
+        (["a", "b", "a + b", "R&D"], [["a"], ["b"], ["a", "b"], ["R&D"]]),
+        (["1", "2", "1 2", "2, 1"], [["1"], ["2"], ["1", "2"], ["2", "1"]]),
+    ],
+)
+def test_several_labels_in_a_cell_need_no_option(cells, expected):
+    assert guessed(*cells) == ("multilabel", expected)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [FEES, FEES, "App", PARCEL],
+        ["Post", "Post, late", "App"],
+        ["Money|fees", "Money|tips", "Post|late"],
+        ["and/or", "C#", "R&D"],
+    ],
+)
+def test_separator_inside_one_category_makes_no_second(cells):
+    assert guessed(*cells) == ("classify", cells)
+
+
+def test_code_book_says_where_a_label_ends():
+    known = ["a", "b", "a, b", "c"]
+    assert guessed("a", "b", "a, b", known=known)[0] == "classify"
+    assert guessed("a, b, c", known=known) == ("multilabel", [["a, b", "c"]])
+
+
+@pytest.mark.parametrize(
+    ("cells", "task", "last", "other"),
+    [
+        (["1", "2", "3", "2", "1,3"], "multilabel", ["1", "3"], "several codes"),
+        (["1.1", "1.2", "2.1"] * 2, "classify", "2.1", "a category's code"),
+        ([1.1, 1.2, 2.1] * 2, "classify", "2.1", "a category's code"),
+    ],
+)
+def test_codes_that_look_like_decimals_are_never_taken_for_quantities(cells, task, last, other):
+    found, labels = guessed(*cells, name="Code")
+    assert (found, labels[-1]) == (task, last)
+    with pytest.raises(InputError, match=f"a quantity or {other}.*regress or --task {task}"):
+        guessed(*cells)
+    assert guessed(*cells, name="score")[0] == "regress"
 
 
 def test_spellings_merge_into_the_commonest_or_the_known():
@@ -61,12 +155,13 @@ def test_too_many_classes_are_refused():
         (["1.0", "2.0"], "classify"),
         (["a", "1.5"], "classify"),
         (["1,5", "2"], "regress"),
-        ([0.5, 1, 2, 3, "ten"], "regress"),
+        (["1.5", "2.5", "1.5", "2.5"], "regress"),
+        (["3.8", "4.2", "3", "3.8", "4.2"], "regress"),
         ([["a"], []], "multilabel"),
     ],
 )
 def test_task_follows_the_labels(cells, task):
-    assert guess_task([labelled(*cells)], ["label"]).name == task
+    assert guessed(*cells)[0] == task
 
 
 @pytest.mark.parametrize(
@@ -139,7 +234,9 @@ def test_later_file_may_hold_one_row_each_of_many_known_classes(read):
 
 
 def source_names(table, label=("label",), task="classify"):
-    return " ".join(x.name.lower() for x in sources.label_sources(table, label, TASKS[task]))
+    with collect_notices():
+        sheet = Sheet.parse(table, Columns(text=["text"], label=list(label)), TASKS[task])
+    return " ".join(source.name.lower() for source in sheet.sources)
 
 
 def test_label_is_the_users_once_it_differs_from_its_record_whatever_the_prediction(read):
@@ -157,19 +254,12 @@ def test_label_is_the_users_once_it_differs_from_its_record_whatever_the_predict
 @pytest.mark.parametrize("task", ["classify", "multilabel", "regress", "generate"])
 def test_training_and_filling_agree_on_which_rows_have_a_label(task):
     table = labelled("1", "#N/A", "\ufeff", "n/a")
-    last = "none" if task == "regress" else "user"
+    last = "user" if task == "generate" else "none"
     assert source_names(table, task=task) == f"user none none {last}"
     with pytest.warns(SimplextuneWarning):
-        found = examples(table, task=task)
+        sheet = Sheet.parse(table, Columns(text=["text"], label=["label"]), TASKS[task])
+    found = gather_examples([sheet])
     assert found.texts == ["text 0"] + ["text 3"] * (last == "user")
-
-
-@pytest.mark.parametrize(
-    ("cell", "same", "other"),
-    [("A ", "a", "b"), ("1,50", 1.5, 15.0), ("b; a", ["a", "b"], ["a"]), ("none", [], ["a"])],
-)
-def test_cell_is_compared_with_a_label_as_training_reads_it(cell, same, other):
-    assert sources.holds([cell], same, ["label"]) and not sources.holds([cell], other, ["label"])
 
 
 def test_classes_of_equal_value_are_kept_apart_with_a_notice(read):
@@ -180,7 +270,9 @@ def test_classes_of_equal_value_are_kept_apart_with_a_notice(read):
 
 def test_round_with_no_labels_is_pointed_out_and_its_texts_are_counted_once(read):
     with pytest.warns(SimplextuneWarning, match="r.csv adds no labelled row"):
-        found = examples(labelled("a", "a", ""), read("text,label\ntext 2,\nnew,\n", "r.csv"))
+        found = examples(
+            labelled("a", "a", "", "b", "b"), read("text,label\ntext 2,\nnew,\n", "r.csv")
+        )
     assert found.unlabelled == ["text 2", "new"]
 
 
@@ -195,9 +287,15 @@ def test_round_with_no_labels_is_pointed_out_and_its_texts_are_counted_once(read
 )
 def test_descriptions_are_read_in_any_of_their_forms(read, name, content):
     read(content, name)
-    assert read_descriptions(name, ["a", "b", "c"]) == {"a": "first", "b": "second"}
+
+    def described(*labels):
+        with collect_notices():
+            data = prepare_training([labelled(*labels)], DataOptions(), descriptions_file=name)
+        return data.arguments["label_descriptions"]
+
+    assert described("a", "b", "c") == {"a": "first", "b": "second"}
     with pytest.raises(InputError, match="describes none of the labels"):
-        read_descriptions(name, ["x", "y"])
+        described("x", "y")
 
 
 def test_zero_one_columns_tell_none_from_not_labelled(read):
@@ -218,7 +316,7 @@ def test_zero_one_columns_tell_none_from_not_labelled(read):
     ],
 )
 def test_likely_mistakes_are_reported(read, rows, notice):
-    table = read(f"text,label\nw,a\nx,a\n{rows}\n")
+    table = read(f"text,label\nw,a\nx,a\n{rows}\nu,c\nv,c\n")
     with pytest.warns(SimplextuneWarning, match=notice):
         examples(table)
 

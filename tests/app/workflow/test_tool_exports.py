@@ -9,9 +9,10 @@ import pytest
 from openpyxl import Workbook
 
 from simplextune.app.tables import read_table
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.training import prepare_training
-from simplextune.errors import InputError
+from simplextune.errors import InputError, collect_notices
 from simplextune.tasks import Classes, LabelSets, Numbers
 
 TEXTS = [f"The visitor wrote note number {word}" for word in ("one", "two", "three", "four")]
@@ -35,7 +36,8 @@ def save(records, suffix):
 
 
 def prepared(table, kind=None, **options):
-    return prepare_training([table], DataOptions(**options), kind=kind)
+    with collect_notices(forward=True):
+        return prepare_training([table], DataOptions(**options), kind=kind)
 
 
 def label_studio(labels, suffix):
@@ -217,9 +219,10 @@ def test_spreadsheets_own_answer_column_changes_no_label(read):
 
 
 def test_two_peoples_columns_of_one_name_are_not_merged_unasked(read):
-    data = prepared(read("text,label,label\nw,a,a\nx,b,a\ny,b,b\nz,a,a\n"))
+    with collect_notices() as notices:
+        data = prepared(read("text,label,label\nw,a,a\nx,b,a\ny,b,b\nz,a,a\n"))
     assert data.examples.labels == ["a", "b", "b", "a"]
-    assert any('Ignored the column "label (2)"' in notice.text for notice in data.notices)
+    assert any('Ignored the column "label (2)"' in notice.text for notice in notices)
 
 
 def test_naming_jiras_repeats_changes_nothing(read):
@@ -227,8 +230,35 @@ def test_naming_jiras_repeats_changes_nothing(read):
     assert prepared(table, LabelSets, label=["Labels", "Labels (2)"]).examples.labels == SEVERAL
 
 
-def test_jira_issue_is_its_summary_and_its_description(read):
-    table = read("Summary,Issue key,Labels,Description,Comment\nw,P-1,a,more,hi\nx,P-2,b,,ho\n")
+@pytest.mark.parametrize(
+    "names",
+    ["Category,Category 2", "Code 1,Code 2", "tags,tags.1", "Main theme,Secondary theme"],
+)
+@pytest.mark.parametrize("code_book", [None, CodeBook().including(["a", "b"])])
+def test_numbered_columns_hold_a_rows_labels_together(read, names, code_book):
+    table = read(f"text,{names}\nw,a,\nx,b,a\ny,b,\nz,,a\nv,,\n")
+    with collect_notices():
+        data = prepare_training([table], DataOptions(), code_book=code_book)
+    assert data.examples.labels == [["a"], ["b", "a"], ["b"], ["a"]]
+
+
+def test_numbered_columns_of_two_levels_are_not_merged_unasked(read):
+    table = read("text,Category 1,Category 2\nw,a,a1\nx,b,b1\ny,b,b2\n")
+    assert prepared(table).examples.labels == ["a", "b", "b"]
+    assert prepared(table, label=["Category 2"]).examples.labels == ["a1", "b1", "b2"]
+
+
+def test_label_studios_annotations_win_over_what_was_imported(read):
+    tasks = json.loads(label_studio_tasks(SINGLE, "json"))
+    for i, task in enumerate(tasks):
+        task["data"]["category"] = ("phone", "web")[i // 3]
+    data = prepared(read(json.dumps(tasks), "t.json"))
+    assert data.examples.labels == [name for [name] in SINGLE]
+
+
+@pytest.mark.parametrize("key", ["Issue key", "Work item key"])
+def test_jira_issue_is_its_summary_and_its_description(read, key):
+    table = read(f"Summary,{key},Labels,Description,Comment\nw,P-1,a,more,hi\nx,P-2,b,,ho\n")
     assert prepared(table).examples.texts == ["w\nmore", "x"]
 
 

@@ -1,4 +1,4 @@
-"""The command line: `app` declares the commands, and each has a module that does its work."""
+"""The command line: `app` lists the commands, each of which declares its own options."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from simplextune.app.cli.app import app
 
         with print_notices():
-            app(arguments, prog_name="simplextune")
+            # On Windows, Typer would expand the * and ? of every argument, as in a column "Why?".
+            app(arguments, prog_name="simplextune", windows_expand_args=False)
     except SystemExit as end:  # How Typer ends, also after Ctrl-C and on a closed pipe.
         return int(end.code or 0)
     except SimplextuneError as error:

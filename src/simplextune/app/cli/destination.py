@@ -20,10 +20,13 @@ class Destination:
     verbatim: bool
 
     @classmethod
-    def checked(cls, path: str | None, data: str, force: bool, verbatim: bool) -> Self:
+    def checked(
+        cls, path: str | None, data: str, force: bool, verbatim: bool, more: Collection[str] = ()
+    ) -> Self:
+        """Refuse a path that exists, or is `data` or another of the inputs."""
         if path is None or path == "-":
             return cls(None, verbatim)
-        check_output(path, inputs=[data], force=force)
+        check_output(path, inputs=[data, *more], force=force)
         return cls(path, verbatim)
 
     @property
@@ -61,4 +64,4 @@ class Destination:
 
     @property
     def _target(self) -> str | TextIO:
-        return self.path or cast(TextIO, Results())
+        return self.path or cast(TextIO, Results(marked=sys.platform == "win32"))

@@ -90,7 +90,8 @@ Sheet = Annotated[
     str | None, Option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number.")
 ]
 Encoding = Annotated[
-    str | None, Option("--encoding", metavar="NAME", help="A text file's encoding, such as cp1251.")
+    str | None,
+    Option("--encoding", metavar="NAME", help="A text file's, if its letters look wrong."),
 ]
 HeaderRow = Annotated[
     int | None,

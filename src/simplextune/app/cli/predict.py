@@ -1,76 +1,188 @@
-"""`simplextune predict`."""
+"""`simplextune predict` and `simplextune suggest`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING, Annotated
 
-from simplextune.app.cli.destination import Destination
+from typer import Option
+
+import simplextune
+from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say
-from simplextune.app.report.wording import whats_new
-from simplextune.app.tables import Table
-from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.predicting import Predictions, predict, prepare_prediction, preview
-from simplextune.errors import InputError, count
-from simplextune.progress import progress_bar
-from simplextune.runtime import is_export
+from simplextune.errors import InputError, count, listing
+
+if TYPE_CHECKING:
+    from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.workflow.predicting import Predictions
+    from simplextune.app.workflow.sheet import Sheet
 
 
-def run(
-    model_path: str,
-    path: str,
-    options: DataOptions,
-    destination: Destination,
-    fill: bool,
-    probabilities: bool,
-    min_confidence: float | None,
-    explain: bool = False,
+def predict(
+    model: options.ModelOrExport,
+    data: options.Data,
+    output: options.Output = None,
+    fill: Annotated[
+        bool, Option("--fill", help="Also fill the label column's blanks, and add label_source.")
+    ] = False,
+    audit: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Fill, keeping your labels from this sheet of sample's."),
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each label's probability.")
+    ] = False,
+    min_confidence: Annotated[
+        float | None,
+        Option(metavar="P", min=0, max=1, help="Leave less confident predictions blank."),
+    ] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Add the runner-up, the key words and what is unfamiliar.")
+    ] = False,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
-    """Write every row of the file with its prediction."""
-    info = ModelInfo.read(model_path)
-    if explain and is_export(model_path):
+    """Write every row of DATA with its prediction."""
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.workflow.options import DataOptions
+
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+    destination = Destination.checked(output, data, force, verbatim, audit or ())
+
+    from simplextune.app.workflow import predicting, selection
+    from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.workflow.sheet import Sheet
+    from simplextune.progress import progress_bar
+    from simplextune.runtime import is_export
+
+    info = ModelInfo.read(model)
+    wanted = predicting.Output(
+        info.task, fill or bool(audit), probabilities, min_confidence, explain
+    )
+    if explain and is_export(model):
         raise InputError(
-            f"--explain needs the saved model, and {model_path} is an export. Give the folder that "
+            f"--explain needs the saved model, and {model} is an export. Give the folder that "
             "train wrote."
         )
-    with closing(options.read_chunks(path, info.column_names)) as chunks:
-        first = next(chunks)
-        plan = prepare_prediction(
-            info,
-            first,
-            options,
-            fill=fill,
-            probabilities=probabilities,
-            min_confidence=min_confidence,
-            explain=explain,
-        )
-        destination.check(preview(plan, first))
+    with ExitStack() as stack:
+        if wanted.fill:  # Whose labels a column holds, and in what form, shows only in all of it.
+            first, copied = _sheet_to_fill(data, audit or [], reading, info)
+            rest = iter(())
+        else:
+            chunks = stack.enter_context(closing(reading.read_chunks(data, info.column_names)))
+            table, copied = next(chunks), 0
+            columns = selection.columns_for_model(table, reading, info).replace(label=[])
+            is_workbook = table.origin.workbook is not None  # It is in memory already.
+            first = Sheet.for_model(table.whole() if is_workbook else table, reading, info, columns)
+            rest = (Sheet.for_model(x, reading, info, columns) for x in chunks if not is_workbook)
+        destination.check(wanted.preview(first))
 
-        model = open_for_prediction(model_path)  # the slow step, now that everything is checked
+        loaded = open_for_prediction(model)  # the slow step, now that everything is checked
         verbose = False if destination.is_screen else None
         with (
-            destination.open(plan.text_formatted, plan.choices) as write,
-            progress_bar("Predicting", first.origin.rows, verbose) as advance,
+            destination.open(**wanted.formats(first)) as write,
+            progress_bar("Predicting", first.table.origin.rows, verbose) as advance,
         ):
-            result = predict(model, plan, _tracked(chain([first], chunks), advance), write)
-    say(f"Wrote {count(result.rows, 'row')} to {destination.name}.")
-    _summarise(result, is_export(model_path))
+            result = predicting.predict(loaded, wanted, chain([first], rest), write, advance)
+    say(f"Wrote {count(result.rows['all'], 'row')} to {destination.name}.")
+    if wanted.fill:
+        say(
+            f"Kept {count(result.rows['kept'] - copied, 'label')}"
+            + f", copied {copied:,} from your other files" * bool(copied)
+            + f" and filled in {result.rows['filled']:,}."
+        )
+    if teacher := first.columns.teacher:
+        say(
+            f'The model weighed the guesses in "{teacher}", and overruled '
+            f"{result.rows['disputed']:,} of them."
+        )
+    _summarise(result, is_export(model))
 
 
-def _tracked(chunks: Iterable[Table], advance: Callable[[int], None]) -> Iterator[Table]:
-    for chunk in chunks:
-        yield chunk
-        advance(len(chunk))
+def _sheet_to_fill(
+    path: str, audits: list[str], reading: "DataOptions", info: "ModelInfo"
+) -> tuple["Sheet", int]:
+    """The file with the user's labels from its audits and later training files, and how many."""
+    from simplextune.app.workflow.predicting import copy_labels, later_labels
+    from simplextune.app.workflow.sheet import Sheet
+
+    table = reading.read(path, info.column_names)
+    sheet = own = Sheet.for_model(table, reading, info)
+    if audits:
+        from simplextune.app.workflow.audits import read_audits
+
+        # `sample` writes a new file, so the sheet and the encoding of DATA say nothing about it.
+        plain = replace(reading, sheet=None, encoding=None)
+        tables = [plain.read_another(name, table) for name in audits]
+        audit = read_audits(tables, table, sheet.columns, info, reading)
+        sheet = copy_labels(sheet, audit.labels, "the audit")
+    sheet = copy_labels(sheet, later_labels(sheet), "a later training file")
+    return sheet, own.labels.count(None) - sheet.labels.count(None)
 
 
-def _summarise(result: Predictions, from_export: bool) -> None:
-    if (labels := result.filled) is not None:
-        copied = f", copied {labels['copied']:,} from your later files" if labels["copied"] else ""
-        say(f"Kept {count(labels['kept'], 'label')}{copied} and filled in {labels['filled']:,}.")
-    if result.empty:
-        say(f"{count(result.empty, 'row')} had no text, and got no prediction.")
-    if result.withheld:
-        say(f"Left {count(result.withheld, 'prediction')} blank, for too low a confidence.")
+def _summarise(result: "Predictions", from_export: bool) -> None:
+    from simplextune.app.report.wording import whats_new
+
+    rows = result.rows
+    if rows["empty"]:
+        say(f"{count(rows['empty'], 'row')} had no text, and got no prediction.")
+    if rows["no answer"]:
+        say(
+            f'Marked {count(rows["no answer"], "row")} such as "n/a" as "no answer". To put such '
+            "a text in a category, label it once and train again."
+        )
+    if rows["withheld"]:
+        say(f"Left {count(rows['withheld'], 'prediction')} blank, for too low a confidence.")
     if novelty := result.novelty:
-        line = whats_new(novelty, result.rows - result.empty, can_retrain=not from_export)
+        line = whats_new(novelty, rows["read"], can_retrain=not from_export)
         say(line + " simplextune summarize shows the themes." * bool(novelty.is_new))
+
+
+def suggest(
+    model: options.Model,
+    data: options.Data,
+    most: Annotated[int, Option("-n", metavar="N", min=1, help="How many rows to pick.")] = 20,
+    output: options.Output = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Pick the rows of DATA that are most worth labelling next."""
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.tables.cells import quote
+    from simplextune.app.workflow.options import DataOptions
+
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+    destination = Destination.checked(output, data, force, verbatim)
+
+    from simplextune.app.workflow import picking
+    from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.workflow.sheet import Sheet
+    from simplextune.tasks import LabelSets
+
+    info = ModelInfo.read(model)
+    parsed = Sheet.for_model(reading.read(data, info.column_names), reading, info)
+    rows = picking.open_rows(parsed, destination.name.lower().endswith((".xlsx", ".xlsm")))
+    form, columns = picking.suggest(simplextune.load(model), parsed, rows, most), parsed.columns
+    destination.write_form(
+        form,
+        columns.choices(info.task),
+        several=info.kind is LabelSets and len(columns.label) == 1,
+        as_text=columns.text_formatted(info.kind),
+    )
+    say(
+        f"Wrote {count(len(form), 'row')} to {destination.name}. Fill in "
+        f"{listing(map(quote, columns.label))}, and train again with this file after the others."
+    )

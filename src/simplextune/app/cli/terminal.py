@@ -1,5 +1,6 @@
 """All printing. Results go to stdout, the rest to stderr, and control characters are escaped."""
 
+import codecs
 import io
 import json
 import re
@@ -25,14 +26,21 @@ def say(message: str) -> None:
 
 
 class Results(io.TextIOBase):
-    """Stdout. A file or a pipe gets the text exactly, as UTF-8, whatever the locale."""
+    """Stdout. A file or a pipe gets the text exactly, as UTF-8, whatever the locale.
+
+    With `marked`, a byte-order mark comes first. Without one, Windows PowerShell decodes a
+    program's output in the console's code page before its `>` saves it, and so does Excel.
+    """
+
+    def __init__(self, marked: bool = False) -> None:
+        self._encoder = codecs.getincrementalencoder("utf-8-sig" if marked else "utf-8")()
 
     def write(self, text: str) -> int:
         try:
             if sys.stdout.isatty():
                 sys.stdout.write(escape_controls(text))
             else:
-                sys.stdout.buffer.write(text.encode())
+                sys.stdout.buffer.write(self._encoder.encode(text))
             sys.stdout.flush()
         except BrokenPipeError:
             raise

@@ -1,96 +1,204 @@
 """`simplextune train`."""
 
+import glob
 import time
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Argument, Option
+
+from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say, show_table
-from simplextune.app.cli.wording import NO_REPORT, validation_line
-from simplextune.app.report.pages import check_report, save_report
-from simplextune.app.workflow.options import DataOptions
-from simplextune.errors import InputError, listing
-from simplextune.store.files import check_writable
-from simplextune.store.storage import check_destination
+from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
     from simplextune.app.workflow.training import TrainingData
 
 
-def run(
-    paths: list[str],
-    options: DataOptions,
-    output: str,
-    arguments: dict[str, Any],
-    *,
-    task: str | None,
-    validation: str | None,
-    classes: str | None,
-    other_label: str | None,
-    descriptions: str | None,
-    report: str | None,
+def train(
+    data: Annotated[
+        list[str],
+        Argument(
+            metavar="DATA",
+            help=f"{options.FORMATS} files. For the same text, a later file's label wins.",
+        ),
+    ],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="MODEL", help="The folder to save the model in.")
+    ],
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    task: Annotated[
+        options.TaskName | None, Option(help="What to learn. Without it, as the labels suggest.")
+    ] = None,
+    classes: Annotated[
+        str | None,
+        Option(
+            metavar="LIST|FILE",
+            help='The categories, as "a, b, c" or a code book. With these, DATA needs no labels.',
+        ),
+    ] = None,
+    other: Annotated[
+        str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
+    ] = None,
+    teacher: Annotated[
+        str | None,
+        Option(metavar="COL", help="A column of earlier guesses to learn from, such as llm_label."),
+    ] = None,
+    validation: Annotated[
+        str | None, Option(metavar="FILE", help="Rows to score on, in place of held-out ones.")
+    ] = None,
+    report: options.Report = None,
+    backbone: Annotated[
+        str | None,
+        Option(metavar="ID", help="fast, balanced, accurate, multilingual, a Hub id or a folder."),
+    ] = None,
+    adapter: Annotated[
+        str | None, Option(metavar="NAME", help="Such as lora, prefix or lora+prefix.")
+    ] = None,
+    vertices: Annotated[
+        int | None, Option(metavar="N", min=1, help="The number of vertices. 1 is ordinary tuning.")
+    ] = None,
+    recipe: Annotated[
+        options.RecipeName | None, Option(help="Our best settings, or the prefix paper's.")
+    ] = None,
+    seed: Annotated[
+        int | None, Option(metavar="N", min=0, help="The same seed gives the same model.")
+    ] = None,
+    label_descriptions: Annotated[
+        str | None, Option(metavar="FILE", help="Each label, with a phrase in plain words.")
+    ] = None,
+    template: Annotated[
+        str | None,
+        Option(metavar="TEXT", help='Classify by filling a blank: "{text} It was {mask}."'),
+    ] = None,
+    prompt: Annotated[
+        str | None,
+        Option(
+            metavar="TEXT", help="Put this before each text, in place of the backbone's prompt."
+        ),
+    ] = None,
+    class_weight: Annotated[
+        options.ClassWeight | None, Option(help="Weigh each row equally, or each category.")
+    ] = None,
+    max_length: Annotated[
+        int | None, Option(metavar="N", help="The number of tokens at which a text is truncated.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, Option(metavar="RATE", help="Such as 0.0005. Lower it if training diverges.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(metavar="N", min=1, help="Rows in a step. Lower it if memory runs out.")
+    ] = None,
+    device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
 ) -> None:
-    """Train and save a model. `arguments` are the estimator arguments that the user gave."""
-    start = time.monotonic()
+    """Train a model on DATA: its labels, a code book, a teacher's answers, or any mix."""
+    from simplextune.app.cli.wording import NO_REPORT
+    from simplextune.app.report.pages import check_report, save_report
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.store.files import check_writable
+    from simplextune.store.storage import check_destination
+
+    start, paths = time.monotonic(), [path for name in data for path in _matching_files(name)]
     check_writable(output, folder=True)
     check_destination(output)
     if report is not None:
-        check_report(report, output, filter(None, [*paths, validation, descriptions]))
-    tables = [options.read(paths[0])]
-    tables += [options.read_another(path, tables[0]) for path in paths[1:]]
-    held_out = None if validation is None else options.read_another(validation, tables[0])
+        check_report(report, output, filter(None, [*paths, validation, label_descriptions]))
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row, teacher)
+    tables = [reading.read(paths[0])]
+    tables += [reading.read_another(path, tables[0]) for path in paths[1:]]
+    held_out = None if validation is None else reading.read_another(validation, tables[0])
 
     # These imports take a second, so a fault in the files is reported before them.
-    from simplextune.app.workflow.class_files import parse_classes
+    from simplextune.app.workflow import training
+    from simplextune.app.workflow.code_book import CodeBook
     from simplextune.app.workflow.evaluation import doubt_about_score
-    from simplextune.app.workflow.training import check_has_labels, prepare_training, train
     from simplextune.tasks import TASKS, Generation
 
-    data = prepare_training(
+    prepared = training.prepare_training(
         tables,
-        options,
-        kind=TASKS[task] if task else None,
+        reading,
+        kind=TASKS[task.value] if task else None,
         validation=held_out,
-        classes=None if classes is None else parse_classes(classes),
-        other_label=other_label,
-        descriptions_file=descriptions,
+        code_book=None if classes is None else CodeBook.parse(classes),
+        other=other,
+        descriptions_file=label_descriptions,
     )
-    check_has_labels(data.kind, "--class-weight", arguments.get("class_weight"))
-    check_has_labels(data.kind, "--template", arguments.get("template"))
-    if report is not None and data.kind is Generation:
+    training.check_has_labels(prepared.kind, "--class-weight", class_weight)
+    training.check_has_labels(prepared.kind, "--template", template)
+    if report is not None and prepared.kind is Generation:
         raise InputError(NO_REPORT)
-    if report is not None and not (data.validation or data.examples).texts:
+    if report is not None and not (prepared.validation or prepared.examples).texts:
         raise InputError("--report needs labelled rows to score the model on. Leave it out.")
 
-    model = train(data, **arguments).model
+    arguments = {
+        "backbone": backbone,
+        "adapter": adapter,
+        "n_vertices": vertices,
+        "recipe": recipe and recipe.value,
+        "random_state": seed,
+        "prompt": prompt,
+        "template": template,
+        "class_weight": class_weight and class_weight.value,
+        "max_length": max_length,
+        "learning_rate": learning_rate,
+        "batch_size": batch_size,
+        "device": device,
+    }
+    model = training.train(prepared, **{name: x for name, x in arguments.items() if x is not None})
     model.save(output)
     if report is not None:
         from simplextune.app.report.evidence import from_fit
         from simplextune.app.report.model_report import render
 
         names = [table.name for table in (tables if held_out is None else [held_out])]
-        evidence = from_fit(model, data.examples, data.validation)
+        evidence = from_fit(model, prepared.examples, prepared.validation)
         save_report(report, render(evidence, model.manifest_, output, names))
-    _summarise(model, data, time.monotonic() - start, output, report)
-    if doubt := doubt_about_score(data, model.manifest_):
+    seconds = time.monotonic() - start
+    lines = _summary(model, prepared) | {
+        "Time": f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min",
+        "Model": output,
+        "Report": report,
+    }
+    show_table((name, line) for name, line in lines.items() if line)
+    if doubt := doubt_about_score(prepared, model.manifest_):
         say(
             f"{doubt} For a figure that you can quote, audit a random sample of your file: "
             "simplextune sample, and then simplextune summarize --audit."
         )
 
 
-def _summarise(
-    model: Any, data: "TrainingData", seconds: float, output: str, report: str | None
-) -> None:
-    rows = f"{len(data.examples.texts):,} labelled"
-    if data.examples.unlabelled:
-        rows += f", {len(data.examples.unlabelled):,} not labelled"
-    summary = {"Rows": rows}
-    if data.class_counts:
-        sizes = (f"{name} ({size:,})" for name, size in data.class_counts.most_common())
-        summary["Classes"] = f"{len(data.class_counts):,}: {listing(sizes, 8)}"
-    summary["Validation"] = validation_line(model.manifest_.validation.model_dump())
-    summary["Device"] = str(model.device_)
-    summary["Time"] = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
-    summary["Model"] = output
-    if report is not None:
-        summary["Report"] = report
-    show_table(summary.items())
+def _matching_files(name: str) -> list[str]:
+    """The files that a pattern such as round*.csv names. Windows' shells pass it on as it is."""
+    is_pattern = not {"*", "?"}.isdisjoint(name) and not Path(name).exists()
+    return sorted(glob.glob(name) if is_pattern else ()) or [name]  # noqa: PTH207
+
+
+def _summary(model: Any, data: "TrainingData") -> dict[str, str | None]:
+    from simplextune.app.cli.wording import validation_line
+    from simplextune.app.workflow.sheet import is_same_label
+
+    examples, counts = data.examples, data.class_counts
+    rows = {"not labelled": len(examples.unlabelled), "with no answer": examples.non_answers}
+    more_rows = "".join(f", {number:,} {what}" for what, number in rows.items() if number)
+    sizes = (f"{name} ({size:,})" for name, size in counts.most_common())
+    described = sum(bool(each.description) for each in data.code_book)
+    shown = sum(len(each.examples) for each in data.code_book)
+    book = f"{count(described, 'description')}, {count(shown, 'example')}"
+    teacher = f'{count(len(data.teacher), "answer")} from the column "{data.columns.teacher}"'
+    pairs = zip(examples.texts, examples.labels, strict=True)
+    if agrees := [is_same_label(data.teacher[x], y) for x, y in pairs if x in data.teacher]:
+        teacher += f". It agrees with {sum(agrees):,} of your {count(len(agrees), 'label')}"
+    return {
+        "Rows": f"{len(examples.texts):,} labelled{more_rows}",
+        "Categories": f"{len(counts):,}: {listing(sizes, 8)}" if counts else None,
+        "Code book": book if described or shown else None,
+        "Teacher": teacher if data.teacher else None,
+        "Validation": validation_line(model.manifest_.validation.model_dump()),
+        "Backbone": model.manifest_.backbone.id,
+        "Device": str(model.device_),
+    }

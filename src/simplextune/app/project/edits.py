@@ -12,7 +12,7 @@ from simplextune.app.project.state import Category, Change, ConflictError, Label
 from simplextune.app.tables.cells import clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.labels import NO_LABEL, label_key
+from simplextune.app.workflow.label_cells import NO_LABEL, label_key
 from simplextune.errors import InputError, count
 
 MAX_NAME_CHARACTERS = 200

@@ -14,7 +14,7 @@ from simplextune.app.project.snapshot import Job, Snapshot
 from simplextune.app.project.state import Change
 from simplextune.app.project.store import EmbeddingCache
 from simplextune.app.project.training import TrainedModel, TrainingProcess, describe
-from simplextune.app.workflow.labels import typed_classes
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.model_info import Columns
 from simplextune.cores import usable_cores
 from simplextune.errors import Notice, collect_notices, handle_notices, notify
@@ -249,5 +249,6 @@ def columns_of(snapshot: Snapshot) -> Columns:
     rows = snapshot.rows
     columns = Columns(text=rows.text_columns, label=[rows.label_column])
     if not snapshot.state.multilabel and rows.label_column in rows.table.columns:
-        columns.typed_classes = typed_classes(rows.table, rows.label_column)
+        book = CodeBook().including(each.name for each in snapshot.categories.values())
+        columns.typed_classes = book.written_like(rows.table.column(rows.label_column)) or {}
     return columns

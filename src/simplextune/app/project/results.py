@@ -1,7 +1,6 @@
 """What a project gives back: the audit's figures, the filled table, the report and the model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +11,12 @@ from simplextune.app.project.state import ConflictError
 from simplextune.app.project.training import TrainedModel
 from simplextune.app.report.pages import save_report
 from simplextune.app.report.summary_report import render_summary
-from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_table
+from simplextune.app.tables import Table, check_output, write_table
 from simplextune.app.tables.table import FileInfo
-from simplextune.app.workflow.labels import join_labels
+from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.predicting import predict, prepare_prediction
+from simplextune.app.workflow.predicting import copy_labels, fill_file, later_labels
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.summarizing import (
     DEFAULT_TARGET,
     FileSummary,
@@ -58,18 +57,10 @@ class Results:
         check_output(path, inputs=[self._source], force=True)
         keys, table = snapshot.rows.keys, _without_outdated_labels(snapshot)
         labels = {keys[index]: snapshot.names(ids) for index, ids in snapshot.labels.items()}
-        columns = columns_of(snapshot).model_copy(update={"later_labels": labels})
-        info, options = (
-            replace(ModelInfo.of(model), columns=columns),
-            DataOptions(label=columns.label),
-        )
+        info, columns = ModelInfo.of(model), columns_of(snapshot).replace(later_labels=labels)
         with collect_notices(forward=True):
-            check_fits(table, path)
-            plan = prepare_prediction(info, table, options, fill=True)
-            with table_writer(
-                path, as_text=plan.text_formatted, choices=plan.choices, copy=True
-            ) as write:
-                predict(model, plan, [table], write)
+            sheet = Sheet.parse(table, columns, info.kind, info.code_book)
+            fill_file(model, copy_labels(sheet, later_labels(sheet), "the project"), path)
 
     def save_report(self, path: StrPath, target_accuracy: float = DEFAULT_TARGET) -> None:
         """Write the page of `summarize --report`."""

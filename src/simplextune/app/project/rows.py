@@ -15,9 +15,11 @@ from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.columns import choose_columns, choose_text_columns, texts
-from simplextune.app.workflow.examples import guess_task, user_labels
-from simplextune.app.workflow.labels import check_class_count, check_classes, label_key
+from simplextune.app.workflow.label_cells import label_key
+from simplextune.app.workflow.labels import check_categories, guess_kind
+from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import Classes, LabelSets, text_hash
 from simplextune.tasks.cleaning import is_non_answer
@@ -123,12 +125,14 @@ def guess_columns(table: Table, options: DataOptions, classes: list[str]) -> dic
     with suppress(InputError):  # The user chooses on the page.
         text = text or choose_text_columns(table, exclude=label)
         if not label and len(classes) > 1:
-            label = selection.columns_for_training([table], DataOptions(text), None, classes).label
+            label = selection.columns_for_training(
+                [table], DataOptions(text), CodeBook().including(classes)
+            ).label
         elif not label:
             found = choose_columns(table, text)[1]
             label = [name for name in found if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
     name = label[0] if len(label) == 1 else table.free_name(selection.DEFAULT_LABEL)
-    multilabel = name in table.columns and guess_task([table], [name]) is LabelSets
+    multilabel = name in table.columns and guess_kind(table, [name]) is LabelSets
     return {"text": text, "label": name, "multilabel": multilabel}
 
 
@@ -137,9 +141,6 @@ def _file_labels(
 ) -> list[list[str] | None]:
     if column not in table.columns:
         return [None] * len(table)
-    given = user_labels(table, [column], LabelSets if multilabel else Classes)
-    if not multilabel:
-        check_classes(table, column, given, ())
-    found = [None if x is None else sorted(x) if multilabel else [x] for x in given]
-    check_class_count(table, column, len({name for names in found for name in names or ()}))
-    return found
+    given = Sheet.parse(table, Columns(label=[column]), LabelSets if multilabel else Classes).labels
+    check_categories(table, column, given, {})
+    return [None if x is None else sorted(x) if multilabel else [x] for x in given]

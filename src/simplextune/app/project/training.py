@@ -10,7 +10,6 @@ import signal
 import sys
 import threading
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from multiprocessing.connection import Connection
@@ -58,20 +57,14 @@ def run(
         labels=list(job.labels.values()),
         unlabelled=[text for key, text in texts.items() if key not in job.labels],
     )
-    named = [x for x in CodeBook.from_json(job.code_book) if x.name != job.other]
-    arguments = {
-        "classes": [each.name for each in named],
-        "other_label": job.other,
-        "label_descriptions": {x.name: x.description for x in named if x.description} or None,
-    }
     # With these, `predict --fill` on the original file keeps the labels that were given here.
     columns = columns.model_copy(
         update={"later_labels": {k: x for k, x in job.labels.items() if k == hash_of(k)}}
     )
     kind = LabelSets if job.multilabel else Classes
-    data = TrainingData(kind, columns, examples, None, Counter(), arguments)
+    data = TrainingData(kind, columns, examples, CodeBook.from_json(job.code_book), job.other)
     with collect_notices():
-        model = train(data, backbone=job.backbone, random_state=0, verbose=False).model
+        model = train(data, backbone=job.backbone, random_state=0, verbose=False)
         arrays = _assess(model, list(texts.values()), report)
     with atomic_folder(folder / FOLDER) as draft:
         model.save(draft / MODEL)

@@ -12,7 +12,7 @@ from sklearn.metrics import confusion_matrix
 
 from simplextune.app.report.wording import number
 from simplextune.app.workflow.examples import Examples
-from simplextune.app.workflow.labels import join_labels
+from simplextune.app.workflow.label_cells import join_labels
 from simplextune.errors import notify
 from simplextune.tasks import UNKNOWN, HeadTask, LabelTask, Text, metrics, text_hash
 

@@ -1,17 +1,16 @@
 """The labelling workflow, from a user's table to a trained model and back to a filled table.
 
-Each step takes tables and returns a value, whose `notices` say what was chosen, skipped or merged.
-No step prints, so the command line only has to parse arguments and show results::
+A table is parsed once, into a `Sheet`. The other steps are functions of that, which the commands
+and the page share. None of them prints: each says what it chose or skipped through `notify`. ::
 
     options = DataOptions(label=["topic"])
     table = options.read("tickets.xlsx")
-    model = train(prepare_training([table], options)).model
+    model = train(prepare_training([table], options, code_book=CodeBook.read("codes.xlsx")))
 
-    info = ModelInfo.of(model)
-    picks = suggest(model, prepare_suggestions(info, table, options), count=20)
-    with table_writer("filled.xlsx", copy=True) as write:
-        predict(model, prepare_prediction(info, table, options, fill=True), [table], write)
+    sheet = Sheet.for_model(table, options, ModelInfo.of(model))
+    form = suggest(model, sheet, open_rows(sheet), count=20)
+    fill_file(model, sheet, "filled.xlsx")
 
-The `prepare_` steps check the data without importing torch, so that mistakes are reported quickly.
-They are in `training`, `suggesting`, `predicting` and `evaluation`.
+A row's way: `selection` and `columns` choose its columns, `sources` says whose its label is, and
+`labels` and `label_cells` read it. None of that imports torch, so mistakes are reported quickly.
 """

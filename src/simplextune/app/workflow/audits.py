@@ -16,11 +16,11 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, is_void, quote
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.columns import answer_columns, model_inputs
-from simplextune.app.workflow.examples import user_labels
-from simplextune.app.workflow.labels import join_labels
+from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sampling import how_to_give_no_label, sample_label_columns
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
@@ -78,7 +78,7 @@ def read_audits(
     answers: dict[int, dict[str, Any]] = defaultdict(dict)
     for name, sheet in _by_name(sheets).items():
         own = _columns(sheet, table, columns, info, options)
-        given = user_labels(sheet, own.label, info.kind, info.labels)
+        given = Sheet.parse(sheet, own, info.kind, info.code_book).labels
         if not shares_a_label(info, given):
             raise InputError(
                 f"{name} holds none of the model's categories: {listing(info.labels)}. Choose the "

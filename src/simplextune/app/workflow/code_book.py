@@ -10,17 +10,25 @@ from functools import cached_property
 from typing import Any, Self
 
 from simplextune.app.tables import Table, read_table, table_writer
-from simplextune.app.tables.cells import Cell, clean, quote
+from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.tables.textfile import TextFile
 from simplextune.app.workflow import code_book_layouts as layouts
-from simplextune.app.workflow.labels import label_key
+from simplextune.app.workflow.label_cells import as_label, label_key, possible_labels
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.store.files import StrPath, atomic_file, expand
 
 _FILE_NAME = re.compile(r"\.(csv|tsv|txt|md|xls[xm]?|ods|jsonl?|parquet)$", re.IGNORECASE)
+_TYPED = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")  # Loses no zero.
 _TEXT_SUFFIXES = (".txt", ".md", ".json", "")
+# How a cell may refer to a category. A later style wins, as where a name is another's code.
+_STYLES = (
+    *("{parent}" + joint + "{name}" for joint in (" / ", "/", " > ", " - ", ": ")),
+    *("{code}" + joint + "{name}" for joint in (" ", ". ", " - ", ": ", " = ")),
+    "{code}",
+    "{name}",
+)
 
 
 @dataclass(frozen=True)
@@ -66,17 +74,32 @@ class CodeBook:
     @cached_property
     def spellings(self) -> dict[str, str]:
         """Each way in which a cell may refer to a category, with that category's name."""
-        found = {}
-        for each in self:
-            if each.parent:
-                for joint in (" / ", "/", " > ", " - ", ": "):
-                    found[f"{each.parent}{joint}{each.name}"] = each.name
-            if each.code:
-                for joint in (" ", ". ", " - ", ": ", " = "):
-                    found[f"{each.code}{joint}{each.name}"] = each.name
-        found |= {code: name for name, code in self.codes.items()}
-        # Names come last, so that they win where one category's name is another's code.
-        return {x: name for x, name in found.items() if x != name} | {x: x for x in self.names}
+        return {cell: name for style in _STYLES for name, cell in self._written(style).items()}
+
+    def _written(self, style: str) -> dict[str, str]:
+        """How the categories are written in a style, if they have the fields for it."""
+        return {
+            each.name: style.format(name=each.name, code=each.code, parent=each.parent)
+            for each in self
+            if (each.code or "code" not in style) and (each.parent or "parent" not in style)
+        }
+
+    def written_like(self, cells: Iterable[Cell]) -> dict[str, Cell] | None:
+        """How a column with these cells writes each category, where that is not by its name.
+
+        A sheet that holds codes is filled with codes, and one that holds numbers with numbers.
+        None if no cell refers to a category.
+        """
+        filled = [cell for cell in cells if not is_void(cell)]
+        keys = Counter(label_key(label) for cell in filled for label in possible_labels(cell))
+        styles = [self._written(style) for style in reversed(_STYLES)]
+        uses = [sum(keys[label_key(cell)] for cell in style.values()) for style in styles]
+        if not any(uses):
+            return None
+        written: dict[str, Cell] = {**styles[uses.index(max(uses))]}
+        if any(isinstance(cell, int | float) for cell in filled):
+            written |= {x: json.loads(y) for x, y in written.items() if _TYPED.fullmatch(y)}
+        return {name: cell for name, cell in written.items() if cell != name}
 
     @cached_property
     def _by_key(self) -> dict[str, Category]:
@@ -216,5 +239,4 @@ class CodeBook:
 
 
 def _one_line(cell: Cell) -> str:
-    whole = isinstance(cell, float) and cell.is_integer()
-    return " ".join(clean(int(cell) if whole else cell).split())
+    return " ".join(clean(as_label(cell)).split())

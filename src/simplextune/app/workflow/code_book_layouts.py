@@ -174,7 +174,7 @@ def _fields(titles: Sequence[str], columns: Rows) -> list[str | None]:
         named = [i for i in named or worded if i in free]
         if len(named) > 1 and "parent" not in fields:
             children = [i for i in named if roles[i] == "child"]
-            groups = [i for i in named if _groups_rows(columns[i]) and any(titles)]
+            groups = [i for i in named[:-1] if _groups_rows(columns[i]) and any(titles)]
             take("parent", [i for i in named if i < children[0]][-1:] if children else groups[:1])
         if len(named := [i for i in named if i in free]) > 1 and "code" not in fields:
             take("code", [i for i in named if roles[i] == "code" and _are_short(columns[i])])

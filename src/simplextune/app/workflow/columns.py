@@ -1,4 +1,4 @@
-"""Choosing the text and label columns, and taking the texts from them."""
+"""Which of a table's columns hold its texts and its labels, to judge by the table alone."""
 
 import re
 import shlex
@@ -7,12 +7,11 @@ from itertools import islice
 from statistics import fmean
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, clean, fold, is_void, quote
+from simplextune.app.tables.cells import Cell, clean, fold, is_error, is_void, quote
 from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
 from simplextune.app.workflow import tool_exports
-from simplextune.app.workflow.label_columns import marks_own_name, repeats_of
-from simplextune.app.workflow.label_lists import unpack
-from simplextune.app.workflow.labels import holds_marks
+from simplextune.app.workflow.label_cells import holds_marks, unpack
+from simplextune.app.workflow.labels import marks_own_name, more_columns, stem_of
 from simplextune.app.workflow.sources import added_columns
 from simplextune.errors import InputError
 from simplextune.tasks import Text
@@ -22,39 +21,24 @@ SAMPLE_ROWS = 1000
 
 _JOIN = ", or repeat --text to join several"
 # Columns that often stand beside the text, and are worth joining to it.
-_SUBJECT_NAMES = {
-    "subject",
-    "title",
-    "headline",
-    "summary",
-    "betreff",
-    "titel",
-    "objet",
-    "titre",
-    "asunto",
-}
+_SUBJECT_NAME = re.compile("subject|title|headline|summary|betreff|titel|objet|titre|asunto")
 # The columns that `predict` and `suggest` add. They are never the obvious text or label.
 _ADDED_NAME = re.compile(
     r"(prediction|confidence|uncertainty|labelsource|runnerup|unfamiliar)\d*|probability.+|.+asfilled"
 )
+_ASKED = re.compile(r"llmlabel\d*")  # What `ask` adds.
 
 
 def choose_columns(
     table: Table,
     text: Sequence[str] = (),
     label: Sequence[str] = (),
-    pair: str | None = None,
-    multilabel: bool = False,
+    exclude: Sequence[str] = (),
 ) -> tuple[list[str], list[str]]:
     """The text and the label columns: those named, else the obvious ones."""
     labels = named_label_columns(table, label)
-    second = [table.find(pair, "--text-pair")] if pair else []
-    texts = choose_text_columns(table, text, exclude=labels + second)
-    if both := [name for name in labels if name in texts + second]:
-        raise InputError(
-            f"{quote(both[0])} cannot be both the text and the label. {table.list_columns()}"
-        )
-    return texts, labels or _obvious_labels(table, texts + second, multilabel)
+    texts = choose_text_columns(table, text, exclude=[*labels, *exclude])
+    return texts, labels or obvious_label_columns(table, [*texts, *exclude])
 
 
 def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
@@ -63,18 +47,23 @@ def named_label_columns(table: Table, names: Sequence[str]) -> list[str]:
     for name in names:
         under = [] if table.matching(name) else table.under(name)
         found += under or [table.find(name, "--label")]
-    # A column's repeats are read with it, so naming them too changes nothing.
-    repeats = repeats_of(table, found[0]) if found else []
-    return [name for name in dict.fromkeys(found) if name not in repeats]
+    return _first_of_each(table, list(dict.fromkeys(found)))
+
+
+def _first_of_each(table: Table, columns: Sequence[str]) -> list[str]:
+    """The columns, without those that are read with an earlier one."""
+    later = {more for name in columns for more in more_columns(table, name)}
+    return [name for name in columns if name not in later]
 
 
 def answer_columns(table: Table) -> set[str]:
-    """The columns that `predict` or `suggest` added to the table."""
+    """The columns that `predict`, `suggest` or `ask` added to the table."""
     keys = {name: name_key(name) for name in table.columns}
+    found = added_columns(table) | {name for name, key in keys.items() if _ASKED.fullmatch(key)}
     if not any(key.startswith("prediction") for key in keys.values()):
-        return added_columns(table)  # a "confidence" without a "prediction" is the user's own
-    found = {name for name, key in keys.items() if _ADDED_NAME.fullmatch(key)}
-    return found | added_columns(table) | {x for x in keys if re.fullmatch(r"key_words(_\d+)?", x)}
+        return found  # a "confidence" without a "prediction" is the user's own
+    found |= {name for name, key in keys.items() if _ADDED_NAME.fullmatch(key)}
+    return found | {name for name in keys if re.fullmatch(r"key_words(_\d+)?", name)}
 
 
 def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
@@ -130,15 +119,18 @@ def choose_text_columns(
     return [_only(table, found, "text", _JOIN if found else "")]
 
 
-def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> list[str]:
-    if prodigy := tool_exports.prodigy_label_column(table):
-        return [prodigy]
+def obvious_label_columns(table: Table, exclude: Sequence[str]) -> list[str]:
+    """The one with a usual name, else all the 0/1 columns, else the one whose values repeat."""
+    if annotated := [name for name in tool_exports.label_columns(table) if name not in exclude]:
+        return [_only(table, annotated, "label")]
     samples = _samples(table, exclude)
+    samples = {name: samples[name] for name in _first_of_each(table, list(samples))}
     for names in LABEL_NAMES:
         under = [name for name in samples if name_key(table.headings.get(name, "")) in names]
         if len(under) > 1 and not any(name_key(name) in names for name in samples):
             return under
-        if found := [name for name in samples if name_key(name) in names]:
+        found = [name for name in samples if name_key(name) in names]
+        if found := found or [x for x in samples if stem_of(x) in names and more_columns(table, x)]:
             found = [name for name in found if samples[name]] or found
             if names is LABEL_NAMES[-1]:  # A rating often comes with the text, as metadata.
                 found += _partly_filled(table, samples, found)
@@ -153,12 +145,9 @@ def _obvious_labels(table: Table, exclude: Sequence[str], multilabel: bool) -> l
         others = [
             name for name in others if len(set(samples[name])) > 1 and _values_repeat(samples[name])
         ]
-    are_codes = len(codes) > 1 and set(others) <= set(codes)
-    if are_codes and multilabel:
+    if len(codes) > 1 and set(others) <= set(codes):
         return codes
-    advice = ", or use --task multilabel to learn all of its 0/1 columns" if are_codes else ""
-    if not others and not codes:
-        advice = ". To train with no labels, name the classes with --classes"
+    advice = "" if others else ". To train with no labels, name the categories with --classes"
     return [_only(table, others + _partly_filled(table, samples, others), "label", advice)]
 
 
@@ -181,14 +170,11 @@ def _partly_filled(table: Table, samples: dict[str, list[str]], found: list[str]
 
 def joining_advice(table: Table, text: Sequence[str], exclude: Sequence[str]) -> str:
     """Advice on adding another text column with `--text`, or "" if there is no such column."""
-    usual = _SUBJECT_NAMES.union(*TEXT_NAMES)
+    usual = frozenset().union(*TEXT_NAMES)
     used = [column for name in (*text, *exclude) for column in table.matching(name)]
     for name, cells in _samples(table, used).items():
-        if (
-            cells
-            and not cells[0].startswith("[")
-            and (name_key(name) in usual or _mean_length(cells) >= 20)
-        ):
+        is_usual = name_key(name) in usual or _SUBJECT_NAME.fullmatch(name_key(name))
+        if cells and not cells[0].startswith("[") and (is_usual or _mean_length(cells) >= 20):
             joined = [column for column in table.columns if column in (name, *text)]
             flags = " ".join(f"--text {shlex.quote(column)}" for column in joined)
             return f"The column {quote(name)} also holds text. To join it, use {flags}."
@@ -226,19 +212,15 @@ def _only(table: Table, found: list[str], role: str, advice: str = "") -> str:
 
 def texts(table: Table, columns: Sequence[str]) -> list[str]:
     """Each row's text, with several columns joined by line breaks. A row with none has ""."""
-    names = [table.find(name, "--text") for name in columns]
-    parts = [map(clean, tool_exports.answered(table, name)) for name in names]
-    return ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
-
-
-def text_pairs(table: Table, columns: Sequence[str], pair: str) -> list[tuple[str, str]]:
-    """Each row's text and second text. Either may be ""."""
-    seconds = texts(table, [table.find(pair, "--text-pair")])
-    return list(zip(texts(table, columns), seconds, strict=True))
+    if not (names := [table.find(name, "--text") for name in columns]):
+        return [""] * len(table)
+    rows = zip(*(tool_exports.answered(table, name) for name in names), strict=True)
+    return ["\n".join(filter(None, (clean(x) for x in row if not is_error(x)))) for row in rows]
 
 
 def model_inputs(table: Table, columns: Sequence[str], pair: str | None) -> list[Text | None]:
     """Each row's text or pair of texts, or None where one is missing."""
     if pair:
-        return [both if all(both) else None for both in text_pairs(table, columns, pair)]
+        pairs = zip(texts(table, columns), texts(table, [pair]), strict=True)
+        return [both if all(both) else None for both in pairs]
     return [text or None for text in texts(table, columns)]

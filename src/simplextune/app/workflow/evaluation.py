@@ -3,9 +3,10 @@
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.app.workflow import selection
-from simplextune.app.workflow.examples import Examples, labelled_examples
+from simplextune.app.workflow.examples import Examples, gather_examples
 from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import TrainingData
 from simplextune.errors import InputError, count, listing
 from simplextune.tasks import Classes, Generation, Manifest
@@ -17,9 +18,7 @@ _FEW_ROWS = 60
 def rows_to_score(info: ModelInfo, table: Table, options: DataOptions) -> Examples:
     """Gather the rows that the user labelled, with their labels spelled as the model's are."""
     columns = selection.columns_for_model(table, options, info, labelled=True)
-    examples = labelled_examples(
-        [table], columns.text, columns.label, info.kind, pair=columns.pair, classes=info.labels
-    )
+    examples = gather_examples([Sheet.for_model(table, options, info, columns)])
     if info.kind is Classes and set(info.labels).isdisjoint(examples.labels):
         raise InputError(
             f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "

@@ -12,8 +12,8 @@ import pandas as pd
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import clean, fold, quote
-from simplextune.app.workflow.examples import guess_task, user_labels
-from simplextune.app.workflow.labels import NO_LABEL
+from simplextune.app.workflow.label_cells import NO_LABEL
+from simplextune.app.workflow.labels import guess_kind, read_labels
 from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.tasks import LabelSets
@@ -95,8 +95,8 @@ def _several_values(table: Table, column: str) -> list[list[str]] | None:
     alone = table.without_columns(set(table.columns) - {column})  # whoever gave the labels
     with collect_notices(), suppress(InputError):
         has_bars = any("|" in clean(cell) for cell in alone.column(column))
-        if has_bars or guess_task([alone], [column]) is LabelSets:
-            rows = user_labels(alone, [column], LabelSets)
+        if has_bars or guess_kind(alone, [column]) is LabelSets:
+            rows = read_labels(alone, [column], LabelSets)
             return [[NO_LABEL] if row == [] else row or [] for row in rows]
     return None
 

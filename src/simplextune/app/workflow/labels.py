@@ -1,120 +1,304 @@
-"""Labels as people type them: one class a row, several in a cell, or a 0/1 column for each."""
+"""From a table's label columns to typed labels, and which kind of task they make."""
 
-import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from simplextune.app.tables.cells import Cell, clean, fold, is_error, is_void, quote, spell
+from simplextune.app.tables import Table
+from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
-from simplextune.app.tables.names import name_key
-from simplextune.app.tables.table import Table
-from simplextune.app.workflow.label_lists import split_bracketed, unpack
-from simplextune.errors import InputError, count, listing, notify
+from simplextune.app.tables.names import LABEL_NAMES, name_key
+from simplextune.app.workflow import numeric, tool_exports
+from simplextune.app.workflow.label_cells import (
+    NO_LABEL,
+    Splitter,
+    as_label,
+    holds_marks,
+    indicator,
+    indicator_length,
+    is_marked,
+    label_key,
+    unpack,
+)
+from simplextune.errors import InputError, collect_notices, count, listing, notify
+from simplextune.tasks import Classes, Generation, LabelSets, Numbers, Task
 
-NO_LABEL = "none"
+# Each spelling of a label that is known to exist, with its name: `CodeBook.spellings`.
+Known = Mapping[str, str]
 
-_BARS, _COMMAS, _EITHER = r"[|;\n]", r"[,\n]", r"[|;,\n]"
+CATEGORY_NAMES = LABEL_NAMES[1] | {"code", "codes"}
+
+# What programs and people write for a missing value. "None" is often a real category.
+_MISSING = re.compile(r"<?n[./]?a>?|nan|null|\\n|-+|\?+|\.|[(\[](blank|empty|missing|null)[)\]]")
 _NONE = {NO_LABEL, "(none)"}
-_YES = {"1", "true", "yes", "y", "x", "✓", "✔", "☑", "✅"}
-# A "#" that ends a label, as in "C#", is part of it.
-_HASH = re.compile(r"(?<=\S)#(?=\w)")
-_NO = {"0", "false", "no", "n"}
+_RANK = re.compile(r"^(primary|main|first|secondary|second|third|additional|other)|[.#(]?\d\d?\)?$")
 
 
-def label_cells(table: Table, column: str) -> list[Cell]:
-    """The column's cells, with None for each that is blank or a spreadsheet error."""
-    cells = table.column(table.find(column, "--label"))
-    if errors := [index for index, cell in enumerate(cells) if is_error(cell)]:
-        notify(f"{table.where(*errors)}: {quote(cells[errors[0]])} is taken as not labelled.")
-    return [None if is_void(cell) else cell for cell in cells]
+def read_labels(
+    table: Table, columns: Sequence[str], kind: type[Task], known: Known | None = None
+) -> list[Any]:
+    """Each row's category, list of labels, number or text, or None if it is not labelled."""
+    columns = [table.find(name, "--label") for name in columns]
+    if len(columns) == 1:
+        return _READERS[kind](table, columns[0], known or {})
+    if kind is not LabelSets:
+        raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
+    return _spelled(table, _marked_labels(table, columns), known or {})
 
 
-def class_labels(table: Table, column: str, known: Iterable[str] = ()) -> list[str | None]:
-    """Each row's class as text, or None if it is not labelled.
-
-    Spellings that differ in case or spacing become one: that in `known`, else the commonest.
-    """
-    typed = [None if cell is None else _as_label(cell) for cell in label_cells(table, column)]
-    spelling = _unify_spellings(table, [label for label in typed if label is not None], known)
-    return [None if label is None else spelling[label] for label in typed]
+def names_in(label: Any) -> list[str]:
+    """The categories of a label: its one, its several, or none if the row is not labelled."""
+    return label if isinstance(label, list) else [] if label is None else [label]
 
 
-def label_sets(
-    table: Table, columns: Sequence[str], known: Sequence[str] = ()
-) -> list[list[str] | None]:
-    """Each row's labels: [] if none applies, None if the row is not labelled.
+def guess_kind(
+    table: Table, columns: Sequence[str], known: Known | None = None, earlier: Sequence[Cell] = ()
+) -> type[Task]:
+    """`LabelSets` if a row has several labels, `Numbers` for quantities, and else `Classes`.
 
-    One column holds the labels in its cells. Of several, each is a label, marked with 0 or 1.
+    `earlier` are the label cells of the files that are read before this one.
     """
     if len(columns) > 1:
-        typed = _marked_labels(table, columns)
-    else:
-        cells = label_cells(table, columns[0])
-        # A comma may be part of a label, so it separates only where nothing else does.
-        separator = _BARS if any(re.search(r"[|;]", spell(c)) for c in cells) else _COMMAS
-        typed = _resolve_commas([_split(cell, separator) for cell in cells], cells, known)
-    spelling = _unify_spellings(table, [label for row in typed for label in row or ()], known)
+        return LabelSets
+    column, known = table.find(columns[0], "--label"), known or {}
+    if indicator_length(table.column(column)):
+        return LabelSets
+    with collect_notices():  # Reading the labels gives them.
+        cells = _cells(table, column, known)
+        if _continues_in_other_columns(table, column, known):
+            return LabelSets
+    lengths = {len(cell) for cell in cells if isinstance(cell, list)}
+    if lengths - {1}:
+        return LabelSets
+    cells = [cell[0] if isinstance(cell, list) else cell for cell in cells if cell is not None]
+    cells += [cell for cell in earlier if not is_missing(cell)]
+    if not known and _are_quantities(table, column, cells):
+        return Numbers
+    if not lengths and (cell := Splitter(map(_text, cells), known).evidence()):
+        notify(
+            f"The column {quote(column)} has cells such as {quote(cell)}, so a row can have "
+            "several labels. If each cell is one category, use --task classify."
+        )
+        return LabelSets
+    if lengths:
+        notify(
+            "Each row lists one label, so a row has one category. "
+            "If a text can have several, use --task multilabel."
+        )
+    return Classes
+
+
+def _are_quantities(table: Table, column: str, cells: list[Cell]) -> bool:
+    name = stem_of(column)
+    if not numeric.looks_numeric(cells) or name in CATEGORY_NAMES - {"sentiment"}:
+        return False
+    if name not in LABEL_NAMES[2] and (found := numeric.reading_as_codes(cells)):
+        cell, reading, task = found
+        raise InputError(
+            f"In the column {quote(column)} of {table.name}, {quote(cell)} could be a quantity or "
+            f"{reading}. Say which, with --task regress or --task {task}."
+        )
+    notify("The labels are read as quantities. If they are categories, use --task classify.")
+    return True
+
+
+def is_missing(cell: Cell) -> bool:
+    """Whether a cell is blank, a formula's error, or a word for a missing value such as "NA"."""
+    return is_void(cell) or bool(_MISSING.fullmatch(label_key(cell)))
+
+
+def stem_of(column: str) -> str:
+    """The `name_key` without a number or a rank: "code" for "Code 2" and for "Main code"."""
+    return _RANK.sub("", name_key(column))
+
+
+def more_columns(table: Table, column: str) -> list[str]:
+    """The columns that hold a row's further labels: "Code 2" after "Code 1", or Jira's repeats."""
+    stem = stem_of(column)
+    same = table.repeats(column)
+    if len(same) == 1 and stem in LABEL_NAMES[0] | CATEGORY_NAMES:
+        same = [name for name in table.columns if stem_of(name) == stem]
+        # A column that a model has filled in its own right answers another question.
+        same = [x for x in same if x == column or not table.matching(f"{x}_as_filled")]
+        if len(same) > 1 and holds_marks(x for y in same for x in table.column(y) if clean(x)):
+            return []
+    if same[0] != column:  # The user chose a later one, and means that one alone.
+        return []
+    saved = re.compile(rf"{re.escape(column)} \(\d+\)")  # How a repeat is written to JSON.
+    return [name for name in table.columns if name in same[1:] or saved.fullmatch(name)]
+
+
+def _continues_in_other_columns(table: Table, column: str, known: Known) -> bool:
+    """Whether `more_columns` hold further labels, and not a second opinion or a second level."""
+    names = [column, *more_columns(table, column)]
+    if len(names) == 1:
+        return False
+    rows = zip(*(_cells(table, name, known) for name in names), strict=True)
+    keys = [[label_key(cell) for cell in row if cell is not None] for row in rows]
+    keys = [row for row in keys if row]
+    if any(len(set(row)) < len(row) for row in keys):
+        return False
+    firsts, others = {row[0] for row in keys}, {key for row in keys for key in row[1:]}
+    return bool(others) and (any(len(row) == 1 for row in keys) or not firsts.isdisjoint(others))
+
+
+def _classes(table: Table, column: str, known: Known) -> list[str | None]:
+    rows = [None if x is None else [as_label(x)] for x in _single_cells(table, column, known)]
+    if used := _used(table, more_columns(table, column)):
+        notify(
+            f"Ignored the column {quote(used[0])} of {table.name}. "
+            "If it holds more labels, use --task multilabel."
+        )
+    return [row and row[0] for row in _spelled(table, rows, known)]  # type: ignore[misc]
+
+
+def _label_sets(table: Table, column: str, known: Known) -> list[list[str] | None]:
+    """[] means that no label applies."""
+    names = [column, *_used(table, more_columns(table, column))]
+    if len(names) > 1:
+        notify(
+            f"A row's labels are read from {listing(map(quote, names))}. "
+            "For the first alone, use --task classify."
+        )
+    columns = [_cells(table, name, known, several=True) for name in names]
+    texts = [_text(x) for cells in columns for x in cells if not isinstance(x, list | None)]
+    splitter = Splitter(texts, known)
+    split = {text: splitter.split(text) for text in set(texts)}
+    rows: list[list[str] | None] = []
+    for cells in zip(*columns, strict=True):
+        lists = [x if isinstance(x, list) else split[_text(x)] for x in cells if x is not None]
+        labels = [_text(label) for each in lists for label in each]
+        is_none = len(labels) == 1 and fold(labels[0]) in _NONE
+        rows.append([] if is_none else labels if lists else None)
+    return _spelled(table, rows, known)
+
+
+def _numbers(table: Table, column: str, known: Known) -> list[float | None]:
+    cells = _without(table, _single_cells(table, column, {}), lambda cell: fold(cell) == NO_LABEL)
+    return numeric.numbers(table, column, cells)
+
+
+def _texts(table: Table, column: str, known: Known) -> list[str | None]:
+    cells = tool_exports.exported_labels(table, column, False)
+    if tool_exports.is_doccano(table):
+        cells = [items[0] if len(items := unpack(x) or []) == 1 else x for x in cells]
+    return [clean(cell) or None for cell in _without(table, cells, is_void)]
+
+
+_READERS: dict[type[Task], Callable[[Table, str, Known], list[Any]]] = {
+    Classes: _classes,
+    LabelSets: _label_sets,
+    Numbers: _numbers,
+    Generation: _texts,
+}
+
+
+def _cells(table: Table, column: str, known: Known, several: bool = False) -> list[Cell]:
+    """The cells, with None for a missing value, and lists and objects unpacked.
+
+    A 0/1 list becomes the positions of its 1s, from 0.
+    """
+    cells = tool_exports.exported_labels(table, column, several)
+    kept = set(map(label_key, known)) | ({"-"} if "+" in cells else set())
+    cells = _without(table, cells, lambda cell: is_missing(cell) and label_key(cell) not in kept)
+    length = indicator_length(cells)
+    for row, items in enumerate(map(unpack, cells)):
+        if any(isinstance(item, list | tuple | dict) for item in items or ()):
+            raise InputError(
+                f"{table.where(row)}: {quote(cells[row])} in the column {quote(column)} is not a "
+                "list of labels. Labels must apply to a whole text, and not to spans of it."
+            )
+        if items and length:
+            if len(marks := indicator(items) or ()) != length:
+                raise InputError(
+                    f"{table.where(row)}: the column {quote(column)} holds {quote(cells[row])}, "
+                    f"and other rows hold a 0 or a 1 for each of {length} labels. Make them alike."
+                )
+            items = [str(position) for position, mark in enumerate(marks) if mark]
+        cells[row] = cells[row] if items is None else items
+    return cells
+
+
+def _single_cells(table: Table, column: str, known: Known) -> list[Cell]:
+    """The cells, with a list of one label unwrapped. A longer list stays as it was written."""
     return [
-        None if row is None else list(dict.fromkeys(map(spelling.__getitem__, row)))
-        for row in typed
+        cell if not isinstance(cell, list) else written if len(cell) > 1 else next(iter(cell), None)
+        for written, cell in zip(table.column(column), _cells(table, column, known), strict=True)
     ]
 
 
-def typed_classes(table: Table, column: str) -> dict[str, Cell]:
-    """Each class that the file holds as a number or a boolean, with that value."""
-    return {
-        _as_label(cell): cell
-        for cell in table.column(column)
-        if isinstance(cell, int | float) and math.isfinite(cell)
-    }
+def _without(table: Table, cells: list[Cell], is_gone: Callable[[Cell], bool]) -> list[Cell]:
+    """The cells with None for each that is missing, and a notice about those that say something."""
+    missing = [is_blank(cell) or is_gone(cell) for cell in cells]
+    if rows := [row for row, cell in enumerate(cells) if missing[row] and clean(cell)]:
+        words = list(dict.fromkeys(quote(cells[row]) for row in rows))
+        notify(
+            f"{table.where(*rows)}: {listing(words)} {'is' if len(words) == 1 else 'are'} taken as "
+            "not labelled."
+            + " If one is a category, list it with --classes."
+            * (not is_void(cells[rows[0]]))
+        )
+    return [None if gone else cell for cell, gone in zip(cells, missing, strict=True)]
 
 
-def is_marked(cell: Cell) -> bool:
-    """Whether a cell of a 0/1 column says that its label applies."""
-    return label_key(cell) in _YES
+def _used(table: Table, columns: Iterable[str]) -> list[str]:
+    return [name for name in columns if not all(map(is_void, table.column(name)))]
 
 
-def holds_marks(cells: Iterable[Cell]) -> bool:
-    """Whether these filled cells could be those of a 0/1 column."""
-    return set(map(label_key, cells)) <= _YES | _NO
+def _text(cell: Cell) -> str:
+    return clean(as_label(cell))
 
 
-def marks_for(labels: Sequence[str], columns: Sequence[str]) -> list[int]:
-    """The 0/1 cell of each column, for a row with these labels."""
-    keys = set(map(name_key, labels))
-    return [int(name_key(column) in keys) for column in columns]
+def _marked_labels(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
+    """Read 0/1 columns. A row of blanks is not labelled, and in any other row a blank is a 0."""
+    rows: list[list[str] | None] = [None] * len(table)
+    for name in columns:
+        for index, cell in enumerate(_cells(table, name, {}, several=True)):
+            if cell is None:
+                continue
+            is_mark = holds_marks([cell])
+            if not is_mark and not marks_own_name(table, name, [cell]):
+                raise InputError(
+                    f"{table.where(index)}: the column {quote(name)} holds {quote(cell)}. With "
+                    "several --label columns, each holds 1 where its label applies and 0 where "
+                    'not. Columns that hold names must be called "Code 1", "Code 2" and so on.'
+                )
+            rows[index] = (rows[index] or []) + [name] * (is_marked(cell) or not is_mark)
+    return rows
 
 
-def split_at_hashes(text: str) -> list[str]:
-    """Split labels joined by #. "a#b" gives "a" and "b", and "C##Java" gives "C#" and "Java"."""
-    return _HASH.split(clean(text))
+def marks_own_name(table: Table, column: str, cells: Iterable[Cell]) -> bool:
+    """Whether each cell names its own column, which is how surveys export a ticked option."""
+    heading = fold(table.headings.get(column, ""))
+    return all(fold(x) == fold(column) or heading.endswith(f"- {fold(x)}") for x in cells)
 
 
-def lists_labels(cell: Cell, labels: Sequence[str]) -> bool:
-    """Whether the cell holds exactly these labels, under any of the separators."""
-    readings = (_split(cell, separator) or () for separator in (_BARS, _COMMAS, _EITHER))
-    return any(set(map(label_key, each)) == set(map(label_key, labels)) for each in readings)
+def _spelled(table: Table, rows: list[list[str] | None], known: Known) -> list[list[str] | None]:
+    """The rows with one spelling for each label: the known one, else the commonest."""
+    variants: dict[str, Counter[str]] = defaultdict(Counter)
+    for label, number in Counter(label for row in rows for label in row or ()).items():
+        variants[label_key(label)][label] = number
+    preferred = {label_key(spelling): spelling for spelling in known}
+    names, merges = {}, []
+    for key, typed in variants.items():
+        commonest = max(typed, key=lambda label: (typed[label], label == fold(label)))
+        chosen = preferred.get(key, " ".join(clean(commonest).split()))
+        for label, number in typed.items():
+            spelling = label if label in known else chosen
+            names[label] = known.get(spelling, spelling)
+            if label != spelling and (len(typed) > 1 or clean(label) != chosen):
+                merges.append(f'"{label[:60]}" as {quote(chosen)} ({count(number, "row")})')
+    if merges:
+        notify(f"{table.name} spells some labels in several ways. Read {listing(merges)}.")
+    return [row and list(dict.fromkeys(map(names.__getitem__, row))) for row in rows]
 
 
-def names_class(cell: Cell, keys: set[str]) -> bool:
-    """Whether the cell is, or lists, one of the classes that have these `label_key`s."""
-    parts = unpack(cell) or _split(cell, f"{_EITHER}|{_HASH.pattern}") or ()
-    return not keys.isdisjoint(map(label_key, [cell, *parts]))
-
-
-def join_labels(labels: Sequence[str]) -> str:
-    """The cell that `label_sets` reads as these labels."""
-    return "|".join(labels) or NO_LABEL
-
-
-def check_classes(
-    table: Table, column: str, labels: Sequence[str | None], known: Iterable[str]
-) -> None:
+def check_categories(table: Table, column: str, labels: Sequence[Any], known: Known) -> None:
     """Before training on `labels`: refuse ids and free text, and point out likely mistakes."""
-    counts = Counter(label for label in labels if label is not None)
+    counts = Counter(name for label in labels for name in names_in(label))
     rows, subject = counts.total(), f"The column {quote(column)} of {table.name}"
-    # A round of suggestions may well hold one row each of many classes that are already known.
+    # A round of suggestions may well hold one row each of many categories that are already known.
     if rows >= 20 and len(counts.keys() - set(known)) > 0.9 * rows:
         words = sum(len(label.split()) for label in counts) / len(counts)
         advice = ", or use --task generate to learn to write it" if words > 3 else ""
@@ -125,108 +309,16 @@ def check_classes(
             f"has {len(counts):,} different values in {rows:,} rows. {table.list_columns()} "
             f"Choose another with --label{advice}."
         )
-    check_class_count(table, column, len(counts))
-    if several := [label for label in counts if _holds_several(label, counts)]:
+    if (total := len({*counts, *known.values()})) > MAX_CLASSES:
+        raise InputError(
+            f"{subject} has {total:,} different labels, and the limit is {MAX_CLASSES:,}. "
+            "Merge the rare ones, or choose another with --label."
+        )
+    lists = (x for x in counts if unpack(x) or re.search(r"\w\s*[|;]\s*\w", x))
+    if several := [label for label in lists if label not in known]:
         notify(
-            f"{subject} has cells such as {quote(several[0])}, each read as one class. "
+            f"{subject} has cells such as {quote(several[0])}, each read as one category. "
             "If they hold several labels, use --task multilabel."
         )
-    if column in counts and len(counts) > 2:
+    if column in labels and len(counts) > 2:
         notify(f"{subject} is named like one of its labels. Add a header if the file has none.")
-
-
-def check_class_count(table: Table, column: str, classes: int) -> None:
-    if classes > MAX_CLASSES:
-        raise InputError(
-            f"The column {quote(column)} of {table.name} has {classes:,} different labels, and "
-            f"the limit is {MAX_CLASSES:,}. Merge the rare ones, or choose another with --label."
-        )
-
-
-def _holds_several(label: str, labels: Counter[str]) -> bool:
-    parts = [part.strip() for part in re.split(f",|{_HASH.pattern}", label)]
-    listed = len(parts) > 1 and any(part in labels for part in parts)
-    return listed or bool(unpack(label) or re.search(r"\w\s*[|;]\s*\w", label))
-
-
-def _as_label(cell: Cell) -> str:
-    return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else spell(cell)
-
-
-def label_key(label: Cell) -> str:
-    """A key that is equal for two spellings of one label.
-
-    It ignores case, spacing and a final full stop. 1.0 is 1, because pandas saves whole numbers
-    that way in a column with blanks.
-    """
-    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(_as_label(label)))
-
-
-def _unify_spellings(table: Table, labels: list[str], known: Iterable[str]) -> dict[str, str]:
-    """Map each label as typed to the one spelling that is used for it."""
-    variants: dict[str, Counter[str]] = defaultdict(Counter)
-    for label, rows in Counter(labels).items():
-        variants[label_key(label)][label] = rows
-    known = list(known)
-    preferred = {label_key(label): label for label in known}
-    spelling, merges = {}, []
-    for key, typed in variants.items():
-        commonest = max(typed, key=lambda label: (typed[label], label == fold(label)))
-        chosen = preferred.get(key, " ".join(clean(commonest).split()))
-        for label, rows in typed.items():
-            spelling[label] = label if label in known else chosen
-            if label != spelling[label] and (len(typed) > 1 or clean(label) != chosen):
-                merges.append(f'"{label[:60]}" as {quote(chosen)} ({count(rows, "row")})')
-    if merges:
-        notify(f"{table.name} spells some labels in several ways. Read {listing(merges)}.")
-    return spelling
-
-
-def _split(cell: Cell, separator: str) -> list[str] | None:
-    text = clean(_as_label(cell))
-    if isinstance(cell, list):
-        parts = [_as_label(item) for item in cell]
-    elif not text:
-        return None
-    elif text.startswith("[") and text.endswith("]"):
-        parts = split_bracketed(text)
-    else:
-        parts = re.split(separator, text)
-    labels = [clean(part) for part in parts if clean(part)]
-    return [] if len(labels) == 1 and fold(labels[0]) in _NONE else labels
-
-
-def _resolve_commas(
-    rows: list[list[str] | None], cells: list[Cell], known: Sequence[str]
-) -> list[list[str] | None]:
-    """Keep a known label with a comma whole, and split "a, b" if a and b also occur alone."""
-    whole = set(map(label_key, known))
-    alone = whole | {label_key(label) for row in rows for label in row or ()}
-
-    def parts(label: str) -> list[str]:
-        pieces = [piece.strip() for piece in label.split(",")]
-        is_list = label_key(label) not in whole and alone.issuperset(map(label_key, pieces))
-        return pieces if is_list else [label]
-
-    rows = [
-        [clean(cell)] if row and label_key(cell) in whole else row
-        for row, cell in zip(rows, cells, strict=True)
-    ]
-    return [row and [part for label in row for part in parts(label)] for row in rows]
-
-
-def _marked_labels(table: Table, columns: Sequence[str]) -> list[list[str] | None]:
-    """Read 0/1 columns. A row of blanks is not labelled, and in any other row a blank is a 0."""
-    rows: list[list[str] | None] = [None] * len(table)
-    for name in columns:
-        for index, cell in enumerate(label_cells(table, name)):
-            if cell is None:
-                continue
-            mark = label_key(cell)
-            if mark not in _YES and mark not in _NO:
-                raise InputError(
-                    f"{table.where(index)}: the column {quote(name)} holds {quote(cell)}. With "
-                    "several --label columns, each holds 1 where its label applies and 0 where not."
-                )
-            rows[index] = (rows[index] or []) + ([name] if mark in _YES else [])
-    return rows

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from simplextune.app.tables.cells import Cell
-from simplextune.app.workflow.labels import NO_LABEL, join_labels, marks_for
+from simplextune.app.tables.cells import Cell, spell
+from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.workflow.label_cells import NO_LABEL, join_labels, marks_for
+from simplextune.app.workflow.labels import names_in
 from simplextune.errors import SavedModelError
 from simplextune.runtime import Predictor, is_export
 from simplextune.runtime.folder import manifest_of, read_metadata
@@ -21,23 +24,34 @@ class Columns(BaseModel):
 
     Attributes
     ----------
-    text, pair, label
+    text, pair, label, teacher
         Column names. They are empty for a model that was trained from Python.
+    codes, parents
+        From the code book, by category.
     typed_classes
-        The classes that the file held as numbers or booleans, to write them back with that type.
+        The cell for each category that is not written as its name: a code, a number or a boolean.
     indicator_length
         The length of the label cells if they were 0/1 lists such as [1, 0, 1], and otherwise 0.
     later_labels
         The labels from the second and later training files, by `text_hash`. `--fill` copies them
         into the first file.
+    non_answer_labels
+        The label that the user gave to each non-answer, such as "n/a".
+    no_is_an_answer
+        Whether a bare "no" or "nothing" answers the sheet's question.
     """
 
     text: list[str] = []
     pair: str | None = None
     label: list[str] = []
-    typed_classes: dict[str, bool | int | float] = {}
+    teacher: str | None = None
+    codes: dict[str, str] = {}
+    parents: dict[str, str] = {}
+    typed_classes: dict[str, bool | int | float | str] = {}
     indicator_length: int = 0
     later_labels: dict[str, str | float | list[str]] = {}
+    non_answer_labels: dict[str, str | list[str]] = {}
+    no_is_an_answer: bool = False
 
     @classmethod
     def from_saved(cls, values: dict[str, Any]) -> Self:
@@ -46,18 +60,28 @@ class Columns(BaseModel):
         except ValidationError:
             raise SavedModelError("The model's columns are damaged. Train it again.") from None
 
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that the model reads, none of which can be the label."""
+        return [*self.text, *filter(None, [self.pair, self.teacher])]
+
     def prediction_cell(self, label: Any) -> Cell:
-        """A class, a list of labels, a number or a text, as one cell."""
+        """A category, a list of labels, a number or a text, as one cell."""
         if isinstance(label, list):
-            return join_labels(label)
+            return join_labels([spell(self.typed_classes.get(name, name)) for name in label])
         return self.typed_classes.get(label, label)
 
     def label_cells(self, label: Any) -> list[Cell]:
-        """A label as one cell for each label column."""
+        """A label as one cell for each label column. None empties them."""
+        if label is None:
+            return [None] * len(self.label)
         if len(self.label) > 1:
-            return [*marks_for(label, self.label)]
+            return [*marks_for(names_in(label), self.label)]
         if self.indicator_length:
-            return [marks_for(label, [str(index) for index in range(self.indicator_length)])]
+            return [marks_for(names_in(label), [*map(str, range(self.indicator_length))])]
         return [self.prediction_cell(label)]
 
     def choices(self, task: Task) -> dict[str, Sequence[Cell]]:
@@ -69,8 +93,8 @@ class Columns(BaseModel):
 
     def text_formatted(self, kind: type[Task]) -> list[str]:
         """The columns to format as text, so that a label typed as 01 does not become 1."""
-        is_text = kind is not Numbers and len(self.label) == 1 and not self.typed_classes
-        return self.label if is_text else []
+        is_text = all(isinstance(cell, str) for cell in self.typed_classes.values())
+        return self.label if is_text and kind is not Numbers and len(self.label) == 1 else []
 
 
 @dataclass(frozen=True)
@@ -87,9 +111,10 @@ class ModelInfo:
         """From a saved folder or an ONNX export, without importing torch."""
         if is_export(path):
             manifest = manifest_of(read_metadata(path), path)
+            columns = Columns.from_saved(manifest.columns).replace(teacher=None)  # It works alone.
         else:
             manifest = Manifest.read(storage.read_manifest(path), path)
-        columns = Columns.from_saved(manifest.columns)
+            columns = Columns.from_saved(manifest.columns)
         return cls(manifest.task, manifest.pairs, columns, frozenset(manifest.text_hashes))
 
     @classmethod
@@ -107,10 +132,18 @@ class ModelInfo:
         """The model's labels as text, which is how a file's labels are read."""
         return [str(label) for label in self.task.labels]
 
+    @cached_property
+    def code_book(self) -> CodeBook:
+        """The model's categories, with their codes and parents."""
+        codes, parents = self.columns.codes, self.columns.parents
+        return CodeBook(
+            tuple(Category(x, codes.get(x, ""), parents.get(x, "")) for x in self.labels)
+        )
+
     @property
     def column_names(self) -> list[str]:
         """The names that a file for this model is likely to have in its header."""
-        return [*self.columns.text, *filter(None, [self.columns.pair]), *self.columns.label]
+        return [*self.columns.inputs, *self.columns.label]
 
 
 def open_for_prediction(path: StrPath, threads: int | None = None) -> Any:

@@ -6,11 +6,10 @@ import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 
-from simplextune.app.tables.cells import Cell, clean, is_blank, is_void, quote
+from simplextune.app.tables.cells import Cell, clean, quote
 from simplextune.app.tables.table import Table
-from simplextune.errors import InputError, notify
+from simplextune.errors import InputError
 
-_MISSING = {"na", "n/a", "nan", "null", "none", "-"}
 _PARTS = re.compile(
     r"(?P<sign>[+-]?)(?P<before>[$€£¥]?) ?(?P<inner>-?)(?P<digits>[\d.,' ]*\d[.,]?)"
     r"(?P<exponent>[eE][+-]?\d{1,3})? ?(?P<after>[$€£¥%]?)(?P<trailing>-?)"
@@ -25,20 +24,38 @@ class _Readings:
     unit: str = ""
 
 
-def looks_numeric(column: list[Cell]) -> bool:
-    """Whether the column holds quantities rather than classes. Whole numbers are classes."""
-    cells = [cell for cell in column if not is_missing(cell)]
+def looks_numeric(cells: list[Cell]) -> bool:
+    """Whether these filled cells are numbers, some with decimals. Whole numbers are categories."""
     readings = [values for cell in cells if (values := _read(cell).values)]
     fractional = any(not value.is_integer() for values in readings for value in values.values())
     # A few cells that are not numbers are typing mistakes, which `numbers` reports.
     return fractional and len(readings) >= 0.8 * len(cells)
 
 
-def numbers(table: Table, column: str) -> list[float | None]:
-    """Each row's number, or None if it has none. The whole column decides the decimal mark."""
-    column = table.find(column, "--label")
-    cells = table.column(column)
-    readings = {i: _read(cell) for i, cell in enumerate(cells) if not is_missing(cell)}
+def reading_as_codes(cells: list[Cell]) -> tuple[str, str, str] | None:
+    """If these numbers may well be codes: one such cell, its other reading, and the task for that.
+
+    "1,3" may be two codes if most cells are whole numbers, and 1 and 3 are among them. "1.2" may be
+    one code if values repeat, and no cell is 1. Halves and quarters are quantities.
+    """
+    texts = [clean(cell) for cell in cells]
+    whole = [text.partition(".")[0] for text in texts if re.fullmatch(r"\d+(\.0)?", text)]
+    parted = {x: re.split("[.,]", x) for x in texts if re.fullmatch(r"\d+([.,]0*[1-9]\d*)+", x)}
+    if {parts[-1] for parts in parted.values()} <= {"5", "50", "25", "75"}:
+        return None
+    alone = set(whole)
+    lists = [text for text, parts in parted.items() if "," in text and alone.issuperset(parts)]
+    if lists and 2 * len(whole) >= len(texts):
+        return lists[0], "several codes", "multilabel"
+    parents = {parts[0] for parts in parted.values()}
+    if parents.isdisjoint({"0", *alone}) and len(set(texts)) < 0.8 * len(texts):
+        return next(iter(parted)), "a category's code", "classify"
+    return None
+
+
+def numbers(table: Table, column: str, cells: list[Cell]) -> list[float | None]:
+    """Each cell's number, or None where it is None. The whole column decides the decimal mark."""
+    readings = {i: _read(cell) for i, cell in enumerate(cells) if cell is not None}
 
     def cite(index: int) -> str:
         return f"{quote(cells[index])} ({table.where(index)})"
@@ -72,20 +89,13 @@ def numbers(table: Table, column: str) -> list[float | None]:
                 f"{table.where(index)}: {quote(cells[index])} could be {small:g} or {large:g}. "
                 "Remove the thousands separators, or add a 0 after the decimals of one number."
             )
-    if named := [i for i, cell in enumerate(cells) if i not in readings and not is_blank(cell)]:
-        notify(f"{table.where(*named)}: {quote(cells[named[0]])} is taken as not labelled.")
     mark = next(iter(marks), ".")
     return [readings[i].values[mark] if i in readings else None for i in range(len(cells))]
 
 
-def is_missing(cell: Cell) -> bool:
-    """Whether a cell is blank, a formula error, or a missing-value marker such as "n/a"."""
-    return is_void(cell) or clean(cell).casefold() in _MISSING
-
-
-def could_be(cell: Cell, number: float) -> bool:
-    """Whether the cell is this number, under either decimal mark."""
-    return number in _read(cell).values.values()
+def values_of(cell: Cell) -> set[float]:
+    """The numbers that the cell may be, under either decimal mark."""
+    return set(_read(cell).values.values())
 
 
 def _read(cell: Cell) -> _Readings:

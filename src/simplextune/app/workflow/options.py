@@ -20,6 +20,8 @@ class DataOptions:
         The names of the text and the label columns.
     pair : str, optional
         The name of the column that holds the second text of each pair.
+    teacher : str, optional
+        The name of a column of earlier guesses.
     sheet, encoding, header_row : optional
         As in `simplextune.app.tables.read_table`.
     """
@@ -30,6 +32,7 @@ class DataOptions:
     sheet: str | None = None
     encoding: str | None = None
     header_row: int | None = None
+    teacher: str | None = None
 
     def read(self, path: StrPath, expected: Iterable[str] = ()) -> Table:
         """Read a whole file. `expected` are more column names that help to find its header."""
@@ -55,7 +58,7 @@ class DataOptions:
         return read_chunks(path, **self._reader_arguments(expected))
 
     def _reader_arguments(self, expected: Iterable[str]) -> dict[str, Any]:
-        named = [*(self.text or ()), *(self.label or ()), *filter(None, [self.pair])]
+        named = [*(self.text or ()), *(self.label or ()), *filter(None, [self.pair, self.teacher])]
         return {
             "sheet": self.sheet,
             "encoding": self.encoding,

@@ -1,203 +1,304 @@
-"""Adding a model's predictions to a table, and filling its label column."""
+"""Adding a model's predictions to a sheet, and filling its label column."""
 
 import heapq
+import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from simplextune.app.tables import Table, Tint
-from simplextune.app.tables.cells import quote
+from simplextune.app.tables import Table, Tint, check_fits, table_writer
+from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.tables.writing import Write
-from simplextune.app.workflow import selection, sources
-from simplextune.app.workflow.answers import Answer, AnswerColumns, predict_rows
-from simplextune.app.workflow.columns import model_inputs
-from simplextune.app.workflow.filling import Filler
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.results import Result, keeps_notices
-from simplextune.app.workflow.sources import SourceColumns
-from simplextune.errors import InputError, collect_notices, merge_notices, notify
-from simplextune.tasks import Classes, Generation, Text
+from simplextune.app.workflow import sources
+from simplextune.app.workflow.labels import names_in
+from simplextune.app.workflow.sheet import Sheet, is_same_label
+from simplextune.app.workflow.sources import LabelSource, SourceColumns
+from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
+from simplextune.store.files import StrPath
+from simplextune.tasks import Classes, Generation, Task, Text, text_hash
 from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
 # Without a minimum confidence from the user, a prediction below this one is tinted as doubtful.
 DOUBTFUL_BELOW = 0.8
 
-
-@dataclass
-class PredictionPlan(Result):
-    """The columns that `predict` will read and write. `source_columns` is None unless it fills."""
-
-    info: ModelInfo
-    file_name: str
-    columns: Columns
-    answer_columns: AnswerColumns
-    source_columns: SourceColumns | None
-    min_confidence: float | None
-    explain: bool = False
-
-    @property
-    def text_formatted(self) -> list[str]:
-        """The `as_text` argument of `table_writer`."""
-        return self.columns.text_formatted(self.info.kind)
-
-    @property
-    def choices(self) -> dict[str, Sequence[Any]]:
-        """The `choices` argument of `table_writer`."""
-        if self.source_columns is None:
-            return {}
-        classes = self.columns.choices(self.info.task) if self.info.kind is Classes else {}
-        return {**classes, self.source_columns.checked: [sources.CHECKED]}
+_TEXTS_AT_ONCE = 1024
+_DECIMALS = 6
+_SIGNIFICANT_DIGITS = 7
 
 
 @dataclass
-class Predictions(Result):
-    """What `predict` did.
+class Answer:
+    """A model's answer for one row. For a row with no text, every field has its default."""
+
+    label: Any = None  # A category, a list of labels, a number or a text.
+    confidence: float | None = None
+    uncertainty: float | None = None
+    probabilities: list[float] | None = None
+    unfamiliar: bool | None = None  # None unless the model has read the text.
+    runner_up: Any = None
+    key_words: str | None = None
+    is_disputed: bool = False  # The teacher's answer is another.
+
+
+def answer_rows(
+    model: Any, sheet: Sheet, explain: bool = False, advance: Callable[[int], None] = lambda _: None
+) -> list[Answer]:
+    """An answer for each row, with the teacher's help if there is one. `advance` counts rows."""
+    answers = [Answer(sheet.set_apart.get(row)) for row in range(len(sheet))]
+    teacher = sheet.teacher_answers()
+    for start in range(0, len(sheet), _TEXTS_AT_ONCE):
+        batch = range(start, min(start + _TEXTS_AT_ONCE, len(sheet)))
+        texts = {x: y for x in batch if (y := sheet.texts[x]) and x not in sheet.set_apart}
+        if texts:
+            taught = {text: teacher[text] for text in texts.values() if text in teacher}
+            found = _answers(model, list(texts.values()), taught, explain)
+            for (row, text), answer in zip(texts.items(), found, strict=True):
+                answer.is_disputed = text in taught and not agrees(answer.label, taught[text])
+                answers[row] = answer
+        advance(len(batch))
+    return answers
+
+
+def agrees(prediction: Any, label: Any) -> bool:
+    """Whether a prediction is a sheet's label. A model from Python may have numbers for labels."""
+    return set(map(str, names_in(prediction))) == set(names_in(label))
+
+
+def _answers(model: Any, texts: list[Text], teacher: dict, explain: bool) -> list[Answer]:
+    task = model.task_
+    if isinstance(task, Generation):
+        return [Answer(text) for text in model.predict(texts)]
+    extras = {name: x for name, x in {"teacher": teacher, "explain": explain}.items() if x}
+    found = model.assess(texts, **extras)
+    predictions, unfamiliar = task.plain(found.predictions), found.unfamiliar.tolist()
+    if task.has_labels:
+        labels = [list(map(str, x)) if isinstance(x, list) else x for x in predictions]
+        figures = [
+            [None] * len(texts) if each is None else each.round(_DECIMALS).tolist()
+            for each in (found.confidence, found.uncertainty, found.scores)
+        ]
+        answers = list(map(Answer, labels, *figures, unfamiliar))
+    else:
+        rows = zip(predictions, found.uncertainty, unfamiliar, strict=True)
+        answers = [Answer(_round(y), None, _round(error), None, far) for y, error, far in rows]
+    if explain:
+        from simplextune.estimators.explaining import runners_up
+
+        for answer, *more in zip(answers, runners_up(task, found), found.key_words, strict=True):
+            answer.runner_up, answer.key_words = more[0], ", ".join(more[1])
+    return answers
+
+
+def _round(number: float) -> float | None:
+    return None if math.isnan(number) else float(f"{number:.{_SIGNIFICANT_DIGITS}g}")
+
+
+@dataclass(frozen=True)
+class Output:
+    """What `predict` writes for a model's task, beside each row's prediction.
 
     Attributes
     ----------
-    rows, empty, withheld, unfamiliar : int
-        The number of rows: in all, with no text, left blank for their low confidence, and unlike
-        the training texts.
-    filled : Counter or None
-        `Filler.counts`, if the label column was filled.
-    novelty : Novelty or None
-        Whether a sample of the rows holds anything new. None for generated text, or with no text.
-    """
-
-    rows: int = 0
-    empty: int = 0
-    withheld: int = 0
-    unfamiliar: int = 0
-    filled: Counter[str] | None = None
-    novelty: Novelty | None = None
-
-
-@keeps_notices
-def prepare_prediction(
-    info: ModelInfo,
-    table: Table,
-    options: DataOptions,
-    *,
-    fill: bool = False,
-    probabilities: bool = False,
-    min_confidence: float | None = None,
-    explain: bool = False,
-) -> PredictionPlan:
-    """Choose the columns to read and to write.
-
-    Parameters
-    ----------
-    info : ModelInfo
-    table : Table
-        The whole file, or its first chunk while the file is still open.
-    options : DataOptions
-    fill : bool
+    fill
         Also fill the label column, and record the source of each label.
-    probabilities : bool
+    probabilities
         Add a column for each label's probability.
-    min_confidence : float, optional
+    min_confidence
         Leave less confident predictions blank.
-    explain : bool
+    explain
         Add the runner-up, the key words, and whether the row is unfamiliar.
     """
-    if explain and info.kind is Generation:
-        raise InputError("--explain is for classes and numbers, and this model writes text.")
-    if not info.task.has_labels and (probabilities or min_confidence is not None):
-        flag = "--probabilities" if probabilities else "--min-confidence"
-        raise InputError(f"{flag} is for classes, and this model's task is {info.task.name}.")
-    choose = selection.columns_to_fill if fill else selection.columns_for_model
-    columns = choose(table, options, info)
-    names = SourceColumns.for_filling(table, columns.label) if fill else None
-    if names and (own := SourceColumns.find(table, columns.label).source) != names.source:
-        notify(
-            f"{table.name} has a column {quote(own)}, which is kept. Added: {quote(names.source)}."
-        )
-    added = AnswerColumns(table, info.task, columns, probabilities, explain)
-    return PredictionPlan(info, table.name, columns, added, names, min_confidence, explain)
 
+    task: Task
+    fill: bool = False
+    probabilities: bool = False
+    min_confidence: float | None = None
+    explain: bool = False
 
-def preview(plan: PredictionPlan, first: Table) -> Table:
-    """For `check_fits`: a workbook's table as `predict` will write it, but with no answers yet.
+    def __post_init__(self) -> None:
+        if self.explain and isinstance(self.task, Generation):
+            raise InputError("--explain is for categories and numbers, and this model writes text.")
+        if not self.task.has_labels and (self.probabilities or self.min_confidence is not None):
+            flag = "--probabilities" if self.probabilities else "--min-confidence"
+            raise InputError(
+                f"{flag} is for categories, and this model's task is {self.task.name}."
+            )
 
-    Any other file has no formulas or merged cells to lose, and its first chunk is returned.
-    """
-    if first.origin.workbook is None:
-        return first
-    table = first.whole()
-    if plan.source_columns is None:
-        return table.with_blank_columns(plan.answer_columns.names)
-    texts = model_inputs(table, plan.columns.text, plan.columns.pair)
-    filler = Filler(plan.columns, plan.source_columns, plan.info.kind)
-    with collect_notices():  # `predict` will report these notices.
-        table, is_open = filler.fill(table, texts, [None] * len(table))
-    is_filled = [x and text is not None for x, text in zip(is_open, texts, strict=True)]
-    labels = {
-        name: ["?" if x else cell for x, cell in zip(is_filled, table.column(name), strict=True)]
-        for name in plan.columns.label
-    }
-    table = table.with_columns(labels).with_blank_columns(plan.answer_columns.names)
-    return filler.with_checked_column(table, is_open)
+    def cells(self, sheet: Sheet, answers: Sequence[Answer]) -> dict[str, list[Cell]]:
+        """The columns to add, under names that the user's table does not have."""
+        task, as_cell = self.task, sheet.columns.prediction_cell
+        cells = {"prediction": [as_cell(each.label) for each in answers]}
+        if task.has_labels:
+            cells["confidence"] = [each.confidence for each in answers]
+        if not isinstance(task, Generation):
+            cells["uncertainty"] = [each.uncertainty for each in answers]
+        for index, label in enumerate(task.labels if self.probabilities else ()):
+            column = [each.probabilities and each.probabilities[index] for each in answers]
+            cells[f"probability_{label}"] = column
+        if self.explain:
+            if task.has_labels:
+                cells["runner_up"] = [as_cell(each.runner_up) for each in answers]
+            cells["key_words"] = [each.key_words for each in answers]
+            cells["unfamiliar"] = [each.unfamiliar for each in answers]
+        names = {name: sheet.table.free_name(name) for name in cells}
+        if taken := [name for name, free in names.items() if name != free]:
+            added = listing((quote(names[name]) for name in taken), 3)
+            notify(
+                f"{sheet.table.name} has a column {quote(taken[0])}, which is kept. Added: {added}."
+            )
+        return {names[name]: column for name, column in cells.items()}
 
+    def table(self, sheet: Sheet, answers: Sequence[Answer]) -> tuple[Table, dict[str, list]]:
+        """The table to write, and its tints."""
+        cells, tints = self.cells(sheet, answers), list(map(self._tint, answers))
+        if not self.fill:
+            doubtful = [tint if tint is Tint.DOUBTFUL else None for tint in tints]
+            return sheet.table.with_columns(cells), {next(iter(cells)): doubtful}
+        tints = [tint if sheet.is_open(row) else None for row, tint in enumerate(tints)]
+        table = sheet.filled([answer.label for answer in answers], cells)
+        return table, dict.fromkeys(sheet.columns.label, tints)
 
-@keeps_notices
-def predict(model: Any, plan: PredictionPlan, chunks: Iterable[Table], write: Write) -> Predictions:
-    """Predict and write one chunk at a time, so that memory does not grow with the file.
+    def preview(self, sheet: Sheet) -> Table:
+        """For `check_fits`: the table as it will be written, but with no real answers yet."""
+        with collect_notices():  # `predict` will give them.
+            return self.table(sheet, [Answer(text and "?") for text in sheet.texts])[0]
 
-    `write` comes from `table_writer`. It gets each chunk with the added columns, and its tints.
-    """
-    filler = plan.source_columns and Filler(plan.columns, plan.source_columns, plan.info.kind)
-    result = Predictions(filled=filler.counts if filler else None)
-    # The rows with the smallest random keys are a uniform sample of all the chunks so far.
-    sample: list[tuple[float, Text, bool]] = []
-    keys = random.Random(0)
-    with collect_notices() as notices:
-        for chunk in chunks:
-            texts = model_inputs(chunk, plan.columns.text, plan.columns.pair)
-            answers = predict_rows(model, texts, plan.explain)
-            result.rows += len(chunk)
-            result.empty += texts.count(None)
-            result.unfamiliar += sum(answer.unfamiliar for answer in answers)
-            rows = zip(texts, answers, strict=True)
-            sample += [(keys.random(), text, x.unfamiliar) for text, x in rows if text is not None]
-            sample = heapq.nsmallest(2 * MOST_USUAL_ROWS, sample)
-            for answer in answers:
-                if _is_below(answer, plan.min_confidence or 0):
-                    result.withheld += 1
-                    answer.label = None
-            tints = [_tint(answer, plan.min_confidence) for answer in answers]
-            cells = plan.answer_columns.cells(answers)
-            if filler:
-                chunk, is_open = filler.fill(chunk, texts, [answer.label for answer in answers])
-                tints = [tint if x else None for tint, x in zip(tints, is_open, strict=True)]
-                chunk = filler.with_checked_column(chunk.with_columns(cells), is_open)
-                write(chunk, dict.fromkeys(plan.columns.label, tints))
-            else:
-                tints = [tint if tint is Tint.DOUBTFUL else None for tint in tints]
-                write(chunk.with_columns(cells), {plan.answer_columns.prediction: tints})
-    for notice in merge_notices(notices):
-        notify(notice.text, count=notice.count, total=notice.total)
-    if filler:
-        filler.report(plan.file_name)
-    if sample and plan.info.kind is not Generation:
-        _, sampled, unfamiliar = zip(*sample, strict=True)
-        if hasattr(model, "compare_with_usual"):
-            result.novelty = model.compare_with_usual(sampled, unfamiliar)
-        elif getattr(model, "has_novelty", True):  # an export, which keeps no usual rows
-            result.novelty = Novelty.untested(np.array(unfamiliar))
-    return result
+    def formats(self, sheet: Sheet) -> dict[str, Any]:
+        """The arguments of `table_writer` for the label columns."""
+        choices: dict[str, Sequence[Cell]] = {}
+        if self.fill:
+            choices = sheet.columns.choices(self.task) if sheet.kind is Classes else {}
+            checked = SourceColumns.for_filling(sheet.table, sheet.columns.label).checked
+            choices[checked] = [sources.CHECKED]
+        return {"as_text": sheet.columns.text_formatted(sheet.kind), "choices": choices}
+
+    def _tint(self, answer: Answer) -> Tint | None:
+        threshold = DOUBTFUL_BELOW if self.min_confidence is None else self.min_confidence
+        if answer.unfamiliar or answer.is_disputed or _is_below(answer, threshold):
+            return Tint.DOUBTFUL
+        return None if answer.label is None else Tint.FILLED
 
 
 def _is_below(answer: Answer, confidence: float) -> bool:
     return answer.confidence is not None and answer.confidence < confidence
 
 
-def _tint(answer: Answer, min_confidence: float | None) -> Tint | None:
-    threshold = DOUBTFUL_BELOW if min_confidence is None else min_confidence
-    if answer.unfamiliar or _is_below(answer, threshold):
-        return Tint.DOUBTFUL
-    return None if answer.label is None else Tint.FILLED
+@dataclass
+class Predictions:
+    """What `predict` did.
+
+    Attributes
+    ----------
+    rows : Counter
+        The number of rows: "all", "empty" of text, with "no answer", "read" by the model,
+        "withheld" for their low confidence, "unfamiliar", "disputed" by the teacher, and whose
+        label was "kept" or "filled".
+    novelty : Novelty or None
+        Whether a sample of the rows holds anything new. None for generated text, or with no text.
+    """
+
+    rows: Counter[str] = field(default_factory=Counter)
+    novelty: Novelty | None = None
+
+
+def predict(
+    model: Any,
+    output: Output,
+    sheets: Iterable[Sheet],
+    write: Write,
+    advance: Callable[[int], None] = lambda _: None,
+) -> Predictions:
+    """Predict for a whole sheet, or for one chunk after another, and pass each to `write`."""
+    result, keys = Predictions(), random.Random(0)
+    # The rows with the smallest random keys are a uniform sample of all the chunks so far.
+    sample: list[tuple[float, Any, bool]] = []
+    with collect_notices() as notices:
+        for sheet in sheets:
+            answers = answer_rows(model, sheet, output.explain, advance)
+            for row, (text, answer) in enumerate(zip(sheet.texts, answers, strict=True)):
+                if is_withheld := _is_below(answer, output.min_confidence or 0):
+                    answer.label = None
+                if answer.unfamiliar is not None:
+                    sample.append((keys.random(), text, answer.unfamiliar))
+                facts = {
+                    "all": True,
+                    "empty": text is None,
+                    "no answer": sheet.no_answer[row],
+                    "read": answer.unfamiliar is not None,
+                    "withheld": is_withheld,
+                    "unfamiliar": answer.unfamiliar,
+                    "disputed": answer.is_disputed,
+                    "kept": sheet.sources[row] is LabelSource.USER,
+                    "filled": sheet.is_open(row) and answer.label is not None,
+                }
+                result.rows.update(name for name, holds in facts.items() if holds)
+            sample = heapq.nsmallest(2 * MOST_USUAL_ROWS, sample)
+            write(*output.table(sheet, answers))
+            if output.fill:
+                _report_filling(sheet)
+    for notice in merge_notices(notices):
+        notify(notice.text, count=notice.count, total=notice.total)
+    if sample:
+        _, texts, unfamiliar = zip(*sample, strict=True)
+        if hasattr(model, "compare_with_usual"):
+            result.novelty = model.compare_with_usual(texts, unfamiliar)
+        elif getattr(model, "has_novelty", True):  # an export, which keeps no usual rows
+            result.novelty = Novelty.untested(np.array(unfamiliar))
+    return result
+
+
+def fill_file(
+    model: Any, sheet: Sheet, path: StrPath, min_confidence: float | None = None
+) -> Predictions:
+    """Write the sheet with every open label filled in, as `predict --fill` does."""
+    output = Output(model.task_, fill=True, min_confidence=min_confidence)
+    check_fits(output.preview(sheet), path)
+    with table_writer(path, copy=True, **output.formats(sheet)) as write:
+        return predict(model, output, [sheet], write)
+
+
+def later_labels(sheet: Sheet) -> dict[int, Any]:
+    """By row, the labels that the user gave to its text in the model's later training files."""
+    later = sheet.columns.later_labels
+    keys = enumerate(text and text_hash(text) for text in sheet.texts) if later else ()
+    return {row: later[key] for row, key in keys if key in later}
+
+
+def copy_labels(sheet: Sheet, labels: Mapping[int, Any], source: str) -> Sheet:
+    """The sheet with the user's labels from elsewhere in its open rows. Its own labels stay."""
+    table = sheet.table
+    differing = [
+        f"{quote(sheet.columns.prediction_cell(label))} for {table.origin.unit} {table.lines[row]}"
+        for row, label in sorted(labels.items())
+        if not sheet.is_open(row) and not is_same_label(sheet.labels[row], label)
+    ]
+    if differing:
+        notify(
+            f"Kept the label of {count(len(differing), 'row')} of {table.name} that {source} "
+            f"labels differently: {listing(differing, 20)}. Where that is right, correct the "
+            "output before you use it or train on it."
+        )
+    return sheet.with_labels({row: label for row, label in labels.items() if sheet.is_open(row)})
+
+
+def _report_filling(sheet: Sheet) -> None:
+    table, label = sheet.table, sheet.columns.label
+    names, own = SourceColumns.for_filling(table, label), SourceColumns.find(table, label).source
+    if own != names.source:
+        notify(
+            f"{table.name} has a column {quote(own)}, which is kept. Added: {quote(names.source)}."
+        )
+    if unknown := sheet.sources.count(LabelSource.UNKNOWN):
+        notify(
+            f'Left {count(unknown, "label")} marked "model" unchanged: with nothing in '
+            f"{quote(names.record)}, a correction cannot be told from a model's label. Set "
+            f'{names.source} to "user" where a label is yours, and clear the other labels to have '
+            "them filled again."
+        )
+    if declined := sheet.sources.count(LabelSource.DECLINED):
+        notify(f'Did not fill {count(declined, "row")} whose answer is "ignore" or "reject".')
+    sheet.report_conflicts()

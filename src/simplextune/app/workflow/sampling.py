@@ -10,7 +10,7 @@ from simplextune.app.tables.cells import Cell, is_void, quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.columns import answer_columns, choose_columns, model_inputs
-from simplextune.app.workflow.labels import NO_LABEL, label_key
+from simplextune.app.workflow.label_cells import NO_LABEL, label_key
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sources import SourceColumns
@@ -89,7 +89,7 @@ def sample_label_columns(table: Table, texts: Sequence[str], pair: str | None) -
             return [name]
     try:
         with collect_notices():
-            label = choose_columns(table, texts, (), pair)[1]
+            label = choose_columns(table, texts, (), [pair or ""])[1]
     except InputError:
         usual = [x for x in table.columns if name_key(x) in LABEL_NAMES[0] | LABEL_NAMES[1]]
         return usual[:1] or [table.spelling(selection.DEFAULT_LABEL)]

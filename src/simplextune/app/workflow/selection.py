@@ -1,72 +1,75 @@
 """Which columns a step reads: those the user named, else the model's, else the obvious ones."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
-from itertools import islice
+from itertools import count
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import is_void, quote
+from simplextune.app.tables.cells import Cell, is_void, quote, spell
 from simplextune.app.tables.names import LABEL_NAMES, name_key
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.columns import (
-    SAMPLE_ROWS,
     candidate_columns,
     choose_columns,
     choose_text_columns,
     joining_advice,
     named_label_columns,
+    obvious_label_columns,
 )
-from simplextune.app.workflow.labels import label_key, names_class
+from simplextune.app.workflow.label_cells import NO_LABEL, holds_marks, label_key, possible_labels
+from simplextune.app.workflow.labels import CATEGORY_NAMES, is_missing, stem_of
 from simplextune.app.workflow.model_info import Columns, ModelInfo
+from simplextune.app.workflow.numeric import values_of
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sources import SourceColumns
+from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, SourceColumns, label_sources
 from simplextune.errors import InputError, listing, notify
-from simplextune.tasks import LabelSets, Task
+from simplextune.tasks import LabelSets, Numbers
 
 DEFAULT_LABEL = "label"
 
 
-def columns_for_training(
-    tables: Sequence[Table], options: DataOptions, kind: type[Task] | None, classes: Sequence[str]
-) -> Columns:
-    """The first table's columns. If `classes` are named, it may lack the label column."""
-    table = tables[0]
+def text_columns(table: Table, options: DataOptions) -> Columns:
+    """The text columns, where there is no model. The other columns are only those named."""
     pair = table.find(options.pair, "--text-pair") if options.pair else None
-    if len(classes) > 1:
-        label = _existing_or_new(table, options.label or ())
-        text = choose_text_columns(table, options.text or (), exclude=[*label, pair or ""])
-        _check_distinct(label, [*text, pair])
-        label = label or _label_column_for(tables, [*text, pair or ""], classes, kind is LabelSets)
-    elif not options.label and any(_adds_label_column(each, table) for each in tables[1:]):
-        text = choose_text_columns(table, options.text or (), exclude=[pair or ""])
-        label = [DEFAULT_LABEL]
-    else:
-        text, label = choose_columns(
-            table, options.text or (), options.label or (), options.pair, kind is LabelSets
-        )
+    teacher = table.find(options.teacher, "--teacher") if options.teacher else None
+    columns = Columns(pair=pair, teacher=teacher, label=_named_or_new(table, options.label or ()))
+    columns.text = choose_text_columns(table, options.text or (), columns.label + columns.inputs)
+    _check_distinct(columns)
     if not options.text:
-        _announce(table, "text", text)
-        if not pair and (advice := joining_advice(table, text, label)):
-            notify(advice)
-    if not any(each.matching(label[0]) for each in tables):
+        _announce(table, "text", columns.text)
+    return columns
+
+
+def columns_for_training(
+    tables: Sequence[Table], options: DataOptions, code_book: CodeBook
+) -> Columns:
+    """The first table's columns. With a code book or a teacher, it may lack the label column."""
+    table = tables[0]
+    columns = text_columns(table, options)
+    if len(code_book) > 1 or columns.teacher:
+        if not code_book and columns.teacher:
+            cells = set(map(spell, table.column(columns.teacher)))
+            code_book = code_book.including(x for cell in cells for x in possible_labels(cell) if x)
+        columns.label = columns.label or _label_column_for(tables, columns.inputs, code_book)
+    elif options.label:
+        columns.label = named_label_columns(table, options.label)
+    elif any(_adds_label_column(each, table) for each in tables[1:]):
+        columns.label = [DEFAULT_LABEL]
+    else:
+        columns.label = obvious_label_columns(table, columns.inputs)
+    advice = joining_advice(table, columns.text, [*columns.label, columns.teacher or ""])
+    if advice and not options.text and not columns.pair:
+        notify(advice)
+    if not any(each.matching(columns.label[0]) for each in tables):
         notify(
-            f"{table.name} has no column {quote(label[0])}, so no row is labelled. predict --fill "
-            "and suggest will add it. If the labels are in another column, name it with --label."
+            f"{table.name} has no column {quote(columns.label[0])}, so no row is labelled. predict "
+            "--fill and suggest will add it. If the labels are in another column, use --label."
         )
     elif not options.label:
-        _announce(table, "label", label)
-    return Columns(text=text, pair=pair, label=label)
-
-
-def text_columns(table: Table, options: DataOptions) -> Columns:
-    """The text columns, where there is no model. The label columns are only those named."""
-    pair = table.find(options.pair, "--text-pair") if options.pair else None
-    label = _existing_or_new(table, options.label or ())
-    text = choose_text_columns(table, options.text or (), exclude=[*label, pair or ""])
-    _check_distinct(label, [*text, pair])
-    if not options.text:
-        _announce(table, "text", text)
-    return Columns(text=text, pair=pair, label=label)
+        _announce(table, "label", columns.label)
+    return columns
 
 
 def match_columns(
@@ -80,7 +83,7 @@ def match_columns(
     with suppress(InputError):
         text = choose_text_columns(table, _if_present(table, columns.text), columns.label)
         renamed.update(zip(text, columns.text, strict=False))
-        label = choose_columns(table, text, _if_present(table, columns.label), columns.pair)[1]
+        label = choose_columns(table, text, _if_present(table, columns.label), columns.inputs)[1]
         if len(label) == len(columns.label):
             renamed.update(zip(label, columns.label, strict=True))
     # Do not rename a column that the first file has under the same name.
@@ -98,8 +101,7 @@ def match_columns(
         if [new] == columns.label:
             names = astuple(SourceColumns.find(table, [old]))
             renamed |= {x: new + x[len(old) :] for x in names if name_key(x) != "labelsource"}
-    table = replace(table, columns=[renamed.get(name, name) for name in table.columns])
-    return table.with_blank_columns(lost)
+    return replace(table, columns=[renamed.get(name, name) for name in table.columns])
 
 
 def columns_for_model(
@@ -112,70 +114,127 @@ def columns_for_model(
         raise InputError("This model reads pairs of texts. Name the second with --text-pair.")
     if pair and not info.pairs:
         raise InputError("This model reads one text a row. Leave out --text-pair.")
-    pair = pair and table.find(pair, "--text-pair")
-    label = _existing_or_new(table, options.label or saved.label)
+    label = _named_or_new(table, options.label or saved.label)
+    teacher = [x for x in table.matching(saved.teacher or "") if saved.teacher and x not in label]
+    columns = saved.replace(
+        text=[],
+        pair=pair and table.find(pair, "--text-pair"),
+        label=label,
+        teacher=next(iter(teacher), None),
+    )
     named_text = options.text or _if_present(table, saved.text)
-    text = choose_text_columns(table, named_text, exclude=[*label, pair or ""])
+    columns.text = choose_text_columns(table, named_text, label + columns.inputs)
     if not named_text:
-        _announce(table, "text", text, saved.text)
+        _announce(table, "text", columns.text, saved.text)
     if labelled:
         named = options.label or _if_present(table, saved.label)
-        label = choose_columns(table, text, named, pair)[1]
+        columns.label = choose_columns(table, columns.text, named, columns.inputs)[1]
+        _check_distinct(columns)
         if not named:
-            _announce(table, "label", label, saved.label)
-    return saved.model_copy(update={"text": text, "pair": pair, "label": label})
+            _announce(table, "label", columns.label, saved.label)
+    return columns
 
 
 def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Columns:
     """The model's columns, with label columns that are safe to write in. They may be new."""
     columns = columns_for_model(table, options, info)
-    label, texts = columns.label, [*columns.text, columns.pair]
-    if not options.label and not _if_present(table, label):
-        own = _obvious_label(table, columns)
-        if own and _suits_labels(table, own, info.labels):
-            _announce(table, "label", [own], label)
-            label = [own]
-    if not label:  # The model was trained from Python.
-        label = [table.spelling(DEFAULT_LABEL)]
-        _announce(table, "label", label)
-    if len(label) > 1 and info.kind is not LabelSets:
+    if not options.label and not _if_present(table, columns.label):
+        with suppress(InputError):
+            own, *more = obvious_label_columns(table, columns.inputs)
+            share = _share_of_categories(table, own, info.code_book)
+            if not more and (name_key(own) in LABEL_NAMES[0] if share is None else share >= 0.5):
+                _announce(table, "label", [own], columns.label)
+                columns.label = [own]
+    if not columns.label:  # The model was trained from Python.
+        columns.label = [table.spelling(DEFAULT_LABEL)]
+        _announce(table, "label", columns.label)
+    if len(columns.label) > 1 and info.kind is not LabelSets:
         raise InputError(f"This model's task is {info.task.name}, which takes one --label column.")
-    _check_distinct(label, texts)
-    if absent := [name for name in label if name not in table.columns]:
+    _check_distinct(columns)
+    if len(columns.label) == 1:
+        columns.label = [_column_of_own(table, columns.label[0], info, bool(options.label))]
+    if absent := [name for name in columns.label if name not in table.columns]:
         notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
-    return columns.model_copy(update={"label": label})
+    return columns
+
+
+def _column_of_own(table: Table, column: str, info: ModelInfo, is_named: bool) -> str:
+    """The column, or else another if it holds the labels of another code book."""
+    if not (foreign := _foreign_labels(table, column, info, is_named)):
+        return column
+    fault = f"The column {quote(column)} of {table.name} holds the labels of another code book"
+    fault += f", such as {listing(map(quote, foreign), 3)}"
+    if is_named:
+        raise InputError(f"{fault}. Name a new column with --label, or clear that one.")
+    notify(f"{fault}. It is left as it is.")
+    names = (table.spelling(f"model_{DEFAULT_LABEL}" + f"_{n}" * (n > 1)) for n in count(1))
+    return next(name for name in names if not _foreign_labels(table, name, info, False))
+
+
+def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) -> list[Cell]:
+    """The labels in a column that show it to belong to another code book, if any do.
+
+    Where the user has typed this model's categories, it is theirs. Otherwise most of the distinct
+    labels that a model filled in must be this model's: one that both have, such as "other", may be
+    on most rows. In a column that the user named, their own labels do not count against it.
+    """
+    if column not in table.columns or not (info.task.has_labels or info.kind is Numbers):
+        return []
+
+    def is_known(cell: Cell) -> bool:
+        if info.kind is Numbers:
+            return bool(values_of(cell))
+        return any(map(info.code_book.find, possible_labels(cell)))
+
+    own, filled = Counter[str](), Counter[str]()
+    for cell, source in zip(table.column(column), label_sources(table, [column]), strict=True):
+        (own if source is LabelSource.USER else filled)[spell(cell)] += 1
+    for cell in {*own, *filled}:
+        if is_missing(cell) or label_key(cell) in (NO_LABEL, NO_ANSWER, "[]"):
+            del own[cell], filled[cell]
+    if info.columns.indicator_length:
+        return []
+    others = [cell for cell in own if not is_known(cell)]
+    is_mostly_known = 2 * sum(own[cell] for cell in others) <= own.total()
+    if is_mostly_known and len(own) - len(others) > 1:
+        return []
+    if (unknown := [x for x in filled if not is_known(x)]) and 2 * len(unknown) >= len(filled):
+        return unknown
+    return [] if is_named or is_mostly_known or len(others) < 2 else others
 
 
 def _label_column_for(
-    tables: Sequence[Table], exclude: Sequence[str], classes: Sequence[str], multilabel: bool
+    tables: Sequence[Table], exclude: Sequence[str], code_book: CodeBook
 ) -> list[str]:
-    """The column that holds the named classes, else one that is meant for labels, else a new one.
+    """The column that holds the categories, else one that is meant for labels, else a new one.
 
     A file with no labels yet often has a column such as "region", which must not be learnt.
     """
-    keys = set(map(label_key, classes))
     for table in tables:
         names = candidate_columns(table, exclude)
-        if len(own := [name for name in names if label_key(name) in keys]) > 1 and multilabel:
-            return own
-        usual = [name for name in names if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
-        shares = {name: _share_of_classes(table, name, keys) for name in names}
-        found = [name for name in usual if shares[name]] or [
-            name for name in names if (shares[name] or 0) >= 0.5
-        ]
-        if len(found) > 1:
+        marks = [x for x in names if code_book.find(x) and holds_marks(_filled(table.column(x)))]
+        if len(marks) > 1:
+            return marks
+        shares = {name: _share_of_categories(table, name, code_book) for name in names}
+        found = [name for name in names if shares[name] and _is_for_labels(name)]
+        found = found or [name for name in names if (shares[name] or 0) >= 0.5]
+        if len(found := named_label_columns(table, found)) > 1:
             raise InputError(
-                f"{table.name} has the classes in {' and '.join(map(quote, found[:5]))}. "
+                f"{table.name} has the categories in {' and '.join(map(quote, found[:5]))}. "
                 "Choose one with --label."
             )
         if found:
             return [tables[0].spelling(found[0])]
     first = tables[0]
     for name in candidate_columns(first, exclude):
-        is_empty = all(map(is_void, first.column(name)))
-        if name_key(name) in LABEL_NAMES[0] or (is_empty and name_key(name) in LABEL_NAMES[1]):
+        is_empty = not _filled(first.column(name))
+        if name_key(name) in LABEL_NAMES[0] or (is_empty and _is_for_labels(name)):
             return [name]
-    return [DEFAULT_LABEL]
+    return [first.free_name(DEFAULT_LABEL)]
+
+
+def _is_for_labels(column: str) -> bool:
+    return stem_of(column) in LABEL_NAMES[0] | CATEGORY_NAMES
 
 
 def _adds_label_column(later: Table, first: Table) -> bool:
@@ -185,28 +244,23 @@ def _adds_label_column(later: Table, first: Table) -> bool:
     return not has_own and all(map(later.matching, [*names, DEFAULT_LABEL]))
 
 
-def _obvious_label(table: Table, columns: Columns) -> str | None:
-    try:
-        label = choose_columns(table, columns.text, (), columns.pair)[1]
-    except InputError:
-        return None
-    return label[0] if len(label) == 1 else None
+def _share_of_categories(table: Table, column: str, code_book: CodeBook) -> float | None:
+    """The share of the first filled cells that name a category. None if there are none of either.
 
-
-def _suits_labels(table: Table, column: str, labels: Sequence[str]) -> bool:
-    """Whether the column mostly holds the model's labels or, if unknown, is named like "label"."""
-    share = _share_of_classes(table, column, set(map(label_key, labels))) if labels else None
-    return name_key(column) in LABEL_NAMES[0] if share is None else share >= 0.5
-
-
-def _share_of_classes(table: Table, column: str, keys: set[str]) -> float | None:
-    """The share of the first filled cells that name one of the classes. None if all are empty."""
-    filled = (cell for cell in table.column(column) if not is_void(cell))
-    matches = [names_class(cell, keys) for cell in islice(filled, SAMPLE_ROWS)]
+    Codes count only under a name such as "category", since a rating holds 1, 2 and 3 too.
+    """
+    if not _is_for_labels(column):
+        code_book = CodeBook().including(code_book.names)
+    cells = _filled(table.column(column))[:1000] if code_book else []
+    matches = [any(map(code_book.find, possible_labels(cell))) for cell in cells]
     return sum(matches) / len(matches) if matches else None
 
 
-def _existing_or_new(table: Table, label: Sequence[str]) -> list[str]:
+def _filled(cells: Iterable[Cell]) -> list[Cell]:
+    return [cell for cell in cells if not is_void(cell)]
+
+
+def _named_or_new(table: Table, label: Sequence[str]) -> list[str]:
     """The label columns as the table names them, or as given if it lacks any."""
     if all(table.matching(name) or table.under(name) for name in label):
         return named_label_columns(table, label)
@@ -221,8 +275,12 @@ def _if_present(table: Table, names: list[str]) -> list[str]:
     return [] if len(names) == 1 and not table.matching(names[0]) else names
 
 
-def _check_distinct(label: Sequence[str], texts: Sequence[str | None]) -> None:
-    if both := [name for name in label if name in texts]:
+def _check_distinct(columns: Columns) -> None:
+    if columns.teacher in [*columns.text, *columns.label]:
+        raise InputError(
+            f"{quote(columns.teacher)} cannot be both the teacher and the text or your labels."
+        )
+    if both := [name for name in columns.label if name in columns.inputs]:
         raise InputError(f"{quote(both[0])} cannot be both the text and the label.")
 
 

@@ -9,24 +9,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, Self
+from typing import Self
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, fold, is_blank, is_void
 from simplextune.app.tables.names import name_key
-from simplextune.app.workflow.label_columns import plain_labels, repeats_of
-from simplextune.app.workflow.label_lists import unpack
-from simplextune.app.workflow.labels import (
-    is_marked,
-    label_key,
-    lists_labels,
-    marks_for,
-)
-from simplextune.app.workflow.numeric import could_be, is_missing
+from simplextune.app.workflow.label_cells import is_marked, label_key, marks_for, unpack
+from simplextune.app.workflow.labels import more_columns
+from simplextune.app.workflow.numeric import values_of
 from simplextune.app.workflow.tool_exports import declined_rows
-from simplextune.tasks import LabelSets, Numbers, Task
 
 MODEL, USER, CHECKED = "model", "user", "yes"
+NO_ANSWER = "no answer"  # What is predicted for a text such as "n/a".
 
 _SOURCE, _RECORD, _CHECKED = "label_source", "_as_filled", "_checked"
 _SEVERAL = "labels"  # Stands for COL where the labels are in several columns.
@@ -82,36 +76,30 @@ def added_columns(table: Table) -> set[str]:
     return added
 
 
-def label_sources(table: Table, label: Sequence[str], kind: type[Task]) -> list[LabelSource]:
-    """The source of each row's label."""
-    label = [table.find(name, "--label") for name in label]
+def label_sources(table: Table, label: Sequence[str], several: bool = False) -> list[LabelSource]:
+    """The source of each row's label cells. Reading them may yet find that they hold no label."""
     names = SourceColumns.find(table, label)
-    is_empty = is_missing if kind is Numbers else is_void
+    table = table.with_blank_columns([*label, names.source, names.record, names.checked])
+    more = more_columns(table, label[0]) if several and len(label) == 1 else []
     declined = declined_rows(table, label[0])
-    written = zip(*map(table.column, label), strict=True)
-    plain = zip(*map(plain_labels(table, label, kind).column, label), strict=True)
-    repeats = [table.column(name) for name in repeats_of(table, label[0]) if kind is LabelSets]
 
-    def source_of(
-        row: int, cells: Sequence, labels: Sequence, source: Cell, record: Cell, checked: Cell
-    ) -> LabelSource:
+    def source_of(row: int, source: Cell, record: Cell, checked: Cell, *cells: Cell) -> LabelSource:
         if row in declined:
             return LabelSource.DECLINED
-        if all(map(is_empty, labels)):
+        if all(map(is_void, cells)):
             return LabelSource.NONE
         if not says_model(source) or is_checked(checked):
             return LabelSource.USER
         if is_blank(record):
             return LabelSource.UNKNOWN
-        recorded = str(record).split("|") if len(label) > 1 else record
-        is_unchanged = holds(cells, recorded, label) and all(is_void(x[row]) for x in repeats)
-        return LabelSource.MODEL if is_unchanged else LabelSource.USER
+        if len(label) > 1:
+            is_same = list(map(is_marked, cells)) == marks_for(str(record).split("|"), label)
+        else:
+            is_same = _is_same(cells[0], record) and all(map(is_void, cells[1:]))
+        return LabelSource.MODEL if is_same else LabelSource.USER
 
-    beside = [
-        table.column(name) if name in table.columns else [None] * len(table)
-        for name in (names.source, names.record, names.checked)
-    ]
-    return list(map(source_of, range(len(table)), written, plain, *beside))
+    read = (names.source, names.record, names.checked, *label, *more)
+    return list(map(source_of, range(len(table)), *map(table.column, read)))
 
 
 def says_model(source: Cell) -> bool:
@@ -123,15 +111,10 @@ def is_checked(cell: Cell) -> bool:
     return is_marked(cell) or label_key(cell) in _APPROVALS
 
 
-def holds(cells: Sequence[Cell], value: Any, label: Sequence[str]) -> bool:
-    """Whether a row's label cells hold this class, list of labels, number or text."""
-    if len(label) > 1:
-        return list(map(is_marked, cells)) == marks_for(value, label)
-    if isinstance(value, list):
-        return lists_labels(cells[0], value)
-    if isinstance(value, float) and could_be(cells[0], value):
-        return True
-    return label_key(cells[0]) == label_key(value)
+def _is_same(cell: Cell, record: Cell) -> bool:
+    """A spreadsheet may have saved a number with another decimal mark."""
+    is_number = isinstance(record, float) and record in values_of(cell)
+    return is_number or label_key(cell) == label_key(record)
 
 
 def _stem(label: Sequence[str]) -> str:
@@ -150,7 +133,7 @@ def _checked_columns(table: Table, stem: str) -> list[str]:
 
 
 def _would_overwrite(table: Table, label: Sequence[str], names: SourceColumns) -> bool:
-    """Whether the source column holds the user's own data, anywhere in the file.
+    """Whether the source column holds the user's own data.
 
     In a file filled before, a note beside a label does not count, since filling keeps that note.
     """
@@ -159,9 +142,8 @@ def _would_overwrite(table: Table, label: Sequence[str], names: SourceColumns) -
     source = table.columns.index(names.source)
     was_filled = names.record in table.columns
     labels = [table.columns.index(name) for name in label if name in table.columns and was_filled]
-    is_chunk = len(table) < table.origin.rows
     return any(
         fold(row[source]) not in ("", MODEL, USER)
         and all(is_void(row[index]) or unpack(row[index]) == [] for index in labels)
-        for row in ((cells for _, cells in table.origin.records()) if is_chunk else table.rows)
+        for row in table.rows
     )

@@ -23,11 +23,11 @@ from simplextune.app.workflow.audits import (
     warn_unless_random,
 )
 from simplextune.app.workflow.columns import model_inputs
-from simplextune.app.workflow.examples import user_labels
 from simplextune.app.workflow.grouping import group_rows, month_groupings
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sampling import NOT_FOR_TEXT
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.sources import SourceColumns
 from simplextune.audit.estimates import Estimator, Mean, ScoredRows, Shares
 from simplextune.audit.figures import (
@@ -229,7 +229,7 @@ def prepare_summary(
 def _own_labels(table: Table, columns: Columns, info: ModelInfo) -> dict[int, Any]:
     if not all(name in table.columns for name in columns.label):
         return {}
-    given = user_labels(table, columns.label, info.kind, info.labels)
+    given = Sheet.parse(table, columns, info.kind, info.code_book).labels
     if not shares_a_label(info, given):
         notify(f"Ignored the column {quote(columns.label[0])}: it has none of the model's labels.")
         return {}

@@ -4,6 +4,7 @@ import re
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_blank
+from simplextune.app.tables.json_layouts import submitted_annotations
 
 # The columns that a tool adds to every export, by a column that only that tool has.
 _METADATA = {
@@ -23,19 +24,22 @@ _METADATA = {
 }
 _QUALTRICS_DURATION = "Duration (in seconds)"
 _QUALTRICS_UNANSWERED = "-99"
-_QUALTRICS_COMMA = re.compile(",(?! )")  # Joins ticked options. ", " is part of an option.
+_JIRA_KEYS = ("Issue key", "Work item key")
+_DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=\w)")  # A "#" that ends a label, as in "C#", is its own.
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 
 
 def metadata_columns(table: Table) -> set[str]:
     """The columns that describe the export itself, and are neither its text nor its labels."""
     names = [others.split() for key, others in _METADATA.items() if key in table.columns]
+    if "annotations" in table.columns:  # A task's own fields, where the data has their names.
+        names.append([name for name in table.columns if name.startswith("task_")])
     return {_QUALTRICS_DURATION, "ResponseId", "_input_hash"}.union(*names)
 
 
 def jira_text_columns(table: Table) -> list[str]:
     """An issue's text is its summary and its description, which is often empty."""
-    if not {"Issue key", "Summary"} <= set(table.columns):
+    if "Summary" not in table.columns or not any(map(table.matching, _JIRA_KEYS)):
         return []
     return [name for name in ("Summary", "Description") if name in table.columns]
 
@@ -46,7 +50,20 @@ def is_doccano(table: Table) -> bool:
     return {"id", "label"} <= columns and not columns.isdisjoint({"Comments", "data"})
 
 
-def prodigy_label_column(table: Table) -> str | None:
+def label_columns(table: Table) -> list[str]:
+    """The columns that hold what was annotated in a tool, and not what was imported into it."""
+    if prodigy := _prodigy_label_column(table):
+        return [prodigy]
+    if "annotation_id" in table.columns:  # Label Studio's flat exports, with its default name.
+        return table.matching("choice")
+    tasks = table.column("annotations") if "annotations" in table.columns else []
+    done = (x for task in tasks for x in submitted_annotations({"data": {}, "annotations": task}))
+    results = (x for each in done if isinstance(each.get("result"), list) for x in each["result"])
+    names = {str(result.get("from_name")) for result in results if isinstance(result, dict)}
+    return [name for name in table.columns if name in names]
+
+
+def _prodigy_label_column(table: Table) -> str | None:
     """Prodigy keeps the chosen options in "accept", and a yes/no question's label in "label"."""
     if "answer" not in table.columns:
         return None
@@ -60,7 +77,7 @@ def prodigy_label_column(table: Table) -> str | None:
 
 def declined_rows(table: Table, column: str) -> set[int]:
     """The rows that a Prodigy user skipped, or rejected where that implies no other label."""
-    if prodigy_label_column(table) != column:
+    if _prodigy_label_column(table) != column:
         return set()
     declined = ("ignore",) if _only_question(table, column) else ("ignore", "reject")
     return {row for row, cell in enumerate(table.column("answer")) if clean(cell) in declined}
@@ -74,21 +91,14 @@ def answered(table: Table, column: str) -> list[Cell]:
     return [None if clean(cell) == _QUALTRICS_UNANSWERED else cell for cell in cells]
 
 
-def ticked_options(table: Table, cells: list[Cell]) -> list[Cell]:
-    """Split Qualtrics' comma-joined options into lists, if one cell's options all occur alone."""
-    if "ResponseId" not in table.columns or not all(x is None or type(x) is str for x in cells):
-        return cells
-    lists = [_QUALTRICS_COMMA.split(clean(cell)) if clean(cell) else None for cell in cells]
-    alone = set(map(clean, cells))
-    return lists if any(x and len(x) > 1 and alone.issuperset(x) for x in lists) else cells
-
-
 def exported_labels(table: Table, column: str, multilabel: bool) -> list[Cell]:
     """The column's cells, with None for each that the tool uses to mean "not labelled"."""
     cells = answered(table, column)
     if is_doccano(table) and column == "label":
+        lists = [_DOCCANO_JOINT.split(x) if isinstance(x, str) else [] for x in cells]
+        cells = [parts if len(parts) > 1 else x for x, parts in zip(cells, lists, strict=True)]
         return [None if clean(cell) == "[]" else cell for cell in cells]
-    if prodigy_label_column(table) != column:
+    if _prodigy_label_column(table) != column:
         return cells
     if question := _only_question(table, column):
         no: Cell = [] if multilabel else f"not {question}"

@@ -1,24 +1,26 @@
 """From the user's tables to a trained model."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import simplextune
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import quote
+from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.workflow import selection
-from simplextune.app.workflow.class_files import read_descriptions
-from simplextune.app.workflow.examples import Examples, guess_task, labelled_examples
-from simplextune.app.workflow.label_lists import indicator_length, unpack
-from simplextune.app.workflow.labels import label_key, typed_classes
+from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.workflow.examples import Examples, gather_examples
+from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
 from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.results import Result, keeps_notices
-from simplextune.errors import InputError, listing, notify
+from simplextune.app.workflow.sheet import Sheet
+from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, label_sources
+from simplextune.errors import InputError, count, listing, notify
 from simplextune.store.files import StrPath
-from simplextune.tasks import Classes, Generation, LabelSets, Numbers, Task, text_hash
+from simplextune.tasks import Classes, Generation, LabelSets, Task, Text, text_hash
 
 _ESTIMATORS = {
     "classifier": "TextClassifier",
@@ -28,8 +30,8 @@ _ESTIMATORS = {
 
 
 @dataclass
-class TrainingData(Result):
-    """Everything that `train` takes from the user's files.
+class TrainingData:
+    """Everything that a model learns from.
 
     Attributes
     ----------
@@ -37,40 +39,72 @@ class TrainingData(Result):
     columns : Columns
         What the model will remember of the files.
     examples : Examples
+    code_book : CodeBook
+        The categories that exist whether or not a row has them. It may include `other`.
+    other : str or None
+        The category for texts that fit no other.
+    teacher : dict
+        A teacher's answer by text.
     validation : Examples or None
-    class_counts : Counter
-        The number of labelled rows of each label. A class that was only named has 0.
-    arguments : dict
-        The estimator's `classes`, `other_label` and `label_descriptions`, where they were given.
     """
 
     kind: type[Task]
     columns: Columns
     examples: Examples
-    validation: Examples | None
-    class_counts: Counter[str]
-    arguments: dict[str, Any]
+    code_book: CodeBook = field(default_factory=CodeBook)
+    other: str | None = None
+    teacher: dict[Text, Any] = field(default_factory=dict)
+    validation: Examples | None = None
+
+    @property
+    def class_counts(self) -> Counter[str]:
+        """The number of labelled rows of each category. One that was only named has 0."""
+        labels = self.examples.labels if self.kind.has_labels else []
+        counts = Counter(name for label in labels for name in names_in(label))
+        counts.update(dict.fromkeys(self.code_book.names, 0))
+        return counts
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The estimator's arguments that follow from the data, without those that are empty."""
+        book = self.code_book
+        arguments = {
+            "classes": [name for name in book.names if name != self.other],
+            "other_label": self.other,
+            "label_descriptions": {
+                each.name: each.description for each in book if each.description
+            },
+            "label_examples": {each.name: list(each.examples) for each in book if each.examples},
+            "multilabel": self.kind is LabelSets and not any(self.examples.labels),
+        }
+        return {name: value for name, value in arguments.items() if value}
 
 
-@dataclass
-class TrainedModel(Result):
-    """A fitted estimator that remembers its columns. It has not been saved."""
+def train(data: TrainingData, **arguments: Any) -> Any:
+    """Fit the estimator for the data's task. `arguments` go to its constructor."""
+    model = getattr(simplextune, _ESTIMATORS[data.kind.estimator])(**data.arguments, **arguments)
+    extras: dict[str, Any] = {"teacher": data.teacher} if data.teacher else {}
+    if data.kind is not Generation:
+        extras["unlabeled"] = data.examples.unlabelled
+    if data.validation is not None:
+        extras["validation"] = (data.validation.texts, data.validation.labels)
+    model.fit(data.examples.texts, data.examples.labels, **extras)
+    columns = data.columns.replace(codes=data.code_book.codes, parents=data.code_book.parents)
+    model.columns_ = columns.model_dump(exclude_defaults=True)
+    return model
 
-    model: Any
 
-
-@keeps_notices
 def prepare_training(
     tables: Sequence[Table],
     options: DataOptions,
     *,
     kind: type[Task] | None = None,
     validation: Table | None = None,
-    classes: Mapping[str, str] | None = None,
-    other_label: str | None = None,
+    code_book: CodeBook | None = None,
+    other: str | None = None,
     descriptions_file: StrPath | None = None,
 ) -> TrainingData:
-    """Choose the columns and the task, and merge the tables' labels.
+    """Choose the columns and the task, and merge the tables' labels. This needs no torch.
 
     Parameters
     ----------
@@ -81,126 +115,179 @@ def prepare_training(
         By default it is guessed from the labels.
     validation : Table, optional
         Rows to score on, in place of held-out ones.
-    classes : dict, optional
-        Classes that exist whether or not a row has them, each with a description or "". With
-        these, the tables need no labels and no label column.
-    other_label : str, optional
-        The class for texts that fit no other.
+    code_book : CodeBook, optional
+        With this or a teacher, the tables need no labels and no label column.
+    other : str, optional
+        The category for texts that fit no other.
     descriptions_file : str or path, optional
         A file with a description for each label.
     """
-    named = _named_classes(classes or {}, other_label)
-    columns = selection.columns_for_training(tables, options, kind, named if classes else [])
-    first = tables[0].with_blank_columns(columns.label)
-    tables = [
-        first,
-        *(selection.match_columns(x, first, columns, bool(classes)) for x in tables[1:]),
-    ]
-    kind = kind or _guess_task(tables, columns, has_classes=bool(named))
-    given = {"--classes": classes, "--other": other_label}
+    book = code_book or CodeBook()
+    if other is not None:
+        if not other.strip():
+            raise InputError('--other is empty. Give it a name, such as "None of these".')
+        other = (book.find(other) or Category(other.strip())).name
+        book = book.including([other])
+    columns = selection.columns_for_training(tables, options, book if code_book else CodeBook())
+    first, needs_no_labels = tables[0], bool(code_book or columns.teacher)
+    later = [selection.match_columns(x, first, columns, needs_no_labels) for x in tables[1:]]
+    kind = kind or _guess_kind([first, *later], columns, book)
+    given = {"--classes": code_book, "--other": other, "--teacher": columns.teacher}
     for flag, value in (given | {"--label-descriptions": descriptions_file}).items():
         check_has_labels(kind, flag, value)
 
-    examples = labelled_examples(
-        tables, columns.text, columns.label, kind, pair=columns.pair, named=named
-    )
-    counts = _count_classes(examples, kind, columns, named, has_class_list=bool(classes))
-    held_out = None
+    sheets, known = [], book
+    for table in (first, *later):
+        sheets.append(sheet := Sheet.parse(table, columns, kind, known))
+        if kind.has_labels:
+            check_categories(table, columns.label[0], sheet.labels, known.spellings)
+            known = known.including(sheet.categories)
+    if code_book and (unlisted := known.names[len(book) :]):
+        notify(
+            f"Some rows have labels that --classes does not list: {listing(map(quote, unlisted))}. "
+            "They are categories too."
+        )
+    if columns.teacher and not code_book:
+        book = known = _with_teachers_categories(sheets, known)
+    if descriptions_file is not None:
+        book = _described(known, descriptions_file)
+
+    examples = gather_examples(sheets, needs_no_labels)
+    data = TrainingData(kind, _to_remember(sheets, examples), examples, book, other)
+    _check_enough(data)
+    data.teacher = _teacher_answers(sheets, known) if columns.teacher else {}
     if validation is not None:
         table = selection.match_columns(validation, first, columns)
-        held_out = labelled_examples(
-            [table], columns.text, columns.label, kind, pair=columns.pair, classes=counts
-        )
-    descriptions = {name: text for name, text in (classes or {}).items() if text}
-    if descriptions_file is not None:
-        descriptions |= read_descriptions(descriptions_file, list(counts))
-    other = other_label and next(x for x in named if label_key(x) == label_key(other_label))
-    arguments = {
-        "classes": [name for name in classes or () if name != other],
-        "other_label": other,
-        "label_descriptions": {name: text for name, text in descriptions.items() if name != other},
-    }
-    arguments = {name: value for name, value in arguments.items() if value}
-    _remember_labels(columns, first, examples, kind)
-    return TrainingData(kind, columns, examples, held_out, counts, arguments)
-
-
-@keeps_notices
-def train(data: TrainingData, **arguments: Any) -> TrainedModel:
-    """Fit the estimator for the data's task. `arguments` go to its constructor."""
-    model = getattr(simplextune, _ESTIMATORS[data.kind.estimator])(**data.arguments, **arguments)
-    extras: dict[str, Any] = {}
-    if data.kind is not Generation:
-        extras["unlabeled"] = data.examples.unlabelled
-    if data.validation is not None:
-        extras["validation"] = (data.validation.texts, data.validation.labels)
-    model.fit(data.examples.texts, data.examples.labels, **extras)
-    model.columns_ = data.columns.model_dump(exclude_defaults=True)
-    return TrainedModel(model)
+        data.validation = gather_examples([Sheet.parse(table, columns, kind, known)])
+    return data
 
 
 def check_has_labels(kind: type[Task], flag: str, value: object) -> None:
-    """Refuse an option that is only for classes, if it was given for another task."""
+    """Refuse an option that is only for categories, if it was given for another task."""
     if value is not None and not kind.has_labels:
         raise InputError(
-            f"{flag} is for classes, and the task is {kind.name}. "
+            f"{flag} is for categories, and the task is {kind.name}. "
             "Leave it out, or use --task classify."
         )
 
 
-def _named_classes(classes: Mapping[str, str], other_label: str | None) -> list[str]:
-    if other_label is None or label_key(other_label) in map(label_key, classes):
-        return list(classes)
-    if not other_label.strip():
-        raise InputError('--other is empty. Give it a name, such as "None of these".')
-    return [*classes, other_label.strip()]
+def _guess_kind(tables: Sequence[Table], columns: Columns, book: CodeBook) -> type[Task]:
+    """From the user's labels in all the tables or, if there are none, from the teacher's."""
+    if len(columns.label) > 1:
+        return LabelSets
+    earlier: list[Cell] = []
+    for table in tables:
+        table = table.without_columns(table.matching(columns.teacher) if columns.teacher else ())
+        label = table.spelling(columns.label[0])
+        found = enumerate(label_sources(table, [label], several=True))
+        if own := table.take(row for row, source in found if source is LabelSource.USER):
+            if (kind := guess_kind(own, [label], book.spellings, earlier)) is not Classes:
+                return kind
+            earlier += own.column(label)
+    if columns.teacher and not earlier:
+        return guess_kind(tables[0], [columns.teacher], book.spellings)
+    return Classes
 
 
-def _guess_task(tables: Sequence[Table], columns: Columns, has_classes: bool) -> type[Task]:
-    kind = guess_task(tables, columns.label)
-    if kind is Numbers and has_classes:
-        return Classes
-    if kind is Numbers:
-        notify("The labels are read as quantities. If they are classes, use --task classify.")
-    return kind
-
-
-def _count_classes(
-    examples: Examples, kind: type[Task], columns: Columns, named: list[str], has_class_list: bool
-) -> Counter[str]:
-    """Each label's number of rows. Raises if there is too little to learn from."""
-    column = quote(columns.label[0])
-    if not examples.texts and (kind is not Classes or not has_class_list):
-        raise InputError(
-            f"No row has a label in the column {column}. Label some rows, or to start from the "
-            "names of the classes alone, use --classes with --task classify."
-        )
-    if not kind.has_labels:
-        return Counter()
-    rows = examples.labels if kind is LabelSets else [examples.labels]
-    counts = Counter(label for row in rows for label in row)
-    if has_class_list and (unlisted := [quote(name) for name in counts if name not in named]):
+def _with_teachers_categories(sheets: Sequence[Sheet], known: CodeBook) -> CodeBook:
+    answers = [answer for sheet in sheets for answer in sheet.teacher if answer != NO_ANSWER]
+    check_categories(sheets[0].table, sheets[0].columns.teacher or "", answers, known.spellings)
+    book = known.including(name for answer in answers for name in names_in(answer))
+    if known and (new := book.names[len(known) :]):
         notify(
-            f"Some rows have labels that --classes does not list: {listing(unlisted)}. "
-            "They are classes too."
+            f"Only the teacher uses {listing(map(quote, new))}. They are categories too, unless "
+            "you list yours with --classes."
         )
-    counts.update(dict.fromkeys(named, 0))
-    if kind is Classes and len(counts) == 1:
-        if not examples.texts:
-            raise InputError("--classes lists one class. List at least two, with commas between.")
+    return book
+
+
+def _teacher_answers(sheets: Sequence[Sheet], known: CodeBook) -> dict[Text, Any]:
+    column, names = quote(sheets[0].columns.teacher), set(known.names)
+    answers: dict[Text, Any] = {}
+    for sheet in sheets:
+        apart = {sheet.texts[row] for row in sheet.set_apart}
+        answers |= {x: y for x, y in sheet.teacher_answers(names).items() if x not in apart}
+    given = Counter(x for sheet in sheets for answer in sheet.teacher for x in names_in(answer))
+    outside = {x: n for x, n in given.most_common() if x not in names and x != NO_ANSWER}
+    if not answers:
         raise InputError(
-            f"Every labelled row has {quote(examples.labels[0])} in the column {column}. Label "
-            "rows of at least two classes, or choose another column with --label."
+            f"The teacher's column {column} holds none of the categories: {listing(known.names)}. "
+            "Choose another with --teacher."
         )
-    return counts
+    if outside:
+        notify(
+            f"Ignored {count(sum(outside.values()), 'answer')} in {column} outside the categories: "
+            f"{listing(map(quote, outside))}."
+        )
+    return answers
 
 
-def _remember_labels(columns: Columns, first: Table, examples: Examples, kind: type[Task]) -> None:
-    """Record what `--fill` needs to write labels into the first table."""
-    if kind is Classes:
-        columns.typed_classes = typed_classes(first, columns.label[0])
-    elif kind is LabelSets and len(columns.label) == 1:
-        columns.indicator_length = indicator_length([*map(unpack, first.column(columns.label[0]))])
-    if kind is not Generation:  # Its targets are training text, which a saved model never holds.
-        rows = list(zip(examples.texts, examples.labels, strict=True))[examples.from_first_table :]
-        columns.later_labels = {text_hash(text): label for text, label in rows}
+def _described(known: CodeBook, path: StrPath) -> CodeBook:
+    """The categories, with the descriptions from a file that lists them by name or by code."""
+    found, spare = [], []
+    for each in CodeBook.read(path, known.names):
+        if category := known.find(each.name):
+            found.append(replace(each, name=category.name))
+        elif each.code and (category := known.find(each.code)):
+            found.append(
+                replace(each, name=category.name, description=each.description or each.name)
+            )
+        else:
+            spare.append(quote(each.name))
+    if not any(each.description or each.examples for each in found):
+        raise InputError(
+            f"{path} describes none of the labels, which are: {listing(known.names)}. "
+            "Put a label first in each row, and its description second."
+        )
+    if spare:
+        notify(f"{path} describes labels that no row has: {listing(spare)}.")
+    return known.updated(found)
+
+
+def _check_enough(data: TrainingData) -> None:
+    """Raise if there is too little to learn from, and point out labels that may be slips."""
+    examples, counts = data.examples, data.class_counts
+    _report_equal_numbers(counts)
+    if data.kind is not Classes:
+        return
+    if len(counts) < 2 and not examples.texts:
+        raise InputError("There is one category. List at least two with --classes.")
+    if len(counts) < 2:
+        raise InputError(
+            f"Every labelled row has {quote(examples.labels[0])} in the column "
+            f"{quote(data.columns.label[0])}. Label rows of at least two categories, or choose "
+            "another column with --label."
+        )
+    named = set(data.code_book.names)
+    rows = zip(examples.labels, examples.places, strict=True)
+    if single := [
+        f"{quote(x)} ({place})" for x, place in rows if counts[x] == 1 and x not in named
+    ]:
+        notify(
+            f"Only one row has the label {listing(single)}. Check for a slip, or label more rows."
+        )
+
+
+def _report_equal_numbers(categories: Iterable[str]) -> None:
+    by_value = defaultdict(list)
+    for name in categories:
+        if re.fullmatch(r"[+-]?\d+(\.\d+)?", name):
+            by_value[Decimal(name)].append(quote(name))
+    if equal := [" and ".join(names) for names in by_value.values() if len(names) > 1]:
+        notify(
+            f"Kept {listing(equal)} as different labels. If a spreadsheet dropped the zeros, "
+            "format the column as text and type them again."
+        )
+
+
+def _to_remember(sheets: Sequence[Sheet], examples: Examples) -> Columns:
+    """What `--fill` needs to write labels as the user does."""
+    labelled = next((x for x in sheets if LabelSource.USER in x.sources), sheets[0])
+    rows = list(zip(examples.texts, examples.labels, strict=True))[examples.from_first_table :]
+    return labelled.columns.replace(
+        label=sheets[0].columns.label,
+        # A generator's targets are training text, which a saved model never holds.
+        later_labels={} if labelled.kind is Generation else {text_hash(x): y for x, y in rows},
+        non_answer_labels={x: y for each in sheets for x, y in each.non_answer_labels.items()},
+        no_is_an_answer=any(sheet.no_is_an_answer for sheet in sheets),
+    )

@@ -1,24 +1,65 @@
-"""`simplextune inspect`. It reads the saved folder alone, and loads no backbone."""
+"""The commands that take only a saved model: `inspect`, `export` and `push`."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
-from torch import Tensor
+from typer import Argument, Option
 
-from simplextune.analysis import describe_updates
+from simplextune.app.cli import options
 from simplextune.app.cli.terminal import show, show_json, show_table
-from simplextune.app.cli.wording import validation_line
-from simplextune.app.workflow.model_info import Columns
-from simplextune.attaching import saved
 from simplextune.errors import listing
-from simplextune.estimators.loading import read_saved
-from simplextune.store import storage
 
 
-def run(path: str, as_json: bool) -> None:
-    is_adapter = storage.read_manifest(path).get("type") == saved.TYPE
-    facts = _adapter_facts(path) if is_adapter else _model_facts(path)
-    facts["updates"] = describe_updates(path)
+def export(
+    model: options.Model,
+    to: Annotated[options.ExportFormat, Option(help="The format to write.")],
+    output: Annotated[str, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    rank: Annotated[
+        int | None, Option(metavar="N", min=1, help="Reduce the centroid's LoRA to this rank.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Quantise an ONNX model to 8 bits.")] = False,
+) -> None:
+    """Write a model in a format that other tools read."""
+    from simplextune.store.files import check_writable
+
+    check_writable(output, folder=True)
+    from simplextune.export import export
+
+    for line in export(model, to.value, output, rank=rank, int8=int8):
+        show(line)
+
+
+def push(
+    model: Annotated[
+        str, Argument(metavar="MODEL", help="The folder of a saved model, or of an export.")
+    ],
+    name: Annotated[
+        str, Argument(metavar="USER/NAME[@BRANCH]", help="The repository. It may be new.")
+    ],
+    private: Annotated[
+        bool | None,
+        Option("--private/--public", help="A new repository is private unless you give --public."),
+    ] = None,
+    message: Annotated[
+        str | None, Option("--message", "-m", metavar="TEXT", help="The commit's message.")
+    ] = None,
+) -> None:
+    """Upload a model to the Hugging Face Hub, and print the name of that version."""
+    from simplextune.hub import push
+
+    commit = push(model, name, private=private, commit_message=message)
+    show(f"{name.partition('@')[0]}@{commit}")
+
+
+def inspect(model: options.Model, as_json: options.Json = False) -> None:
+    """Describe a saved model or adapter. No backbone is loaded."""
+    from simplextune.analysis import describe_updates
+    from simplextune.attaching import saved
+    from simplextune.store import storage
+
+    is_adapter = storage.read_manifest(model).get("type") == saved.TYPE
+    facts = _adapter_facts(model) if is_adapter else _model_facts(model)
+    facts["updates"] = describe_updates(model)
     if as_json:
         show_json(facts)
         return
@@ -29,11 +70,16 @@ def run(path: str, as_json: bool) -> None:
 
 
 def _adapter_facts(path: str) -> dict[str, Any]:
+    from simplextune.attaching import saved
+
     description, tensors = saved.read_adapter(path)
     return description.manifest() | {"saved_values": _size(tensors)}
 
 
 def _model_facts(path: str) -> dict[str, Any]:
+    from simplextune.app.workflow.model_info import Columns
+    from simplextune.estimators.loading import read_saved
+
     manifest, tensors = read_saved(path)
     values = manifest.model_dump(mode="json")
     return {
@@ -41,7 +87,7 @@ def _model_facts(path: str) -> dict[str, Any]:
         "task": manifest.task.name,
         "labels": manifest.task.labels,
         "columns": Columns.from_saved(manifest.columns).model_dump(
-            include={"text", "pair", "label"}
+            include={"text", "pair", "label", "teacher"}
         ),
         "backbone": values["backbone"],
         "bundled": manifest.bundled is not None,
@@ -52,11 +98,13 @@ def _model_facts(path: str) -> dict[str, Any]:
     }
 
 
-def _size(tensors: Mapping[str, Tensor]) -> int:
+def _size(tensors: Mapping[str, Any]) -> int:
     return sum(tensor.numel() for tensor in tensors.values())
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str | None]:
+    from simplextune.app.cli.wording import validation_line
+
     backbone = facts["backbone"]
     revision = f" at {backbone['revision'][:19]}" if backbone["revision"] else ""
     bundled = ", bundled" if facts.get("bundled") else ""
@@ -67,7 +115,7 @@ def _lines(facts: dict[str, Any]) -> dict[str, str | None]:
         "Vertices": str(facts["n_vertices"]),
         "Saved values": f"{facts['saved_values']:,}",
     }
-    if facts["type"] == saved.TYPE:
+    if "also_train" in facts:
         return {**lines, "Also trained": listing(facts["also_train"], 20)}
     return {
         **lines,
@@ -75,7 +123,8 @@ def _lines(facts: dict[str, Any]) -> dict[str, str | None]:
         "Text": listing(facts["columns"]["text"], 20),
         "Second text": facts["columns"]["pair"],
         "Label": listing(facts["columns"]["label"], 20),
-        "Classes": listing(facts["labels"], 20),
+        "Teacher": facts["columns"]["teacher"],
+        "Categories": listing(facts["labels"], 20),
         "Trained on": f"{facts['rows']:,} rows",
         "Validation": validation_line(facts["validation"]),
     }

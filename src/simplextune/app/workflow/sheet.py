@@ -1,0 +1,286 @@
+"""A table parsed once into typed values: each row's text, label, source and teacher's answer."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from simplextune.app.tables import Table
+from simplextune.app.tables.cells import Cell, is_blank, quote, spell
+from simplextune.app.workflow import selection, sources
+from simplextune.app.workflow.code_book import CodeBook
+from simplextune.app.workflow.columns import model_inputs
+from simplextune.app.workflow.label_cells import indicator_length, label_key
+from simplextune.app.workflow.labels import more_columns, names_in, read_labels
+from simplextune.app.workflow.model_info import Columns, ModelInfo
+from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, SourceColumns
+from simplextune.errors import collect_notices, count, listing, notify
+from simplextune.tasks import LabelSets, Task, Text, text_hash
+from simplextune.tasks.cleaning import is_bare_no, is_non_answer
+from simplextune.tasks.texts import text_key
+
+_FILLED = (LabelSource.MODEL, LabelSource.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """What a table's rows mean. Each list has an entry for each row.
+
+    Attributes
+    ----------
+    table : Table
+        It has the label columns, if only as empty ones.
+    columns : Columns
+        They write labels as this table does.
+    kind : type of Task
+    code_book : CodeBook
+        The categories that were known before the table was read.
+    texts : list
+        A text, a pair of them, or None.
+    labels : list
+        The user's category, list of labels, number or text. None where the user gave none.
+    sources : list of LabelSource
+    teacher : list
+        The teacher's answer, or None. It may be outside the code book: see `teacher_answers`.
+    trained_on : frozenset
+        The `text_hash` of each text that the user labelled for the model.
+    """
+
+    table: Table
+    columns: Columns
+    kind: type[Task]
+    code_book: CodeBook
+    texts: list[Text | None]
+    labels: list[Any]
+    sources: list[LabelSource]
+    teacher: list[Any]
+    trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+
+    @classmethod
+    def parse(
+        cls, table: Table, columns: Columns, kind: type[Task], code_book: CodeBook | None = None
+    ) -> Self:
+        """Read the columns. The label columns may be new or none, and the teacher's absent."""
+        book, label = code_book or CodeBook(), [table.spelling(name) for name in columns.label]
+        table, columns = table.with_blank_columns(label), columns.replace(label=label)
+        teacher = table.matching(columns.teacher)[:1] if columns.teacher else []
+        labels: list[Any] = [None] * len(table)
+        found = [LabelSource.NONE] * len(table)
+        if label:
+            own = table.without_columns(teacher) if teacher else table
+            found = sources.label_sources(own, label, several=kind is LabelSets)
+            rows = [row for row, source in enumerate(found) if source not in _FILLED]
+            given = read_labels(own.take(rows), label, kind, book.spellings)
+            for row, each in zip(rows, given, strict=True):
+                labels[row] = each
+                if each is None and found[row] is LabelSource.USER:
+                    found[row] = LabelSource.NONE
+        every = book.including(_categories(labels) if kind.has_labels else ())
+        if len(label) == 1 and kind.has_labels:
+            cells = table.column(label[0])
+            if kind is LabelSets and (length := indicator_length(cells)):
+                columns.indicator_length = length
+            elif (written := every.written_like(cells)) is not None:
+                columns.typed_classes = written
+        answers: list[Any] = [None] * len(table)
+        if teacher:
+            with collect_notices():  # They would speak of the user's labels.
+                answers = read_labels(table, teacher, kind, every.spellings)
+        texts = model_inputs(table, columns.text, columns.pair)
+        return cls(table, columns, kind, book, texts, labels, found, answers)
+
+    @classmethod
+    def for_model(
+        cls, table: Table, options: DataOptions, info: ModelInfo, columns: Columns | None = None
+    ) -> Self:
+        """Read a table for a model. Without `columns`, those that `--fill` would use."""
+        columns = columns or selection.columns_to_fill(table, options, info)
+        sheet = cls.parse(table, columns, info.kind, info.code_book)
+        return replace(sheet, trained_on=info.text_hashes)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def take(self, rows: Iterable[int]) -> Self:
+        """The given rows, in the given order."""
+        rows = list(rows)
+        lists = ("texts", "labels", "sources", "teacher")
+        taken: dict[str, Any] = {x: [getattr(self, x)[row] for row in rows] for x in lists}
+        return replace(self, table=self.table.take(rows), **taken)
+
+    @property
+    def categories(self) -> list[str]:
+        """The categories that the user's labels name."""
+        return _categories(self.labels) if self.kind.has_labels else []
+
+    def teacher_answers(self, categories: Iterable[str] | None = None) -> dict[Text, Any]:
+        """The teacher's answer by text, within the categories: by default, the code book's."""
+        known = set(self.code_book.names if categories is None else categories)
+        answers = {}
+        for text, answer in zip(self.texts, self.teacher, strict=True):
+            inside = [name for name in names_in(answer) if name in known]
+            if text is not None and (inside or answer == []):
+                answers[text] = inside if isinstance(answer, list) else answer
+        return answers
+
+    def conflicts(self) -> list[list[int]]:
+        """The rows of each text that the user has given different labels."""
+        rows_of = defaultdict(list)
+        for row, (text, label) in enumerate(zip(self.texts, self.labels, strict=True)):
+            if text is not None and label is not None:
+                rows_of[text_key(text)].append(row)
+        return [
+            rows
+            for rows in rows_of.values()
+            if not all(is_same_label(self.labels[rows[0]], self.labels[row]) for row in rows)
+        ]
+
+    def report_conflicts(self) -> None:
+        def describe(rows: list[int]) -> str:
+            first = {quote(self.columns.prediction_cell(self.labels[x])): x for x in rows[::-1]}
+            places = (f"{x} ({self.table.where(row)})" for x, row in reversed(first.items()))
+            return f"{quote(self.texts[rows[0]])} is {' and '.join(places)}"
+
+        if self.kind.has_labels and (found := self.conflicts()):
+            notify(
+                f"Found {count(len(found), 'text')} under different labels, and each row keeps its "
+                f"own: {listing(map(describe, found), 3)}."
+            )
+
+    @cached_property
+    def non_answer_labels(self) -> dict[str, Any]:
+        """The user's label for each non-answer that they labelled, here or in training."""
+        rows = zip(self.texts, self.labels, strict=True)
+        here = {_key(x): y for x, y in rows if y is not None and self._declines(x, True)}
+        return self.columns.non_answer_labels | here
+
+    @cached_property
+    def no_is_an_answer(self) -> bool:
+        """Whether a bare "no" is an answer, as it is to "What could be better?".
+
+        It is if the user or the teacher has labelled one, or if the code book has a place for it.
+        """
+        rows = zip(self.texts, self.labels, self.teacher, strict=True)
+        signs = [x for x, *given in rows if isinstance(x, str) and given != [None, None]]
+        for each in self.code_book:
+            signs += [re.split(r"[,.;!]", example)[0] for example in each.examples]
+            signs += [] if label_key(each.name).startswith("none of") else each.name.split()[:1]
+        return self.columns.no_is_an_answer or any(map(is_bare_no, signs))
+
+    @cached_property
+    def set_apart(self) -> dict[int, Any]:
+        """The non-answers that need no model, by row, each with its label or else `NO_ANSWER`.
+
+        The label is the one that the user gave to that text, or a category such as "No comment".
+        """
+        home = next((name for name in self.code_book.names if _is_home(name)), None)
+        default = NO_ANSWER if home is None else [home] if self.kind is LabelSets else home
+        found = {}
+        for row, text in enumerate(self.texts):
+            if text is not None and self._declines(text, not self.no_is_an_answer):
+                if (label := self.non_answer_labels.get(_key(text))) is not None:
+                    found[row] = label
+                elif text_hash(text) not in self.trained_on:
+                    found[row] = default
+        return found
+
+    @cached_property
+    def no_answer(self) -> list[bool]:
+        """For each row, whether it is a non-answer that belongs to no category."""
+        is_category = NO_ANSWER in self.code_book.names
+        return [self.set_apart.get(x) == NO_ANSWER and not is_category for x in range(len(self))]
+
+    def _declines(self, text: Text | None, counting_no: bool) -> bool:
+        if not self.kind.has_labels or not isinstance(text, str):
+            return False
+        return is_non_answer(text) or (counting_no and is_bare_no(text))
+
+    def with_labels(self, given: Mapping[int, Any]) -> Self:
+        """As if the user had typed these labels into these rows. None removes one of theirs."""
+        changes = {x: y for x, y in given.items() if not is_same_label(self.labels[x], y)}
+        if not changes:
+            return self
+        label, labels, found = self.columns.label, list(self.labels), list(self.sources)
+        names = SourceColumns.find(self.table, label)
+        more = more_columns(self.table, label[0]) if self.kind is LabelSets else []
+        cleared = [name for name in (*more, names.record) if name in self.table.columns]
+        cells = {name: self.table.column(name) for name in (*label, *cleared)}
+        for row, new in changes.items():
+            labels[row], found[row] = new, LabelSource.NONE if new is None else LabelSource.USER
+            written = self.columns.label_cells(new) + [None] * len(cleared)
+            for column, cell in zip(cells.values(), written, strict=True):
+                column[row] = cell
+        if names.source in self.table.columns:
+            cells[names.source] = [
+                None if row in changes and sources.says_model(cell) else cell
+                for row, cell in enumerate(self.table.column(names.source))
+            ]
+        return replace(self, table=self.table.with_columns(cells), labels=labels, sources=found)
+
+    def is_open(self, row: int) -> bool:
+        """Whether a model may write the row's label."""
+        return self.sources[row] in (LabelSource.NONE, LabelSource.MODEL)
+
+    def filled(self, predictions: Sequence[Any], added: Mapping[str, Sequence[Cell]]) -> Table:
+        """The table with the predictions in its open rows, whose each label is, and `added`."""
+        names = SourceColumns.for_filling(self.table, self.columns.label)
+        written = [*self.columns.label, names.source, names.record, names.checked]
+        table = self.table.with_blank_columns([*written[:-1], *added, names.checked])
+        rows = zip(range(len(self)), predictions, *map(table.column, written), strict=True)
+        filled = [self._filled_row(*row) for row in rows]
+        cells = {name: [row[index] for row in filled] for index, name in enumerate(written)}
+        return table.with_columns({**cells, **added})
+
+    def _filled_row(self, row: int, prediction: Any, *old: Cell) -> Sequence[Cell]:
+        """A row's label cells, and its source, as-filled and checked cells."""
+        *cells, source, _, checked = old
+        if self.sources[row] is LabelSource.USER:
+            is_note = not is_blank(source) and not sources.says_model(source)
+            return old if is_note else [*cells, sources.USER, None, checked]
+        if not self.is_open(row):
+            return old
+        checked = None if sources.is_checked(checked) else checked  # It approved another label.
+        if prediction is None:
+            # An earlier model's label is removed, because this model does not confirm it.
+            kept = [None] * (len(old) - 1) if sources.says_model(source) else old[:-1]
+            return [*kept, checked]
+        cells = self.columns.label_cells(prediction)
+        record = spell(cells[0]) if self.columns.indicator_length else None
+        return [*cells, sources.MODEL, record or self.columns.prediction_cell(prediction), checked]
+
+    def blank_form(self, rows: Sequence[int]) -> Table:
+        """Some rows with empty label cells. Whatever is typed there counts as the user's label."""
+        names = SourceColumns.find(self.table, self.columns.label)
+        form, cleared = self.table.take(rows), list(self.columns.label)
+        if names.record in form.columns:
+            cleared.append(names.record)
+            form = form.without_columns([names.checked])  # There is no filled label left to check.
+        if names.source in form.columns:
+            kept = [
+                None if sources.says_model(cell) else cell for cell in form.column(names.source)
+            ]
+            form = form.with_columns({names.source: kept})
+        return form.with_columns({name: [None] * len(form) for name in cleared})
+
+
+def is_same_label(one: Any, other: Any) -> bool:
+    """Whether two labels are equal. The order of several does not count."""
+    if isinstance(one, list) and isinstance(other, list):
+        return set(one) == set(other)
+    return bool(one == other)
+
+
+def _categories(labels: Iterable[Any]) -> list[str]:
+    return list(dict.fromkeys(name for label in labels for name in names_in(label)))
+
+
+def _key(text: Any) -> str:
+    return text_key(text)[0]
+
+
+def _is_home(category: str) -> bool:
+    """Whether a category is named like a non-answer. "X" and "-" are only short names."""
+    return sum(map(str.isalpha, category)) > 2 and is_non_answer(category)
