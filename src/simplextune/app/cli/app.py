@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from simplextune.app.cli import options
+from simplextune.app.cli.ask import ask
 from simplextune.app.cli.bench import bench
 from simplextune.app.cli.describe import describe
 from simplextune.app.cli.evaluate import evaluate
@@ -47,6 +48,7 @@ def _global_options(
 
 app.command()(label)
 app.command()(describe)
+app.command()(ask)
 
 
 app.command()(train)

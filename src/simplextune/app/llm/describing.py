@@ -72,7 +72,10 @@ def describe(
     If the server fails after its first answer, what it has written is returned, with a notice.
     """
     waiting, done = wanted(code_book), 0
-    entry = {"description": _TEXT, "examples": {"type": "array", "items": _TEXT}}
+    entry = {
+        "description": _TEXT,
+        "examples": {"type": "array", "items": _TEXT, "maxItems": EXAMPLES},
+    }
     with Chat(server) as chat:
         for size in (CATEGORIES_PER_REQUEST, 1):
             for names in [waiting[at : at + size] for at in range(0, len(waiting), size)]:

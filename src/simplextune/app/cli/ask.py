@@ -1,0 +1,143 @@
+"""`simplextune ask`."""
+
+import sys
+from contextlib import closing, suppress
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from simplextune.app.cli import describe, options
+from simplextune.app.cli.terminal import say
+from simplextune.errors import InputError, collect_notices, count
+from simplextune.progress import progress_bar
+
+if TYPE_CHECKING:
+    from simplextune.app.llm.asking import Answer, Plan
+    from simplextune.app.tables import Table
+    from simplextune.app.workflow.code_book import CodeBook
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.tasks import Text
+
+COLUMN = "llm_label"
+
+
+class TaskName(StrEnum):
+    classify = "classify"
+    multilabel = "multilabel"
+
+
+def ask(
+    data: options.Data,
+    classes: describe.Classes,
+    url: Annotated[str, describe.URL],
+    model: Annotated[str, describe.MODEL],
+    output: Annotated[
+        str, Option("--output", "-o", metavar="FILE", help=f"DATA with the column {COLUMN}.")
+    ],
+    about: describe.About = "",
+    sample: Annotated[
+        int | None, Option("-n", metavar="N", min=1, help="Ask about a random N texts only.")
+    ] = None,
+    yes: Annotated[
+        bool, Option("--yes", help="Agree to send the texts, if the server is another machine.")
+    ] = False,
+    other: Annotated[
+        str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
+    ] = None,
+    task: Annotated[
+        TaskName | None,
+        Option(help="One category a row, or several. Without it, as your labels suggest."),
+    ] = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Send each text of DATA to a language model, and record its answer for train --teacher.
+
+    Answers are saved as they come, so the same command resumes a run that was stopped.
+    """
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.llm.asking import plan_asking
+    from simplextune.app.llm.client import Server
+    from simplextune.app.workflow import selection
+    from simplextune.app.workflow.code_book import Category, CodeBook
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.workflow.sheet import Sheet
+    from simplextune.tasks import Classes
+
+    server, book = Server(url, model), CodeBook.parse(classes)
+    if other and other.strip() and not book.find(other):
+        book = book.updated([Category(other.strip(), description="Fits no other category.")])
+    if len(book) < 2:
+        raise InputError("--classes names one category. Give at least two, or add --other.")
+    destination = Destination.checked(output, data, force, verbatim)
+    reading = DataOptions(text, pair, sheet=sheet, encoding=encoding, header_row=header_row)
+    table = reading.read(data)
+    parsed = Sheet.parse(table, selection.text_columns(table, reading), Classes, book)
+    if not (texts := [each for each in parsed.texts if each is not None]):
+        raise InputError(f"{table.name} has no text. Choose another column with --text.")
+    column = table.free_name(COLUMN)
+    destination.check(table.with_blank_columns([column]))  # Before anything is paid for.
+
+    several = task is TaskName.multilabel if task else _has_several_labels(table, reading, book)
+    plan = plan_asking(server, book, texts, multilabel=several, about=about, sample=sample)
+    answers = _answers(plan, yes)
+    labels = [None if each is None else answers.get(each) for each in parsed.texts]
+    cells = [parsed.columns.prediction_cell(x if several else x[0]) if x else None for x in labels]
+    with destination.open(as_text=[column]) as write:
+        write(table.with_columns({column: cells}))
+    answered = sum(cell is not None for cell in cells)
+    say(f"Wrote {count(len(table), 'row')} to {destination.name}, {answered:,} with an answer.")
+    if unanswered := sum(answer is None for answer in answers.values()):
+        say(f"{count(unanswered, 'text')} got no answer within the categories.")
+    say(f"To learn from the answers, train with --teacher {column}.")
+
+
+def _has_several_labels(table: "Table", reading: "DataOptions", book: "CodeBook") -> bool:
+    """Whether the labels that the user has so far show that a row may have several."""
+    from simplextune.app.workflow.labels import guess_kind
+    from simplextune.app.workflow.selection import columns_for_training
+    from simplextune.tasks import LabelSets
+
+    several = False
+    with collect_notices(), suppress(InputError):  # There need be no labels, and none is sent.
+        label = columns_for_training([table], reading, book).label
+        several = guess_kind(table, label, book.spellings) is LabelSets
+    say(f"A row gets {'several categories' if several else 'one category'}. See --task.")
+    return several
+
+
+def _answers(plan: "Plan", agreed: bool) -> dict["Text", "Answer"]:
+    from simplextune.app.llm import asking
+
+    answers = dict(plan.known)
+    if answers:
+        say(f"{count(len(answers), 'text')} had been asked about before, and will not be sent.")
+    if not plan.rows:
+        return answers
+    say(plan.notice)
+    if plan.needs_consent and not agreed:
+        say("Send them? Type yes or no:")
+        with suppress(OSError, ValueError, AttributeError):  # There may be no stdin.
+            agreed = sys.stdin.readline().strip().lower() in ("y", "yes")
+        if not agreed:
+            raise InputError("Nothing was sent. Answer yes, or give --yes, to send the texts.")
+    total = sum(map(len, plan.waiting.values()))
+    with (
+        progress_bar("Asking", total, None) as advance,
+        closing(asking.ask(plan, agreed=agreed)) as arriving,
+    ):
+        try:
+            for text, answer in arriving:
+                answers[text] = answer
+                advance(1)
+        except BaseException:
+            if len(answers) > len(plan.known):
+                say("The answers so far are saved. The same command asks about the rest.")
+            raise
+    return answers
