@@ -310,9 +310,34 @@ def test_a_merged_sentence_transformer_saves_itself(folder_of, tmp_path):
     expected = model.encode(texts)
     model.save_pretrained(path=str(tmp_path))
     assert all(".lora." in name for name in read_adapter(tmp_path)[1])
+    with pytest.raises(SimplextuneError, match="would load without the adapter"):
+        model.save(str(tmp_path / "whole"))
     adapter.merge()
     model.save_pretrained(str(tmp_path), "tuned", create_model_card=False)
     close(SentenceTransformer(str(tmp_path), device="cpu").encode(texts), expected)
+
+    adapter.remove()
+    trained(model[0].auto_model, LoRA(2), 2)
+    expected = model.encode(texts)
+    model.save(str(tmp_path / "inner"), create_model_card=False)
+    with pytest.raises((OSError, ValueError)):  # It has the adapter, and no model.
+        SentenceTransformer(str(tmp_path / "inner"), device="cpu")
+    fresh = SentenceTransformer(folder_of("bert"), device="cpu")
+    attach(fresh[0].auto_model, tmp_path / "inner")
+    close(fresh.encode(texts), expected)
+
+
+def test_a_model_around_the_adapted_one_keeps_the_adapter_or_refuses_to_save(tmp_path):
+    model, inputs = tiny.model("bert", CLASSIFIER), batch("bert")
+    adapter = trained(model.bert, LoRA(2), 2)
+    expected = run(model.eval(), inputs)
+    for options in ({}, {"state_dict": model.state_dict()}):
+        with pytest.raises(SimplextuneError, match="would load without the adapter"):
+            model.save_pretrained(tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+    adapter.merge()
+    model.save_pretrained(tmp_path)
+    close(run(CLASSIFIER.from_pretrained(tmp_path), inputs), expected, 1e-4)
 
 
 @pytest.mark.parametrize(

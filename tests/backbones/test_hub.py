@@ -1,6 +1,8 @@
 import hashlib
 import json
 import shutil
+import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from huggingface_hub.utils import _http
 from numpy.testing import assert_array_equal
 
 from simplextune import TextClassifier, load
+from simplextune.app.cli import main
 from simplextune.backbone_spec import Conventions
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
@@ -72,6 +75,50 @@ def test_a_cached_backbone_fits_saves_and_loads_without_asking_the_hub(hub, tmp_
     TextClassifier("ours/tiny", max_epochs=1).fit(X, Y).save(tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict_proba(X), expected)
     assert hub.requests == 0
+
+
+@pytest.mark.parametrize("is_mirror", [False, True])
+def test_with_the_backbone_cached_no_command_opens_a_connection(
+    hub, folder, tmp_path, monkeypatch, is_mirror
+):
+    declare_pooling(folder)
+    hub.commits["1" * 40] = folder
+    if is_mirror:  # whose answer for an absent file does not name the commit
+        hub.statuses = {"config_sentence_transformers.json": 404}
+    load_backbone(locate("ours/tiny"))
+
+    attempts = []
+
+    def block(*arguments, **_):
+        attempts.append(arguments)
+        raise OSError("The test blocks the network.")
+
+    for owner, name in ((socket.socket, "connect"), (socket, "getaddrinfo")):
+        monkeypatch.setattr(owner, name, block)
+    _http.set_client_factory(_http.default_client_factory)
+    # As on the next day, when the client would fetch a list for its telemetry again.
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
+    monkeypatch.setattr(constants, "AGENT_HARNESSES_PATH", str(tmp_path / "none"), raising=False)
+    if telemetry := sys.modules.get("huggingface_hub.utils._detect_agent"):
+        monkeypatch.setattr(telemetry, "_registry", None, raising=False)
+
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{text},{label}\n" for text, label in zip(X, Y, strict=True))
+    Path("t.csv").write_text(f"text,label\n{rows}big owl,\nold saw,\n")
+    for command in (
+        "train t.csv --backbone ours/tiny -o model",
+        "predict model t.csv",
+        "evaluate model t.csv",
+        "suggest model t.csv -o next.csv",
+        "summarize model t.csv",
+        "inspect model",
+        "export model --to peft -o peft",
+        "export model --to bundle -o bundle",
+    ):
+        assert (main(command.split()), attempts) == (0, []), command
+    written = [path.read_bytes() for path in tmp_path.glob("peft/**/*.*")]
+    written += [path.read_bytes() for path in tmp_path.glob("bundle/**/*.*")]
+    assert written and not any(b"snapshots" in content for content in written)
 
 
 def test_a_saved_model_fetches_the_revision_that_it_was_trained_on(hub, tmp_path):

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+from contextlib import chdir
+from pathlib import Path
 
 import numpy as np
 import peft
@@ -16,6 +18,7 @@ from safetensors.torch import load_file
 
 from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, load
 from simplextune.export import export
+from simplextune.store import storage
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::UserWarning:peft", "ignore::simplextune.errors.SimplextuneWarning"
@@ -29,18 +32,26 @@ EVERYWHERE = LoRA(2, alpha=3, targets=["query", "value", "feed_forward", "embedd
 SHIFTED = Prefix(3, shift_positions=True, hidden_size=4)
 
 
-def opened(folder, **options):
+def beside_backbone(saved):
+    """An export names a local backbone by the last part of its path."""
+    return chdir(Path(storage.read_manifest(saved)["backbone"]["id"]).parent)
+
+
+def opened(folder, saved, **options):
     side = side_of(folder)
     model_class = getattr(transformers, side["model_class"])
     if side["format"] == "merged":
         return model_class.from_pretrained(folder)
-    model = model_class.from_pretrained(side["backbone"], ignore_mismatched_sizes=True, **options)
+    with beside_backbone(saved):
+        model = model_class.from_pretrained(
+            side["backbone"], ignore_mismatched_sizes=True, **options
+        )
     return peft.PeftModel.from_pretrained(model, folder).eval()
 
 
 def assert_scores_match(saved, to, folder, rows=TEXTS):
     export(saved, to, folder)
-    found = served.scores_by_the_manual(opened(folder), folder, rows)
+    found = served.scores_by_the_manual(opened(folder, saved), folder, rows)
     close(found, load(saved).assess(rows).scores)
 
 
@@ -90,7 +101,8 @@ def test_dense_modules_and_the_prompt_are_exported(fitted, dense_encoder, tmp_pa
     saved = fitted(dense_encoder, prompt="THE OLD ")
     for to in BOTH:
         assert_scores_match(saved, to, tmp_path / to)
-        encoder = SentenceTransformer(str(tmp_path / to), device="cpu")
+        with beside_backbone(saved):
+            encoder = SentenceTransformer(str(tmp_path / to), device="cpu")
         close(encoder.encode(TEXTS), load(saved).embed(TEXTS))
 
 
@@ -109,7 +121,7 @@ def test_a_generator_writes_the_same_texts(family, fitted, folder_of, tmp_path):
     assert any(expected)
     for folder in (tmp_path / to for to in BOTH):
         export(saved, folder.name, folder)
-        side, model = side_of(folder), opened(folder)
+        side, model = side_of(folder), opened(folder, saved)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         for text, wanted in zip(TEXTS[:3], expected, strict=True):
             ids = torch.tensor(
@@ -141,7 +153,7 @@ def test_an_attached_adapter_comes_with_all_that_was_trained(
     for to in ["peft"] if adapter is SHIFTED else BOTH:
         export(tmp_path / "saved", to, tmp_path / to)
         inputs = token_batch(family)
-        close(opened(tmp_path / to, **sizes)(**inputs)[0], model(**inputs)[0])
+        close(opened(tmp_path / to, tmp_path / "saved", **sizes)(**inputs)[0], model(**inputs)[0])
 
 
 @pytest.mark.parametrize("to", [*BOTH, "bundle"])
@@ -172,7 +184,7 @@ def test_a_lower_rank_is_the_truncated_svd_and_its_errors_are_reported(plain, tm
         close(low, u[:, :4] * values[:4] @ vt[:4])
         lost, total = lost + np.sum((full - low) ** 2), total + np.sum(full**2)
     assert f"changes the update by {(lost / total) ** 0.5:.1%}" in summary
-    model = opened(tmp_path / "low")
+    model = opened(tmp_path / "low", plain)
     config = model.peft_config["default"]
     assert (config.r, config.target_modules) == (4, {"query", "value"})
     found = served.scores_by_the_manual(model, tmp_path / "low", TEXTS).numpy()
@@ -207,5 +219,8 @@ def test_what_a_format_cannot_hold_is_refused(
 def test_the_manuals_peft_example_runs_as_written(plain, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     export(plain, "peft", "tickets-peft")
+    shutil.copytree(
+        storage.read_manifest(plain)["backbone"]["id"], side_of(Path("tickets-peft"))["backbone"]
+    )
     exec(served.PEFT_EXAMPLE, names := {})
     close(names["probabilities"], load(plain).predict_proba(names["texts"]))

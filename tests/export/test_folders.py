@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import tiny
@@ -64,7 +65,7 @@ def test_a_bundle_needs_no_backbone_and_can_move(
 def test_a_bundle_can_be_exported_in_turn(plain, folder_of, tmp_path):
     export(plain, "bundle", tmp_path / "bundle")
     export(tmp_path / "bundle", "peft", tmp_path / "peft")
-    assert side_of(tmp_path / "peft")["backbone"] == folder_of("bert")
+    assert side_of(tmp_path / "peft")["backbone"] == f"./{Path(folder_of('bert')).name}"
 
 
 def test_an_attached_adapters_bundle_holds_its_model(folder_of, tmp_path):
@@ -134,7 +135,7 @@ def test_a_loaded_bundle_does_not_keep_its_files_mapped(plain, tmp_path):
     export(plain, "bundle", tmp_path / "bundle")
     with mapped_files_block_renames():
         model = load(tmp_path / "bundle")
-        (tmp_path / "bundle").rename(tmp_path / "moved")
+        (tmp_path / "bundle").replace(tmp_path / "moved")
     close(model.predict_proba(TEXTS), load(plain).predict_proba(TEXTS))
 
 

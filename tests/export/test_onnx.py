@@ -20,7 +20,7 @@ from tokenizers import Tokenizer
 from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, UniPELT, load
 from simplextune.errors import OutputError
 from simplextune.export import export, onnx_graph
-from simplextune.export.tokenizing import serving_tokenizer
+from simplextune.export.onnx_graph import serving_tokenizer
 from simplextune.runtime import Predictor
 
 pytestmark = [

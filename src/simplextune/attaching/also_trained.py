@@ -1,19 +1,73 @@
-"""The model's own tensors that are saved with an adapter, such as a classification head."""
+"""The model's own tensors that are saved with an adapter: a head, and the random layers.
 
+Parameters that the checkpoint did not supply get new random values at each load, so they must be
+saved with an adapter that was trained beside them.
+"""
+
+import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
+from transformers import PreTrainedModel
 
 from simplextune.adapters.base import owner_of, parameters_named
-from simplextune.attaching.half_cast import HalfCast
 from simplextune.errors import InputError
 
 
 def is_within(name: str, owner: str) -> bool:
     """Whether the dotted `name` contains `owner`, as "bert.pooler.bias" contains "pooler"."""
     return f".{owner}." in f".{name}."
+
+
+class HalfCast:
+    """Casts one float32 parameter, which has the given names, to float16 in each forward pass.
+
+    The float16 tensor is set as an instance attribute, which shadows the parameter in the module's
+    own code. `parameters()` and `state_dict()` still give the float32 parameter, and gradients flow
+    back to it.
+    """
+
+    def __init__(self, model: nn.Module, names: Sequence[str]) -> None:
+        self.owners: list[tuple[Any, str]] = [owner_of(model, name) for name in names]
+        # An empty buffer follows `model.to(...)`, and so always has the dtype to cast to.
+        module, leaf = self.owners[0]
+        self.marker = (module, f"simplex_dtype_of_{leaf}")
+        empty = module.get_parameter(leaf).new_empty(0, dtype=torch.float16)
+        module.register_buffer(self.marker[1], empty, persistent=False)
+        self.caller: nn.Module | None = None  # the outermost hooked module that is running
+        self.hooks = []
+        # A module's parent may read the parameter too, as T5's blocks do for its dtype.
+        paths = {".".join(name.split(".")[:-up]) for name in names for up in (1, 2)}
+        for each in map(model.get_submodule, paths):
+            self.hooks.append(each.register_forward_pre_hook(self._enter, prepend=True))
+            self.hooks.append(each.register_forward_hook(self._leave, always_call=True))
+
+    def _enter(self, caller: nn.Module, _: tuple) -> None:
+        # The same caller enters twice after a KeyboardInterrupt, which skips the forward hooks.
+        if self.caller is None or self.caller is caller:
+            self.caller = caller
+            for module, leaf in self.owners:
+                vars(module)[leaf] = module._parameters[leaf].to(getattr(*self.marker).dtype)
+
+    def _leave(self, caller: nn.Module | None, *_: Any) -> None:
+        if self.caller is caller:
+            self.caller = None
+            for module, leaf in self.owners:
+                vars(module).pop(leaf, None)
+
+    def remove(self) -> torch.dtype:
+        """Stop casting, and return the dtype that the model has now."""
+        self._leave(self.caller)
+        for hook in self.hooks:
+            hook.remove()
+        dtype = getattr(*self.marker).dtype
+        delattr(*self.marker)
+        return dtype
 
 
 class AlsoTrained:
@@ -110,3 +164,55 @@ class AlsoTrained:
 def _training_dtype(copy: Tensor, dtype: torch.dtype) -> torch.dtype:
     # GradScaler refuses float16 gradients, and Adam's epsilon rounds to zero in float16.
     return torch.float32 if copy.requires_grad and dtype == torch.float16 else dtype
+
+
+def random_parameters(model: nn.Module) -> tuple[list[str], list[str]]:
+    """The names of the parameters that are certainly random, and of those that may be.
+
+    Both lists are empty unless transformers loaded the model, or a part of it, from a checkpoint.
+    """
+    loaded: set[int] = set()
+    missing: set[int] = set()
+    seen: set[nn.Module] = set()
+    for module in model.modules():
+        if module in seen or not (isinstance(module, PreTrainedModel) and module.name_or_path):
+            continue
+        seen.update(module.modules())
+        parameters = {id(each): each for each in module.parameters()}
+        # from_pretrained marks each parameter that it loads. A deep copy loses the marks.
+        marked = {key for key, each in parameters.items() if hasattr(each, "_is_hf_initialized")}
+        grown = _grown_tables(module)
+        loaded |= (marked or _usually_loaded(module)) - grown
+        missing |= grown | (parameters.keys() - marked if marked else set())
+    others = {
+        name: id(each)
+        for name, each in model.named_parameters()
+        if seen and id(each) not in loaded and not each.is_meta
+    }
+    certain = [name for name, key in others.items() if key in missing]
+    return certain, [name for name, key in others.items() if key not in missing]
+
+
+def _ids(*modules: Any) -> set[int]:
+    return {id(x) for each in modules if isinstance(each, nn.Module) for x in each.parameters()}
+
+
+def _usually_loaded(model: Any) -> set[int]:
+    """The `id` of each parameter of the base model and the LM head, except the pooler's."""
+    base = model.base_model
+    return _ids(base, model.get_output_embeddings()) - _ids(getattr(base, "pooler", None))
+
+
+def _grown_tables(model: Any) -> set[int]:
+    """The `id`s of the embedding parameters, if the vocabulary has grown since loading.
+
+    Their new rows are random, although transformers still marks the parameters as loaded.
+    """
+    tokens, name = getattr(model.config, "vocab_size", None), model.name_or_path
+    with suppress(OSError, ValueError, KeyError, TypeError, NotImplementedError):
+        config: Any = Path(name, "config.json")
+        if not config.is_file():
+            config = try_to_load_from_cache(name, "config.json")
+        if tokens > json.loads(Path(config).read_bytes())["vocab_size"]:
+            return _ids(model.get_input_embeddings(), model.get_output_embeddings())
+    return set()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from inspect import signature
 from numbers import Integral
 from os import PathLike
@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from torch import nn
+from transformers import PreTrainedModel
 
 from simplextune import hub
 from simplextune.adapters import KINDS, AdapterChoice, resolve_adapters
 from simplextune.adapters.base import AdapterModule, parameters_named
-from simplextune.attaching.compiled import plain_name, uncompiled, unwrap
+from simplextune.attaching.also_trained import random_parameters
 from simplextune.attaching.hooks import AttachedContext
 from simplextune.attaching.installed import InstalledAdapter
 from simplextune.attaching.peft_format import is_peft_folder, read_peft
-from simplextune.attaching.random_layers import random_parameters
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapter
-from simplextune.attaching.swaps import resize_head
+from simplextune.attaching.swaps import plain_name, resize_head, uncompiled, unwrap
 from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
 from simplextune.store import storage
 from simplextune.store.files import StrPath
@@ -85,6 +85,30 @@ def attach(
                 model, context, description.uncompiled(), frozen=certain + possible
             )
         return AttachedAdapter(model, context, installed)
+
+
+def _guard_save_pretrained() -> None:
+    """Make transformers refuse to save a model whose adapter `from_pretrained` would drop.
+
+    The module given to `attach` has a `save_pretrained` of ours. A module cannot reach those around
+    it, so for them the class's method is wrapped, once. It is as before where no adapter is inside.
+    """
+    save = PreTrainedModel.save_pretrained
+    if hasattr(save, "refuses_adapters"):
+        return
+
+    @wraps(save)
+    def guarded(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(each, AdapterModule) for each in self.modules()):
+            raise OutputError(
+                f"This {type(self).__name__} holds an adapter that was attached to another module, "
+                "so a checkpoint of it would load without the adapter. Call the adapter's save, or "
+                "merge() a LoRA first. To save checkpoints, attach to the model that you save."
+            )
+        return save(self, *args, **kwargs)
+
+    guarded.refuses_adapters = True  # type: ignore[attr-defined]
+    PreTrainedModel.save_pretrained = guarded
 
 
 def _is_folder(text: str) -> bool:
@@ -157,6 +181,7 @@ class AttachedAdapter:
         self._own_save = vars(model).get("save_pretrained")
         if hasattr(model, "save_pretrained"):
             vars(model)["save_pretrained"] = self._save_pretrained
+        _guard_save_pretrained()
         vars(model)[HANDLE] = self
 
     @property

@@ -69,14 +69,13 @@ class UncalledLayerCheck:
         base_layer, parent = map(model.get_submodule, (part.path, part.path.rpartition(".")[0]))
         if not isinstance(parent, nn.ModuleList | nn.ModuleDict):  # containers are never called
             part.hooks.append(
-                base_layer.register_forward_pre_hook(partial(self._host_runs, part.path))
+                base_layer.register_forward_pre_hook(partial(self._settle, part.path))
             )
             part.hooks.append(parent.register_forward_pre_hook(partial(self._expect, part.path)))
 
     # A compiled pass is not watched, since each change of this state would compile it again.
 
-    def _host_runs(self, path: str, *_: Any) -> None:
-        """The adapted layer's hook. Older pickles name this method, so it keeps its name."""
+    def _settle(self, path: str, *_: Any) -> None:
         if not torch.compiler.is_compiling():
             self._settled.add(path)
 

@@ -11,10 +11,15 @@ from transformers import PreTrainedConfig
 from simplextune.adapters.base import AdapterModule, Update, inference_state, parameters_named
 from simplextune.adapters.full import Full
 from simplextune.attaching.also_trained import AlsoTrained
-from simplextune.attaching.compiled import forget_traced_graphs
 from simplextune.attaching.hooks import UncalledLayerCheck, allow_attention_dropout_on_mps
 from simplextune.attaching.saved import AdapterConfig
-from simplextune.attaching.swaps import Swap, default_labels, moved_like, untie_weights
+from simplextune.attaching.swaps import (
+    Swap,
+    default_labels,
+    forget_traced_graphs,
+    moved_like,
+    untie_weights,
+)
 from simplextune.backbones.context import ForwardContext
 from simplextune.errors import InputError, listing
 from simplextune.simplex import centroid

@@ -16,8 +16,8 @@ from simplextune.adapters.base import Adapter
 from simplextune.adapters.lora import LoRA
 from simplextune.adapters.prefix import Prefix
 from simplextune.attaching.also_trained import is_within
-from simplextune.attaching.compiled import plain_name
 from simplextune.attaching.saved import AdapterConfig, BackboneInfo
+from simplextune.attaching.swaps import plain_name
 from simplextune.backbones.families import find, key_shape, type_of
 from simplextune.errors import SavedModelError
 from simplextune.store import storage

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from simplextune.adapters import LoRA, adapter_from_json, adapter_to_json
 from simplextune.adapters.base import Adapter
-from simplextune.attaching.compiled import plain_name
+from simplextune.attaching.swaps import plain_name
 from simplextune.errors import SavedModelError, notify
 from simplextune.schema import Count
 from simplextune.store import storage
 from simplextune.store.files import StrPath
+from simplextune.store.sharing import shared_name
 
 TYPE = "adapter"
 
@@ -52,7 +53,7 @@ class BackboneInfo(BaseModel):
             )
         # Only a notice, as one checkpoint may go by several names.
         for then, now in ((self.id, other.id), (self.revision, other.revision)):
-            if then and now and then != now:
+            if then and now and then not in (now, shared_name(now)):
                 notify(f"This adapter was trained on {then}, and is being attached to {now}.")
                 break
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from huggingface_hub.errors import (
 
 from simplextune.backbone_spec import Checkpoint
 from simplextune.errors import BackboneError
+from simplextune.store.sharing import remembered_backbone
 
 NAMED_BACKBONES = {
     "fast": "sentence-transformers/all-MiniLM-L6-v2",
@@ -45,7 +46,9 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
     """Find a backbone by name, id or folder. Cached files are used without asking the Hub."""
     name = NAMED_BACKBONES.get(name, name)
     folder = Path(name).expanduser()
-    has_config = any((folder / config).is_file() for config in _CONFIGS)
+    if revision and name.startswith("./"):  # as a pushed model names a folder
+        folder = folder if _has_config(folder) else remembered_backbone(revision) or folder
+    has_config = _has_config(folder)
     if revision is None:
         local = has_config or (folder.is_dir() and "/" not in name)
         local = local or folder.is_absolute() or name.startswith(".")
@@ -54,11 +57,26 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
     if not local:
         return Checkpoint(name, _commit(name, revision))
     if not has_config:
-        raise BackboneError(f"There is no backbone at {folder}: no folder with a config.json.")
+        advice = " If it is elsewhere, give its path as the backbone." if revision else ""
+        raise BackboneError(
+            f"There is no backbone at {folder}: no folder with a config.json.{advice}"
+        )
     found = Checkpoint(str(folder.resolve()), folder_digest(folder))
     if revision not in (None, found.revision):
         raise changed_error(folder)
     return found
+
+
+def _has_config(folder: Path) -> bool:
+    return any((folder / config).is_file() for config in _CONFIGS)
+
+
+def cached_folder(checkpoint: Checkpoint) -> Path | None:
+    """The folder that holds what has been downloaded of a checkpoint on the Hub."""
+    found = (
+        try_to_load_from_cache(checkpoint.id, x, revision=checkpoint.revision) for x in _CONFIGS
+    )
+    return next((Path(path).parent for path in found if isinstance(path, str)), None)
 
 
 def changed_error(folder: Path | str) -> BackboneError:
@@ -92,11 +110,19 @@ def fetch(checkpoint: Checkpoint, name: str) -> Path | None:
     if checkpoint.is_local:
         return path if (path := Path(checkpoint.id, name)).is_file() else None
     try:
-        return _download(checkpoint.id, name, checkpoint.revision)
+        path = _download(checkpoint.id, name, checkpoint.revision)
     except Exception as error:  # the HTTP client's own errors pass through huggingface_hub
         if denial := _access_denied(error):
             raise PermissionError(denial) from error
         raise ConnectionError(f"its {name} {_not_downloaded(error)}") from error
+    if path is None and name != "model.safetensors" and (folder := cached_folder(checkpoint)):
+        # huggingface_hub notes that a file is absent only if the answer names the commit, and a
+        # mirror's does not. The weights get no note, so that one wrong answer does not last.
+        note = folder.parents[1] / ".no_exist" / folder.name / name
+        with suppress(OSError):
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.touch()
+    return path
 
 
 def read_json(checkpoint: Checkpoint, name: str) -> Any:

@@ -10,7 +10,7 @@ from torch import nn
 from transformers.utils import logging
 
 from simplextune.backbone_spec import Checkpoint
-from simplextune.backbones.checkpoints import fetch
+from simplextune.backbones.checkpoints import cached_folder, fetch
 
 # transformers treats any failed request for a file as "the file does not exist", so we download
 # these ourselves first. tokenizer.json comes last: once it is cached the tokenizer loads offline,
@@ -33,6 +33,7 @@ def load_model(loader: Any, checkpoint: Checkpoint, **options: Any) -> tuple[Any
     """A model, with transformers' report of its missing and mismatched weights."""
     options["output_loading_info"] = True
     model, report = _load(loader.from_pretrained, checkpoint, _MODEL_FILES, **options)
+    model.name_or_path = model.config.name_or_path = checkpoint.id
     if checkpoint.is_local:
         # The weights are memory-mapped, and Windows cannot rename a folder with a mapped file.
         for tensor in chain(model.parameters(), model.buffers()):
@@ -67,12 +68,15 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def _load(load: Callable, checkpoint: Checkpoint, files: tuple[str, ...], **options: Any) -> Any:
-    """Try the cache first, so that a cached backbone never waits for the network."""
+    """Try the cache first, so that a cached backbone causes no request."""
     options["trust_remote_code"] = False
     if not checkpoint.is_local:
+        # By its folder, since by its name even `local_files_only` lets huggingface_hub's telemetry
+        # ask the Hub for a list.
+        if folder := cached_folder(checkpoint):
+            with suppress(OSError, ValueError):
+                return load(str(folder), local_files_only=True, **options)
         options["revision"] = checkpoint.revision
-        with suppress(OSError, ValueError):
-            return load(checkpoint.id, local_files_only=True, **options)
         for name in files:
             fetch(checkpoint, name)
     return load(checkpoint.id, **options)

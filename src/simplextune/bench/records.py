@@ -1,7 +1,6 @@
 """A record of each finished fit, found again by a digest of its settings."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +14,7 @@ from safetensors.numpy import load_file, save
 from simplextune.bench.fits import PlannedFit, digest_of, key_of
 from simplextune.errors import InputError, OutputError, notify
 from simplextune.store.files import atomic_file
+from simplextune.store.migrations import separate_records
 
 
 class Record(BaseModel):
@@ -102,10 +102,3 @@ class Records:
             else:
                 notify(f"{source} is damaged or was edited, so it is not used.")
         return found
-
-
-def separate_records(out: Path) -> Iterator[tuple[str, bytes]]:
-    """Records that have a file each, `records/EXPERIMENT/KEY.json`, as their names and lines."""
-    for path in sorted(out.glob("records/*/*.json")):
-        key = json.dumps(path.stem).encode()
-        yield str(path), path.read_bytes().replace(b"{", b'{"key": %b,' % key, 1)

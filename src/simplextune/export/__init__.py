@@ -8,10 +8,12 @@ from pathlib import Path
 
 import torch
 
+from simplextune.backbones.checkpoints import folder_digest
 from simplextune.backbones.pretrained import quiet_transformers
 from simplextune.errors import InputError, collect_notices
-from simplextune.export import bundle, merged, peft_adapter, pipeline
+from simplextune.export import peft_adapter
 from simplextune.export.adapter_source import AdapterSource
+from simplextune.export.checkpoints import write_bundle, write_merged, write_pipeline
 from simplextune.export.destination import check_separate, finish, replaceable_entries, write_card
 from simplextune.export.estimator_source import open_estimator
 from simplextune.hub import find_model
@@ -51,7 +53,8 @@ def export(
     if target.exists():
         with between_writes(target):
             replaceable_entries(target)
-    is_adapter = storage.read_manifest(path).get("type") == "adapter"
+    manifest = storage.read_manifest(path)
+    is_adapter = manifest.get("type") == "adapter"
     # Loading a stock model draws random numbers. Notices would be about the reference texts.
     with (
         quiet_transformers(),
@@ -60,10 +63,11 @@ def export(
         torch.no_grad(),
     ):
         source = AdapterSource(path) if is_adapter else open_estimator(path)
-        # These differ for a bundle: the copy inside it, and the backbone that it was trained on.
-        for backbone in (source.checkpoint.id, source.origin[0]):
-            if backbone and Path(backbone).is_dir():
-                check_separate(target, Path(backbone), "the model's backbone")
+        if source.checkpoint.is_local:
+            check_separate(target, Path(source.checkpoint.id), "the model's backbone")
+        # A bundle knows the backbone that it was trained on only by its digest.
+        if manifest.get("bundled") and folder_digest(target) == manifest["backbone"]["revision"]:
+            check_separate(target, target, "the model's backbone")
         with atomic_folder(target, replaceable_entries) as folder:
             lines = [*write(source, folder), *source.notes]
             metadata = source.metadata() | (source.runtime_metadata() if to == "onnx" else {})
@@ -85,7 +89,7 @@ def _writer(to: str, rank: int | None, int8: bool) -> Callable[..., list[str]]:
     if to == "peft":
         return partial(peft_adapter.write, rank=rank and int(rank))
     if to != "onnx":
-        return {"merged": merged.write, "pipeline": pipeline.write, "bundle": bundle.write}[to]
+        return {"merged": write_merged, "pipeline": write_pipeline, "bundle": write_bundle}[to]
     if missing := [name for name in _ONNX_EXTRA if find_spec(name) is None]:
         raise InputError(
             f'An ONNX export needs {", ".join(missing)}. Run: pip install "simplextune[onnx]"'

@@ -2,18 +2,21 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, processors
 from torch import Tensor, nn
 from torch.fx import config as fx_config
 
+from simplextune.backbones.backbone import Backbone
+from simplextune.backbones.templates import template_tokens
 from simplextune.errors import InputError, OutputError
 from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
@@ -21,11 +24,11 @@ from simplextune.export.estimator_source import ReadoutSource
 from simplextune.export.padded import FirstOutput
 from simplextune.export.reference import ReferenceBatch, calibration_texts
 from simplextune.export.source import BatchRunner, ExportSource
-from simplextune.export.tokenizing import encode, serving_tokenizer
 from simplextune.runtime.batching import Batcher
 from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
 from simplextune.store import storage
+from simplextune.tasks.texts import SLOT, Text, TextFormat
 from simplextune.training import fit
 
 OPSET = 20
@@ -152,3 +155,44 @@ def _silence() -> Iterator[None]:
             yield
     finally:
         logging.disable(before)
+
+
+def serving_tokenizer(backbone: Backbone, max_length: int, template: str | None) -> Tokenizer:
+    """A copy of the tokenizer that truncates, applies the template, and pads on the right."""
+    stock = backbone.tokenizer
+    tokenizer = Tokenizer.from_str(stock.backend_tokenizer.to_str())
+    if template is not None:
+        tokenizer.post_processor = _template_processor(backbone, template)
+    tokenizer.enable_truncation(max_length, direction=stock.truncation_side)
+    # Where an empty text has no token at all, the estimator reads this one in its place.
+    padding = stock.pad_token_id if stock.num_special_tokens_to_add() else None
+    padding = (stock.eos_token_id or 0) if padding is None else padding
+    tokenizer.enable_padding(pad_id=padding, pad_token=tokenizer.id_to_token(padding))
+    return tokenizer
+
+
+def encode(tokenizer: Tokenizer, metadata: dict[str, Any], texts: Sequence[Text]) -> dict[str, Any]:
+    """An ONNX graph's inputs, from an export's tokenizer and the content of its export.json."""
+    text_format = TextFormat(
+        metadata["prompts"], metadata["lower_case"], not metadata["compare"], metadata["max_length"]
+    )
+    encoded = tokenizer.encode_batch(text_format.inputs(texts))
+    fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
+    return {
+        name: np.array([getattr(each, field) for each in encoded], np.int64)
+        for name, field in fields.items()
+    }
+
+
+def _template_processor(backbone: Backbone, template: str) -> processors.TemplateProcessing:
+    """The template's words become special tokens, which are never truncated."""
+    slots = {"text": "$A", "text_pair": "$B", "mask": backbone.tokenizer.mask_token_id}
+    before, *between = template_tokens(backbone, template)
+    pieces: list[Any] = before
+    for (_, slot), words in zip(SLOT.findall(template), between, strict=True):
+        pieces += [slots[slot], *words]
+    special = [(f"<{each}>", each) for each in sorted({*pieces} - {"$A", "$B"})]
+    names = [each if isinstance(each, str) else f"<{each}>" for each in pieces]
+    if "$B" in names:
+        return processors.TemplateProcessing("$A", names, special)
+    return processors.TemplateProcessing(names, None, special)

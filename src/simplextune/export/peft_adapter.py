@@ -20,6 +20,7 @@ from simplextune.backbones.families import type_of
 from simplextune.errors import InputError
 from simplextune.export.source import ExportSource
 from simplextune.simplex import mix
+from simplextune.store.sharing import shared_name
 
 # B, (outputs, rank), and A, (rank, inputs), with the scale folded in, by their layer's path.
 Factors = dict[str, tuple[Tensor, Tensor]]
@@ -191,7 +192,7 @@ class PeftWriter:
         config = {
             "peft_type": kind,
             "task_type": self.task,
-            "base_model_name_or_path": name,
+            "base_model_name_or_path": shared_name(name),
             "revision": revision,
             "auto_mapping": {
                 "base_model_class": model_class.__name__,

@@ -20,9 +20,8 @@ import onnx
 from onnx import NodeProto, TensorProto
 from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
-from simplextune.export.activation_ranges import Range, measure_ranges
-from simplextune.export.graph_editing import Editor, attributes_of
-from simplextune.export.graph_tuning import tune
+from simplextune.export.graph_editing import Editor, attributes_of, tune
+from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import GRAPH_DATA
 
 # This opset has Attention and Gelu as single operators, so no pattern has to be found and fused.
@@ -48,6 +47,15 @@ class Linear:
     def matrix(self, editor: Editor) -> np.ndarray:
         """The weights as (inputs, outputs)."""
         return editor.array(self.weight).T if self.transposed else editor.array(self.weight)
+
+
+@dataclass
+class Range:
+    """Each feature's lowest, highest and mean value over the tokens."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
 
 
 def quantize(source: Path, target: Path, calibration: Sequence[dict[str, np.ndarray]]) -> None:
@@ -185,3 +193,27 @@ def _quantize_token_table(editor: Editor) -> None:
             rows = editor.add("Cast", rows, to=TensorProto.FLOAT)
             editor.add("Mul", rows, editor.add("Gather", editor.constant(scales), "input_ids"))
             editor.replace(node)
+
+
+def measure_ranges(
+    model: onnx.ModelProto, folder: Path, names: list[str], batches: Sequence[dict[str, np.ndarray]]
+) -> dict[str, Range]:
+    """The ranges of the named values. `folder` has the model's external data, and is written to."""
+    if not (names and batches):
+        return {}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    onnx.save(model, path := folder / "calibration.onnx")
+    del model.graph.output[-len(names) :]
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    seen: dict[str, list[tuple]] = {name: [] for name in names}
+    for batch in batches:
+        for name, values in zip(names, session.run(names, batch), strict=True):
+            tokens = values.reshape(-1, values.shape[-1])
+            seen[name].append((tokens.min(0), tokens.max(0), tokens.sum(0), len(tokens)))
+    ranges = {}
+    for name in names:
+        lows, highs, sums, counts = zip(*seen[name], strict=True)
+        ranges[name] = Range(np.min(lows, 0), np.max(highs, 0), np.sum(sums, 0) / sum(counts))
+    return ranges

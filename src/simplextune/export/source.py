@@ -14,6 +14,7 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.pretrained import load_model, load_tokenizer
 from simplextune.errors import InputError, OutputError
 from simplextune.export.reference import ReferenceBatch
+from simplextune.store.sharing import shared_name
 
 # About 100 times the difference that the order of float32 sums makes.
 TOLERANCE = 2e-4
@@ -146,7 +147,11 @@ class ExportSource:
     def metadata(self) -> dict[str, Any]:
         """The model's description in export.json."""
         name, revision = self.origin
-        return {"backbone": name, "revision": revision, "model_class": self.model_class.__name__}
+        return {
+            "backbone": shared_name(name),
+            "revision": revision,
+            "model_class": self.model_class.__name__,
+        }
 
     # Hooks for subclasses
 

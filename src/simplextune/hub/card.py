@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
+from simplextune.store.sharing import is_hub_name
+
 _THIS_FOLDER = "path/to/this/folder"
 _TASKS = {
     "classes": ("Text classifier", "gives each {} one class"),
@@ -63,7 +65,7 @@ def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool) -> li
         f"- Backbone: {_backbone(manifest)}",
         f"- Adapters: {_simplex(manifest, recipe['n_vertices'])}",
         f"- Labelled rows: {manifest['rows']:,}",
-        f"- Maximum length: {recipe['max_length']} tokens. Longer texts are truncated",
+        f"- Maximum length: {recipe['max_length']} tokens",
     ]
     return [
         f"# {title}",
@@ -75,13 +77,9 @@ def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool) -> li
         "## Use",
         *_usage(manifest["pairs"], repo_id, onnx),
         "## Training data",
-        "The model's files hold no training text."
-        + (
-            " simplextune.json has a short hash of each one, so whoever can guess a text can "
-            "confirm the guess."
-            if manifest["text_hashes"]
-            else ""
-        ),
+        "This folder has a short hash of each training text. `push` and `export` leave those out."
+        if manifest["text_hashes"]
+        else "The model's files hold no training text, and no hash of one.",
     ]
 
 
@@ -148,7 +146,7 @@ def _usage(pairs: bool, repo_id: str | None, onnx: bool) -> list[str]:
 
 def _hub_backbone(manifest: Values) -> str | None:
     name = manifest["backbone"]["id"] or ""
-    return name if re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name) else None
+    return name if is_hub_name(name) else None
 
 
 def _backbone(manifest: Values) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from simplextune.backbone_spec import COMMIT
 from simplextune.errors import InputError, SavedModelError, notify
-from simplextune.hub import contents
-from simplextune.hub.failures import reason_of, status_of
+from simplextune.hub import transfer
+from simplextune.hub.transfer import reason_of, status_of
 from simplextune.store.files import StrPath, expand
 from simplextune.store.storage import MANIFEST
 
@@ -64,7 +64,7 @@ def _download(repo_id: str, revision: str | None, token: str | None) -> Path:
             raise _not_found(repo_id, revision, error) from None
         notify(f"The Hub cannot be reached, so this is the copy of {repo_id} in the cache.")
         return folder
-    index = contents.index_of([file.rfilename for file in info.siblings or []])
+    index = transfer.index_of([file.rfilename for file in info.siblings or []])
     if index is None:
         raise SavedModelError(
             f"{repo_id} is on the Hub, but is not a saved model: it has no {MANIFEST}. "
@@ -72,7 +72,7 @@ def _download(repo_id: str, revision: str | None, token: str | None) -> Path:
         )
     try:
         path = Path(api.hf_hub_download(repo_id, index, revision=revision))
-        patterns = _patterns(contents.entries(index, contents.read_index(path, repo_id)))
+        patterns = _patterns(transfer.entries(index, transfer.read_index(path, repo_id)))
         # The folder's name is its commit, so a push during the download cannot mix two models.
         api.snapshot_download(repo_id, revision=path.parent.name, allow_patterns=patterns)
     except SavedModelError:
@@ -90,19 +90,19 @@ def _cached(repo_id: str, revision: str | None) -> Path | None:
     """The folder of an earlier download, if that was completed."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    for index in (MANIFEST, contents.EXPORT_METADATA):
+    for index in (MANIFEST, transfer.EXPORT_METADATA):
         with suppress(OSError, ValueError, SavedModelError):
             if not isinstance(path := try_to_load_from_cache(repo_id, index, None, revision), str):
                 continue
-            folder, values = Path(path).parent, contents.read_index(Path(path), repo_id)
+            folder, values = Path(path).parent, transfer.read_index(Path(path), repo_id)
             # This raises if a file is missing, where the client has cached the list of files.
             snapshot_download(
                 repo_id,
                 revision=folder.name,
-                allow_patterns=_patterns(contents.entries(index, values)),
+                allow_patterns=_patterns(transfer.entries(index, values)),
                 local_files_only=True,
             )
-            if not contents.first_missing(folder, index, values):
+            if not transfer.first_missing(folder, index, values):
                 return folder
     return None
 

@@ -1,23 +1,28 @@
 """`push`: a saved model or an export to the Hub, in one commit."""
 
+import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from simplextune.errors import InputError, OutputError, SavedModelError, SimplextuneError, notify
-from simplextune.hub import contents
+from simplextune.hub import transfer
 from simplextune.hub.card import has_local_backbone, model_card
 from simplextune.hub.download import REPO_ID, SCHEME
-from simplextune.hub.failures import reason_of, status_of
-from simplextune.store import card_file, storage
-from simplextune.store.files import StrPath, expand
+from simplextune.hub.transfer import reason_of, status_of
+from simplextune.store import card_file, sharing, storage
+from simplextune.store.files import StrPath, expand, write_errors
 
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
 
+_PEFT_CONFIG = "adapter_config.json"
 # If a repository has one of these files from outside our last push, it holds another model.
-_MODEL_FILES = {storage.MANIFEST, storage.WEIGHTS, "config.json", "adapter_config.json"}
+_MODEL_FILES = {storage.MANIFEST, storage.WEIGHTS, "config.json", _PEFT_CONFIG}
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,8 @@ def push(
 ) -> str:
     """Upload a saved model or an export with its model card, and return the commit's hash.
 
-    Other files of the folder stay on this machine, except for a README.md of your own.
+    Other files of the folder stay on this machine, except for a README.md of your own. So do the
+    path of a local backbone, and the hashes of the training texts.
 
     Parameters
     ----------
@@ -59,11 +65,18 @@ def push(
         By default, the token of `hf auth login` or of HF_TOKEN.
     """
     repo_id, revision = _split(repo_id, revision)
-    upload = _read(path, repo_id)
     from huggingface_hub import HfApi
 
+    with write_errors("the upload"), TemporaryDirectory() as scratch:
+        upload = _read(path, repo_id, Path(scratch))
+        with _push_errors(repo_id):
+            return _commit(HfApi(token=token), upload, repo_id, private, revision, commit_message)
+
+
+@contextmanager
+def _push_errors(repo_id: str) -> Iterator[None]:
     try:
-        return _commit(HfApi(token=token), upload, repo_id, private, revision, commit_message)
+        yield
     except SimplextuneError:
         raise
     except Exception as error:  # The HTTP client's own errors pass through huggingface_hub.
@@ -85,34 +98,57 @@ def _split(name: str, revision: str | None) -> tuple[str, str | None]:
     return repo_id, suffix or revision
 
 
-def _read(path: StrPath, repo_id: str) -> _Upload:
-    """Check the folder, before anything is created on the Hub."""
+def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
+    """Check the folder, before anything is created on the Hub. Edited files go into `scratch`."""
     folder = expand(path)
-    index = contents.index_of([entry.name for entry in folder.iterdir()] if folder.is_dir() else [])
-    if index != contents.EXPORT_METADATA:
+    index = transfer.index_of([entry.name for entry in folder.iterdir()] if folder.is_dir() else [])
+    if index != transfer.EXPORT_METADATA:
         index = storage.MANIFEST
-        storage.verify(path)
-    values, files = contents.read_index(folder / index, path), {}
-    if entry := contents.first_missing(folder, index, values):
+        storage.read_raw(path)
+    values, files = transfer.read_index(folder / index, path), {}
+    if entry := transfer.first_missing(folder, index, values):
         raise SavedModelError(f"{path} is not whole: it has no {entry}. Export it again.")
-    for entry in contents.entries(index, values):
+    for entry in transfer.entries(index, values):
         for file in (folder / entry, *(folder / entry).rglob("*")):
             name = file.relative_to(folder).as_posix()
             if file.is_file() and "/." not in name:
                 files[name] = file
-    manifest = values if index == storage.MANIFEST else values.get("manifest")
+    is_export = index != storage.MANIFEST
     try:
-        card = manifest and card_file.signed(model_card(manifest, repo_id, onnx=manifest != values))
+        if is_export:
+            manifest = _share_export(folder, values, scratch)
+        else:
+            sharing.write_shared(folder, scratch)
+            manifest = storage.read_manifest(scratch)
+        card = manifest and card_file.signed(model_card(manifest, repo_id, onnx=is_export))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise storage.damaged(path, f"{index} is incomplete ({error})") from None
-    if manifest is values and not values.get("bundled") and has_local_backbone(values):
+    files |= {file.name: file for file in scratch.iterdir()}
+    if not is_export and not values.get("bundled") and has_local_backbone(values):
+        backbone = values["backbone"]
         notify(
-            f"The backbone is the folder {values['backbone']['id']}, which is not uploaded. For a "
+            f"The backbone is the folder {backbone['id']}, which is not uploaded. For a "
             "model that loads on any machine, export it to a bundle, and push that."
         )
+        if backbone["revision"] and Path(backbone["id"]).is_absolute():
+            sharing.remember_backbone(backbone["revision"], backbone["id"])
     readme = card_file.existing(folder).get(card_file.NAMES[0])
     is_own = readme and not card_file.is_unedited(readme)
     return _Upload(index, files, card or None, readme if is_own else None)
+
+
+def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[str, Any] | None:
+    """Leave out what an export of an earlier release holds. Return its manifest, if it has one."""
+    shared = values | {"backbone": sharing.shared_name(values.get("backbone"))}
+    if "manifest" in values:
+        shared["manifest"] = sharing.shared_manifest(values["manifest"])
+    edited = {transfer.EXPORT_METADATA: shared}
+    if _PEFT_CONFIG in values["files"]:
+        config = json.loads((folder / _PEFT_CONFIG).read_bytes())
+        edited[_PEFT_CONFIG] = config | {"base_model_name_or_path": shared["backbone"]}
+    for name, content in edited.items():
+        (scratch / name).write_text(json.dumps(content, indent=1) + "\n", "utf-8")
+    return shared.get("manifest")
 
 
 def _commit(
@@ -144,9 +180,9 @@ def _commit(
 
     earlier: list[str] = []
     if upload.index in present:
-        values = contents.read_index(fetch(upload.index), repo_id)
-        earlier = contents.within(present, contents.entries(upload.index, values))
-    if others := sorted(present & {contents.EXPORT_METADATA, *_MODEL_FILES} - {*earlier}):
+        values = transfer.read_index(fetch(upload.index), repo_id)
+        earlier = transfer.within(present, transfer.entries(upload.index, values))
+    if others := sorted(present & {transfer.EXPORT_METADATA, *_MODEL_FILES} - {*earlier}):
         raise OutputError(
             f"{repo_id} holds {others[0]}, which belongs to another kind of model, so it is left "
             "alone. Choose another name."

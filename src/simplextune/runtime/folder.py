@@ -8,6 +8,7 @@ from simplextune.errors import SavedModelError
 from simplextune.store import storage
 from simplextune.store.files import StrPath, expand
 from simplextune.store.migrations import EXPORT_FORMAT, MODEL_FORMAT, migrate_export
+from simplextune.store.sharing import shared_manifest
 from simplextune.tasks import Manifest
 
 METADATA_FILE = "export.json"
@@ -70,8 +71,8 @@ def damaged(path: StrPath, reason: str) -> SavedModelError:
 
 def exported_manifest(manifest: Manifest) -> dict[str, Any]:
     """A model's manifest for export.json, without what only describes its training."""
-    values = {"format_version": MODEL_FORMAT} | manifest.model_dump(mode="json")
-    return values | {"arguments": {}, "history": [], "text_hashes": []}
+    values = {"format_version": MODEL_FORMAT} | shared_manifest(manifest.model_dump(mode="json"))
+    return values | {"arguments": {}, "history": []}
 
 
 def manifest_of(metadata: dict[str, Any], path: StrPath) -> Manifest:

@@ -2,12 +2,14 @@
 
 A step brings one format to the next, so a new format costs one function at the end of a list, and
 an example of the old one in tests/saved. Steps work on plain values and never change once released.
-Adapter folders, filled sheets and benchmark records have needed no step so far.
+Adapter folders and filled sheets have needed no step so far.
 """
 
 import copy
+import json
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from simplextune.errors import SavedModelError
@@ -157,6 +159,16 @@ def migrate_project(db: sqlite3.Connection, version: int) -> None:
         for statement in statements:
             db.execute(statement)
     db.execute(f"PRAGMA user_version = {PROJECT_FORMAT}")
+
+
+# Benchmark records. Fields that Recipe gains or loses need no step: see `bench.fits.key_of`.
+
+
+def separate_records(out: Path) -> Iterator[tuple[str, bytes]]:
+    """Records that have a file each, `records/EXPERIMENT/KEY.json`, as their names and lines."""
+    for path in sorted(out.glob("records/*/*.json")):
+        key = json.dumps(path.stem).encode()
+        yield str(path), path.read_bytes().replace(b"{", b'{"key": %b,' % key, 1)
 
 
 def _migrated(values: Values, steps: list[Step]) -> Values:

@@ -96,7 +96,11 @@ def write_files(folder: Path, manifest: Mapping[str, Any], tensors: Mapping[str,
     from safetensors.torch import save
 
     on_cpu = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    weights = save(on_cpu, metadata={"format": "pt"})
+    write_raw(folder, manifest, save(on_cpu, metadata={"format": "pt"}))
+
+
+def write_raw(folder: Path, manifest: Mapping[str, Any], weights: bytes) -> None:
+    """As `write_files`, with the content of the weights' file."""
     header = {"format_version": MODEL_FORMAT, "sha256": hashlib.sha256(weights).hexdigest()}
     (folder / WEIGHTS).write_bytes(weights)
     (folder / MANIFEST).write_text(json.dumps({**header, **manifest}, indent=1) + "\n", "utf-8")
@@ -107,14 +111,14 @@ def read_manifest(path: StrPath) -> dict[str, Any]:
     return _between_saves(_read_manifest, expand(path))[0]
 
 
-def verify(path: StrPath) -> None:
-    """Raise unless `path` holds a manifest, and the weights that were saved with it."""
-    _between_saves(_read_both, expand(path))
+def read_raw(path: StrPath) -> tuple[dict[str, Any], bytes]:
+    """Return the manifest, and the content of the weights' file that was saved with it."""
+    return _between_saves(_read_both, expand(path))
 
 
 def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
     """Return the manifest and the tensors that `write` was given."""
-    manifest, weights = _between_saves(_read_both, expand(path))
+    manifest, weights = read_raw(path)
     from safetensors import SafetensorError
     from safetensors.torch import load
 

@@ -1,4 +1,4 @@
-"""Which files of a folder or of a repository belong to the model. Only those are transferred."""
+"""What pushing and loading share: which files belong to a model, and why a request failed."""
 
 import json
 from collections.abc import Collection
@@ -47,3 +47,18 @@ def first_missing(folder: Path, index: str, values: dict[str, Any]) -> str | Non
 def within(names: Collection[str], top_level: Collection[str]) -> list[str]:
     """The paths among `names` that are in `top_level`, or are inside one of its folders."""
     return sorted(name for name in names if name.partition("/")[0] in top_level)
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status of the response that caused this error, or None if there was none."""
+    while error is not None:
+        if (status := getattr(getattr(error, "response", None), "status_code", None)) is not None:
+            return status
+        error = error.__cause__
+    return None
+
+
+def reason_of(error: BaseException) -> str:
+    """The Hub's own words if it sent any, and else the first line of the error."""
+    text = getattr(error, "server_message", None) or str(error)
+    return text.strip().partition("\n")[0].rstrip(".") or type(error).__name__
