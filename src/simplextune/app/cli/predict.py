@@ -1,5 +1,6 @@
 """`simplextune predict` and `simplextune suggest`."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import chain
@@ -74,7 +75,7 @@ def predict(
     with ExitStack() as stack:
         if wanted.fill:  # Whose labels a column holds, and in what form, shows only in all of it.
             first, copied = _sheet_to_fill(data, audit or [], reading, info)
-            rest = iter(())
+            rest: Iterable[Sheet] = ()
         else:
             chunks = stack.enter_context(closing(reading.read_chunks(data, info.column_names)))
             table, copied = next(chunks), 0

@@ -43,8 +43,8 @@ class Category:
 
     def updated(self, other: "Category") -> "Category":
         """This category under its own name, with every other field that `other` has."""
-        fields = {key: value for key, value in asdict(other).items() if value}
-        return replace(self, **fields | {"name": self.name})
+        fields = {key: value for key, value in asdict(other).items() if value and key != "name"}
+        return replace(self, **fields)
 
 
 @dataclass(frozen=True)
@@ -219,8 +219,11 @@ class CodeBook:
 
     def to_json(self) -> dict[str, dict[str, Any]]:
         """Each category's fields by its name, without those that are empty."""
-        records = (asdict(each) | {"examples": list(each.examples)} for each in self)
-        return {x.pop("name"): {key: value for key, value in x.items() if value} for x in records}
+        records = {each.name: asdict(each) | {"examples": list(each.examples)} for each in self}
+        return {
+            name: {key: value for key, value in fields.items() if value and key != "name"}
+            for name, fields in records.items()
+        }
 
     def write(self, path: StrPath) -> None:
         """As JSON, or as a table with an example on each line of a cell, by the extension."""

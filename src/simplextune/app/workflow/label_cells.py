@@ -160,7 +160,7 @@ class Splitter:
                 self._pairs.update(dict.fromkeys(pairwise(keys), rows))
 
     def split(self, cell: str) -> list[str]:
-        labels = []
+        labels: list[str] = []
         for part in self._parts(cell):
             pieces = self._at_commas(part)
             pieces = pieces if not self._has_bars or self._are_alone(pieces) else [part]
@@ -196,7 +196,8 @@ class Splitter:
         return all(label and label_key(label) in self._alone for label in map(clean, labels))
 
     def _at_commas(self, text: str) -> list[str]:
-        pieces, labels, start = self._COMMA.split(text), [], 0
+        labels: list[str] = []
+        pieces, start = self._COMMA.split(text), 0
         while start < len(pieces):
             ends = range(min(len(pieces), start + self._MOST_COMMAS), start, -1)
             known = (x for x in ends if label_key(",".join(pieces[start:x])) in self._known)
