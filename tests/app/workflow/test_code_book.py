@@ -57,6 +57,7 @@ def test_names_and_descriptions(parse, name, content):
         ("c.csv", "x\ny\n", ["x", "y"]),
         ("c.csv", "Category name\nx\ny\n", ["x", "y"]),
         ("c.csv", "x,\ny,\n", ["x", "y"]),
+        ("c.csv", "sep=;\nx\ny\n", ["x", "y"]),
         ("c.csv", "Value\nStaff\n", ["Value", "Staff"]),
         ("c.csv", "Code quality\nStaff\n", ["Code quality", "Staff"]),
         ("c.csv", "1,fees\n2,staff\n", ["1", "2"]),
@@ -87,6 +88,10 @@ def test_codes(parse, name, content):
     assert parse(content, name).codes == {"fees": "1", "staff": "2"}
 
 
+def test_column_that_says_the_same_of_all_describes_none(parse):
+    assert parse("Theme,Status\nfees,agreed\nstaff,agreed\n").to_json() == {"fees": {}, "staff": {}}
+
+
 def test_codes_of_letters(parse):
     assert parse("Code,Theme\nFEE,fees\nSTF,staff\n").codes == {"fees": "FEE", "staff": "STF"}
 
@@ -97,6 +102,8 @@ def test_codes_of_letters(parse):
         ("c.csv", "Category,Subcategory\nMoney,fees\n,refunds\nPeople,staff\n"),
         ("c.csv", "Category,Sub-category\nMoney,\n,fees\n,refunds\nPeople,\n,staff\n"),
         ("c.csv", "Theme,Code,Definition\nMoney,fees,a\nMoney,refunds,b\nPeople,staff,c\n"),
+        ("c.csv", "Subcategory,Category\nfees,Money\nrefunds,MONEY.\nstaff,People\n"),
+        ("c.csv", "Code,Label\n1.0,Money\n1.1,fees\n1.2,refunds\n2.0,People\n2.1,staff\n"),
         ("c.csv", "Level 1,Level 2\nMoney,fees\nMoney,refunds\nPeople,staff\n"),
         ("c.csv", "Name,Parent\nMoney,\nfees,Money\nrefunds,Money\nstaff,People\n"),
         ("c.csv", "Code,Label\n1,Money\n1.1,fees\n1.2,refunds\n2,People\n2.1,staff\n"),

@@ -81,6 +81,7 @@ FEES, PARCEL = "Cost, tax and tips", "Post (late, lost)"
             [f"App, {FEES}", f"Web, {FEES}", "Web, App"],
             [["App", FEES], ["Web", FEES], ["Web", "App"]],
         ),
+        (["a) x", "a) x; b) y"], [["a) x"], ["a) x", "b) y"]]),
         (["a;", "b;c;"], [["a"], ["b", "c"]]),
         (["a", "a | b"], [["a"], ["a", "b"]]),
         (["a", "b", "b\na"], [["a"], ["b"], ["b", "a"]]),
@@ -125,6 +126,11 @@ def test_codes_that_look_like_decimals_are_never_taken_for_quantities(cells, tas
     with pytest.raises(InputError, match=f"a quantity or {other}.*regress or --task {task}"):
         guessed(*cells)
     assert guessed(*cells, name="score")[0] == "regress"
+
+
+def test_codes_with_a_decimal_comma_are_not_taken_for_two():
+    with pytest.raises(InputError, match="one code or two"):
+        guessed(*["1,1", "1,2", "2,1"] * 2, name="Code")
 
 
 def test_spellings_merge_into_the_commonest_or_the_known():

@@ -128,6 +128,8 @@ class CodeBook:
     def of(cls, categories: Iterable[Category], source: str = "The code book") -> Self:
         """Merge repeats of a name. One that is under several parents becomes "Parent / name"."""
         listed = [each for each in categories if each.name]
+        spelling = {label_key(each.parent): each.parent for each in reversed(listed)}
+        listed = [replace(each, parent=spelling[label_key(each.parent)]) for each in listed]
         places = {(label_key(x.name), label_key(x.parent)) for x in listed if x.parent}
         parents = Counter(name for name, _ in places)
         merged: dict[str, Category] = {}
@@ -179,8 +181,9 @@ class CodeBook:
             table = read_table(name)
             rows = [table.header, *table.rows]
             if table.origin.header_rows[:1] > (1,) and not layouts.has_header(rows):
-                table = read_table(name, header_row=1)
-                rows = [table.header, *table.rows]
+                with suppress(InputError):  # Line 1 is no row, as with Excel's "sep=;".
+                    table = read_table(name, header_row=1)
+                    rows = [table.header, *table.rows]
         has_header = layouts.has_header(rows) or not table.origin.header_rows
         if known:
             has_header = set(map(label_key, known)).isdisjoint(map(label_key, rows[0]))
@@ -208,10 +211,9 @@ class CodeBook:
     def _of(cls, entries: Iterable[layouts.Entry], source: str) -> Self:
         def category(entry: layouts.Entry) -> Category:
             examples = filter(None, map(_one_line, entry.get("examples", ())))
-            fields = {key: _one_line(entry.get(key)) for key in ("name", "code", "parent")}
-            return Category(
-                **fields, description=clean(entry.get("description")), examples=tuple(examples)
-            )
+            name, parent = _one_line(entry.get("name")), _one_line(entry.get("parent"))
+            description = clean(entry.get("description"))
+            return Category(name, layouts.code_of(entry), parent, description, tuple(examples))
 
         if not (book := cls.of(map(category, entries), source)):
             raise InputError(f'{source} names no category. List them, as in "billing, bug".')

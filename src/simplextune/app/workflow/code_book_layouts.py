@@ -106,6 +106,11 @@ def from_json(value: Any, source: str) -> list[Entry]:
     return entries
 
 
+def code_of(entry: Entry) -> str:
+    """The code as text. "1." and "1.0" are 1."""
+    return re.sub(r"^(\d+)\.0?$", r"\1", clean(entry.get("code")))
+
+
 def has_header(rows: Rows) -> bool:
     """Whether the first row names the columns. "Value" alone may be a category."""
     roles = [_role(cell) for cell in rows[0]]
@@ -175,7 +180,7 @@ def _fields(titles: Sequence[str], columns: Rows) -> list[str | None]:
         if len(named) > 1 and "parent" not in fields:
             children = [i for i in named if roles[i] == "child"]
             groups = [i for i in named[:-1] if _groups_rows(columns[i]) and any(titles)]
-            take("parent", [i for i in named if i < children[0]][-1:] if children else groups[:1])
+            take("parent", [i for i in named if i not in children][:1] if children else groups[:1])
         if len(named := [i for i in named if i in free]) > 1 and "code" not in fields:
             take("code", [i for i in named if roles[i] == "code" and _are_short(columns[i])])
         take("name", sorted(named, key=lambda i: (roles[i] != "child", _groups_rows(columns[i]))))
@@ -183,7 +188,8 @@ def _fields(titles: Sequence[str], columns: Rows) -> list[str | None]:
     if "name" not in fields:
         take("name", free)
     if "description" not in fields:
-        take("description", [i for i in free if not _are_codes(columns[i])])
+        own = [i for i in free if len(x := [*filter(None, map(fold, columns[i]))]) == len(set(x))]
+        take("description", [i for i in own if not _are_codes(columns[i])])
     return fields
 
 
@@ -218,9 +224,9 @@ def _examples(cell: Cell) -> list[Cell]:
 
 def _without_parents(entries: list[Entry], source: str) -> list[Entry]:
     """Leave out the entries that are the parents of others: by name, or as 1 is of 1.2."""
-    by_code = {clean(x["code"]).rstrip("."): x["name"] for x in entries if "code" in x}
+    by_code = {code_of(x): x["name"] for x in entries if "code" in x}
     for entry in entries:
-        above = clean(entry.get("code")).rstrip(".").rpartition(".")[0]
+        above = code_of(entry).rpartition(".")[0]
         parent = entry["parent"] or above
         entry["parent"] = by_code.get(parent, entry["parent"])
     parents = {fold(entry["parent"]) for entry in entries}

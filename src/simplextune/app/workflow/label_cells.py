@@ -5,12 +5,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from simplextune.app.tables.cells import Cell, clean, fold, is_blank, spell
 from simplextune.app.tables.names import name_key
 
 NO_LABEL = "none"  # What a cell says where a row may have several labels, and none applies.
+HASH = re.compile(r"(?<=\S)#(?=\w)")  # Joins doccano's labels. The "#" of "C#" ends its label.
 
 _YES = {"1", "true", "yes", "y", "x", "✓", "✔", "☑", "✅"}
 _NO = {"0", "false", "no", "n"}
@@ -35,7 +37,12 @@ def label_key(label: Cell) -> str:
     It ignores case, spacing and a final full stop. 1.0 is 1, because pandas saves whole numbers
     that way in a column with blanks.
     """
-    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(as_label(label)))
+    return _text_key(as_label(label))
+
+
+@lru_cache(maxsize=4096)  # A column has many rows and few labels.
+def _text_key(text: str) -> str:
+    return re.sub(r"^(-?\d+)[.,]0$|(?<=\w{2})\.$", r"\1", fold(text))
 
 
 def join_labels(labels: Sequence[str]) -> str:
@@ -131,6 +138,13 @@ def _object_labels(value: dict) -> list[Cell] | None:
     return None if None in marks.values() else [name for name, mark in marks.items() if mark]
 
 
+def _split(text: str, separator: str) -> list[str]:
+    """Split at a one-character separator, but not inside round brackets."""
+    masked = re.sub(r"\([^()|]*\)", lambda inside: "_" * len(inside[0]), text)
+    cuts = [match.start() for match in re.finditer(separator, masked)]
+    return [text[start + 1 : end] for start, end in pairwise([-1, *cuts, len(text)])]
+
+
 class Splitter:
     """Splits the cells of one column into labels, which may themselves hold a separator.
 
@@ -140,9 +154,7 @@ class Splitter:
     splits a known label, or the inside of brackets.
     """
 
-    _STRONG = re.compile(r"[|;\n](?![^()]*\))")
-    _COMMA = re.compile(r"[,，、](?![^()]*\))")  # noqa: RUF001
-    _WEAK = re.compile(r"[/+&]|(?<=\S)#(?=\w)|(?<=\d) (?=\d)")  # The "#" of "C#" ends its label.
+    _WEAK = re.compile(r"[/+&\uff0c\u3001]|(?<=\d) (?=\d)")  # With the commas of CJK.
     _MOST_COMMAS = 8  # in one label
 
     def __init__(self, cells: Iterable[str], known: Iterable[str]) -> None:
@@ -155,7 +167,7 @@ class Splitter:
         self._pairs: Counter[tuple[str, str]] = Counter()
         for cell, rows in self._cells.items():
             for part in self._parts(cell):
-                keys = list(map(label_key, self._COMMA.split(part)))
+                keys = list(map(label_key, _split(part, ",")))
                 self._pieces.update(dict.fromkeys(keys, rows))
                 self._pairs.update(dict.fromkeys(pairwise(keys), rows))
 
@@ -165,9 +177,7 @@ class Splitter:
             pieces = self._at_commas(part)
             pieces = pieces if not self._has_bars or self._are_alone(pieces) else [part]
             for piece in pieces:
-                weak = self._WEAK.split(piece)
-                is_list = label_key(piece) not in self._known and self._are_alone(weak)
-                labels += weak if is_list else [piece]
+                labels += [piece] if label_key(piece) in self._known else self._at_others(piece)
         return [label for label in map(clean, labels) if label]
 
     def evidence(self) -> str | None:
@@ -177,11 +187,10 @@ class Splitter:
         """
         lists = {cell: list(map(label_key, self.split(cell))) for cell in self._cells}
         firsts = self._known.union(keys[0] for keys in lists.values() if keys)
+        singles = {keys[0] for keys in lists.values() if len(keys) == 1}
         for cell, keys in lists.items():
             has_bars = label_key(cell) not in self._known and re.search("[|;]", cell)
-            if len(keys) > 1 and (
-                firsts & {*keys[1:]} or (has_bars and [keys[0]] in lists.values())
-            ):
+            if len(keys) > 1 and (firsts & {*keys[1:]} or (has_bars and keys[0] in singles)):
                 return cell
         # Microsoft Forms ends every option with a semicolon.
         is_form = all(cell.endswith(";") for cell in lists)
@@ -190,14 +199,19 @@ class Splitter:
     def _parts(self, cell: str) -> list[str]:
         if label_key(cell) in self._known:
             return [cell]
-        return split_bracketed(cell) if cell[0] + cell[-1] == "[]" else self._STRONG.split(cell)
+        return split_bracketed(cell) if cell[0] + cell[-1] == "[]" else _split(cell, "[|;\n]")
 
     def _are_alone(self, labels: Sequence[str]) -> bool:
         return all(label and label_key(label) in self._alone for label in map(clean, labels))
 
+    def _at_others(self, text: str) -> list[str]:
+        if len(parts := HASH.split(text)) > 1 and any(self._are_alone([x]) for x in parts):
+            return parts
+        return parts if self._are_alone(parts := self._WEAK.split(text)) else [text]
+
     def _at_commas(self, text: str) -> list[str]:
         labels: list[str] = []
-        pieces, start = self._COMMA.split(text), 0
+        pieces, start = _split(text, ","), 0
         while start < len(pieces):
             ends = range(min(len(pieces), start + self._MOST_COMMAS), start, -1)
             known = (x for x in ends if label_key(",".join(pieces[start:x])) in self._known)

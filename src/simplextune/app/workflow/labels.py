@@ -73,7 +73,7 @@ def guess_kind(
         return LabelSets
     cells = [cell[0] if isinstance(cell, list) else cell for cell in cells if cell is not None]
     cells += [cell for cell in earlier if not is_missing(cell)]
-    if not known and _are_quantities(table, column, cells):
+    if not known and numeric.looks_numeric(cells) and _are_quantities(table, column, cells):
         return Numbers
     if not lengths and (cell := Splitter(map(_text, cells), known).evidence()):
         notify(
@@ -90,14 +90,19 @@ def guess_kind(
 
 
 def _are_quantities(table: Table, column: str, cells: list[Cell]) -> bool:
-    name = stem_of(column)
-    if not numeric.looks_numeric(cells) or name in CATEGORY_NAMES - {"sentiment"}:
+    """Whether numbers with decimals are that, and not codes. The column's name may say."""
+    name, found = stem_of(column), numeric.reading_as_codes(cells)
+    subject = f"In the column {quote(column)} of {table.name}, {quote(found and found[0])} could be"
+    if name in CATEGORY_NAMES - {"sentiment"}:
+        if found and found[2] == Classes.name and "," in found[0]:
+            raise InputError(
+                f"{subject} one code or two. Say which, with --task classify or --task multilabel."
+            )
         return False
-    if name not in LABEL_NAMES[2] and (found := numeric.reading_as_codes(cells)):
-        cell, reading, task = found
+    if found and name not in LABEL_NAMES[2]:
         raise InputError(
-            f"In the column {quote(column)} of {table.name}, {quote(cell)} could be a quantity or "
-            f"{reading}. Say which, with --task regress or --task {task}."
+            f"{subject} a quantity or {found[1]}. "
+            f"Say which, with --task regress or --task {found[2]}."
         )
     notify("The labels are read as quantities. If they are categories, use --task classify.")
     return True

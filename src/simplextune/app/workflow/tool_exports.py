@@ -1,10 +1,9 @@
 """What the columns mean in exports of Label Studio, doccano, Prodigy, Qualtrics and Jira."""
 
-import re
-
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_blank
 from simplextune.app.tables.json_layouts import submitted_annotations
+from simplextune.app.workflow.label_cells import HASH
 
 # The columns that a tool adds to every export, by a column that only that tool has.
 _METADATA = {
@@ -25,7 +24,6 @@ _METADATA = {
 _QUALTRICS_DURATION = "Duration (in seconds)"
 _QUALTRICS_UNANSWERED = "-99"
 _JIRA_KEYS = ("Issue key", "Work item key")
-_DOCCANO_JOINT = re.compile(r"(?<=\S)#(?=\w)")  # A "#" that ends a label, as in "C#", is its own.
 _PRODIGY_ANSWERS = {"accept", "reject", "ignore"}
 
 
@@ -95,7 +93,7 @@ def exported_labels(table: Table, column: str, multilabel: bool) -> list[Cell]:
     """The column's cells, with None for each that the tool uses to mean "not labelled"."""
     cells = answered(table, column)
     if is_doccano(table) and column == "label":
-        lists = [_DOCCANO_JOINT.split(x) if isinstance(x, str) else [] for x in cells]
+        lists = [HASH.split(x) if isinstance(x, str) else [] for x in cells]
         cells = [parts if len(parts) > 1 else x for x, parts in zip(cells, lists, strict=True)]
         return [None if clean(cell) == "[]" else cell for cell in cells]
     if _prodigy_label_column(table) != column:
