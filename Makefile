@@ -5,7 +5,7 @@ PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 # Compiling every dependency takes minutes, so Python compiles, and keeps, only what it imports.
 PIP := $(BIN)/pip --quiet --disable-pip-version-check
 UV := $(BIN)/uv pip install --quiet
-TOPICS := "account, billing, bug, delivery, product question, returns"
+CATEGORIES := --classes examples/code_book.json --other "none of these"
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo label test lint format pytest quick lowest docs
@@ -13,12 +13,12 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/installed
 	$(BIN)/simplextune train examples/tickets.csv -o demo/tickets
 	$(BIN)/simplextune predict demo/tickets examples/new_tickets.csv
-	@echo "Now with no labels at all, from the names of the categories:"
-	$(BIN)/simplextune train examples/inbox.csv --classes $(TOPICS) -o demo/from-names
+	@echo "Now with no labels at all, from a code book:"
+	$(BIN)/simplextune train examples/inbox.csv $(CATEGORIES) -o demo/from-names
 	$(BIN)/simplextune predict demo/from-names examples/new_tickets.csv
 
 label: .venv/installed
-	$(BIN)/simplextune label examples/inbox.csv --classes $(TOPICS) --project demo/inbox
+	$(BIN)/simplextune label examples/inbox.csv $(CATEGORIES) --project demo/inbox
 
 test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs 2 pytest lint docs

@@ -9,6 +9,7 @@ from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, labels_o
 from simplextune.app.http.page.status import preview_of, status_of
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.state import ConflictError
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import InputError, SimplextuneError
 
 
@@ -106,6 +107,31 @@ def test_skipping_a_labelled_row_keeps_its_label(project):
     project.label({key: [ids_of(project)["fruit"]]})
     project.label({key: None})
     assert list(labels_of(project).values()) == ["fruit"]
+
+
+def test_a_code_book_is_kept_whole_and_reads_the_files_codes(file, open_project):
+    a, b, c = first(3)
+    fruit = {"code": "1.1", "parent": "Food", "description": "sweet", "examples": ["a fig"]}
+    book = CodeBook.from_json({"fruit": fruit, "tools": {"code": "2.1"}, "none of these": {}})
+    header = ["message", "topic"]
+    project = open_project(write_csv(file, [(a, "1.1"), (b, "2.1"), (c, "")], header), classes=book)
+    project.start(book)
+    assert project.snapshot.state.code_book == book
+    assert project.snapshot.job.other == "none of these"
+    assert labels_of(project) == {a: "fruit", b: "tools"}
+
+    project.edit_category(ids_of(project)["fruit"], "food")
+    give(project, {a: "tools"})
+    write_csv(file, [(a, "1.1"), (b, "2.1"), (c, "1.1")], header)
+    project.refresh()
+    assert labels_of(project) == {a: "tools", b: "tools", c: "food"}
+    project.describe(CodeBook.from_text("tools: sharp things\nbirds: they fly"))
+    found = project.snapshot.state.code_book.to_json()
+    assert (found["food"], found["tools"]) == (
+        fruit,
+        {"code": "2.1", "description": "sharp things"},
+    )
+    assert list(found) == ["food", "tools", "birds", "none of these"]
 
 
 def test_a_non_answer_is_neither_offered_nor_audited_but_can_be_found(file, open_project):

@@ -1,7 +1,7 @@
 """One text in several rows of a file. Each row keeps the label that the user gave it."""
 
 import pytest
-from projects import CLASSES, TRUTH, give, ids_of, write_csv
+from projects import CLASSES, TRUTH, give, ids_of, read_csv, write_csv
 
 TEXT, *REST = list(TRUTH)[:9]
 
@@ -39,7 +39,8 @@ def test_through_a_rename_an_edit_a_deletion_and_a_restart(twice, open_project):
     assert labels_by_row(twice) == [None, "birds"]
     twice.close()
     again = open_project()
-    assert (labels_by_row(again), again.notices) == ([None, "birds"], [])
+    assert labels_by_row(again) == [None, "birds"]
+    assert ["each row keeps its own" in each for each in again.notices] == [True]
 
 
 @pytest.mark.parametrize(
@@ -66,3 +67,17 @@ def test_a_label_typed_into_one_row_leaves_the_pages_label_on_the_other(file, op
     give(project, {TEXT: "birds"})
     edit(project, "", "tools")
     assert labels_by_row(project) == ["birds", "tools"]
+
+
+def test_in_the_download(twice, tmp_path):
+    def downloaded():
+        twice.train()
+        twice.results.save_table(tmp_path / "out.csv")
+        return [(x["topic"], x["label_source"]) for x in read_csv(tmp_path / "out.csv")[:2]]
+
+    ids = ids_of(twice)
+    twice.edit_category(ids["fruit"], "food")
+    twice.edit_category(ids["tools"], "kit")
+    assert downloaded() == [("food", "user"), ("kit", "user")]
+    twice.remove_category(ids["fruit"])
+    assert downloaded()[1] == ("kit", "user")

@@ -7,7 +7,7 @@ import numpy as np
 
 from simplextune.app.project.head import LiveHead, features_of
 from simplextune.app.project.learner import Learner
-from simplextune.app.project.ranking import PROBE_ROWS, Ranking
+from simplextune.app.project.ranking import PROBE_ROWS, Ranking, guessed_ids
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices
@@ -145,7 +145,7 @@ class Browser:
                 if head is None:
                     continue
                 scores = encoder.scores(head, fold)
-                for index, own, guess in zip(fold, scores, _ids(head, scores), strict=True):
+                for index, own, guess in zip(fold, scores, guessed_ids(head, scores), strict=True):
                     if not snapshot.decisions[index].checked:
                         doubts[index], guesses[index] = _doubt(head, own, labels[index]), guess
         chosen = [index for index, ids in labels.items() if category is None or category in ids]
@@ -216,7 +216,7 @@ def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = 
             # The head may be one edit behind, and know a category that is gone.
             pairs = zip(map(str, head.task.labels), scores[0].tolist(), strict=True)
             row.scores = {id: round(x, 4) for id, x in pairs if id in snapshot.categories}
-            guess = _ids(head, scores)[0]
+            guess = guessed_ids(head, scores)[0]
             row.guess = guess if all(id in row.scores for id in guess) else None
         found.append(row)
     return found
@@ -229,12 +229,6 @@ def _stem(word: str) -> str:
 
 def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:
     return bool(ranking.encoder.ready[index]) and index not in snapshot.audited
-
-
-def _ids(head: LiveHead, scores: np.ndarray) -> list[list[str]]:
-    """The sorted ids of the categories that each row is given."""
-    labels = head.task.labels
-    return [sorted(str(labels[x]) for x in np.flatnonzero(row)) for row in head.guesses(scores)]
 
 
 def _doubt(head: LiveHead, scores: np.ndarray, ids: list[str]) -> float:

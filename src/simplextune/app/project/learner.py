@@ -8,14 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from simplextune.app.project import training
-from simplextune.app.project.picking import WORKING_ROWS, pick_queue
-from simplextune.app.project.ranking import Ranking
-from simplextune.app.project.snapshot import Job, Snapshot
+from simplextune.app.project.ranking import WORKING_ROWS, Ranking, pick_queue
+from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Change
 from simplextune.app.project.store import EmbeddingCache
-from simplextune.app.project.training import TrainedModel, TrainingProcess, describe
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.model_info import Columns
+from simplextune.app.project.training import Inputs, TrainedModel, TrainingProcess, describe
 from simplextune.cores import usable_cores
 from simplextune.errors import Notice, collect_notices, handle_notices, notify
 
@@ -108,7 +105,7 @@ class Learner:
             self.catch_up(0)
             snapshot = self._current()
             if not (self.trained and self.trained.is_current(snapshot)):
-                training.run(*self._training_inputs(snapshot))
+                training.run(Inputs.of(snapshot, self.folder))
                 self._take_over(self.frozen)
 
     def retry(self) -> None:
@@ -155,7 +152,7 @@ class Learner:
                 return False
         with collect_notices():
             head = encoder.fit_head(snapshot, snapshot.training)
-        queue = pick_queue(snapshot, encoder.vectors, ready, head)
+        queue = pick_queue(snapshot, encoder, ready, head)
         with self._refitted:
             self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
             self._refitted.notify_all()
@@ -167,7 +164,7 @@ class Learner:
         try:
             if self.process is None:
                 if self._is_training_due(snapshot):
-                    self.process = TrainingProcess(*self._training_inputs(snapshot))
+                    self.process = TrainingProcess(Inputs.of(snapshot, self.folder))
             elif self.process.has_ended():
                 self.training_error = self.process.error
                 if self.training_error is None:
@@ -197,10 +194,6 @@ class Learner:
             is_due = wanted or (has_grown and labels >= FIRST_TRAINING_LABELS)
             return is_due and not trained.is_current(snapshot)
         return wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
-
-    def _training_inputs(self, snapshot: Snapshot) -> tuple[Job, dict[str, str], Columns, Path]:
-        texts = dict(zip(snapshot.rows.keys, snapshot.rows.texts, strict=True))
-        return snapshot.job, texts, columns_of(snapshot), self.folder
 
     def _load(self, snapshot: Snapshot) -> None:
         from simplextune import Recipe
@@ -243,12 +236,3 @@ class Learner:
                     self.error, is_busy = describe(error), False
                 if not is_busy:
                     event.wait(_POLL_SECONDS)
-
-
-def columns_of(snapshot: Snapshot) -> Columns:
-    rows = snapshot.rows
-    columns = Columns(text=rows.text_columns, label=[rows.label_column])
-    if not snapshot.state.multilabel and rows.label_column in rows.table.columns:
-        book = CodeBook().including(each.name for each in snapshot.categories.values())
-        columns.typed_classes = book.written_like(rows.table.column(rows.label_column)) or {}
-    return columns

@@ -125,7 +125,7 @@ class Project:
             text = [table.find(name) for name in dict.fromkeys(text)]
             settings = {"text": text, "label": table.spelling(label), "multilabel": multilabel}
             rows = self._rows_of(table, State(settings))
-            if text != self.snapshot.rows.text_columns:  # They may be in another language.
+            if text != self.snapshot.rows.columns.text:  # They may be in another language.
                 settings["backbone"] = None
             self._adopt(rows, Change(settings=settings))
 
@@ -299,7 +299,7 @@ class Project:
             if saved.get("started") or label == [saved["label"]]:
                 settings["multilabel"] = saved["multilabel"]
         with collect_notices():  # These notices name CLI flags, and the page asks for columns.
-            return guess_columns(table, options, self._expected.names) | settings, table
+            return guess_columns(table, options, self._expected) | settings, table
 
     def _rows_of(self, table: Table, state: State) -> Rows:
         with collect_notices() as notices:

@@ -6,13 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simplextune.app.project.head import LiveHead
+from simplextune.app.project.head import LiveHead, features_of
 from simplextune.app.project.snapshot import Snapshot
+from simplextune.app.workflow.picking import pick_rows
 from simplextune.errors import collect_notices
 
 if TYPE_CHECKING:
     from simplextune.app.project.encoder import Encoder
 
+# The queue is picked from this many unlabelled texts, so a larger file does not slow a refit.
+WORKING_ROWS = 4000
+QUEUE_LENGTH = 12
+# Below this many labels a category, and with no teacher, the head's doubts say little.
+TYPICAL_ROWS_PER_CATEGORY = 2
+RECENT_DECISIONS = 1000
 # Movement is measured on this many texts.
 PROBE_ROWS = 1000
 # The guesses have settled when movement is below this, with this many labels a category.
@@ -20,6 +27,34 @@ SETTLED_BELOW = 0.05
 SETTLED_AFTER = 5
 _FEWEST_RECENT_LABELS = 10
 _CURVE_POINTS = 12
+
+
+def pick_queue(
+    snapshot: Snapshot, encoder: "Encoder", ready: np.ndarray, head: LiveHead | None
+) -> list[int]:
+    """The texts to label next, among those that are `ready`."""
+    rows, vectors = np.flatnonzero(snapshot.is_open & ready)[:WORKING_ROWS], encoder.vectors
+    if not len(rows):
+        return []
+    doubt = disputed = None
+    enough = TYPICAL_ROWS_PER_CATEGORY * len(snapshot.categories)
+    if head and (snapshot.teacher or len(snapshot.training) >= enough):
+        scores, teacher = encoder.scores(head, rows), snapshot.teacher
+        doubt = head.uncertainty(scores)
+        guesses = zip(rows.tolist(), guessed_ids(head, scores), strict=True) if teacher else ()
+        disputed = np.isin(rows, [i for i, ids in guesses if teacher.get(i, ids) != ids])
+    centre = head.centre if head else vectors[rows].mean(axis=0, dtype=np.float32)
+    decided = [i for i in snapshot.decisions if ready[i] and i not in snapshot.audited]
+    features, covered = (
+        features_of(vectors[x], centre) for x in (rows, decided[-RECENT_DECISIONS:])
+    )
+    return rows[pick_rows(features, doubt, covered, QUEUE_LENGTH, disputed)].tolist()
+
+
+def guessed_ids(head: LiveHead, scores: np.ndarray) -> list[list[str]]:
+    """The sorted ids of the categories that each row is given."""
+    labels = head.task.labels
+    return [sorted(str(labels[x]) for x in np.flatnonzero(row)) for row in head.guesses(scores)]
 
 
 def recent_labels(labels: int, categories: int) -> int:

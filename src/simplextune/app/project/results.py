@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from simplextune.app.project.learner import Learner, columns_of
+from simplextune.app.project.learner import Learner
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import ConflictError
 from simplextune.app.project.training import TrainedModel
@@ -14,9 +14,7 @@ from simplextune.app.report.summary_report import render_summary
 from simplextune.app.tables import Table, check_output, write_table
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.workflow.label_cells import join_labels
-from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.predicting import copy_labels, fill_file, later_labels
-from simplextune.app.workflow.sheet import Sheet
+from simplextune.app.workflow.predicting import fill_file
 from simplextune.app.workflow.summarizing import (
     DEFAULT_TARGET,
     FileSummary,
@@ -55,12 +53,8 @@ class Results:
         """Write the file with every label filled in, as `predict --fill` does."""
         snapshot, model = self._model()
         check_output(path, inputs=[self._source], force=True)
-        keys, table = snapshot.rows.keys, _without_outdated_labels(snapshot)
-        labels = {keys[index]: snapshot.names(ids) for index, ids in snapshot.labels.items()}
-        info, columns = ModelInfo.of(model), columns_of(snapshot).replace(later_labels=labels)
         with collect_notices(forward=True):
-            sheet = Sheet.parse(table, columns, info.kind, info.code_book)
-            fill_file(model, copy_labels(sheet, later_labels(sheet), "the project"), path)
+            fill_file(model, snapshot.sheet(snapshot.labels), path)
 
     def save_report(self, path: StrPath, target_accuracy: float = DEFAULT_TARGET) -> None:
         """Write the page of `summarize --report`."""
@@ -120,18 +114,3 @@ def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: floa
         trained_on=np.isin(indices, trained),
         target_accuracy=target_accuracy,
     )
-
-
-def _without_outdated_labels(snapshot: Snapshot) -> Table:
-    """The table, with label cells cleared if the project has since changed or removed the label."""
-    rows = snapshot.rows
-    if not rows.file_labels:
-        return rows.table
-    outdated = set()
-    for key, names in rows.file_labels.items():
-        ids = snapshot.labels.get(rows.indices[key])
-        if ids is None or sorted(snapshot.categories[id].name for id in ids) != sorted(names):
-            outdated.add(rows.indices[key])
-    cells = zip(rows.table.column(rows.label_column), rows.of_row.tolist(), strict=True)
-    kept = [None if index in outdated else cell for cell, index in cells]
-    return rows.table.with_columns({rows.label_column: kept})

@@ -14,14 +14,14 @@ from simplextune.app.tables.cells import quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.columns import choose_columns, choose_text_columns, texts
+from simplextune.app.workflow.columns import choose_columns, choose_text_columns
 from simplextune.app.workflow.label_cells import label_key
-from simplextune.app.workflow.labels import check_categories, guess_kind
+from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
 from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
-from simplextune.tasks import Classes, LabelSets, text_hash
+from simplextune.tasks import LabelSets, text_hash
 from simplextune.tasks.cleaning import is_non_answer
 
 
@@ -33,6 +33,8 @@ class Rows:
 
     Attributes
     ----------
+    columns : Columns
+        The text columns, and the label column, which may be new.
     keys, texts : list of str
         Each key, which starts with the `text_hash`, and its text. A position here is an "index".
     of_row : array
@@ -47,9 +49,8 @@ class Rows:
         text, label = state.settings["text"], state.settings["label"]
         if label in text:
             raise InputError(f"{quote(label)} cannot be both the text and the label.")
-        self.table, self.text_columns, self.label_column = table, text, label
-        every = texts(table, text) if text else [""] * len(table)
-        given = _file_labels(table, label, state.multilabel, code_book)
+        self.table, self.columns = table, Columns(text=text, label=[label])
+        every, given = _parse(table, self.columns, state, code_book)
         keys = _row_keys([each and text_hash(each) for each in every], given, state)
         self.keys = sorted(set(keys) - {""})
         self.indices = {key: index for index, key in enumerate(self.keys)}
@@ -116,7 +117,7 @@ def _row_keys(hashes: list[str], given: list[list[str] | None], state: State) ->
     ]
 
 
-def guess_columns(table: Table, options: DataOptions, classes: list[str]) -> dict[str, Any]:
+def guess_columns(table: Table, options: DataOptions, code_book: CodeBook) -> dict[str, Any]:
     """The settings "text", "label" and "multilabel". "text" is empty if none is obvious."""
     if options.pair or len(options.label or ()) > 1:
         raise InputError("label reads single texts, and writes one label column.")
@@ -124,23 +125,29 @@ def guess_columns(table: Table, options: DataOptions, classes: list[str]) -> dic
     text = [table.find(name, "--text") for name in options.text or ()]
     with suppress(InputError):  # The user chooses on the page.
         text = text or choose_text_columns(table, exclude=label)
-        if not label and len(classes) > 1:
-            label = selection.columns_for_training(
-                [table], DataOptions(text), CodeBook().including(classes)
-            ).label
+        if not label and len(code_book) > 1:
+            label = selection.columns_for_training([table], DataOptions(text), code_book).label
         elif not label:
             found = choose_columns(table, text)[1]
             label = [name for name in found if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
     name = label[0] if len(label) == 1 else table.free_name(selection.DEFAULT_LABEL)
-    multilabel = name in table.columns and guess_kind(table, [name]) is LabelSets
-    return {"text": text, "label": name, "multilabel": multilabel}
+    settings = {"text": text, "label": name, "multilabel": False}
+    with suppress(InputError):  # The column is new, or can be read in two ways.
+        settings["multilabel"] = guess_kind(table, [name], code_book.spellings) is LabelSets
+    return settings
 
 
-def _file_labels(
-    table: Table, column: str, multilabel: bool, code_book: CodeBook
-) -> list[list[str] | None]:
-    if column not in table.columns:
-        return [None] * len(table)
-    given = Sheet.parse(table, Columns(label=[column]), LabelSets if multilabel else Classes).labels
-    check_categories(table, column, given, {})
-    return [None if x is None else sorted(x) if multilabel else [x] for x in given]
+def _parse(
+    table: Table, columns: Columns, state: State, code_book: CodeBook
+) -> tuple[list[str], list[list[str] | None]]:
+    """Each row's text or "", and the user's label as a list of names or codes, or None."""
+    if not columns.text:
+        return [""] * len(table), [None] * len(table)
+    # Each spelling is read as itself, so that renaming a category does not look like an edit.
+    read_before = (name for names in state.file_labels.values() for name in names)
+    spellings = CodeBook().including([*code_book.spellings, *read_before])
+    sheet = Sheet.parse(table, columns, state.kind, spellings)
+    check_categories(table, columns.label[0], sheet.labels, code_book.spellings)
+    sheet.report_conflicts()
+    given = [None if label is None else sorted(names_in(label)) for label in sheet.labels]
+    return [str(text or "") for text in sheet.texts], given

@@ -1,6 +1,7 @@
 """A state and a file at one moment: which rows are in the audit, and which are for training."""
 
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -9,6 +10,10 @@ import numpy as np
 
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.state import Category, Label, State
+from simplextune.app.workflow.sheet import Sheet
+from simplextune.errors import collect_notices
+
+TEACHER_COLUMN = "llm_label"
 
 
 @dataclass
@@ -110,6 +115,31 @@ class Snapshot:
             labels={keys[index]: self.names(ids) for index, ids in self.training.items()},
             teacher={keys[index]: self.names(ids) for index, ids in self.teacher.items()},
         )
+
+    def sheet(self, labelled: Container[int]) -> Sheet:
+        """The file as the commands would read it, if it held these texts' labels and no others."""
+        rows = enumerate(self.rows.of_row.tolist())
+        labels = {i: self.names(ids) for i, ids in self.labels.items() if i in labelled}
+        return self._parsed.with_labels({row: labels.get(i) for row, i in rows if i >= 0})
+
+    @cached_property
+    def _parsed(self) -> Sheet:
+        """The file under today's categories, with a column for a language model's answers."""
+        rows, state = self.rows, self.state
+        with collect_notices():  # `Rows` has given them.
+            sheet = Sheet.parse(rows.table, rows.columns, state.kind, state.code_book)
+        if not self.teacher:
+            return sheet
+        names = {index: self.names(ids) for index, ids in self.teacher.items()}
+        answers, column = (
+            list(map(names.get, rows.of_row.tolist())),
+            sheet.table.free_name(TEACHER_COLUMN),
+        )
+        table = sheet.table.with_columns(
+            {column: list(map(sheet.columns.prediction_cell, answers))}
+        )
+        columns = sheet.columns.replace(teacher=column)
+        return replace(sheet, table=table, columns=columns, teacher=answers)
 
     def answer(self, index: int) -> list[str] | None:
         """A language model's answer for a text, unless it names a category that is gone."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from simplextune.app.workflow import code_book as code_books
 from simplextune.errors import SimplextuneError
+from simplextune.tasks import Classes, LabelSets, Task
 
 TABLES = ("settings", "categories", "labels", "file_labels", "teacher")
 
@@ -83,6 +84,10 @@ class State:
     @property
     def multilabel(self) -> bool:
         return bool(self.settings.get("multilabel"))
+
+    @property
+    def kind(self) -> type[Task]:
+        return LabelSets if self.multilabel else Classes
 
     @property
     def ordered_categories(self) -> dict[str, Category]:

@@ -11,24 +11,22 @@ import sys
 import threading
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 import simplextune
 from simplextune.app.project.rows import Rows, hash_of
 from simplextune.app.project.snapshot import Job, Snapshot
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.examples import Examples
-from simplextune.app.workflow.model_info import Columns
+from simplextune.app.workflow.examples import gather_examples
 from simplextune.app.workflow.training import TrainingData, train
 from simplextune.audit.novelty import Novelty
-from simplextune.errors import InputError, SimplextuneError, collect_notices
+from simplextune.errors import SimplextuneError, collect_notices
 from simplextune.store.files import atomic_folder, between_writes, remove_abandoned
-from simplextune.tasks import Assessment, Classes, LabelSets, text_hash
+from simplextune.tasks import Assessment, text_hash
 
 FOLDER = "trained"
 MODEL, JOB, ARRAYS = "model", "job.json", "rows.npz"
@@ -39,44 +37,56 @@ _NICENESS = 10
 _BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 
-def run(
-    job: Job,
-    texts: dict[str, str],
-    columns: Columns,
-    folder: Path,
-    report: Callable[[float], None] = lambda share: None,
-) -> None:
+@dataclass
+class Inputs:
+    """All that a training needs, which can be sent to another process. `texts` are by hash."""
+
+    job: Job
+    data: TrainingData
+    texts: dict[str, str]
+    folder: Path
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, folder: Path) -> Self:
+        rows, job = snapshot.rows, snapshot.job
+        sheet = snapshot.sheet(snapshot.training).take(rows.first_row.tolist())
+        with collect_notices():
+            examples = gather_examples([sheet], needs_no_labels=True)
+        columns = sheet.columns.replace(
+            # With these, `predict --fill` on the original file keeps the labels given here.
+            later_labels={key: x for key, x in job.labels.items() if key == hash_of(key)},
+            non_answer_labels=sheet.non_answer_labels,
+            no_is_an_answer=sheet.no_is_an_answer,
+        )
+        book, teacher = sheet.code_book, sheet.teacher_answers()
+        data = TrainingData(sheet.kind, columns, examples, book, job.other, teacher)
+        return cls(job, data, dict(zip(map(hash_of, rows.keys), rows.texts, strict=True)), folder)
+
+
+def run(inputs: Inputs, report: Callable[[float], None] = lambda share: None) -> None:
     """Train a model, run it once on every text, and replace the project's last model with it.
 
     `report` gets the share of the texts that have been scored.
     """
-    if job.multilabel and not any(job.labels.values()):
-        raise InputError("With several labels a row, training needs some labelled rows.")
-    examples = Examples(
-        texts=[texts[key] for key in job.labels],
-        labels=list(job.labels.values()),
-        unlabelled=[text for key, text in texts.items() if key not in job.labels],
-    )
-    # With these, `predict --fill` on the original file keeps the labels that were given here.
-    columns = columns.model_copy(
-        update={"later_labels": {k: x for k, x in job.labels.items() if k == hash_of(k)}}
-    )
-    kind = LabelSets if job.multilabel else Classes
-    data = TrainingData(kind, columns, examples, CodeBook.from_json(job.code_book), job.other)
+    job, data, texts, folder = inputs.job, inputs.data, inputs.texts, inputs.folder
     with collect_notices():
         model = train(data, backbone=job.backbone, random_state=0, verbose=False)
-        arrays = _assess(model, list(texts.values()), report)
+        arrays = _assess(model, list(texts.values()), data.teacher, report)
     with atomic_folder(folder / FOLDER) as draft:
         model.save(draft / MODEL)
-        np.savez(draft / ARRAYS, keys=np.array(list(map(hash_of, texts))), **arrays)
+        np.savez(draft / ARRAYS, keys=np.array(list(texts)), **arrays)
         (draft / JOB).write_text(json.dumps(asdict(job)), encoding="utf-8")
 
 
-def _assess(model: Any, texts: list[str], report: Callable[[float], None]) -> dict[str, Any]:
+def _assess(
+    model: Any, texts: list[str], teacher: dict, report: Callable[[float], None]
+) -> dict[str, Any]:
     arrays: dict[str, np.ndarray] = {}
     for start in range(0, len(texts), _TEXTS_PER_REPORT):
         report(start / len(texts))
-        found = model.assess(texts[start : start + _TEXTS_PER_REPORT], embed=True)
+        batch = texts[start : start + _TEXTS_PER_REPORT]
+        taught = {text: teacher[text] for text in batch if text in teacher}
+        found = model.assess(batch, embed=True, **{"teacher": taught} if taught else {})
         parts = {name: getattr(found, name) for name in ASSESSED} | {
             "scores": found.scores.astype(np.float32),
             "targets": model.task_.encode(found.predictions)[0].astype(np.int16),
@@ -184,13 +194,11 @@ class TrainingProcess:
         Why it failed, once it has ended.
     """
 
-    def __init__(self, job: Job, texts: dict[str, str], columns: Columns, folder: Path) -> None:
-        self.job, self._folder = job, folder
+    def __init__(self, inputs: Inputs) -> None:
+        self.job, self._folder = inputs.job, inputs.folder
         context = multiprocessing.get_context("spawn")
         self._messages, sender = context.Pipe(duplex=False)
-        self.process = context.Process(
-            target=_run_as_child, args=(sender, job, texts, columns, folder), daemon=True
-        )
+        self.process = context.Process(target=_run_as_child, args=(sender, inputs), daemon=True)
         self.scored: float | None = None
         self.error: str | None = None
         with sender:
@@ -219,12 +227,12 @@ class TrainingProcess:
         remove_drafts(self._folder)
 
 
-def _run_as_child(messages: Connection, *arguments: Any) -> None:
+def _run_as_child(messages: Connection, inputs: Inputs) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     _lower_priority()
     try:
-        run(*arguments, report=lambda share: messages.send(("scored", share)))  # type: ignore[misc]
+        run(inputs, lambda share: messages.send(("scored", share)))
     except Exception as error:
         messages.send(("error", describe(error)))
 

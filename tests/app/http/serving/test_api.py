@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose
 from starlette.testclient import TestClient
 
 from simplextune import TextClassifier, TextGenerator, TextRegressor
+from simplextune.app.http.serving import Limits
 from simplextune.app.http.serving.api import create_app
 from simplextune.app.http.serving.batching import Batcher
-from simplextune.app.http.serving.limits import Limits
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 

@@ -31,7 +31,7 @@ def status_of(project: Project) -> dict[str, Any]:
         "rows": len(rows.table),
         "texts": len(rows),
         "to_fill": int(rows.is_answer.sum() - rows.is_answer[list(snapshot.labels)].sum()),
-        "columns": [rows.text_columns, rows.label_column, state.multilabel],
+        "columns": [rows.columns.text, rows.columns.label[0], state.multilabel],
         "labelled": len(snapshot.labels),
         "non_answers": int(rows.copies[snapshot.is_undecided & ~rows.is_answer].sum()),
         "skipped": sum(
@@ -69,13 +69,13 @@ def preview_of(project: Project) -> dict[str, Any]:
     """The first rows of the file, the chosen columns, and the labels that the file has."""
     rows = project.snapshot.rows
     counts = Counter(name for names in rows.file_labels.values() for name in names)
-    first, is_in_file = rows.table.rows[:_PREVIEW_ROWS], rows.label_column in rows.table.columns
+    first, is_in_file = rows.table.rows[:_PREVIEW_ROWS], rows.columns.label[0] in rows.table.columns
     return {
         "columns": rows.table.columns,
         "cells": [[clean(cell)[:_PREVIEW_CHARACTERS] for cell in row] for row in first],
-        "text": rows.text_columns,
-        "label": rows.label_column,
-        "new_column": rows.table.free_name(DEFAULT_LABEL) if is_in_file else rows.label_column,
+        "text": rows.columns.text,
+        "label": rows.columns.label[0],
+        "new_column": rows.table.free_name(DEFAULT_LABEL) if is_in_file else rows.columns.label[0],
         "multilabel": project.snapshot.state.multilabel,
         "texts": len(rows),
         "file_labels": counts.most_common(),

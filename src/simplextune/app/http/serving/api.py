@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from simplextune.app.http.server import Guard, failure, is_secret, names_this_machine, new_app
-from simplextune.app.http.serving import messages
+from simplextune.app.http.serving import Limits, messages
 from simplextune.app.http.serving.batching import (
     RETRY_SOON,
     VALUE,
@@ -22,7 +22,6 @@ from simplextune.app.http.serving.batching import (
     answer,
     group_of,
 )
-from simplextune.app.http.serving.limits import Limits
 from simplextune.app.http.serving.messages import Query
 from simplextune.tasks import Generation, Text
 
