@@ -101,6 +101,14 @@ def test_an_answer_outside_the_categories_is_not_paid_for_again(plan, llm):
     assert dict(ask(plan(["login"]))) == plan(["login"]).known == {"login": None}
 
 
+def test_only_a_bare_no_may_be_left_without_a_category(plan, llm):
+    def declining(request):
+        return '{"category": null}' if "null" in str(request.body["response_format"]) else None
+
+    llm.reply = declining
+    assert dict(ask(plan(["None.", "No login"]))) == {"None.": None, "No login": ["login"]}
+
+
 def test_pairs_and_long_texts(plan, llm):
     with collect_notices() as notices:
         list(ask(plan([("login", "x y"), "billing \ud800" * LONGEST_TEXT])))

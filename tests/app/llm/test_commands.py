@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,14 @@ from simplextune.app.llm import asking
 from simplextune.app.llm.client import KEY_VARIABLE
 from simplextune.app.workflow.code_book import CodeBook
 
-TEXTS = ["A billing fault", "My login fails", "", "n/a", "Both login and billing", "My login fails"]
+TEXTS = [
+    "A billing fault",
+    "My login fails",
+    "",
+    "n/a",
+    "Both login and billing",
+    "My login fails",
+]
 ANSWERS = ["billing", "login", "", "", "billing", "login"]
 CLASSES = "--classes 'billing, login'"
 
@@ -42,7 +50,7 @@ def ask(run, llm):
 
 
 def answers(name="out.csv"):
-    read = pd.read_excel if name.endswith("xlsx") else pd.read_csv
+    read = partial(pd.read_excel, engine="openpyxl") if name.endswith("xlsx") else pd.read_csv
     return read(name, keep_default_na=False).llm_label.tolist()
 
 

@@ -80,7 +80,9 @@ def ask(
     table = reading.read(data)
     parsed = Sheet.parse(table, selection.text_columns(table, reading), Classes, book)
     if not (texts := [each for each in parsed.texts if each is not None]):
-        raise InputError(f"{table.name} has no text. Choose another column with --text.")
+        raise InputError(
+            f"{table.name} has no text to ask about. Choose another column with --text."
+        )
     column = table.free_name(COLUMN)
     destination.check(table.with_blank_columns([column]))  # Before anything is paid for.
 

@@ -13,7 +13,7 @@ import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,7 @@ from simplextune.app.llm.client import Chat, NoReply, Server, ServerError, objec
 from simplextune.app.llm.messages import as_json, background, json_in
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import InputError, OutputError, count, notify
-from simplextune.tasks.cleaning import is_non_answer, message_of
+from simplextune.tasks.cleaning import is_bare_no, is_non_answer, message_of
 from simplextune.tasks.texts import Text, sides_of
 
 # With the categories, this fits the 4,096 tokens that local servers allow by default.
@@ -45,6 +45,7 @@ class Question:
     code_book: CodeBook
     multilabel: bool
     about: str
+    may_decline: bool = False
 
     @property
     def _field(self) -> str:
@@ -54,6 +55,8 @@ class Question:
     def instructions(self) -> str:
         if self.multilabel:
             choice, form = "every category that applies, which may be none", '["<name>", ...]'
+        elif self.may_decline:
+            choice, form = "the category that is meant for such a text, or else null", '"<name>"'
         else:
             choice, form = "the one category that fits best", '"<name>"'
         return "\n".join(
@@ -70,7 +73,8 @@ class Question:
     def schema(self) -> dict[str, Any]:
         one = {"type": "string", "enum": self.code_book.names}
         several = {"type": "array", "items": one, "maxItems": len(self.code_book)}
-        return object_schema({self._field: several if self.multilabel else one})
+        single = {"anyOf": [one, {"type": "null"}]} if self.may_decline else one
+        return object_schema({self._field: several if self.multilabel else single})
 
     def answer_in(self, reply: str) -> Answer:
         """The categories that a reply names, in JSON or alone. Any other name is no answer."""
@@ -218,6 +222,8 @@ def _outcomes(plan: Plan, chat: Chat) -> Generator[tuple[str, Answer | NoReply],
 
 def _request(plan: Plan, chat: Chat, message: str) -> Answer | NoReply:
     question = plan.question
+    if is_bare_no(json.loads(message)["text"]):  # A forced choice would make "none" an answer.
+        question = replace(question, may_decline=True)
     messages = [
         {"role": "system", "content": question.instructions},
         {"role": "user", "content": message},

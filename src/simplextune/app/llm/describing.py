@@ -157,7 +157,8 @@ def _sentences(value: Any) -> tuple[str, ...]:
 def _renamed(code_book: CodeBook, name: str) -> Category | None:
     """The one category whose words are among the name's, or the reverse, whatever their endings."""
     theirs = _stems(re.sub(r"^\d+[.)] ", "", name))
-    same, alike = [], []
+    same: list[Category] = []
+    alike: list[Category] = []
     for each in code_book:
         ours = _stems(each.name)
         changes_meaning = any(x.isdigit() or x in ("no", "non", "not") for x in ours ^ theirs)
