@@ -117,6 +117,14 @@ def test_a_model_that_takes_no_plain_texts_is_left_to_the_user(folder_of, tmp_pa
         export(tmp_path / "saved", "merged", tmp_path / "out")
 
 
+def test_the_names_of_an_adapters_labels_are_exported(folder_of, tmp_path):
+    names = {0: "billing", 1: "login", 2: "bug"}
+    saved = tmp_path / "saved"
+    attached(folder_of("bert"), saved, LoRA(2), CLASSIFIER, "classifier", id2label=names)
+    export(saved, "merged", tmp_path / "out")
+    assert CLASSIFIER.from_pretrained(tmp_path / "out").config.id2label == names
+
+
 def test_a_prefix_under_a_sliding_window_is_not_given_to_peft(tmp_path):
     window = {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 0}
     backbone = tiny.save("qwen3", tmp_path / "backbone", **window)

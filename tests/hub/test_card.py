@@ -61,7 +61,7 @@ def test_a_label_stays_text_in_the_rendered_card(models):
     labels = ["<img src=x>", "a` <b>c</b> `", "```\n# Title", "[x](y)", "*x*", "--> ü"]
     manifest = models[0].manifest_.model_dump(mode="json")
     manifest["readout"]["targets"]["labels"] = labels
-    section = re.search("## Classes\n(.*)## Score", model_card(manifest), re.DOTALL)[1]
+    section = re.search("## Categories\n(.*)## Score", model_card(manifest), re.DOTALL)[1]
     items = [x.children for x in markdown_it.MarkdownIt().parse(section) if x.children]
     assert [[(x.type, x.content) for x in item] for item in items] == [
         [("code_inline", label.replace("\n", " "))] for label in labels

@@ -23,7 +23,7 @@ from simplextune.errors import SavedModelError
 from simplextune.store import storage
 from simplextune.store.files import StrPath
 
-CONFIG = "adapter_config.json"
+CONFIG = storage.PEFT_CONFIG
 WEIGHTS = "adapter_model.safetensors"
 
 # PEFT's prefix to a module's path, by `peft_type`.

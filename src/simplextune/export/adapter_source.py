@@ -53,6 +53,11 @@ class AdapterSource(ExportSource):
                 Checkpoint(str(path), "sha256:") if has_tokenizer else self.checkpoint
             )
             self._options, self.resized_to = self._sizes_from_shapes()
+            if labels := list(description.labels):
+                self._options |= {
+                    "id2label": dict(enumerate(labels)),
+                    "label2id": {name: index for index, name in enumerate(labels)},
+                }
             model = self.stock()
         except InputError:
             raise

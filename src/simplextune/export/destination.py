@@ -29,7 +29,7 @@ def replaceable_entries(output: Path) -> set[str]:
     exported = _exported(output)
     others = unrelated_entries(output, exported)
     # Even in a clone, another model's files would be overwritten, or be loaded in place of ours.
-    models = {storage.MANIFEST, storage.WEIGHTS, "config.json", "adapter_config.json"} - exported
+    models = storage.MODEL_FILES - exported
     if others := others or sorted(name for name in models if (output / name).exists()):
         raise OutputError(
             f"{output} holds {others[0]}, which is not part of an export, so it is left alone. "

@@ -10,7 +10,7 @@ from simplextune.store.sharing import is_hub_name
 
 _THIS_FOLDER = "path/to/this/folder"
 _TASKS = {
-    "classes": ("Text classifier", "gives each {} one class"),
+    "classes": ("Text classifier", "gives each {} one category"),
     "sets": ("Multi-label text classifier", "gives each {} any number of labels"),
     "numbers": ("Text regressor", "gives each {} a number"),
     "text": ("Text generator", "writes a text for each {}"),
@@ -105,9 +105,9 @@ def _adapter_sections(manifest: Values, repo_id: str | None) -> list[str]:
 
 
 def _labels(labels: list[Any], other: Any = None) -> list[str]:
-    note = ": for texts that fit no other class"
+    note = ": for texts that fit no other category"
     items = [f"- {_code(label)}{note * (other is not None and label == other)}" for label in labels]
-    return ["## Classes", "\n".join(items)] if items else []
+    return ["## Categories", "\n".join(items)] if items else []
 
 
 def _score(validation: Values) -> str:

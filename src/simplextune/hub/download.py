@@ -9,7 +9,7 @@ from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.hub import transfer
 from simplextune.hub.transfer import reason_of, status_of
 from simplextune.store.files import StrPath, expand
-from simplextune.store.storage import MANIFEST
+from simplextune.store.storage import EXPORT_METADATA, MANIFEST
 
 SCHEME = "hf://"
 REPO_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"
@@ -90,7 +90,7 @@ def _cached(repo_id: str, revision: str | None) -> Path | None:
     """The folder of an earlier download, if that was completed."""
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
-    for index in (MANIFEST, transfer.EXPORT_METADATA):
+    for index in (MANIFEST, EXPORT_METADATA):
         with suppress(OSError, ValueError, SavedModelError):
             if not isinstance(path := try_to_load_from_cache(repo_id, index, None, revision), str):
                 continue

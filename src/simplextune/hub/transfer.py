@@ -6,9 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from simplextune.errors import SavedModelError
-from simplextune.store.storage import BUNDLED_BACKBONE, MANIFEST, WEIGHTS
-
-EXPORT_METADATA = "export.json"
+from simplextune.store.storage import BUNDLED_BACKBONE, EXPORT_METADATA, MANIFEST, WEIGHTS
 
 
 def index_of(names: Collection[str]) -> str | None:

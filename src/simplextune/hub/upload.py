@@ -20,10 +20,6 @@ from simplextune.store.files import StrPath, expand, write_errors
 if TYPE_CHECKING:
     from huggingface_hub import HfApi
 
-_PEFT_CONFIG = "adapter_config.json"
-# If a repository has one of these files from outside our last push, it holds another model.
-_MODEL_FILES = {storage.MANIFEST, storage.WEIGHTS, "config.json", _PEFT_CONFIG}
-
 
 @dataclass(frozen=True)
 class _Upload:
@@ -102,7 +98,7 @@ def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
     """Check the folder, before anything is created on the Hub. Edited files go into `scratch`."""
     folder = expand(path)
     index = transfer.index_of([entry.name for entry in folder.iterdir()] if folder.is_dir() else [])
-    if index != transfer.EXPORT_METADATA:
+    if index != storage.EXPORT_METADATA:
         index = storage.MANIFEST
         storage.read_raw(path)
     values, files = transfer.read_index(folder / index, path), {}
@@ -142,10 +138,10 @@ def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[s
     shared = values | {"backbone": sharing.shared_name(values.get("backbone"))}
     if "manifest" in values:
         shared["manifest"] = sharing.shared_manifest(values["manifest"])
-    edited = {transfer.EXPORT_METADATA: shared}
-    if _PEFT_CONFIG in values["files"]:
-        config = json.loads((folder / _PEFT_CONFIG).read_bytes())
-        edited[_PEFT_CONFIG] = config | {"base_model_name_or_path": shared["backbone"]}
+    edited = {storage.EXPORT_METADATA: shared}
+    if storage.PEFT_CONFIG in values["files"]:
+        config = json.loads((folder / storage.PEFT_CONFIG).read_bytes())
+        edited[storage.PEFT_CONFIG] = config | {"base_model_name_or_path": shared["backbone"]}
     for name, content in edited.items():
         (scratch / name).write_text(json.dumps(content, indent=1) + "\n", "utf-8")
     return shared.get("manifest")
@@ -182,7 +178,7 @@ def _commit(
     if upload.index in present:
         values = transfer.read_index(fetch(upload.index), repo_id)
         earlier = transfer.within(present, transfer.entries(upload.index, values))
-    if others := sorted(present & {transfer.EXPORT_METADATA, *_MODEL_FILES} - {*earlier}):
+    if others := sorted(present & {storage.EXPORT_METADATA, *storage.MODEL_FILES} - {*earlier}):
         raise OutputError(
             f"{repo_id} holds {others[0]}, which belongs to another kind of model, so it is left "
             "alone. Choose another name."

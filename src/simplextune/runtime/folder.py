@@ -11,7 +11,7 @@ from simplextune.store.migrations import EXPORT_FORMAT, MODEL_FORMAT, migrate_ex
 from simplextune.store.sharing import shared_manifest
 from simplextune.tasks import Manifest
 
-METADATA_FILE = "export.json"
+METADATA_FILE = storage.EXPORT_METADATA
 GRAPH = "model.onnx"
 # The weights of a graph that is too large for one file.
 GRAPH_DATA = "model.onnx.data"

@@ -31,6 +31,10 @@ if TYPE_CHECKING:
 MANIFEST = "simplextune.json"
 WEIGHTS = "model.safetensors"
 BUNDLED_BACKBONE = "backbone"
+EXPORT_METADATA = "export.json"
+PEFT_CONFIG = "adapter_config.json"
+# A folder or a repository with one of these holds a model: ours, transformers' or PEFT's.
+MODEL_FILES = frozenset({MANIFEST, WEIGHTS, "config.json", PEFT_CONFIG})
 
 _Result = TypeVar("_Result")
 
