@@ -135,7 +135,7 @@ def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
 
 def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[str, Any] | None:
     """Leave out what an export of an earlier release holds. Return its manifest, if it has one."""
-    shared = values | {"backbone": sharing.shared_name(values.get("backbone"))}
+    shared: dict[str, Any] = values | {"backbone": sharing.shared_name(values.get("backbone"))}
     if "manifest" in values:
         shared["manifest"] = sharing.shared_manifest(values["manifest"])
     edited = {storage.EXPORT_METADATA: shared}
