@@ -55,6 +55,8 @@ def test_replies_below_and_between_quotes_stay():
     [
         "Kind regards,\n-- \nAccounts Payable\nWe answer your invoices within a day",
         "-- \nbilling desk",
+        "best regards,\nbilling desk\nExample Ltd",
+        f"> {OLD}\n> Billing",
         "Thanks,\nAccounts Payable\nExample Ltd | +44 20 7946 0000",
         "Mit freundlichen Grüßen\n\nBuchhaltung\nBeispiel GmbH",
         "Cordialement,\nService Facturation",

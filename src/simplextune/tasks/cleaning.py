@@ -25,7 +25,7 @@ def message_of(text: str) -> str:
     kept: list[str] = []
     words = 0
     for message, forwards in _messages(lines):
-        own = _without_signature(_without_notices(message))
+        own = _without_signature(_without_notices(_without_last_quote(message)))
         kept += own
         words += len(_WORD.findall(" ".join(own)))
         if words > (_COVER_NOTE_WORDS if forwards else 0):
@@ -177,6 +177,14 @@ def _header(lines: list[str]) -> tuple[int, str]:
     return (length, subject) if subject is not None and fields > 2 else (0, "")
 
 
+def _without_last_quote(lines: list[str]) -> list[str]:
+    """The lines but a last paragraph of quoted sentences. Short lines after ">" are a list."""
+    own, _, last = "\n".join(lines).rstrip().rpartition("\n\n")
+    quoted = last.strip().split("\n")
+    is_quote = all(map(_is_quoted, quoted)) and len(quoted[0].split()) > 8
+    return own.split("\n") if is_quote and own.strip()[-1:] not in ("", ":") else lines
+
+
 def _is_quoted(line: str) -> bool:
     return line.lstrip(" \t").startswith(">")
 
@@ -246,7 +254,9 @@ def _without_signature(lines: list[str]) -> list[str]:
         if lines[row] == "-- ":  # The separator of RFC 3676.
             return lines[:row]
         signed = (first == "--" or _SIGN_OFF.fullmatch(first)) and (
-            rest[0] == "--" or _is_name(rest[0])
+            rest[0] == "--"
+            or _is_name(rest[0])
+            or (first.endswith(",") and len(rest) > 1 and not any(map(_is_sentence, rest[:2])))
         )
         card = (  # A paragraph of a name, a title and a number that nothing announces.
             not lines[row - 1].strip()
