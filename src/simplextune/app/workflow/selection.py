@@ -25,7 +25,7 @@ from simplextune.app.workflow.numeric import values_of
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, SourceColumns, label_sources
 from simplextune.errors import InputError, listing, notify
-from simplextune.tasks import LabelSets, Numbers
+from simplextune.tasks import Generation, LabelSets
 
 DEFAULT_LABEL = "label"
 
@@ -48,6 +48,8 @@ def columns_for_training(
     """The first table's columns. With a code book or a teacher, it may lack the label column."""
     table = tables[0]
     columns = text_columns(table, options)
+    if not columns.teacher and (asked := set(table.matching("llm_label")) - {*columns.label}):
+        notify(f"To learn from the language model's answers, add --teacher {min(asked)}.")
     if len(code_book) > 1 or columns.teacher:
         if not code_book and columns.teacher:
             cells = set(map(spell, table.column(columns.teacher)))
@@ -178,13 +180,13 @@ def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) 
     labels that a model filled in must be this model's: one that both have, such as "other", may be
     on most rows. In a column that the user named, their own labels do not count against it.
     """
-    if column not in table.columns or not (info.task.has_labels or info.kind is Numbers):
+    if column not in table.columns or info.kind is Generation or info.columns.indicator_length:
         return []
 
     def is_known(cell: Cell) -> bool:
-        if info.kind is Numbers:
-            return bool(values_of(cell))
-        return any(map(info.code_book.find, possible_labels(cell)))
+        if info.task.has_labels:
+            return any(map(info.code_book.find, possible_labels(cell)))
+        return bool(values_of(cell))
 
     own, filled = Counter[str](), Counter[str]()
     for cell, source in zip(table.column(column), label_sources(table, [column]), strict=True):
@@ -192,8 +194,6 @@ def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) 
     for cell in {*own, *filled}:
         if is_missing(cell) or label_key(cell) in (NO_LABEL, NO_ANSWER, "[]"):
             del own[cell], filled[cell]
-    if info.columns.indicator_length:
-        return []
     others = [cell for cell in own if not is_known(cell)]
     is_mostly_known = 2 * sum(own[cell] for cell in others) <= own.total()
     if is_mostly_known and len(own) - len(others) > 1:
