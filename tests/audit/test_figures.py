@@ -165,18 +165,14 @@ def test_a_change_in_a_mean_is_found():
     assert found.groups[2].means[0]["estimate"] == pytest.approx(numbers[1200:].mean())
 
 
-def test_with_no_audit_labels_correct_the_guess_unless_their_rows_are_unlike_the_rest(classified):
+def test_with_no_audit_typical_labels_or_another_stratums_audit_correct_the_guess(classified):
     probabilities, truth = classified([0.35, 0.35, 0.3], 1.5)
     biased = probabilities * [6, 1, 1] / (probabilities @ [6, 1, 1])[:, None]
+    trained = scored(np.r_[np.eye(3)[truth[:200]], biased[200:]], truth, known=range(200))
+    beside = scored(biased, truth, audited=range(200), strata=(np.arange(2000) >= 400) * 1)
 
-    def guess(scores, known, reviewed=False):
-        rows = scored(scores, truth, known=known)
-        return figures(replace(rows, reviewed=rows.known & reviewed))[0].means[0]["estimate"]
+    def error(rows):
+        return abs(figures(rows)[0].means[0]["estimate"] - np.mean(truth == 0))
 
-    true = np.mean(truth == 0)
-    assert guess(biased, []) > true + 0.15
-    assert guess(biased, range(200)) == pytest.approx(true, abs=0.05)
-    hardest, one_kind = probabilities.max(axis=1).argsort()[:200], np.flatnonzero(truth == 0)[:200]
-    corrected = np.flatnonzero((probabilities.argmax(axis=1) == 0) & (truth != 0))[:20]
-    for known, reviewed in ((hardest, False), (one_kind, False), (corrected, True)):
-        assert guess(probabilities, known, reviewed) == pytest.approx(true, abs=0.05)
+    assert error(trained) > 0.15
+    assert error(replace(trained, typical=trained.known)) < 0.05 > error(beside)

@@ -20,8 +20,6 @@ from simplextune.audit.intervals import Sample, Z, clopper_pearson, number_resid
 _PRIOR_ROWS = 10
 # A classifier may be badly calibrated, so the best of these is chosen on the audited rows.
 _INVERSE_TEMPERATURES = 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4])
-# Labelled rows are unlike the rest if their mean score differs by this many standard errors.
-_UNLIKE = 3.3
 _RAKING_STEPS = 300
 
 
@@ -34,7 +32,7 @@ class ScoredRows:
     audited: np.ndarray  # True for a uniformly random sample of each stratum's rows not `known`
     known: np.ndarray  # True for rows that the user labelled, however they were chosen
     strata: np.ndarray  # each row's stratum, from 0
-    reviewed: np.ndarray  # True for known rows that may have been chosen for the model's mistakes
+    typical: np.ndarray  # True for known rows that look like a random sample of their stratum
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -73,7 +71,7 @@ class Estimator(ABC):
                 self.offsets[index] = (rows.truth[sample] - self.fitted[sample]).mean(axis=0)
                 self.stands_for[index] = rest.sum() / sample.sum()
             elif rest.any():
-                self.offsets[index] = self._guessed_offset(rest)
+                self.offsets[index] = self._guessed_offset(stratum)
 
     def totals(self, groups: np.ndarray | None = None) -> np.ndarray:
         """The totals of each group, (strata, groups, columns), from a mask of (groups, rows).
@@ -105,17 +103,19 @@ class Estimator(ABC):
             found += bounds
         return (rows.truth[part & ~covered & rows.labelled].sum(axis=0) + found) / part.sum()
 
-    def _guessed_offset(self, rest: np.ndarray) -> np.ndarray:
-        """With no audit, the user's labels correct the model if their rows look like the rest."""
+    def _guessed_offset(self, stratum: np.ndarray) -> np.ndarray:
+        """With no audit, go by the stratum's typical known rows, and by other strata's audits."""
         rows = self.rows
-        if not (n := (used := rows.labelled & ~rows.reviewed).sum()):
-            return np.zeros(rows.scores.shape[1])
-        gap = rows.scores[used].mean(axis=0) - rows.scores[rest].mean(axis=0)
-        is_alike = (n * gap**2 <= _UNLIKE**2 * self._variance(rows.scores[used | rest])).all()
-        residuals = rows.truth[used] - rows.scores[used]
-        offset, noise = residuals.mean(axis=0), (residuals**2).sum() / n**2
+        # The model may have been trained on a known row, so its own score would hide any bias.
+        known = rows.truth[stratum & rows.typical] - rows.scores[stratum & ~rows.known].mean(axis=0)
+        residuals = np.r_[known, rows.truth[rows.audited] - rows.scores[rows.audited]]
+        total, noise = residuals.sum(axis=0), (residuals**2).sum()
         # James and Stein's shrinkage leaves nothing of an offset that chance would explain.
-        return is_alike * offset * max(1 - noise / max(offset @ offset, 1e-300), 0)
+        return (
+            total / len(residuals) * (1 - noise / (total @ total))
+            if total @ total > noise
+            else 0 * total
+        )
 
     def _stratum_totals(self, index: int, groups: np.ndarray) -> np.ndarray:
         """Share the stratum's totals out among its cells, which are rows with the same groups."""
@@ -149,10 +149,6 @@ class Estimator(ABC):
     @abstractmethod
     def _guessed_totals(self, guessed: np.ndarray) -> np.ndarray | None:
         """Likewise for rows that no audit covers, or None if nothing bounds them."""
-
-    @abstractmethod
-    def _variance(self, scores: np.ndarray) -> np.ndarray:
-        """The variance of one row's label, going by these scores."""
 
     @abstractmethod
     def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -197,9 +193,6 @@ class Shares(Estimator):
     def _guessed_totals(self, guessed: np.ndarray) -> np.ndarray:
         guess = guessed @ self.fitted
         return np.stack([guess, 0 * guess, np.full_like(guess, guessed.sum())])
-
-    def _variance(self, scores: np.ndarray) -> np.ndarray:
-        return scores.mean(axis=0) * (1 - scores.mean(axis=0))
 
     def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Raking: scale the columns to the mean and the rows to one, in turn."""
@@ -263,9 +256,6 @@ class Mean(Estimator):
 
     def _guessed_totals(self, guessed: np.ndarray) -> None:
         return None
-
-    def _variance(self, scores: np.ndarray) -> np.ndarray:
-        return scores.var(axis=0)
 
     def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return cells + mean - np.average(cells, axis=0, weights=sizes)

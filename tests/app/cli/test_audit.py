@@ -83,6 +83,27 @@ def test_without_an_audit_the_shares_are_called_a_guess(run, model, truth):
     assert found["is_guess"] and found["accuracy"] is found["shares"]["fruit"]["low"] is None
 
 
+def test_with_no_audit_only_labels_that_look_random_speak_for_other_rows(run, files, model, truth):
+    rows = [x for i, x in enumerate(files.read("t.csv")) if truth[x["id"]] == "fruit" or i < 60]
+    fruit = [x for x in rows if truth[x["id"]] == "fruit"]
+
+    def guess(labelled, **columns):
+        labels = [{"topic": truth[x["id"]] * (x in labelled)} | columns for x in rows]
+        files.write("t.csv", [x | label for x, label in zip(rows, labels, strict=True)])
+        return figures(run, f"{model} t.csv")["shares"]["fruit"]["estimate"]
+
+    def alone(labelled):
+        """The labels, and the model's probabilities for the other rows."""
+        fitted, rest = load(model), [x["message"] for x in rows if x not in labelled]
+        expected = fitted.predict_proba(rest)[:, list(fitted.classes_).index("fruit")].sum()
+        return pytest.approx((expected + sum(x in fruit for x in labelled)) / len(rows), abs=1e-4)
+
+    spread, first = rows[::2], rows[:60]
+    assert pytest.approx(len(fruit) / len(rows), abs=0.06) == guess(spread) != alone(spread)
+    assert guess(first) == alone(first)
+    assert guess(spread, topic_as_filled="fish", label_source="model") == alone(spread)
+
+
 def test_labelled_rows_are_known_but_an_audit_copied_back_stays_one(
     run, files, model, truth, audit
 ):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, is_void, quote
@@ -25,12 +26,15 @@ from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
 from simplextune.tasks.cleaning import is_non_answer
-from simplextune.tasks.texts import text_key
+from simplextune.tasks.texts import sides_of, text_key
 
 # A p-value below this is taken for a sign that the audit is not random.
 _SUSPICIOUS = 0.001
 # Up to this share of an audit's texts may have been edited since it was drawn.
 _MOST_UNMATCHED = 0.1
+# Fewer rows cannot show that they look random, and more add nothing.
+_FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 1000
+_PERMUTATIONS, _CHARACTERS_READ = 99, 500
 _DRAW_AGAIN = "Draw an audit with simplextune sample"
 
 
@@ -290,3 +294,24 @@ def warn_unless_random(audited: np.ndarray, uncertainty: np.ndarray) -> None:
                 "name its column with --by."
             )
             return
+
+
+def looks_random(texts: Sequence[Text], chosen: np.ndarray, others: np.ndarray) -> bool:
+    """Whether some rows are worded like the others, by a permutation test at the 5% level.
+
+    Rows that `suggest` or a search picked are not. No model is asked, since it would tell its own
+    training rows from any others.
+    """
+    if min(chosen.sum(), others.sum()) < _FEWEST_TO_COMPARE:
+        return False
+    random = np.random.default_rng(0)
+    ours, theirs = (random.permutation(x.nonzero()[0])[:_MOST_TO_COMPARE] for x in (chosen, others))
+    words = TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, max_features=20_000
+    ).fit_transform(
+        " ".join(sides_of(texts[row]))[:_CHARACTERS_READ] + "." for row in np.r_[ours, theirs]
+    )
+    sides = np.r_[np.full(len(ours), 1 / len(ours)), np.full(len(theirs), -1 / len(theirs))]
+    splits = np.array([sides, *(random.permutation(sides) for _ in range(_PERMUTATIONS))])
+    gaps = np.square(splits @ words).sum(axis=1)
+    return bool(np.mean(gaps >= gaps[0]) > 0.05)

@@ -17,6 +17,7 @@ from simplextune.app.workflow.audits import (
     check_not_trained_on,
     distinct_labels,
     find_strata,
+    looks_random,
     overlaps_beyond_chance,
     read_audits,
     shares_a_label,
@@ -65,7 +66,7 @@ class Disagreement:
 class SummaryData:
     """The rows that the shares are of, and the user's labels for some of them.
 
-    The masks are those of `ScoredRows`.
+    `audited`, `known` and `strata` are as in `ScoredRows`.
     """
 
     file_name: str
@@ -74,7 +75,7 @@ class SummaryData:
     audited: np.ndarray
     known: np.ndarray
     strata: np.ndarray
-    reviewed: np.ndarray
+    reviewed: np.ndarray  # known rows that the user labelled to correct or confirm the model
     trained_on: np.ndarray
     groupings: Sequence[Grouping] = ()
     target_accuracy: float = DEFAULT_TARGET
@@ -293,7 +294,13 @@ def _scored_rows(
         labels, scores, marks = encode_labels(labels, scores, answers, exclusive)
     truth, weights = np.zeros(scores.shape), 1 / np.bincount(rows)[rows, None]
     np.add.at(truth, rows, weights * (marks if labels else np.reshape(answers, (-1, 1))))
-    return labels, ScoredRows(scores, truth, data.audited, data.known, data.strata, data.reviewed)
+    typical = np.zeros(len(scores), bool)
+    for stratum in np.setdiff1d(data.strata, data.strata[data.audited]):
+        own = (data.strata == stratum) & data.known & ~data.reviewed
+        others = (data.strata == stratum) & ~data.known
+        if looks_random(data.texts, own, others) and np.ptp(truth[own], axis=0).any():
+            typical |= own
+    return labels, ScoredRows(scores, truth, data.audited, data.known, data.strata, typical)
 
 
 def _examples(
