@@ -1,7 +1,5 @@
 """Compare real checkpoints with their stock models, then fit, save and load each of them.
 
-    python benchmarks/checkpoints.py [ID ...]
-
 It prints a Markdown table, and exits with 1 if a difference is beyond its tolerance.
 """
 
@@ -36,7 +34,7 @@ CHECKPOINTS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "answerdotai/ModernBERT-base",
 ]
-TICKETS = Path(__file__).parents[1] / "examples" / "tickets.csv"
+TICKETS = Path(__file__).parents[2] / "examples" / "tickets.csv"
 ROWS = 12
 # Longer than ModernBERT's window, and than the farthest bucket of T5's and MPNet's positions.
 LONGEST = 200
@@ -86,9 +84,7 @@ def after_reload(backbone: Backbone, adapter: str, rows: pd.DataFrame) -> float:
         return np.abs(load(folder, device="cpu").predict_proba(rows["message"]) - expected).max()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("ids", nargs="*", default=CHECKPOINTS, help="Hub ids or folders")
+def checkpoints(options: argparse.Namespace) -> None:
     tickets = pd.read_csv(TICKETS)
     rows = tickets.groupby("topic").head(-(-ROWS // tickets["topic"].nunique())).head(ROWS)
     texts = [*rows["message"], " ".join(tickets["message"])]  # the last is cut at any length
@@ -96,7 +92,7 @@ def main() -> None:
     print("| Checkpoint | Family | Packed | Stock | `encode` | LoRA reload | Prefix reload |")
     print("|---" * 7 + "|")
     passed = True
-    for name in parser.parse_args().ids:
+    for name in options.ids or CHECKPOINTS:
         try:
             backbone = load_backbone(locate(name), "cpu")
         except BackboneError as error:
@@ -114,7 +110,3 @@ def main() -> None:
         cells += ["" if gap is None else f"{gap:.0e}" if gap else "0" for gap, _ in gaps]
         print(f"| {' | '.join(cells)} |", flush=True)
     sys.exit(not passed)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,13 +1,10 @@
 """BLEU of GPT-2 on the E2E NLG data, before and after training on a few hundred rows.
 
-    python benchmarks/generation.py DATA [--rows N] [--epochs N] [--inputs N]
-
 DATA is a folder with E2E's trainset.csv (or trainset.csv.gz) and devset.csv.
 """
 
 import argparse
 from itertools import zip_longest
-from pathlib import Path
 
 import pandas as pd
 import sacrebleu
@@ -36,14 +33,7 @@ def untrained(model: TextGenerator, sources: list[str]) -> list[str]:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=300, help="training rows")
-    parser.add_argument("--epochs", type=int, default=2)
-    parser.add_argument("--inputs", type=int, default=40, help="inputs of the dev set to score")
-    options = parser.parse_args()
-
+def generation(options: argparse.Namespace) -> None:
     train = pd.read_csv(min(options.data.glob("trainset.csv*"))).sample(
         options.rows, random_state=0
     )
@@ -58,7 +48,3 @@ def main() -> None:
         print(f"epoch {epoch['epoch']}: held-out loss {-epoch['validation_score']:.2f}")
     print(f"BLEU before training: {bleu(untrained(model, sources), references):.1f}")
     print(f"BLEU after training:  {bleu(model.predict(sources), references):.1f}")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,8 +1,5 @@
 """Load-test `simplextune serve`, beside offline prediction of the same texts.
 
-    python benchmarks/serving.py MODEL TEXTS.csv [--clients 32] [--rows 1000] [--rounds 3]
-        [--threads N]
-
 MODEL is a saved classifier or its ONNX export, and the file has a column "text". Each client keeps
 one connection, and sends one text at a time. Every answer is compared with the offline one. The
 clients run on the same machine. --threads applies to the model, both offline and served.
@@ -23,6 +20,7 @@ from urllib.request import ProxyHandler, build_opener
 import numpy as np
 import pandas as pd
 import psutil
+from speed_timing import spread
 
 from simplextune.app.workflow.model_info import open_for_prediction
 
@@ -79,18 +77,7 @@ def processor_seconds(server: psutil.Process) -> tuple[float, float]:
     return time.process_time(), sum(server.cpu_times()[:2])
 
 
-def spread(values: np.ndarray, form: str) -> str:
-    low, median, high = (format(x, form) for x in np.quantile(values, [0, 0.5, 1]))
-    return f"{median} ({low} to {high})"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("model")
-    parser.add_argument("texts")
-    for name, default in {"clients": 32, "rows": 1000, "rounds": 3, "threads": None}.items():
-        parser.add_argument(f"--{name}", type=int, default=default)
-    options = parser.parse_args()
+def serving(options: argparse.Namespace) -> None:
     warnings.filterwarnings("ignore", ".*longer than")
     column = pd.read_csv(options.texts, keep_default_na=False).text
     texts = column.sample(min(options.rows, len(column)), random_state=0).tolist()
@@ -114,9 +101,9 @@ def main() -> None:
     (offline, online), sent = np.array(rates).T, len(texts) * options.rounds
     median, slowest = 1000 * np.quantile(latencies, [0.5, 0.99])
     for name, value in {
-        "Offline, texts a second": spread(offline, ".0f"),
-        "Served, texts a second": spread(online, ".0f"),
-        "Served against offline": spread(online / offline, ".0%"),
+        "Offline, texts a second": spread(offline, 0),
+        "Served, texts a second": spread(online, 0),
+        "Served against offline": spread(online / offline),
         "Processor time for a text, offline and served": "{:.2f} ms, {:.2f} ms".format(
             *1000 * np.median(work, axis=0) / len(texts)
         ),
@@ -129,7 +116,3 @@ def main() -> None:
         "Server's memory after each round, MB": ", ".join(f"{each:.0f}" for each in memory),
     }.items():
         print(f"| {name} | {value} |")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""The parts of speed.py. Each takes its parsed options, and prints Markdown tables."""
