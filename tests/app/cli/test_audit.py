@@ -204,7 +204,8 @@ def test_non_answers_are_counted_apart_unless_the_user_labels_them(run, files, m
     assert (found["known"], found["non_answers"]) == (labelled, 60 - labelled) and labelled
 
     files.write("t.csv", [*rows, empty[0] | {"topic": "tools"}, *empty[1:]])
-    assert figures(run, f"{model} t.csv")["non_answers"] == 30
+    found = figures(run, f"{model} t.csv")
+    assert (found["known"], found["non_answers"]) == (30, 30)
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ def evaluate(
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     from simplextune.app.report.pages import check_report, save_report
+    from simplextune.app.workflow.audits import warn_if_training_rows_are_unknown
     from simplextune.app.workflow.evaluation import rows_to_score
     from simplextune.app.workflow.model_info import ModelInfo
     from simplextune.app.workflow.options import DataOptions
@@ -42,19 +43,20 @@ def evaluate(
         raise InputError(NO_REPORT)
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     table = reading.read(data, info.column_names)
-    examples = rows_to_score(info, table, reading)
+    examples, teacher = rows_to_score(info, table, reading)
 
     # Everything has been checked, so torch is imported now.
     from simplextune.app.report.evidence import from_evaluation, trained_on
     from simplextune.app.report.model_report import render
 
     loaded, rows = simplextune.load(model), len(examples.texts)
+    warn_if_training_rows_are_unknown(loaded.manifest_)
     if seen := int(trained_on(loaded, examples.texts).sum()):
         say(
             f"{seen:,} of these {count(rows, 'row')} were trained on, so the scores are better "
             "than new rows would get. Evaluate on rows that were kept out of training."
         )
-    evidence = None if writes_text else from_evaluation(loaded, examples)
+    evidence = None if writes_text else from_evaluation(loaded, examples, teacher)
     scores = evidence.scores if evidence else loaded.evaluate(examples.texts, examples.labels)
     if evidence and report is not None:  # Save before printing, which fails on a closed pipe.
         save_report(report, render(evidence, loaded.manifest_, model, [table.name]))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated
 
@@ -119,10 +118,7 @@ def _sheet_to_fill(
     if audits:
         from simplextune.app.workflow.audits import read_audits
 
-        # `sample` writes a new file, so the sheet and the encoding of DATA say nothing about it.
-        plain = replace(reading, sheet=None, encoding=None)
-        tables = [plain.read_another(name, table) for name in audits]
-        audit = read_audits(tables, table, sheet.columns, info, reading)
+        audit = read_audits(audits, sheet, info, reading)
         sheet = copy_labels(sheet, audit.labels, "the audit")
     sheet = copy_labels(sheet, later_labels(sheet), "a later training file")
     return sheet, own.labels.count(None) - sheet.labels.count(None)

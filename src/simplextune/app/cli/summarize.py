@@ -43,8 +43,6 @@ def summarize(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Estimate each category's share of DATA, and the model's accuracy on it."""
-    from dataclasses import replace
-
     from simplextune.app.report.pages import check_report, save_report
     from simplextune.app.workflow.options import DataOptions
 
@@ -54,25 +52,25 @@ def summarize(
     if report is not None:
         check_report(report, model, paths)
 
+    from simplextune.app.workflow import summarizing
+    from simplextune.app.workflow.audits import read_audits
     from simplextune.app.workflow.model_info import ModelInfo
-    from simplextune.app.workflow.summarizing import prepare_summary, summarize_file
+    from simplextune.audit.summary import check_target
 
-    info, reading = (
-        ModelInfo.read(model),
-        DataOptions(text, pair, label, sheet, encoding, header_row),
-    )
-    table = reading.read(data, [*info.column_names, *(by or ())])
-    # `sample` writes a new file, so the sheet and the encoding of DATA say nothing about it.
-    plain = replace(reading, sheet=None, encoding=None)
-    audits = [plain.read_another(path, table) for path in paths[1:]]
-    typed = {} if target_accuracy is None else {"target_accuracy": target_accuracy}
-    prepared = prepare_summary(info, table, reading, audits=audits, by=by or (), **typed)
+    target = summarizing.DEFAULT_TARGET if target_accuracy is None else target_accuracy
+    check_target(target, "--target-accuracy")
+    info, by = ModelInfo.read(model), by or []
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+    table = reading.read(data, [*info.column_names, *by])
+    parsed = summarizing.read_for_summary(info, table, reading)
+    checked = read_audits(audit or [], parsed, info, reading)
+    prepared = summarizing.prepare_summary(parsed, checked, by, target)
 
     # Everything has been checked, so torch is imported now.
     from simplextune.app.report.summary_report import Sentences, render_summary
 
     loaded = simplextune.load(model)
-    summary = summarize_file(loaded, prepared)
+    summary = summarizing.summarize_file(loaded, prepared)
     if report is not None:  # Save before printing, which fails on a closed pipe.
         save_report(
             report, render_summary(summary, loaded.manifest_.backbone.id, loaded.manifest_.rows)

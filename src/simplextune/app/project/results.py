@@ -1,9 +1,8 @@
 """What a project gives back: the audit's figures, the filled table, the report and the model."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.snapshot import Snapshot
@@ -13,12 +12,14 @@ from simplextune.app.report.pages import save_report
 from simplextune.app.report.summary_report import render_summary
 from simplextune.app.tables import Table, check_output, write_table
 from simplextune.app.tables.table import FileInfo
+from simplextune.app.workflow.audits import Audit
 from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.predicting import fill_file
 from simplextune.app.workflow.summarizing import (
     DEFAULT_TARGET,
     FileSummary,
     SummaryData,
+    prepare_summary,
     summarize_file,
 )
 from simplextune.audit.summary import check_target
@@ -90,27 +91,13 @@ class Results:
 
 
 def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: float) -> SummaryData:
-    """The rows with a text. An audit counts only when every row of it has a label."""
-    rows = snapshot.rows
-    present = np.flatnonzero(rows.of_row >= 0)
-    indices = rows.of_row[present]
+    """An audit counts only when every row of it has a label."""
     is_audited = bool(snapshot.audit_rows) and not snapshot.audit_to_do
-    audited = np.isin(present, snapshot.audit_rows if is_audited else [])
-    known = np.isin(
-        indices, list(snapshot.labelled_before_audit if is_audited else snapshot.labels)
-    )
-    trained = [rows.indices[key] for key in model.job.labels if key in rows.indices]
-    return SummaryData(
-        file_name=rows.table.name,
-        texts=[rows.texts[index] for index in indices],
-        labels={
-            row: [snapshot.names(snapshot.labels[indices[row]])]
-            for row in np.flatnonzero(known | audited).tolist()
-        },
-        audited=audited,
-        known=known,
-        strata=np.zeros(len(present), int),
-        reviewed=np.zeros(len(present), bool),
-        trained_on=np.isin(indices, trained),
-        target_accuracy=target_accuracy,
-    )
+    sheet = snapshot.sheet(snapshot.labelled_before_audit if is_audited else snapshot.labels)
+    answers = {
+        row: {"audit": snapshot.names(snapshot.labels[snapshot.rows.of_row[row]])}
+        for row in (snapshot.audit_rows if is_audited else ())
+    }
+    sheet = replace(sheet, trained_on=frozenset(model.manifest_.text_hashes))
+    with collect_notices():  # The page has shown which rows have no text.
+        return prepare_summary(sheet, Audit(answers), target_accuracy=target_accuracy)

@@ -216,7 +216,7 @@ EVIDENCE: dict[str, type[Evidence]] = {
 }
 
 
-def from_evaluation(model: Any, examples: Examples) -> Evidence:
+def from_evaluation(model: Any, examples: Examples, teacher: dict[Text, Any]) -> Evidence:
     """Run a classifier or a regressor, and its frozen embeddings, on the examples."""
     task, kind = model.task_, EVIDENCE[model.task_.name]
     labels, truth = kind.encode(task, examples.labels)
@@ -225,7 +225,9 @@ def from_evaluation(model: Any, examples: Examples) -> Evidence:
         texts=examples.texts,
         places=examples.places,
         truth=truth,
-        answers=_outputs(task, model.assess(examples.texts)),
+        answers=_outputs(
+            task, model.assess(examples.texts, **({"teacher": teacher} if teacher else {}))
+        ),
         frozen=_outputs(task, model.assess(examples.texts, baseline=True)),
         trained_on=trained_on(model, examples.texts),
         held_out=False,

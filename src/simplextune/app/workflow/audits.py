@@ -6,7 +6,7 @@ was not trained on. Each check here looks for a sign that they are not.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,16 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, is_void, quote
 from simplextune.app.workflow import selection
-from simplextune.app.workflow.columns import answer_columns, model_inputs
+from simplextune.app.workflow.columns import answer_columns
 from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sampling import how_to_give_no_label, sample_label_columns
 from simplextune.app.workflow.sheet import Sheet
+from simplextune.app.workflow.sources import NO_ANSWER
 from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, count, listing, notify
-from simplextune.tasks import LabelSets, Text
-from simplextune.tasks.cleaning import is_non_answer
+from simplextune.tasks import LabelSets, Manifest, Text
 from simplextune.tasks.texts import sides_of, text_key
 
 # A p-value below this is taken for a sign that the audit is not random.
@@ -35,6 +35,7 @@ _MOST_UNMATCHED = 0.1
 # Fewer rows cannot show that they look random, and more add nothing.
 _FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 1000
 _PERMUTATIONS, _CHARACTERS_READ = 99, 500
+_NO_CATEGORY = None, NO_ANSWER, [NO_ANSWER]  # what an audit may say of a non-answer
 _DRAW_AGAIN = "Draw an audit with simplextune sample"
 
 
@@ -46,9 +47,15 @@ class Audit:
     ----------
     answers : dict
         For each audited row, its label in each sheet that has it, by the sheet's name.
+    from_files : bool
+        Whether the sheets came from the user, so that nothing vouches for how they were drawn.
+    doubts : list of str
+        The notices about the sheets.
     """
 
     answers: dict[int, dict[str, Any]] = field(default_factory=dict)
+    from_files: bool = False
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def labels(self) -> dict[int, Any]:
@@ -70,43 +77,43 @@ class Audit:
         return list(found.values())
 
 
-def read_audits(
-    sheets: Sequence[Table], table: Table, columns: Columns, info: ModelInfo, options: DataOptions
-) -> Audit:
-    """Merge filled audit sheets of a whole table. Their order does not matter."""
-    texts, rows_of = model_inputs(table, columns.text, columns.pair), defaultdict(list)
+def read_audits(paths: Sequence[str], sheet: Sheet, info: ModelInfo, options: DataOptions) -> Audit:
+    """Read and merge the filled audit sheets of a whole file. Their order does not matter."""
+    # `sample` writes a new file, so the worksheet and the encoding of DATA say nothing about it.
+    plain, table = replace(options, sheet=None, encoding=None), sheet.table
+    forms = _by_name([plain.read_another(path, table) for path in paths])
+    rows_of = defaultdict(list)
     # In a random order, so that an audited text with many copies favours no part of the file.
-    for row in np.random.default_rng(0).permutation(len(texts)).tolist():
-        if (text := texts[row]) is not None:
+    for row in np.random.default_rng(0).permutation(len(sheet)).tolist():
+        if (text := sheet.texts[row]) is not None:
             rows_of[text_key(text)].append(row)
     answers: dict[int, dict[str, Any]] = defaultdict(dict)
-    for name, sheet in _by_name(sheets).items():
-        own = _columns(sheet, table, columns, info, options)
-        given = Sheet.parse(sheet, own, info.kind, info.code_book).labels
-        if not shares_a_label(info, given):
-            raise InputError(
-                f"{name} holds none of the model's categories: {listing(info.labels)}. Choose the "
-                "column of labels with --label."
+    with collect_notices(forward=True) as doubts:
+        for name, each in forms.items():
+            columns = _columns(each, table, sheet.columns, info, options)
+            form = Sheet.parse(each, columns, sheet.kind, sheet.code_book)
+            if form.categories and set(form.categories).isdisjoint(info.labels):
+                raise InputError(
+                    f"{name} holds none of the model's categories: {listing(info.labels)}. Choose "
+                    "the column of labels with --label."
+                )
+            rows = {
+                index: row
+                for index, row in _match(form, table, rows_of).items()
+                if row not in sheet.set_apart or form.labels[index] not in _NO_CATEGORY
+            }
+            _check_form(form, table, rows)
+            for index, row in rows.items():
+                if row is not None and form.labels[index] is not None:
+                    answers[row][name] = form.labels[index]
+        audit = Audit(dict(sorted(answers.items())), from_files=bool(paths))
+        if disputed := audit.disputed:
+            cases = (f"{table.where(row)} is {spell_labels(answers[row])}" for row in disputed)
+            notify(
+                f"The audits disagree on {count(len(disputed), 'row')}: {listing(cases, 3)}. To "
+                "settle a row, give it the same label in each sheet."
             )
-        rows = _match(sheet, own, table, rows_of)
-        # A non-answer needs no label.
-        rows = {
-            index: row
-            for index, row in rows.items()
-            if row is None or given[index] is not None or not _is_non_answer(texts[row])
-        }
-        _check_sheet(sheet, own, table, rows, given, info.kind is LabelSets)
-        for index, row in rows.items():
-            if row is not None and given[index] is not None:
-                answers[row][name] = given[index]
-    audit = Audit(dict(sorted(answers.items())))
-    if disputed := audit.disputed:
-        cases = (f"{table.where(row)} is {spell_labels(answers[row])}" for row in disputed)
-        notify(
-            f"The audits disagree on {count(len(disputed), 'row')}: {listing(cases, 3)}. To settle "
-            "a row, give it the same label in each sheet."
-        )
-    return audit
+    return replace(audit, doubts=list(map(str, doubts)))
 
 
 def distinct_labels(labels: Iterable[Any]) -> list[Any]:
@@ -120,16 +127,6 @@ def spell_labels(labels: dict[str, Any]) -> str:
         f"{quote(join_labels(label) if isinstance(label, list) else label)} in {name}"
         for name, label in labels.items()
     )
-
-
-def shares_a_label(info: ModelInfo, labels: Iterable[Any]) -> bool:
-    """Whether these labels could be of the model's code book."""
-    given = {x for each in labels for x in (each if isinstance(each, list) else [each])} - {None}
-    return not info.task.has_labels or not given or not given.isdisjoint(info.labels)
-
-
-def _is_non_answer(text: Text | None) -> bool:
-    return isinstance(text, str) and is_non_answer(text)
 
 
 def _by_name(sheets: Sequence[Table]) -> dict[str, Table]:
@@ -165,12 +162,13 @@ def _columns(
 
 
 def _match(
-    sheet: Table, own: Columns, table: Table, rows_of: dict[tuple[str, ...], list[int]]
+    form: Sheet, table: Table, rows_of: dict[tuple[str, ...], list[int]]
 ) -> dict[int, int | None]:
     """For each sheet row with a text, a row of the table with that text, or None if none is left.
 
     Among copies of a text, it is the one whose other cells, such as an id, agree best.
     """
+    sheet, own = form.table, form.columns
     shared = [
         (position, table.columns.index(table.spelling(name)))
         for position, name in enumerate(sheet.columns)
@@ -182,7 +180,7 @@ def _match(
 
     found: dict[int, int | None] = {}
     taken: set[int | None] = set()
-    for index, text in enumerate(model_inputs(sheet, own.text, own.pair)):
+    for index, text in enumerate(form.texts):
         if text is not None:
             free = (row for row in rows_of.get(text_key(text), ()) if row not in taken)
             found[index] = max(free, key=lambda row: agreement(index, row), default=None)
@@ -190,14 +188,8 @@ def _match(
     return found
 
 
-def _check_sheet(
-    sheet: Table,
-    own: Columns,
-    table: Table,
-    rows: dict[int, int | None],
-    given: list[Any],
-    label_sets: bool,
-) -> None:
+def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
+    sheet, own = form.table, form.columns
     foreign = [index for index, row in rows.items() if row is None]
     if len(foreign) > _MOST_UNMATCHED * len(rows):
         raise InputError(
@@ -210,7 +202,7 @@ def _check_sheet(
             f"Left out {count(len(foreign), 'audited row')} whose text is not in {table.name}, or "
             f"not that often: {sheet.where(*foreign)}."
         )
-    blank = [index for index in rows if given[index] is None]
+    blank = [index for index in rows if form.labels[index] is None]
     if len(blank) == len(rows):
         raise InputError(
             f"No row of {sheet.name} has a label of yours in the column {quote(own.label[0])}. "
@@ -226,7 +218,7 @@ def _check_sheet(
                 if stopped_early
                 else "If they are the hard ones, the figures are biased. Label them all."
             )
-            + (f" {how_to_give_no_label(own.label)}" if label_sets else "")
+            + (f" {how_to_give_no_label(own.label)}" if form.kind is LabelSets else "")
         )
     if shown := sorted(answer_columns(sheet) - {*own.text, *own.label}):
         notify(
@@ -266,6 +258,15 @@ def check_not_trained_on(audited: np.ndarray, trained_on: np.ndarray, strata: np
             "one with simplextune sample and another --seed."
         )
     notify(f"{fact}. That is no more than a random draw from this file would hold.")
+
+
+def warn_if_training_rows_are_unknown(manifest: Manifest) -> None:
+    """A bundle, or a model from the Hub, keeps no trace of its training texts."""
+    if manifest.rows and not manifest.text_hashes:
+        notify(
+            "This copy of the model does not know which rows it was trained on. Score it only on "
+            "other rows, or use the folder that train wrote."
+        )
 
 
 def overlaps_beyond_chance(

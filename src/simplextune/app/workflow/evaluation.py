@@ -1,5 +1,7 @@
 """The rows that a model is scored on, and reasons why a score may not hold for the user's file."""
 
+from typing import Any
+
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.app.workflow import selection
@@ -9,22 +11,25 @@ from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import TrainingData
 from simplextune.errors import InputError, count, listing
-from simplextune.tasks import Classes, Generation, Manifest
+from simplextune.tasks import Classes, Generation, Manifest, Text
 
 # On fewer rows than this, a 95% interval of accuracy can be wider than 25 points.
 _FEW_ROWS = 60
 
 
-def rows_to_score(info: ModelInfo, table: Table, options: DataOptions) -> Examples:
-    """Gather the rows that the user labelled, with their labels spelled as the model's are."""
+def rows_to_score(
+    info: ModelInfo, table: Table, options: DataOptions
+) -> tuple[Examples, dict[Text, Any]]:
+    """The rows that the user labelled, and the answers of the model's teacher if it has one."""
     columns = selection.columns_for_model(table, options, info, labelled=True)
-    examples = gather_examples([Sheet.for_model(table, options, info, columns)])
+    sheet = Sheet.for_model(table, options, info, columns)
+    examples = gather_examples([sheet])
     if info.kind is Classes and set(info.labels).isdisjoint(examples.labels):
         raise InputError(
             f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
             f"categories: {listing(info.labels)}. Choose another with --label."
         )
-    return examples
+    return examples, sheet.teacher_answers()
 
 
 def doubt_about_score(data: TrainingData, manifest: Manifest) -> str | None:

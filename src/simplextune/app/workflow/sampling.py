@@ -62,7 +62,8 @@ def draw_sample(
         notify(f"{table.name} has only {count(len(present), 'row')} with a text, so all are taken.")
     rows = np.random.default_rng([seed, _STREAM]).permutation(present)[:size].tolist()
 
-    hidden = answer_columns(table) - {*columns.text, columns.pair, *columns.label}
+    hidden = {*answer_columns(table), *table.matching(columns.teacher or "")}
+    hidden -= {*columns.text, columns.pair, *columns.label}
     blank = {name: [None] * len(rows) for name in columns.label}
     form = table.take(rows).without_columns(hidden).with_columns(blank)
     if info is None:

@@ -1,6 +1,6 @@
 """A file's summary: each category's share and the model's accuracy, in all and by group.
 
-`prepare_summary` checks the sheet and its audit without the model, and `summarize_file` runs it.
+The command and the page both call `prepare_summary`, which needs no model, and `summarize_file`.
 """
 
 from collections.abc import Sequence
@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import is_blank, quote
+from simplextune.app.tables.cells import is_blank
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.audits import (
+    Audit,
     check_not_trained_on,
     distinct_labels,
     find_strata,
     looks_random,
     overlaps_beyond_chance,
-    read_audits,
-    shares_a_label,
+    warn_if_training_rows_are_unknown,
     warn_unless_random,
 )
-from simplextune.app.workflow.columns import model_inputs
 from simplextune.app.workflow.grouping import group_rows, month_groupings
-from simplextune.app.workflow.model_info import Columns, ModelInfo
+from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.predicting import later_labels
 from simplextune.app.workflow.sampling import NOT_FOR_TEXT
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.sources import SourceColumns
@@ -40,11 +40,10 @@ from simplextune.audit.figures import (
     breakdowns,
     whole_figures,
 )
-from simplextune.audit.summary import check_target, encode_labels
+from simplextune.audit.summary import encode_labels
 from simplextune.audit.themes import find_themes
 from simplextune.errors import InputError, collect_notices, count, notify
 from simplextune.tasks import Assessment, Classes, Generation, HeadTask, Text, text_hash
-from simplextune.tasks.cleaning import is_non_answer
 from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.texts import text_key
 
@@ -75,13 +74,13 @@ class SummaryData:
     audited: np.ndarray
     known: np.ndarray
     strata: np.ndarray
-    reviewed: np.ndarray  # known rows that the user labelled to correct or confirm the model
+    atypical: np.ndarray  # non-answers, and rows whose label corrects or confirms a model's
     trained_on: np.ndarray
     groupings: Sequence[Grouping] = ()
     target_accuracy: float = DEFAULT_TARGET
     non_answers: int = 0
     disagreements: Sequence[Disagreement] = ()
-    doubts: Sequence[str] = ()  # the notices about the audit's sheets
+    audit: Audit = field(default_factory=Audit)
     teacher: dict[Text, Any] = field(default_factory=dict)
 
 
@@ -151,94 +150,83 @@ class FileSummary:
         }
 
 
+def read_for_summary(info: ModelInfo, table: Table, options: DataOptions) -> Sheet:
+    """The table as `predict --fill` would read it, with the labels from later training files."""
+    if info.kind is Generation:
+        raise InputError(NOT_FOR_TEXT)
+    selection.columns_for_model(table, options, info)  # It says which column holds the texts.
+    with collect_notices():  # These would speak of a column to write.
+        columns = selection.columns_to_fill(table, options, info)
+    sheet = Sheet.for_model(table, options, info, columns)
+    return sheet.with_labels({x: y for x, y in later_labels(sheet).items() if sheet.is_open(x)})
+
+
 def prepare_summary(
-    info: ModelInfo,
-    table: Table,
-    options: DataOptions,
-    *,
-    audits: Sequence[Table] = (),
+    sheet: Sheet,
+    audit: Audit | None = None,
     by: Sequence[str] = (),
     target_accuracy: float = DEFAULT_TARGET,
 ) -> SummaryData:
-    """Match the filled audit sheets to the table's rows, and check them, without the model."""
-    if info.kind is Generation:
-        raise InputError(NOT_FOR_TEXT)
-    check_target(target_accuracy, "--target-accuracy")
-    columns = selection.columns_for_model(table, options, info)
-    inputs = model_inputs(table, columns.text, columns.pair)
-    with collect_notices():
-        columns = selection.columns_to_fill(table, options, info)
-    with collect_notices(forward=True) as doubts:
-        audit = read_audits(audits, table, columns, info, options)
-    hashes = {row: text_hash(text) for row, text in enumerate(inputs) if text is not None}
-    later = info.columns.later_labels
-    own = {row: later[each] for row, each in hashes.items() if each in later}
-    own |= {row: x for row, x in _own_labels(table, columns, info).items() if row in hashes}
-    answered = info.text_hashes | {hashes[row] for row in own}
-    no_answer = {
-        row
-        for row, each in hashes.items()
-        if each not in answered and isinstance(text := inputs[row], str) and is_non_answer(text)
-    }
-    rows = [row for row in hashes if row not in no_answer or row in audit.answers]
-    if not rows:
-        raise InputError(f"No row of {table.name} has a text. Choose another column with --text.")
-    if empty := len(inputs) - len(hashes):
+    """Choose the rows that the shares are of, group them, and say whose label each one has."""
+    audit, table = audit or Audit(), sheet.table
+    present = {row: text for row, text in enumerate(sheet.texts) if text is not None}
+    texts = {x: y for x, y in present.items() if not sheet.no_answer[x] or x in audit.answers}
+    if not (rows := list(texts)):
+        lack = "an answer" if present else "a text"
+        raise InputError(f"No row of {table.name} has {lack}. Choose another column with --text.")
+    if empty := len(sheet) - len(present):
         notify(f"Left out {count(empty, 'row')} with no text.")
 
+    labels, disagreements = {}, []
+    for index, row in enumerate(rows):
+        own = sheet.labels[row]
+        given = ({} if own is None else {table.name: own}) | audit.answers.get(row, {})
+        if given or row in sheet.set_apart:
+            labels[index] = distinct_labels(given.values()) or [sheet.set_apart[row]]
+            if len(labels[index]) > 1:
+                disagreements.append(Disagreement(table.where(row), texts[row], given))
+
     kept = table.take(rows)
-    groupings = group_rows(kept, by)
-    draws = [drawn[rows] for drawn in audit.draws(len(table))]
-    strata = find_strata(draws, [*month_groupings(kept), *groupings] if draws else [], len(rows))
-    audited, known = np.isin(rows, list(audit.answers)), np.isin(rows, list(own))
-    trained_on = np.array([hashes[row] in info.text_hashes for row in rows])
-    check_not_trained_on(audited, trained_on, strata)
-    # Audited rows that the user has copied back into the file are still the audit.
-    known &= trained_on | ~audited | ~overlaps_beyond_chance(audited, known, strata)
-    # An audited non-answer keeps its label, but stands for no other row.
-    known |= np.isin(rows, list(no_answer))
+    groupings, strata = group_rows(kept, by), np.zeros(len(rows), int)
+    audited = np.isin(rows, list(audit.answers))
+    known = np.array([sheet.labels[row] is not None for row in rows])
+    trained_on = np.array([text_hash(text) in sheet.trained_on for text in texts.values()])
+    if audit.from_files:
+        draws = [drawn[rows] for drawn in audit.draws(len(sheet))]
+        strata = find_strata(draws, [*month_groupings(kept), *groupings], len(rows))
+        check_not_trained_on(audited, trained_on, strata)
+        # Audited rows that the user has copied back into the file are still the audit.
+        known &= trained_on | ~audited | ~overlaps_beyond_chance(audited, known, strata)
+    # A non-answer that has a label counts under it, but stands for no other row.
+    set_apart = np.isin(rows, list(sheet.set_apart))
+    known |= set_apart
     audited &= ~known
     if not audited.any() and audit.answers and not known.all():
         notify(f"Every audited row already has a label in {table.name}, so the audit adds nothing.")
-
-    labels, disagreements, texts = {}, [], [inputs[row] for row in rows]
-    for index, row in enumerate(rows):
-        given = ({table.name: own[row]} if row in own else {}) | audit.answers.get(row, {})
-        if given:
-            labels[index] = distinct_labels(given.values())
-            if len(labels[index]) > 1:
-                disagreements.append(Disagreement(table.where(row), texts[index], given))
-    record = SourceColumns.find(kept, columns.label).record
-    filled = kept.column(record) if record in kept.columns else [None] * len(kept)
+    record = SourceColumns.find(kept, sheet.columns.label).record
+    was_filled = [not is_blank(x) for x in kept.with_blank_columns([record]).column(record)]
     return SummaryData(
         file_name=table.name,
-        texts=texts,
+        texts=list(texts.values()),
         labels=labels,
         audited=audited,
         known=known,
         strata=strata,
-        reviewed=known & [not is_blank(cell) for cell in filled],
+        atypical=set_apart | was_filled,
         trained_on=trained_on,
         groupings=groupings,
         target_accuracy=target_accuracy,
-        non_answers=len(hashes) - len(rows),
+        non_answers=len(present) - len(rows),
         disagreements=disagreements,
-        doubts=list(map(str, doubts)),
+        audit=audit,
+        teacher=sheet.teacher_answers(),
     )
-
-
-def _own_labels(table: Table, columns: Columns, info: ModelInfo) -> dict[int, Any]:
-    if not all(name in table.columns for name in columns.label):
-        return {}
-    given = Sheet.parse(table, columns, info.kind, info.code_book).labels
-    if not shares_a_label(info, given):
-        notify(f"Ignored the column {quote(columns.label[0])}: it has none of the model's labels.")
-        return {}
-    return {row: label for row, label in enumerate(given) if label is not None}
 
 
 def summarize_file(model: Any, data: SummaryData) -> FileSummary:
     """Run the model on every row once, and correct its answers with the user's labels."""
+    if data.audit.from_files:
+        warn_if_training_rows_are_unknown(model.manifest_)
     found = model.assess(data.texts, **({"teacher": data.teacher} if data.teacher else {}))
     summary = summarize_assessment(model.task_, found, data)
     summary.novelty = model.compare_with_usual(data.texts, found.unfamiliar)
@@ -263,7 +251,7 @@ def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -
         exact = float(accuracy.right[~data.trained_on].mean())
         whole.accuracy = Interval(estimate=exact, low=exact, high=exact)
     with collect_notices(forward=True) as doubts:
-        for stratum in estimator.strata:
+        for stratum in estimator.strata if data.audit.from_files else ():
             rest = stratum & ~rows.known
             warn_unless_random(rows.audited[rest], found.uncertainty[rest])
     return FileSummary(
@@ -277,7 +265,7 @@ def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -
         non_answers=data.non_answers,
         unaudited=int((~rows.labelled & (estimator.stands_for[rows.strata] == 0)).sum()),
         disagreements=data.disagreements,
-        doubts=list(dict.fromkeys([*data.doubts, *map(str, doubts)])),
+        doubts=list(dict.fromkeys([*data.audit.doubts, *map(str, doubts)])),
         examples=examples,
         novelty=Novelty.untested(found.unfamiliar),
     )
@@ -296,7 +284,7 @@ def _scored_rows(
     np.add.at(truth, rows, weights * (marks if labels else np.reshape(answers, (-1, 1))))
     typical = np.zeros(len(scores), bool)
     for stratum in np.setdiff1d(data.strata, data.strata[data.audited]):
-        own = (data.strata == stratum) & data.known & ~data.reviewed
+        own = (data.strata == stratum) & data.known & ~data.atypical
         others = (data.strata == stratum) & ~data.known
         if looks_random(data.texts, own, others) and np.ptp(truth[own], axis=0).any():
             typical |= own
