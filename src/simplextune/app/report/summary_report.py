@@ -104,19 +104,20 @@ class Sentences:
 
     def verdict(self, breakdown: Breakdown) -> str:
         """What is known of the differences between the groups, before any are listed."""
-        groups = "months" if breakdown.grouping.is_months else "groups"
+        groups = "the groups" if breakdown.grouping.previous is None else "a group's months"
+        groups = "the months" if breakdown.grouping.is_months else groups
         if len(breakdown.groups) < 2:
             return "There is only one group, so nothing to compare."
         if breakdown.differs:
             rest = "" if self.summary.whole.is_exact else " The audit cannot tell about the others."
             return f"The marked differences are beyond chance.{rest}"
         if breakdown.differs is False:
-            return f"The {groups} differ no more than chance would make them."
+            return f"{groups.capitalize()} differ no more than chance would make them."
         if not self.summary.whole.audited:
-            return f"Without an audit, we cannot tell whether the {groups} differ."
+            return f"Without an audit, we cannot tell whether {groups} differ."
         return (
-            f"The audit cannot tell whether the {groups} differ: it has too few rows in each. That "
-            "does not show that they are alike."
+            f"The audit cannot tell whether {groups} differ: chance and its margins could explain "
+            "each gap. That does not show that they are alike."
         )
 
     def change(self, found: Change) -> str:
