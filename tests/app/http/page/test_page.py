@@ -31,7 +31,8 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
     page.locator(".themes input").first.fill("fruit")
     page.keyboard.press("Enter")
     page.get_by_label("Category", exact=True).nth(1).focus()
-    page.keyboard.type("tools\nbirds\n")
+    page.keyboard.type("tools\n")
+    page.locator(".themes input").first.fill("birds")  # It is kept without a press of Add.
     click(page, "Start labelling")
 
     guess = page.locator(".guess .tag").text_content()
@@ -64,6 +65,10 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
         100 * accuracy, abs=0.5
     )
 
+    page.get_by_label("Accuracy that you need").select_option("0.8")
+    page.reload()
+    expect(page.get_by_label("Accuracy that you need")).to_have_value("0.8")
+
     go(page, "Finish")
     for button in page.locator(".downloads button").all():
         with page.expect_download() as download:
@@ -88,7 +93,12 @@ def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
     page.get_by_label("Search").fill("owl")
     expect(page.locator(".found")).to_contain_text("have these words")
     page.keyboard.press("Enter")
-    page.keyboard.type("13\n")
+    page.keyboard.type("13")
+    first_box = page.locator(".ticks input").first.element_handle()
+    project.add_category("fish")  # as from another tab, which reloads the rows
+    first_box.wait_for_element_state("hidden")
+    expect(page.locator(".ticks input:checked")).to_have_count(2)
+    page.keyboard.press("Enter")
     saved(page, 'Labelled 2 rows "fruit"')
     assert all("owl" in text for text in labels_of(project))
 

@@ -241,7 +241,8 @@ def give_up_audit(project: Open) -> Response:
 @api.get("/summary")
 def summary(project: Open, target: float = DEFAULT_TARGET) -> Response:
     found = project.results.summary(target)
-    return reply(project, summary=found.to_json(), threshold=Sentences(found).threshold)
+    said = {name: getattr(Sentences(found), name) for name in ("accuracy", "basis", "threshold")}
+    return reply(project, summary=found.to_json(), said=said)
 
 
 @api.get("/download/{what}")

@@ -90,8 +90,7 @@ function shareTable(summary) {
   return h("table.shares", {}, h("thead", {}, head), h("tbody", {}, shares.map(row)));
 }
 
-function figures({ summary, threshold }, reload) {
-  const { estimate, low, high } = summary.accuracy;
+function figures({ summary, said }, reload) {
   const safe = summary.auto_accept;
   const onchange = async (event) => {
     remember("target", (state.target = Number(event.target.value)));
@@ -109,7 +108,6 @@ function figures({ summary, threshold }, reload) {
       "End the audit",
       () => post("audit/end"),
     );
-  const rows = summary.known ? "the rows that you did not label" : "the rows";
   return [
     summary.warnings.map((text) => h("p.problem", {}, text)),
     h(
@@ -118,13 +116,8 @@ function figures({ summary, threshold }, reload) {
       h(
         "",
         {},
-        h("p.figure", {}, h("b", {}, percent(estimate)), "accurate"),
-        h(
-          "p",
-          {},
-          `On ${rows}, the model is right between ${percent(low)} and ${percent(high)} of the time (95% interval), by an audit of ${count(summary.audited, "random row")}.`,
-          state.status.multilabel && " A row is right only if all of its labels are.",
-        ),
+        h("p.figure", {}, h("b", {}, percent(summary.accuracy.estimate)), "accurate"),
+        h("p", {}, said.accuracy),
       ),
       h(
         "",
@@ -136,7 +129,7 @@ function figures({ summary, threshold }, reload) {
           "can go unchecked",
           !safe && summary.more_rows_needed && " yet",
         ),
-        h("p", {}, threshold),
+        h("p", {}, said.threshold),
         h(
           "label.inline",
           {},
@@ -146,8 +139,7 @@ function figures({ summary, threshold }, reload) {
       ),
     ),
     shareTable(summary),
-    summary.non_answers > 0 &&
-      h("p.quiet", {}, `The shares leave out ${count(summary.non_answers, "row")} with no answer.`),
+    h("p.quiet", {}, said.basis),
     h(
       ".actions",
       {},
