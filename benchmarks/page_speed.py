@@ -1,12 +1,10 @@
 """The waits and the memory of `simplextune label`, with a truthful user in Chromium.
 
-    python benchmarks/page_speed.py DATA [--rows N ...] [--cached] [--labels N] [--seconds N]
+    python benchmarks/page_speed.py FILE [--rows N ...] [--labels N] [--seconds N]
 
-DATA is as in fewshot.py. The file repeats Banking77's train texts, each with a ticket number that
-makes it distinct, and the project has all 77 classes. The user types a row's class, presses Enter,
-and pauses. The run ends when a trained model has taken over, or after --seconds. With --cached, the
-texts have random embeddings already, as after a restart, so a large file needs no hours of
-embedding. Such a run also ends after --labels rows, if that is too few to start a training.
+FILE is a CSV file with the columns text and label. Its rows are repeated, each with a ticket number
+that makes it distinct. The user types a row's category, presses Enter, and pauses. The run ends
+when a trained model has taken over, or after --seconds.
 It needs Linux and Chromium.
 """
 
@@ -27,14 +25,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from playwright.sync_api import Page, sync_playwright
-from pools import read
 from speed_timing import print_table
-
-from simplextune import Recipe
-from simplextune.app.project import Project
-from simplextune.app.project.encoder import Encoder, open_backbone
-from simplextune.app.project.learner import FIRST_TRAINING_LABELS
-from simplextune.app.project.store import EmbeddingCache
 
 PAUSE_SECONDS = 1.0
 # Gives the milliseconds from the next press of Enter to the frame that shows another row.
@@ -49,14 +40,6 @@ WATCH = """() => {
     });
 }"""
 STATUS = "async () => (await import('/static/api.js')).state.status"
-
-
-def fill_cache(path: Path, backbone: str) -> None:
-    """Give every text a random embedding, so that the start is like a restart."""
-    with Project(path) as project:
-        encoder = Encoder(open_backbone(backbone), project.snapshot.rows)
-        vectors = np.random.default_rng(0).random(encoder.vectors.shape, np.float32)
-        EmbeddingCache(project.folder, encoder.name).add(encoder.rows.keys, vectors)
 
 
 @contextmanager
@@ -95,16 +78,15 @@ def label_a_row(page: Page, truth: dict[str, str]) -> float:
 
 def measure(page: Page, rows: pd.DataFrame, folder: Path, options: argparse.Namespace) -> dict:
     rows[["text"]].to_csv(path := folder / f"{len(rows)}.csv", index=False)
-    if options.cached:
-        fill_cache(path, options.backbone)
     truth, waits = dict(zip(rows.text, rows.label, strict=True)), defaultdict(list)
     classes, start, times = ";".join(sorted(set(rows.label))), time.perf_counter(), {}
+    backbone = ["--backbone", options.backbone] if options.backbone else []
 
     def reached(name: str) -> None:
         waited, worked = time.perf_counter() - start, sum(server.cpu_times()[:2])
         times.setdefault(f"{name}: s (the server's CPU time)", f"{waited:.1f} ({worked:.1f})")
 
-    with running(path, "--classes", classes, "--backbone", options.backbone) as (server, peaks):
+    with running(path, "--classes", classes, *backbone) as (server, peaks):
         page.goto(server.stdout.readline().strip())
         page.locator(".preview").wait_for()
         reached("The page is up")
@@ -128,8 +110,6 @@ def measure(page: Page, rows: pd.DataFrame, folder: Path, options: argparse.Name
             if training["usable"]:
                 reached("A trained model takes over")
             if training["usable"] and not is_embedding:
-                break
-            if options.cached and status["labelled"] == options.labels < FIRST_TRAINING_LABELS:
                 break
             if status["labelled"] < options.labels:
                 waits["all rows"].append(wait := label_a_row(page, truth))
@@ -155,15 +135,14 @@ def measure(page: Page, rows: pd.DataFrame, folder: Path, options: argparse.Name
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("file", type=Path)
     parser.add_argument("--rows", nargs="+", type=int, default=[20_000])
-    parser.add_argument("--backbone", default=Recipe.auto().backbone)
-    parser.add_argument("--cached", action="store_true")
+    parser.add_argument("--backbone")
     parser.add_argument("--seconds", type=float, default=float("inf"))
     parser.add_argument("--labels", type=int, default=200, help="the most rows to label")
     parser.add_argument("--browser", default=shutil.which("chromium"))
     options = parser.parse_args()
-    texts, columns = read(options.data, "banking77", 0), {}
+    texts, columns = pd.read_csv(options.file, dtype=str).dropna(subset=["text", "label"]), {}
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         folder = Path(name)
         browser = playwright.chromium.launch(
