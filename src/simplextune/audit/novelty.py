@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy import special, stats
 
-from simplextune.tasks.novelty import MOST_USUAL_ROWS, USUALLY_UNFAMILIAR, Novelty
+from simplextune.tasks.novelty import ENOUGH_ROWS, MOST_USUAL_ROWS, USUALLY_UNFAMILIAR, Novelty
 from simplextune.tasks.texts import Text, text_hash
 
 _NEIGHBOURS = np.array([8, 16, 32, 64])
@@ -22,8 +22,6 @@ _UNLIKELY = 0.03
 _PERMUTATIONS = 199
 # The two tests' chances of a false alarm, which add up to less than 5%.
 _CLUSTER_RISK, _COUNT_RISK = 0.035, 0.005
-# With fewer rows on either side, the tests too often miss a new topic to say that there is none.
-ENOUGH_ROWS = 500
 
 
 def sample_rows(texts: Sequence[Text], trained_on: Iterable[str], n_usual: int) -> np.ndarray:

@@ -12,6 +12,8 @@ import numpy as np
 # The "usual rows" are a sample of a fit's unlabelled rows, which later files are compared with.
 MOST_USUAL_ROWS = 1000
 FEWEST_USUAL_ROWS = 50
+# With fewer rows on either side, the tests too often miss a new topic to say that there is none.
+ENOUGH_ROWS = 500
 # The share of rows that count as unfamiliar without drift, as the limit is the 95th percentile.
 USUALLY_UNFAMILIAR = 0.05
 

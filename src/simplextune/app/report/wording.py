@@ -41,7 +41,7 @@ def number(value: float) -> str:
 
 def whats_new(found: "Novelty", rows: int, can_retrain: bool = True) -> str:
     """Whether anything is new in a file of this many rows."""
-    from simplextune.audit.novelty import ENOUGH_ROWS, USUALLY_UNFAMILIAR
+    from simplextune.tasks.novelty import ENOUGH_ROWS, USUALLY_UNFAMILIAR
 
     if found.is_new:
         return (
