@@ -7,6 +7,7 @@ import tiny
 import torch
 from hypothesis import settings
 
+from simplextune import TextClassifier
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 
@@ -71,3 +72,13 @@ def backbone_of(folder_of):
             locate(folder_of(family)), "cpu", dtype, purpose
         )
     )
+
+
+@pytest.fixture(scope="session")
+def quick(backbone_of):
+    """Builds an estimator that trains for one epoch on a tiny backbone."""
+
+    def build(family="bert", estimator=TextClassifier, **options):
+        return estimator(backbone_of(family), **{"max_epochs": 1, "n_vertices": 3} | options)
+
+    return build

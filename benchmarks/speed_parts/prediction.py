@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fewshot_data import draw_rows
+from accuracy_parts.academic import draw_rows
 from speed_timing import print_table, race, run_apart, spread
 
 from simplextune import TextClassifier, load

@@ -62,11 +62,11 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = 
     random, targets = Randomness(0, backbone.device), torch.tensor(labels, device=device)
     model = our_model(recipe.adapters, recipe, random, device, mixed)
     model.set_training(recipe.backbone_dropout)
-    optimiser = Optimiser(model, recipe, 10_000, random)
+    optimiser = Optimiser(model, recipe.schedule, 10_000, random)
     model.context.noise = np.random.SFC64(0)
 
     def step(batch: np.ndarray) -> None:
-        point = random.draws(recipe)
+        point = recipe.draws(random.points)
         embeddings = model.embed([rows[row] for row in batch], point)
         outputs = model.outputs(embeddings, point, recipe.head_dropout)
         optimiser.step(functional.cross_entropy(outputs, targets[batch]))

@@ -1,18 +1,6 @@
 import pytest
 import tiny
 
-from simplextune import TextClassifier
-
-
-@pytest.fixture(scope="session")
-def quick(backbone_of):
-    """Builds an estimator that trains for one epoch on a tiny backbone."""
-
-    def build(family="bert", estimator=TextClassifier, **options):
-        return estimator(backbone_of(family), **{"max_epochs": 1, "n_vertices": 3} | options)
-
-    return build
-
 
 @pytest.fixture(scope="session")
 def fitted(quick):

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from simplextune import Recipe, TextRegressor, load
 from simplextune.errors import InputError, SavedModelError
 from simplextune.estimators.explaining import _words_of_tokens
-from simplextune.training.usual_rows import UsualRows
+from simplextune.methods.familiarity import UsualRows
 
 TEXTS, LABELS = tiny.task(60, seed=1)
 
@@ -86,10 +86,10 @@ def of_two_topics(quick):
 def test_one_in_twenty_usual_rows_is_unfamiliar_and_nothing_is_new(of_two_topics):
     model, later, _ = of_two_topics
     found = model.compare_with_usual(later)
-    assert found.is_new is False
+    assert not found.is_new
     assert 0.01 < found.unfamiliar_share < 0.12
-    assert model.compare_with_usual(later[:100] + later[:1] * 300).is_new is False
-    assert model.compare_with_usual([]).is_new is False
+    assert not model.compare_with_usual(later[:100] + later[:1] * 300).is_new
+    assert model.compare_with_usual([]).is_new is None
 
 
 def test_a_new_topic_is_found_after_a_reload(of_two_topics, tmp_path):

@@ -207,10 +207,8 @@ def test_the_paper_recipe_is_the_lora_papers(generator):
 
 
 def test_what_cannot_be_honoured_is_refused_or_noticed(generator, folder_of):
-    with pytest.warns(SimplextuneWarning, match="without a target"):
-        model = generator().fit(X, Y, unlabeled=X)
     with pytest.warns(SimplextuneWarning, match="not faces"):
-        generator(recipe=Recipe.auto()).fit(X, Y)
+        model = generator(recipe=Recipe.auto()).fit(X, Y)
     with pytest.raises(InputError, match="ensemble"):
         model.predict(X, point="ensemble")
     with pytest.raises(InputError, match="Row 1 of y has no text"):

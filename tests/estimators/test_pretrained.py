@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from simplextune import TextClassifier, TextRegressor, load
-from simplextune.backbones.checkpoints import locate
-from simplextune.backbones.loading import load_backbone
 from simplextune.errors import SimplextuneWarning
 
 pytestmark = pytest.mark.pretrained
@@ -46,10 +44,19 @@ def test_the_defaults_learn_a_number(classifier):
     assert model.evaluate(*rows(NEW))["spearman"] > 0.8
 
 
-@pytest.mark.parametrize("backbone", ["fast", "intfloat/e5-small-v2"])
-def test_only_foreign_texts_seem_foreign(backbone):
-    loaded = load_backbone(locate(backbone))
-    german = "Meine Bestellung ist seit Wochen unterwegs und niemand beantwortet unsere Anfragen"
-    assert not loaded.seems_foreign(rows(TRAIN)[0])
-    with pytest.warns(SimplextuneWarning, match='Try the backbone "multilingual"'):
-        TextClassifier(loaded, max_epochs=1).fit([f"{german} {x}" for x in range(4)], [0, 1] * 2)
+def test_examples_alone_sort_a_sheet_and_a_catch_all_takes_what_fits_nothing(classifier):
+    names = dict(enumerate(["cooking", "sport", "weather"]))
+    examples = {names[code]: texts for code, texts in TRAIN.items()}
+    texts, codes = rows(NEW)
+    strange = ["Quarterly bond yields were revised", "Reset my password please"]
+    sheet = [f"{text} ({number})" for number in range(7) for text in texts + strange]
+    model = TextClassifier(classes=list(examples), label_examples=examples, other_label="other")
+    with pytest.warns(SimplextuneWarning, match="no score"):
+        model.fit([], [], unlabeled=sheet)
+    assert list(model.predict(texts + strange)) == [names[x] for x in codes] + ["other"] * 2
+
+
+def test_the_end_of_a_long_text_decides_if_the_rest_says_nothing(classifier):
+    filler = "As I said before, there is one more thing that I wanted to mention to you. " * 27
+    texts, codes = rows(NEW)
+    assert list(classifier.predict([2 * filler + f"{text}. " * 12 for text in texts])) == codes

@@ -22,9 +22,9 @@ from simplextune import (
     TextGenerator,
     TextRegressor,
     load,
-    storage,
 )
 from simplextune.errors import BackboneError, OutputError, SavedModelError
+from simplextune.store import storage
 
 X, Y = tiny.task(9)
 KINDS = {"lora": [LoRA(2, targets="all")], "prefix": [Prefix(3, hidden_size=8)]}

@@ -4,8 +4,8 @@ import torch
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
+from simplextune.methods.validation import row_losses
 from simplextune.tasks import Classes, LabelSets, Numbers
-from simplextune.training.losses import row_losses
 
 ROWS = 4000
 ONES = np.ones(ROWS)
@@ -24,7 +24,7 @@ def random():
 )
 def test_calibration_minimises_the_loss_that_training_does(random, task, targets):
     outputs = torch.tensor(30 * random.normal(size=(2, task.n_outputs)), requires_grad=True)
-    expected = row_losses(task, outputs, torch.tensor(targets))
+    expected = row_losses(task, outputs, torch.tensor(task.matrix(np.array(targets))).double())
     expected.sum().backward()
     losses, gradient = task.loss(outputs.detach().numpy(), np.array(targets))
     assert_allclose(losses, expected.detach(), atol=1e-12)
@@ -42,8 +42,7 @@ def test_the_scale_undoes_too_much_or_too_little_confidence(random, factor):
 
 def test_a_few_rows_that_are_all_right_do_not_make_a_model_certain():
     task, rows = Classes(labels=[0, 1]), (np.tile(np.eye(2), (3, 1)), np.arange(6) % 2, ONES[:6])
-    loose, tight = (task.calibrate(*rows, scale_prior=each).scale for each in (1, 0.5))
-    assert 1 < tight < loose < 3
+    assert 1 < task.calibrate(*rows).scale < 2.5
 
 
 def test_rare_labels_get_a_lower_threshold_that_raises_f1(random):
@@ -52,8 +51,9 @@ def test_rare_labels_get_a_lower_threshold_that_raises_f1(random):
     found = LABEL_SETS.calibrate(2 * logits + 1, truth, ONES)
     assert (found.scale, found.shift) == pytest.approx((0.5, -0.5), abs=0.08)
     assert max(found.thresholds) < 0.25
-    chosen = LABEL_SETS.score("micro_f1", truth, logits, found.thresholds)
-    assert chosen > LABEL_SETS.score("micro_f1", truth, logits) + 0.15
+    scores = expit(logits)
+    chosen = LABEL_SETS.metrics["micro_f1"](truth, LABEL_SETS.decide(scores, found.thresholds))
+    assert chosen > LABEL_SETS.score("micro_f1", truth, scores) + 0.15
 
 
 def test_numbers_get_their_scale_and_the_error_that_is_left(random):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from simplextune import load
-from simplextune.tasks import Classes, Manifest
+from simplextune.tasks import Classes
 from simplextune.tasks.calibration import Calibration
 
 SAVED = Path(__file__).parents[1] / "saved" / "estimators-1"
@@ -53,26 +53,6 @@ def test_uncertainty_grows_with_entropy_and_with_novelty():
     novelty, bit = np.array([0, 0, 0, 0, 4]), np.log(2) / np.log(3)
     found = Classes(labels=[0, 1, 2]).uncertainty(scores, novelty, Calibration())
     assert_allclose(found, [0, bit, 1.5 * bit, 1, 0.5], atol=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("scores", "held_out", "recipe", "expected"),
-    [
-        ([None, 0.5], 30, {}, 1.2),
-        ([0.5], 29, {}, 1.2),
-        ([0.5, 0.5], 30, {}, 1),  # validation rows were given
-        ([0.5], 10, {}, 1),
-        ([None, None], 0, {}, 1),
-        ([None, 0.5], 30, {"calibrate": False}, 1),
-    ],
-)
-def test_an_old_manifest_tells_whether_it_scaled_the_centroid(scores, held_out, recipe, expected):
-    values = json.loads((SAVED / "classes" / "simplextune.json").read_bytes())
-    del values["format_version"], values["sha256"]
-    values["rows"], values["validation"]["rows"] = 30, held_out
-    values["history"] = [{"validation_score": score} for score in scores]
-    values["recipe"] |= {"hold_out_faces": True, "calibrate": True} | recipe
-    assert Manifest.read(values, "old").readout.centroid_logit_scale == expected
 
 
 def test_a_new_models_uncertainty_follows_the_top_probability():

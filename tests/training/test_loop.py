@@ -8,7 +8,7 @@ from simplextune import LoRA, Recipe
 from simplextune.errors import TrainingError
 from simplextune.training.environment import memory_advice
 from simplextune.training.heads import HeadSettings
-from simplextune.training.loop import train
+from simplextune.training.loop import shuffled_batches, train
 from simplextune.training.model import Model
 from simplextune.training.randomness import Randomness
 
@@ -20,8 +20,9 @@ def model(backbone_of):
 
 
 def run(model, loss_of, validate=None, rows=4, **settings):
-    recipe = Recipe.paper(n_vertices=2, **settings)
-    return train(model, rows, loss_of, validate, recipe, Randomness(0, model.device))
+    recipe, random = Recipe.paper(n_vertices=2, **settings), Randomness(0, model.device)
+    epochs = shuffled_batches(rows, recipe.batch_size, recipe.epochs(rows), random.rows)
+    return train(model, epochs, loss_of, validate, recipe.schedule, random)
 
 
 def bowl(weight):

@@ -8,7 +8,6 @@ from torch import Generator, Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 from simplextune.backbones.context import ForwardContext
-from simplextune.moved import with_current_names
 from simplextune.settings import Settings
 
 
@@ -47,9 +46,6 @@ class AdapterModule(nn.Module):
     def load_frozen(self, name: str, tensor: Tensor) -> None:
         """Set one tensor of `inference_state` as a frozen parameter. Call before `connect`."""
         setattr(*owner_of(self, name), nn.Parameter(tensor, requires_grad=False))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(with_current_names(state))
 
 
 class Update(AdapterModule):
@@ -101,6 +97,10 @@ class Adapter(Settings):
     ) -> list[AdapterModule]:
         """New modules for a model, in float32 on PyTorch's default device, not yet connected."""
         raise NotImplementedError
+
+    def first_block(self, model: nn.Module) -> int:
+        """The index of the first of the model's blocks whose output these adapters can change."""
+        return 0
 
     def for_inference(self) -> Self:
         """These settings with the training-only parts, such as a prefix's MLPs, turned off."""

@@ -14,11 +14,14 @@ from simplextune.backbones.families import (
     FAMILIES,
     LINEAR_LAYERS,
     QKV,
+    block_of,
+    count_blocks,
     features_of,
     matches,
     type_of,
 )
 from simplextune.backbones.targets import Target, embedding_scale, find_targets, is_bypassed
+from simplextune.errors import InputError
 from simplextune.schema import Count, Positive, Share
 from simplextune.simplex import mix
 
@@ -43,6 +46,9 @@ class LoRA(Adapter):
         Dropout on the input of the low-rank branch.
     bias : {"none", "adapted", "all"}
         Which biases are trained too: none, those of the adapted layers, or all.
+    last_blocks : int, optional
+        Adapt only the targets in this many of the model's last blocks. The backward pass then ends
+        there, and a fit computes the states of the blocks below only once.
     """
 
     kind: ClassVar[str] = "lora"
@@ -52,6 +58,7 @@ class LoRA(Adapter):
     targets: str | Sequence[str] = ("query", "value")
     dropout: Share = 0.0
     bias: Literal["none", "adapted", "all"] = "none"
+    last_blocks: Count | None = None
 
     @property
     def scale(self) -> float:
@@ -65,6 +72,11 @@ class LoRA(Adapter):
         generator: Generator | None,
     ) -> list[AdapterModule]:
         targets = find_targets(model, self.targets)
+        if self.last_blocks:
+            first = max(count_blocks(model) - self.last_blocks, 0)
+            targets = [each for each in targets if block_of(each.path) >= first]
+            if not targets:
+                raise InputError("No target lies in the last blocks. Leave out last_blocks.")
         parts: list[AdapterModule] = [
             LowRank(model, target, self, context, n_vertices, generator) for target in targets
         ]
@@ -74,6 +86,11 @@ class LoRA(Adapter):
             if wanted and _adds_bias_last(layer) and not is_bypassed(model, path):
                 parts.append(BiasShift(model, path, context, n_vertices))
         return parts
+
+    def first_block(self, model: nn.Module) -> int:
+        if self.last_blocks is None or self.bias == "all":
+            return 0
+        return max(count_blocks(model) - self.last_blocks, 0)
 
 
 def _adds_bias_last(layer: nn.Module) -> bool:

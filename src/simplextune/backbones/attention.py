@@ -14,7 +14,6 @@ from transformers.masking_utils import sdpa_mask
 from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, find, matches
 from simplextune.backbones.packing import PaddedGroup
-from simplextune.moved import with_current_names
 
 NAME = "simplextune"
 
@@ -30,9 +29,6 @@ class Site:
     causal: bool
     # Maps a batch size to keys and values of shape (rows or 1, heads, length, head size).
     prefix: Callable[[int], tuple[Tensor, Tensor]] | None = None
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(with_current_names(state))
 
 
 def attention(

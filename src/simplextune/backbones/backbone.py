@@ -1,6 +1,5 @@
 """A frozen pretrained model with its tokenizer. It never changes, so models can share one."""
 
-import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from torch import nn
 from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
 from simplextune.backbones.checkpoints import as_backbone_error
 from simplextune.backbones.families import Family, family_of
+from simplextune.backbones.layers import StateCache
 from simplextune.backbones.packing import Tokens
 from simplextune.backbones.precision import Bfloat16Weights, gains_from_bfloat16
 from simplextune.backbones.projection import Projection, load_projection
@@ -25,10 +25,6 @@ Purpose = Literal["encode", "fill", "generate"]
 
 _TEXTS_PER_CALL = 1024
 _LONGEST_PROMPT = 8192
-_LARGEST_ENGLISH_VOCABULARY = 70_000
-# An English tokenizer splits about a tenth of English words into subwords, and most words of other
-# languages. Above this share of split words, the texts count as not English.
-_BROKEN_WORDS = 0.4
 
 
 @dataclass(eq=False, repr=False)
@@ -59,6 +55,7 @@ class Backbone:
     conventions: Conventions = field(default_factory=Conventions)
     _projection: Projection | None = None
     _bfloat16: Bfloat16Weights | None = None
+    _cache: StateCache | None = None
     # A tokenizer's truncation settings are shared state, so calls to it hold this lock.
     _tokenizing: threading.Lock = field(default_factory=threading.Lock)
 
@@ -91,6 +88,12 @@ class Backbone:
             return self
         return replace(self, _bfloat16=Bfloat16Weights())
 
+    def with_cache(self, blocks: int) -> Self:
+        """A backbone that remembers each text's states after its first `blocks` blocks."""
+        if not blocks or (self._cache and self._cache.blocks == blocks):
+            return self
+        return replace(self, _cache=StateCache(blocks))
+
     def projection(self, pooling: Pooling) -> Projection:
         """The checkpoint's Dense modules if `pooling` is the one it declares, and else none."""
         if self._projection is None or pooling != self.conventions.pooling:
@@ -105,9 +108,10 @@ class Backbone:
         ids = self.tokenize([""], _LONGEST_PROMPT)[0][0].ids
         return len(ids) - int(ids[-1] in self.tokenizer.all_special_ids)
 
-    def runner(self, first_tokens_only: bool = False) -> Runner:
-        """A copy to put adapters in. It shares the model's weights."""
-        return Runner(self.model, self.family, first_tokens_only, self._bfloat16)
+    def runner(self, first_tokens_only: bool = False, first_block: float = 0) -> Runner:
+        """A copy to put adapters in, from the block `first_block` on. It shares the weights."""
+        cache = self._cache if self._cache and self._cache.blocks <= first_block else None
+        return Runner(self.model, self.family, first_tokens_only, self._bfloat16, cache)
 
     @property
     def device(self) -> torch.device:
@@ -185,18 +189,6 @@ class Backbone:
             [(token, *span) for token, span in zip(ids, spans, strict=True)]
             for ids, spans in zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
         ]
-
-    def seems_foreign(self, texts: Sequence[Text]) -> bool:
-        """Whether the tokenizer seems to be for English, and the texts in another language."""
-        if self.tokenizer.vocab_size > _LARGEST_ENGLISH_VOCABULARY:
-            return False
-        sample = texts[:: max(1, len(texts) // 200)]
-        joined = " ".join((text if isinstance(text, str) else text[0])[:500] for text in sample)
-        words = [f" {word}" for word in re.findall(r"[^\W\d_]{3,}", joined.lower())[:2000]]
-        unknown = self.tokenizer.unk_token_id
-        tokens = self.tokenize(words, 8, special_tokens=False)[0]
-        broken = sum(len(word) > 1 or word.ids[0] == unknown for word in tokens)
-        return len(words) >= 20 and broken > _BROKEN_WORDS * len(words)
 
     def __deepcopy__(self, _: Any) -> "Backbone":
         return self

@@ -19,15 +19,10 @@ from huggingface_hub.errors import (
 )
 
 from simplextune.backbone_spec import Checkpoint
+from simplextune.backbones.names import NAMED_BACKBONES
 from simplextune.errors import BackboneError
 from simplextune.store.sharing import remembered_backbone
 
-NAMED_BACKBONES = {
-    "fast": "sentence-transformers/all-MiniLM-L6-v2",
-    "balanced": "intfloat/e5-small-v2",
-    "accurate": "sentence-transformers/all-mpnet-base-v2",
-    "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-}
 _MODEL_FILES = (
     "config.json",
     "model*.safetensors",
@@ -108,7 +103,7 @@ def fetch(checkpoint: Checkpoint, name: str) -> Path | None:
         If the file is not cached and the Hub cannot be reached.
     """
     if checkpoint.is_local:
-        return path if (path := Path(checkpoint.id, name)).is_file() else None
+        return file if (file := Path(checkpoint.id, name)).is_file() else None
     try:
         path = _download(checkpoint.id, name, checkpoint.revision)
     except Exception as error:  # the HTTP client's own errors pass through huggingface_hub

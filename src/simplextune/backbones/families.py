@@ -34,6 +34,8 @@ class Family:
     after_attention: str | None = None
     # Where a bottleneck goes: the LayerNorm after the feed-forward block, or else that block.
     feed_forward_end: str | None = None
+    # The repeated blocks, if each takes token states and returns nothing else.
+    blocks: str | None = None
     # The layers of an encoder-decoder that are given the target's tokens.
     decoder: str | None = None
     cross_attention: str | None = None
@@ -55,6 +57,7 @@ BERT = Family(
     positions=r"embeddings\.position_embeddings",
     after_attention=r"attention\.output",
     feed_forward_end=r"\d+\.output\.LayerNorm",
+    blocks=r"encoder\.layer\.\d+",
 )
 ROBERTA = replace(BERT, positions_follow_padding=True)
 DISTILBERT = Family(
@@ -191,8 +194,19 @@ def block_layers(model: nn.Module) -> dict[str, nn.Module]:
     }
     if not hasattr(model, "config"):
         return layers
-    in_blocks = {path: layer for path, layer in layers.items() if re.search(r"\.\d+\.", f".{path}")}
+    in_blocks = {path: layer for path, layer in layers.items() if block_of(path) >= 0}
     return in_blocks or layers
+
+
+def block_of(path: str) -> int:
+    """The index of the repeated block that holds the module at `path`, or -1 if none does."""
+    found = re.search(r"\.(\d+)\.", f".{path}")
+    return int(found[1]) if found else -1
+
+
+def count_blocks(model: nn.Module) -> int:
+    """The number of repeated blocks."""
+    return 1 + max(map(block_of, block_layers(model)), default=-1)
 
 
 def features_of(layer: nn.Module) -> tuple[int, int]:

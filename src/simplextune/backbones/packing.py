@@ -26,6 +26,11 @@ class Tokens:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def key(self) -> bytes:
+        """Equal for texts of the same tokens."""
+        return self.ids.tobytes()
+
 
 def _to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
@@ -65,7 +70,7 @@ class Pack:
     def __init__(
         self, texts: Sequence[Tokens], device: torch.device, like: "Pack | None" = None
     ) -> None:
-        self.device = device
+        self.texts, self.device = texts, device
         self.lengths = np.array([len(text) for text in texts])
         self.rows, self.tokens = len(texts), int(self.lengths.sum())
         self.bounds: list[int] = like.bounds if like else self._group_bounds()

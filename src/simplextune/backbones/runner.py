@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from simplextune.backbones.attention import Routing
 from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, block_layers, find
-from simplextune.backbones.layers import Dropout, FirstTokensOnly, PackedPositionBias
+from simplextune.backbones.layers import (
+    CachedBlocks,
+    Dropout,
+    FirstTokensOnly,
+    PackedPositionBias,
+    StateCache,
+)
 from simplextune.backbones.packing import Pack
 from simplextune.backbones.precision import Bfloat16Weights
 
@@ -52,7 +58,7 @@ class Runner(nn.Module):
 
     With `family=None` the texts are padded instead, which is slower but works for any model.
     With `first_tokens_only`, the output may hold each text's first token and no others.
-    With `bfloat16`, it runs in mixed precision.
+    With `bfloat16`, it runs in mixed precision. With `cache`, its first blocks run once a text.
     """
 
     def __init__(
@@ -61,6 +67,7 @@ class Runner(nn.Module):
         family: Family | None,
         first_tokens_only: bool = False,
         bfloat16: Bfloat16Weights | None = None,
+        cache: StateCache | None = None,
     ) -> None:
         super().__init__()
         self.model = share_weights(stock)
@@ -74,6 +81,8 @@ class Runner(nn.Module):
                 layer.forward = partial(bfloat16.linear, layer)
         if family is not None:
             self._prepare_for_packs(family, first_tokens_only)
+        if family is not None and cache is not None:
+            CachedBlocks(list(find(self.model, family.blocks).values()), cache, self.context)
         self.eval()
 
     def _prepare_for_packs(self, family: Family, first_tokens_only: bool) -> None:

@@ -117,7 +117,12 @@ def key_of(settings: dict[str, Any]) -> str:
 
 def current_recipe(settings: dict[str, Any]) -> dict[str, Any]:
     """A fit's recipe with today's fields. One that its record lacks has the paper's value."""
-    return {name: settings["recipe"].get(name, value) for name, value in _papers_recipe().items()}
+    recipe = {name: settings["recipe"].get(name, x) for name, x in _papers_recipe().items()}
+    # An adapter's newer settings are None unless they are used.
+    adapters = [
+        {name: x for name, x in each.items() if x is not None} for each in recipe["adapter"]
+    ]
+    return recipe | {"adapter": adapters}
 
 
 @cache

@@ -1,5 +1,6 @@
 """The arguments that every estimator takes, and how they become a recipe and a backbone."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from os import PathLike
@@ -13,8 +14,10 @@ from simplextune.adapters.full import ONE_VERTEX, Full
 from simplextune.backbones.backbone import Backbone, Purpose
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import has_device_and_dtype, load_backbone
+from simplextune.backbones.names import BY_LANGUAGE, choose_backbone
 from simplextune.errors import InputError
 from simplextune.store.files import StrPath
+from simplextune.tasks import Text
 from simplextune.training.recipe import Recipe
 
 DEFAULT_MAX_LENGTH = 256
@@ -52,6 +55,8 @@ class EstimatorArguments(BaseEstimator):
         recipe = recipe.checked(**given)
         if "max_epochs" in given:
             recipe = recipe.for_epochs(recipe.max_epochs)
+        if "max_length" in given:
+            recipe.read_length = None
         if _is_full(recipe):
             if self.n_vertices not in (None, 1):
                 raise InputError(ONE_VERTEX)
@@ -70,9 +75,13 @@ class EstimatorArguments(BaseEstimator):
             raise InputError(f"random_state={seed!r} is not allowed. Use a whole number from 0.")
         return None if seed is None else int(seed)
 
-    def _load_backbone(self, recipe: Recipe, purpose: Purpose) -> tuple[Backbone, Recipe]:
+    def _load_backbone(
+        self, recipe: Recipe, purpose: Purpose, texts: Sequence[Text]
+    ) -> tuple[Backbone, Recipe]:
         """The backbone to train on, and the recipe with the settings that depend on it."""
         backbone = recipe.backbone if self.backbone is None else self.backbone
+        if backbone == BY_LANGUAGE:
+            backbone = choose_backbone(texts)
         if isinstance(backbone, str | PathLike):
             backbone = load_backbone(locate(str(backbone)), self.device, self.dtype, purpose)
         if not isinstance(backbone, Backbone):
@@ -99,6 +108,10 @@ class EstimatorArguments(BaseEstimator):
                     "Lower max_length, or the length of a prefix that shifts positions."
                 )
             length = min(length, limit)
+        if (
+            recipe.max_length
+        ):  # the length of a piece is only ever chosen in place of the backbone's
+            recipe = recipe.checked(piece_length=None)
         return backbone, recipe.checked(backbone=backbone.checkpoint.id, max_length=length)
 
 

@@ -10,11 +10,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from simplextune.errors import InputError, notify
-from simplextune.estimators.phrases import phrases_of
-from simplextune.estimators.preparing import balanced_weights, weighted_by_label
+from simplextune.estimators.phrases import catch_all_of, examples_of, label_words, phrases_of
+from simplextune.estimators.preparing import Given
 from simplextune.estimators.readout import ReadoutEstimator
 from simplextune.tasks import Classes, Label, LabelSets, LabelTask, Text, inputs
 from simplextune.tasks.labels import label_rows
+from simplextune.tasks.texts import check_template
 from simplextune.training.recipe import Recipe
 
 # The arguments that may be dicts keyed by label.
@@ -28,8 +29,9 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     Parameters
     ----------
     backbone : str, optional
-        A Hub id, a local folder, "fast", "balanced" (the default), "accurate" or "multilingual",
-        or the `backbone_` of a fitted model, to share it.
+        A Hub id, a local folder, "fast", "balanced", "accurate" or "multilingual", or the
+        `backbone_` of a fitted model, to share it. By default "balanced" for English texts, and
+        "multilingual" for any others.
     adapter : adapter, list of adapters or str, optional
         A name, such as "lora" or "lora+prefix", takes the recipe's settings for that kind.
     n_vertices : int, optional
@@ -38,6 +40,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         Decides every argument that is None.
     learning_rate, batch_size, max_length : optional
         The peak learning rate, the rows in a step, and the tokens at which a text is truncated.
+        By default a long text is read in pieces instead, up to 8,192 tokens.
     max_epochs : int, optional
         Train for this many epochs, unless early stopping ends it sooner. It also disables the
         recipe's limits on steps, so even a small number can train for longer than the default.
@@ -52,15 +55,19 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     classes : list, optional
         Classes that exist whether or not a row has them. One without rows is learnt from its name.
     other_label : label, optional
-        The class for texts that fit no other. It can be learnt from unlabelled texts alone.
+        The class for texts that fit no other. It needs no rows. A class that is named "other" or
+        "none of these" is taken for it.
+    multilabel : bool
+        Give each text any number of labels. Lists in y say so too, so this is for an empty y.
     class_weight : "balanced", "none" or dict, optional
         Each label's weight in the loss. "none" assumes that the classes are as common as in the
-        labelled rows. That is also the default, unless there are 50 unlabelled texts or more: the
-        classes are then balanced in training, and their frequencies are estimated from the
-        unlabelled texts.
+        labelled rows. By default the unlabelled texts have a say in that too.
     label_descriptions : dict, optional
-        A phrase in plain words for each label. By default the label's own name is used, unless the
-        names are codes such as "c1".
+        A phrase in plain words for each label. The labels' own names are used too, unless they are
+        codes such as "c1".
+    label_examples : dict, optional
+        Some texts for each label, typed or written by a language model. The model learns from them,
+        but they do not score it, calibrate it or count in the shares. They are not saved.
     template : str, optional
         Classify by filling a blank with a masked language model, as in "{text} It was {mask}.".
         The labels' descriptions are the words for the blank.
@@ -70,9 +77,10 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     classes_ : array
         The labels, in the order of the columns of `predict_proba`.
     validation_score_ : float
-        The recipe's metric, accuracy by default, on held-out rows. If single vertices predicted
-        those rows, as in the default recipe, an estimate of how much more accurate the centroid is
-        has been added to the accuracy.
+        The recipe's metric, accuracy by default, on held-out rows. If those are harder than the
+        unlabelled texts, as rows picked for labelling are, they are weighted to stand for them.
+    validation_interval_ : (float, float) or None
+        Its 95% interval.
     history_ : list of dict
         Each epoch's loss, and its validation score where that was measured.
     recipe_ : Recipe
@@ -88,6 +96,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     other_label: Label | None = None
     class_weight: str | Mapping[Any, float] | None = None
     label_descriptions: Mapping[Any, str] | None = None
+    label_examples: Mapping[Any, Sequence[str]] | None = None
+    multilabel: bool = False
     template: str | None = None
 
     @property
@@ -99,13 +109,13 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
     def classes_(self) -> np.ndarray:
         return self.task_.classes
 
-    def predict_proba(self, X: Any, *, point: Any = "centroid") -> np.ndarray:
+    def predict_proba(self, X: Any, *, point: Any = "centroid", teacher: Any = None) -> np.ndarray:
         """Each label's probability, (rows, labels), in the order of `classes_`."""
-        return self.assess(X, point=point).scores
+        return self.assess(X, point=point, teacher=teacher).scores
 
     # scikit-learn's scorers use this method if it exists. With `predict_proba`, they would mistake
     # a multi-label task with two labels for binary classification.
-    @available_if(lambda self: isinstance(self.task_, LabelSets))
+    @available_if(lambda self: not self.task_.is_exclusive)
     def decision_function(self, X: Any) -> np.ndarray:
         """Multi-label only: each label's log-odds, less those of its threshold, (rows, labels)."""
         probabilities = self.predict_proba(X).clip(1e-300, 1 - 1e-16)
@@ -134,7 +144,7 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         return truth, task.encode(found.predictions)[0], found.scores
 
     def _training_texts(self, X: Any) -> list[Text]:
-        if self._listed_classes:
+        if self._listed_classes or examples_of(self.label_examples):
             return inputs.as_texts(X, empty=False)
         if not inputs.as_list(X, "X"):
             raise InputError(
@@ -153,33 +163,51 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         other = inputs.plain(self.other_label)
         if other is not None:
             label_rows([other], "other_label", several=False)
-        if not LabelSets.matches(y):
-            return Classes.from_y(y, used, self._listed_classes, other)
+        listed = self._listed_classes
+        if not (listed or len(used)):
+            listed = list(examples_of(self.label_examples))
+        if not (self.multilabel or LabelSets.matches(y)):
+            return Classes.from_y(y, used, listed, other)
         if other is not None:
             raise InputError(
                 "A class for other texts is for one class a row. With several labels a row, "
                 "give a text that fits none an empty list."
             )
-        return LabelSets.from_y(y, used, self._listed_classes)
+        return LabelSets.from_y(y, used, listed)
 
-    def _phrases(self, task: LabelTask) -> list[str] | None:
-        labels = task.in_scope.labels if isinstance(task, Classes) else task.labels
-        return phrases_of(labels, self.label_descriptions, self.template is not None)
+    def _describe(self, given: Given) -> None:
+        task = cast(LabelTask, given.task)
+        given.weights = given.weights * self._class_weights(task, given.targets, given.weights)
+        given.shares_from_pool = self.class_weight != "none"
+        given.describes = bool(self.label_descriptions or self.label_examples)
+        if self.template is None:
+            given.phrases = phrases_of(task, self.label_descriptions, self.label_examples)
+            given.catch_all = None if given.pairs else catch_all_of(task)
+        else:
+            check_template(self.template, given.pairs)
+            given.template = self.template
+            given.label_words = label_words(task.labels, self.label_descriptions)
 
-    def _row_weights(self, task: LabelTask, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _class_weights(self, task: LabelTask, targets: np.ndarray, weights: np.ndarray) -> Any:
+        """For each row, the mean of its labels' weights, or 1 if it has no label."""
+        members = task.matrix(targets)
         if isinstance(self.class_weight, Mapping):
             by_label = _label_weights(task.labels, self.class_weight)
-            return weights * weighted_by_label(task, targets, by_label)
-        if self.class_weight == "balanced":
-            return balanced_weights(task, targets, weights)
-        if self.class_weight in (None, "none"):
-            return weights
-        raise InputError(
-            f'class_weight={self.class_weight!r} is not allowed. Use "balanced", "none" or a dict.'
-        )
+        elif self.class_weight == "balanced":
+            by_label = (weights @ members).mean() / np.maximum(weights @ members, 1e-9)
+        elif self.class_weight in (None, "none"):
+            return 1
+        else:
+            raise InputError(
+                f"class_weight={self.class_weight!r} is not allowed. "
+                'Use "balanced", "none" or a dict.'
+            )
+        counts = members.sum(axis=1)
+        return np.where(counts > 0, members @ by_label / np.maximum(counts, 1), 1)
 
     def _saved_arguments(self) -> dict[str, Any]:
         arguments = super()._saved_arguments() | {"template": self.template}
+        arguments["multilabel"] = bool(self.multilabel)
         arguments["classes"] = self._listed_classes or None
         arguments["other_label"] = inputs.plain(self.other_label)
         for name in _BY_LABEL:

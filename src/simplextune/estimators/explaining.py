@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack
-from simplextune.tasks import Assessment, Classes, LabelSets, LabelTask, Readout, Task, Text
+from simplextune.tasks import Assessment, LabelTask, Readout, Task, Text
 from simplextune.tasks.texts import sides_of
 from simplextune.training.model import Model, Row, lengths_of
 
@@ -49,6 +49,11 @@ class Explainer:
         in_order = [results[index] for index in range(len(rows))]
         self.key_words += [each[2] for each in in_order]
         return torch.stack([x[0] for x in in_order]), torch.stack([x[1] for x in in_order])
+
+    def words_of_texts(self, scores: np.ndarray, owners: np.ndarray) -> list[list[str]]:
+        """Where the rows were pieces of texts: the key words of each text's most decisive piece."""
+        order = np.lexsort((-np.abs(scores).max(axis=1), owners))
+        return [self.key_words[row] for row in order[np.diff(owners, prepend=-1) > 0]]
 
     @torch.enable_grad()
     def _attribute(
@@ -98,9 +103,9 @@ class Explainer:
         """The gradient, with respect to the outputs, of the quantity that the words explain."""
         task, scores = self._readout.targets, self._readout.scores(outputs)
         top = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
-        if isinstance(task, Classes):  # the log-odds of the predicted class
+        if task.is_exclusive:  # the log-odds of the predicted class
             return top - softmax(np.where(top, -np.inf, np.log(scores + 1e-300)), axis=1)
-        if isinstance(task, LabelSets):  # the predicted labels' logits, or else the top logit
+        if task.has_labels:  # the predicted labels' logits, or else the top logit
             given = task.decide(scores, self._readout.calibration.thresholds)
             return np.where(given.any(axis=1, keepdims=True), given, top)
         return np.sign(scores)  # the distance from the mean of the training targets

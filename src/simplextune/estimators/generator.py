@@ -62,12 +62,11 @@ class TextGenerator(Estimator):
         y: Any,
         *,
         validation: tuple[Any, Any] | None = None,
-        unlabeled: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Train on sources X and their target texts y. A source may come with several targets.
 
-        `validation` and `sample_weight` are as in `TextClassifier.fit`. `unlabeled` is ignored.
+        `validation` and `sample_weight` are as in `TextClassifier.fit`.
         """
         recipe, seed = self.resolve_recipe(), self._draw_seed()
         decoding = self._with_arguments(PAPER_DECODING if self.recipe == "paper" else Decoding())
@@ -81,13 +80,13 @@ class TextGenerator(Estimator):
             sources += more
             targets += _as_targets(more_y, more, "the validation y")
         metric = Generation().resolve_metric(recipe.validation_metric)
-        if unlabeled is not None:
-            notify("A generator learns nothing from texts without a target, and leaves them out.")
         if recipe.hold_out_faces and validation is None:
             notify("A generator holds out a share of the rows, not faces of the simplex.")
 
-        backbone, recipe = self._load_backbone(recipe, "generate")
-        recipe = recipe.checked(validation_metric=metric, hold_out_faces=False)
+        backbone, recipe = self._load_backbone(recipe, "generate", sources)
+        recipe = recipe.checked(
+            validation_metric=metric, hold_out_faces=False, read_length=None, clean_texts=False
+        )
         layout = SequenceLayout(backbone, recipe)
         if self.max_new_tokens is None:
             decoding.max_new_tokens = layout.tokens_for(targets)

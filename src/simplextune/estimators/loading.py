@@ -74,6 +74,8 @@ def load(
     try:
         with memory_advice(advice):
             model = _unfitted(manifest).set_params(device=device, dtype=dtype)
+            if manifest.bundled:  # the original may be a folder on another machine
+                model.set_params(backbone=loaded.checkpoint.id)
             model._set_fitted(manifest, tensors, loaded)
             _check_length(model.recipe_, loaded)
             model._check_loaded()

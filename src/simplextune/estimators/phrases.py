@@ -1,57 +1,117 @@
-"""A phrase for each label: the user's description, or else its name if that is not a code."""
+"""What the user has said of each category: its name, a description and examples."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from simplextune.errors import InputError, notify
-from simplextune.tasks import Label
+from simplextune.errors import InputError, listing, notify
+from simplextune.tasks import Label, LabelTask
+from simplextune.tasks.inputs import as_list
 
+MOST_EXAMPLES = 10_000
 # Label names that work as a template's label words, but do not describe a text's topic.
 _ANSWERS = {"yes", "no", "true", "false"}
+# Names that say only that a text fits no other category.
+_CATCH_ALL = re.compile(
+    r"others?|none of (these|the above)|out of scope|off topic|sonstiges?|andere|autres?"
+    r"|otr[oa]s?|outr[oa]s?|altro|overige?|inne|övrigt|другое|其他|その他"
+)
 
 
-def phrases_of(labels: list[Label], descriptions: Any, needed: bool) -> list[str] | None:
-    """A phrase for each label, or None if the labels are meaningless codes such as "c1".
+@dataclass(frozen=True)
+class Phrase:
+    """A text that stands for the label with this code."""
 
-    With `needed`, such labels are an error.
-    """
-    descriptions = {} if descriptions is None else descriptions
-    if not isinstance(descriptions, Mapping):
-        raise InputError("label_descriptions is not a dict from each label to a phrase.")
-    for label, phrase in descriptions.items():
-        if not isinstance(phrase, str) or not phrase.strip():
-            raise InputError(f"The description of {label!r} is {phrase!r}, not a phrase.")
-    # A cross-validation fold may lack a class, so descriptions of unknown labels are allowed.
-    if descriptions and not any(label in descriptions for label in labels):
-        raise InputError(
-            f"label_descriptions describes {next(iter(descriptions))!r}, and none of the labels, "
-            f"such as {labels[0]!r}."
-        )
-    phrases = [descriptions.get(label) or _words(label) for label in labels]
-    if not (needed or descriptions) and set(phrases) <= _ANSWERS:
-        return None
-    bare = [label for label in labels if label not in descriptions]
-    if all(phrases) and (not bare or _have_meaning(phrases)):
-        return phrases
-    lacking = next((label for label in bare if not _words(label)), bare[0])
-    if needed:
+    code: int
+    text: str
+    is_example: bool = False
+
+
+def catch_all_of(task: LabelTask) -> int | None:
+    """The code of the class for texts that fit no other: the declared one, or one named as such."""
+    if task.other_code is not None or not task.is_exclusive or task.n_outputs < 3:
+        return task.other_code
+    named = [code for code, x in enumerate(task.labels) if _CATCH_ALL.fullmatch(_words(x))]
+    return named[0] if len(named) == 1 else None
+
+
+def phrases_of(task: LabelTask, descriptions: Any, examples: Any) -> list[Phrase]:
+    """The labels' names, unless they are codes such as "c1", their descriptions and examples."""
+    labels, catch_all = task.labels, catch_all_of(task)
+    names = {code: _words(label) for code, label in enumerate(labels) if code != catch_all}
+    if set(names.values()) <= _ANSWERS or not _have_meaning(list(names.values())):
+        names = {}
+    phrases = [Phrase(code, name) for code, name in names.items() if name]
+    described = _by_code(labels, _descriptions(descriptions), "label_descriptions")
+    phrases += [Phrase(code, text) for code, text in described.items() if code != catch_all]
+    for code, texts in _by_code(labels, examples_of(examples), "label_examples").items():
+        phrases += [Phrase(code, text, is_example=True) for text in dict.fromkeys(texts)]
+    return phrases
+
+
+def label_words(labels: list[Label], descriptions: Any) -> list[str]:
+    """For a template, each label's description, or else its name."""
+    described = _by_code(labels, _descriptions(descriptions), "label_descriptions")
+    words = [described.get(code) or _words(label) for code, label in enumerate(labels)]
+    bare = [label for code, label in enumerate(labels) if code not in described]
+    if bare and not (all(words) and _have_meaning(words)):
+        lacking = next((label for label in bare if not _words(label)), bare[0])
         raise InputError(
             f"A template needs a word for each label, and {lacking!r} has none. Give them in "
             'label_descriptions, such as {1: "great", 0: "terrible"}.'
         )
-    if descriptions:
-        notify(f"label_descriptions is not used, since {lacking!r} has no phrase. Give each one.")
-    return None
+    return words
 
 
-def _have_meaning(phrases: list[str]) -> bool:
+def examples_of(given: Any) -> dict[Label, list[str]]:
+    """`label_examples`, checked. One string stands for a list of one."""
+    if not isinstance(given, Mapping | None):
+        raise InputError("label_examples is not a dict from each label to a list of texts.")
+    examples = {}
+    for label, texts in (given or {}).items():
+        texts = [texts] if isinstance(texts, str) else as_list(texts, f"label_examples[{label!r}]")
+        for text in texts:
+            if not isinstance(text, str) or not text.strip():
+                raise InputError(f"An example of {label!r} is {text!r:.40}, which is not a text.")
+        examples[label] = texts
+    if (count := sum(map(len, examples.values()))) > MOST_EXAMPLES:
+        raise InputError(
+            f"There are {count:,} examples, and the limit is {MOST_EXAMPLES:,}. "
+            "Give real rows as labelled rows."
+        )
+    return examples
+
+
+def _descriptions(given: Any) -> Mapping[Label, str]:
+    if not isinstance(given, Mapping | None):
+        raise InputError("label_descriptions is not a dict from each label to a phrase.")
+    for label, phrase in (given or {}).items():
+        if not isinstance(phrase, str) or not phrase.strip():
+            raise InputError(f"The description of {label!r} is {phrase!r}, not a phrase.")
+    return given or {}
+
+
+def _by_code(labels: list[Label], given: Mapping[Label, Any], name: str) -> dict[int, Any]:
+    """A dict's values under the labels' codes. A cross-validation fold may lack some labels."""
+    found = {code: given[label] for code, label in enumerate(labels) if label in given}
+    if given and not found:
+        raise InputError(
+            f"{name} describes {next(iter(given))!r}, and none of the labels, "
+            f"such as {labels[0]!r}."
+        )
+    if name == "label_examples" and (unknown := [repr(x) for x in given if x not in labels]):
+        notify(f"The examples of {listing(unknown)} are not used. List each class in classes.")
+    return found
+
+
+def _have_meaning(phrases: Iterable[str]) -> bool:
     """Whether most of the phrases differ in their words, and not only in their numbers."""
     # Without their digits, "class 1" and "class 2" are the same.
-    stems = {re.sub(r"\b[a-zA-Z]\b|[a-zA-Z]*\d\w*|[\W_]", "", each) for each in phrases} - {""}
+    stems = [re.sub(r"\b[a-zA-Z]\b|[a-zA-Z]*\d\w*|[\W_]", "", each) for each in phrases]
     # Some phrase must have over two letters: "up" and "down" are words, "AA" and "AB" are codes.
     has_word = any(len(stem) > 2 or not stem.isascii() for stem in stems)
-    return has_word and len(stems) > len(phrases) / 2
+    return has_word and len(set(stems) - {""}) > len(stems) / 2
 
 
 def _words(label: Label) -> str:

@@ -13,31 +13,22 @@ from simplextune.audit.novelty import compare, sample_rows
 from simplextune.errors import InputError, SavedModelError, notify
 from simplextune.estimators.base import Estimator
 from simplextune.estimators.explaining import Explainer, explanation_table
-from simplextune.estimators.preparing import (
-    balanced_weights,
-    check_classes_without_rows,
-    head_settings,
-    label_names,
-    read_validation,
-    suggest_multilingual,
-)
+from simplextune.estimators.preparing import Given, make_problem, read_validation
 from simplextune.estimators.tokenizing import RowTokenizer
+from simplextune.methods import few_shot, paper
+from simplextune.methods.baseline import restore_baseline
+from simplextune.methods.familiarity import USUAL_TENSORS, UsualRows
+from simplextune.methods.problem import BASELINE_TENSORS, CLASS_MEANS
 from simplextune.progress import progress_bar
 from simplextune.tasks import Assessment, HeadTask, Readout, Text, inputs, novelty
 from simplextune.tasks.novelty import Novelty
-from simplextune.tasks.texts import check_template
-from simplextune.training.baseline import BASELINE_TENSORS, restore_baseline
-from simplextune.training.dataset import Dataset
+from simplextune.tasks.pieces import combine_pieces, mean_of_pieces
+from simplextune.tasks.teachers import Answers
 from simplextune.training.environment import memory_advice, torch_defaults
-from simplextune.training.fit import CLASS_MEANS, fit
 from simplextune.training.heads import without_coverage
 from simplextune.training.model import Model
-from simplextune.training.pool import FEWEST_ROWS, sample_pool
-from simplextune.training.randomness import Randomness
-from simplextune.training.trainer import Trainer, has_prototypes
-from simplextune.training.usual_rows import USUAL_TENSORS, UsualRows
 
-TEXTS_PER_CHUNK = 4096
+TEXTS_PER_CHUNK = 2048
 
 
 @dataclass
@@ -66,6 +57,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         *,
         validation: tuple[Any, Any] | None = None,
         unlabeled: Any = None,
+        teacher: Any = None,
         sample_weight: Any = None,
     ) -> Self:
         """Train on texts, or on pairs of texts.
@@ -79,6 +71,10 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         unlabeled : texts, optional
             Unlabelled texts from the same source. A classifier learns from a sample of them. If
             `classes` is set, they are enough to fit: X and y may then be empty.
+        teacher : dict, optional
+            For a classifier, someone else's answers, such as a language model's: {text: label}, or
+            {text: [labels]}. The model learns from them, and from y where they are wrong. They
+            never score it.
         sample_weight : numbers, optional
             Each row's weight in the loss. A row of weight zero is left out.
         """
@@ -90,47 +86,33 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         weights = inputs.as_weights(sample_weight, texts)
         used = np.flatnonzero(weights)
         task = self._task_of(y, weights > 0)
-        texts, targets = [texts[row] for row in used], task.encode(y)[0][used]
-        weights = self._row_weights(task, targets, weights[used])
+        texts = [texts[row] for row in used]
         recipe.validation_metric = task.resolve_metric(recipe.validation_metric)
         held_texts, held_targets = read_validation(validation, task, pairs, columns)
         inputs.check_pair_names(unlabeled, columns, "unlabeled")
         unlabeled = [] if unlabeled is None else unlabeled
-        pool = inputs.as_texts(unlabeled, "unlabeled", empty=True, pairs=pairs)
-        template = getattr(self, "template", None)
-        if template is not None:
-            check_template(template, pairs)
-        phrases, described = self._phrases(task), bool(getattr(self, "label_descriptions", None))
+        given = Given(
+            task=task,
+            texts=texts,
+            targets=task.encode(y)[0][used],
+            weights=weights[used],
+            validation_texts=held_texts,
+            validation_targets=held_targets,
+            unlabelled=inputs.as_texts(unlabeled, "unlabeled", empty=True, pairs=pairs),
+            answers=Answers.read(teacher, task, pairs),
+            pairs=pairs,
+        )
+        self._describe(given)
 
-        # Choose the head, and tokenise.
-        backbone, recipe = self._load_backbone(recipe, "encode" if template is None else "fill")
-        recipe.pooling = "mask" if template else backbone.resolve_pooling(recipe.pooling)
-        head = head_settings(backbone, recipe, task, pairs)
-        if pool and not head.cosine:
-            notify("Only a cosine head has use for unlabelled texts, so they are left out.")
-        pool = sample_pool(pool, texts + held_texts, head.outputs, seed) if head.cosine else []
-        uses_names = phrases is not None and head.cosine and not pairs and recipe.name_weight > 0
-        check_classes_without_rows(task, head, targets, uses_names, len(texts) + len(pool))
-        estimate_shares = len(pool) >= FEWEST_ROWS and getattr(self, "class_weight", "") is None
-        if estimate_shares and has_prototypes(task, head):
-            weights = balanced_weights(task, targets, weights)
-        tokenize = RowTokenizer(backbone, recipe.max_length or 0, head.compare, template)
-        weights = weights / weights.mean() if texts else weights
-        data, held = Dataset(tokenize(texts), targets, weights), None
-        if held_texts:
-            held = Dataset(tokenize(held_texts), held_targets, np.ones(len(held_texts)))
-        tokenize.report()
-        suggest_multilingual(backbone, texts or pool)
-
+        sheet = texts + (given.unlabelled or (given.answers.texts if given.answers else []))
+        backbone, recipe = self._load_backbone(
+            recipe,
+            "encode" if given.template is None else "fill",
+            sheet or [each.text for each in given.phrases],
+        )
         with memory_advice():
-            names = label_names(backbone, recipe, head, pairs, phrases, described)
-            random = Randomness(seed, backbone.device)
-            trainer = Trainer(
-                backbone, recipe, task, head, random, names, self.verbose, estimate_shares
-            )
-            # With no labelled or unlabelled texts, the labels' names serve as the unlabelled rows.
-            unlabelled = tokenize(pool) if texts or pool else names.rows
-            result = fit(trainer, data, held, unlabelled, template)
+            problem = make_problem(given, backbone, recipe, seed, self.verbose)
+            result = (few_shot if problem.head.cosine else paper).fit(problem)
         if result.validation.score is None and not texts:
             notify(
                 "No row has a label, so the model has no score. To get one, label about 100 rows "
@@ -151,17 +133,18 @@ class ReadoutEstimator(TransformerMixin, Estimator):
             history=result.history,
         )
         self._set_fitted(manifest, result.tensors, backbone)
-        rows = result.held_out if held else used[result.held_out]
+        rows = result.held_out if held_texts else used[result.held_out]
         found = result.readout.assess(result.held_out_scores, np.zeros(len(rows)))
         self.held_out_ = HeldOut(rows, found.scores, found.predictions, found.confidence)
         return self
 
-    def predict(self, X: Any, *, point: Any = "centroid") -> Any:
+    def predict(self, X: Any, *, point: Any = "centroid", teacher: Any = None) -> Any:
         """A prediction for each text, in the form of y.
 
         `point` is "centroid", "ensemble" (the mean of the vertices' scores) or n weights.
+        `teacher` is as in `fit`. For a text that it has, its answer and the model's are weighed.
         """
-        return self.assess(X, point=point).predictions
+        return self.assess(X, point=point, teacher=teacher).predictions
 
     def predict_uncertainty(self, X: Any) -> np.ndarray:
         """One number for each text. Higher means more likely wrong."""
@@ -173,6 +156,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         X: Any,
         *,
         point: Any = "centroid",
+        teacher: Any = None,
         baseline: bool = False,
         explain: bool = False,
         embed: bool = False,
@@ -184,22 +168,23 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         """
         readout, points, tokenize = self._readout, self._points(point), self.row_tokenizer()
         texts, means = self.manifest_.read_texts(X), self._tensors[CLASS_MEANS].float().numpy()
+        answers = Answers.read(teacher, self.task_, self.manifest_.pairs)
         scores, distances = np.zeros((len(texts), readout.head.outputs)), np.zeros(len(texts))
         if explain and (baseline or points[0] is not None):
             raise InputError("Only the centroid can be explained. Leave out point and baseline.")
-        explainer = Explainer(self.backbone_, readout, tokenize.max_length) if explain else None
-        passes = self._run(texts, tokenize, points, baseline, explainer)
+        key_words: list[list[str]] | None = [] if explain else None
         embedded = np.zeros((len(texts), self._embedding_size), np.float32) if embed else None
-        for chunk, weights, embeddings, outputs in passes:
+        for chunk, embeddings, found in self._run(texts, tokenize, points, baseline, key_words):
             if embedded is not None:
                 embedded[chunk] += embeddings.reshape(len(embeddings), -1) / len(points)
-            scores[chunk] += readout.scores(outputs, weights, baseline) / len(points)
+            scores[chunk] += found / len(points)
             distances[chunk] += novelty.distances(embeddings, means) / len(points)
         tokenize.report()
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
-        assessment = readout.assess(scores, distances, index, baseline)
+        assessment = readout.assess(
+            scores, distances, inputs.index_of(X), baseline, answers.of(texts) if answers else None
+        )
         assessment.cut, assessment.embeddings = tokenize.truncated, embedded
-        assessment.key_words = explainer.key_words if explainer else None
+        assessment.key_words = key_words
         return assessment
 
     def explain(self, X: Any) -> pd.DataFrame:
@@ -231,8 +216,9 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         if usual is None:
             return Novelty.untested(far)
         rows = sample_rows(texts, self.manifest_.text_hashes, len(usual.sketches))
-        passes = self._run([texts[row] for row in rows], self.row_tokenizer(), [None], True)
-        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, _, x, _ in passes)]
+        tokenize = self.row_tokenizer()
+        passes = self._run([texts[row] for row in rows], tokenize, [None], True, first_only=True)
+        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, x, _ in passes)]
         return compare(usual.sketches, np.concatenate(sketches), rows, far)
 
     @torch_defaults()
@@ -240,7 +226,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         """The adapted backbone's embeddings, (rows, features)."""
         texts = self.manifest_.read_texts(X)
         embedded = np.zeros((len(texts), self._embedding_size), np.float32)
-        for chunk, _, embeddings, _ in self._run(texts, self.row_tokenizer(), [None], False):
+        for chunk, embeddings, _ in self._run(texts, self.row_tokenizer(), [None], False):
             embedded[chunk] = embeddings.reshape(len(embeddings), -1)
         return embedded
 
@@ -254,14 +240,21 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         return np.array([f"{prefix}{index}" for index in range(self._embedding_size)], object)
 
     @property
+    def validation_interval_(self) -> tuple[float, float] | None:
+        """The 95% interval of `validation_score_`, if it has one."""
+        return self.manifest_.validation.interval
+
+    @property
     def task_(self) -> HeadTask:
         """What the model predicts."""
         return self._readout.targets
 
     def row_tokenizer(self) -> RowTokenizer:
         """A new tokenizer that reads texts as the fit did."""
-        readout, length = self._readout, self.manifest_.recipe.max_length
-        return RowTokenizer(self.backbone_, length, readout.head.compare, readout.template)
+        readout = self._readout
+        return RowTokenizer.of(
+            self.backbone_, self.manifest_.recipe, readout.head, readout.template
+        )
 
     def _run(
         self,
@@ -269,23 +262,37 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         tokenize: RowTokenizer,
         points: list[np.ndarray | None],
         baseline: bool,
-        explainer: Explainer | None = None,
-    ) -> Iterator[tuple[slice, np.ndarray | None, np.ndarray, np.ndarray]]:
-        """Yield (slice of `texts`, point, embeddings, outputs), in chunks that bound the memory."""
+        key_words: list[list[str]] | None = None,
+        first_only: bool = False,
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Yield (slice of `texts`, embeddings, scores) for each point, in chunks of bounded memory.
+
+        `key_words` is filled with each text's. With `first_only`, only first pieces are read.
+        """
+        readout, task = self._readout, self.task_
         verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
         with progress_bar("Predicting", len(texts), verbose) as advance, memory_advice():
             for start in range(0, len(texts), TEXTS_PER_CHUNK):
                 chunk = slice(start, start + TEXTS_PER_CHUNK)
-                rows = tokenize(texts[chunk])
+                read = tokenize.read(texts[chunk])
+                read = read.first_pieces() if first_only else read
                 for weights in points:
                     model, point = (self._baseline, None) if baseline else self._model_at(weights)
-                    if explainer:
-                        embeddings, outputs = explainer.infer(model, rows, texts[chunk])
+                    if key_words is None:
+                        embeddings, outputs = model.infer(read.rows, lambda _, point=point: point)  # type: ignore[misc]
                     else:
-                        embeddings, outputs = model.infer(rows, lambda _, point=point: point)  # type: ignore[misc]
-                    pooled = without_coverage(model.head.settings, embeddings)
-                    yield chunk, weights, pooled.numpy(), outputs.numpy()
-                advance(len(rows))
+                        explainer = Explainer(self.backbone_, readout, tokenize.max_length)
+                        embeddings, outputs = explainer.infer(model, read.rows, read.strings)
+                    scores = readout.scores(outputs.numpy(), weights, baseline)
+                    if key_words is not None:
+                        key_words += explainer.words_of_texts(scores, read.owners)
+                    pooled = without_coverage(model.head.settings, embeddings).numpy()
+                    yield (
+                        chunk,
+                        mean_of_pieces(pooled, read.owners),
+                        combine_pieces(scores, read.owners, task),
+                    )
+                advance(len(read))
 
     def _texts_to_score(self, X: Any, truth: np.ndarray) -> list[Text]:
         texts = self.manifest_.read_texts(X)
@@ -333,9 +340,5 @@ class ReadoutEstimator(TransformerMixin, Estimator):
     def _task_of(self, y: Any, used: np.ndarray) -> HeadTask:
         raise NotImplementedError
 
-    def _row_weights(self, task: Any, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return weights
-
-    def _phrases(self, task: Any) -> list[str] | None:
-        """Each label's description or name, or None if the labels are codes or there are none."""
-        return None
+    def _describe(self, given: Given) -> None:
+        """Add what the constructor's arguments say about the labels."""

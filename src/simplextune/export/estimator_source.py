@@ -113,9 +113,12 @@ class ReadoutSource(EstimatorSource):
         return max(self.task.spread, abs(self.task.mean) / 100)
 
     def reference(self, estimator: Any, texts: list[Text]) -> ReferenceBatch:
-        tokens = [text for row in estimator.row_tokenizer()(texts) for text in row]
-        inputs = padded_inputs(Pack(tokens, estimator.backbone_.device))
-        return ReferenceBatch(texts, inputs, torch.from_numpy(estimator.assess(texts).scores))
+        # A graph or a checkpoint reads one piece. `Predictor` cleans and splits the texts itself.
+        rows = estimator.row_tokenizer()(texts)
+        inputs = padded_inputs(Pack([x for row in rows for x in row], estimator.backbone_.device))
+        outputs = estimator.centroid_model().infer(rows)[1].numpy()
+        scores = estimator.task_.in_units(estimator.manifest_.readout.scores(outputs))
+        return ReferenceBatch(texts, inputs, torch.from_numpy(scores))
 
     def head_tensors(self) -> dict[str, Tensor]:
         """The head's centroid, with the calibration and a regressor's units in its last layer."""
@@ -123,7 +126,7 @@ class ReadoutSource(EstimatorSource):
         tensors = {name: each.double().mean(dim=0) for name, each in vertices}
         calibration, in_units = self.readout.calibration, self.task.in_units
         tensors["weight"] = in_units(tensors["weight"] * calibration.scale) - in_units(0.0)
-        tensors["bias"] = in_units(tensors["bias"] * calibration.scale + calibration.shift)
+        tensors["bias"] = torch.from_numpy(in_units(calibration(tensors["bias"].numpy())))
         return {name: each.float() for name, each in tensors.items()} | {"centre": self.head.centre}
 
     def scorer(self) -> Scorer:

@@ -24,12 +24,12 @@ from simplextune.export.estimator_source import ReadoutSource
 from simplextune.export.padded import FirstOutput
 from simplextune.export.reference import ReferenceBatch, calibration_texts
 from simplextune.export.source import BatchRunner, ExportSource
+from simplextune.methods import problem
 from simplextune.runtime.batching import Batcher
 from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import CLASS_MEANS, GRAPH, TOKENIZER
 from simplextune.store import storage
 from simplextune.tasks.texts import SLOT, Text, TextFormat
-from simplextune.training import fit
 
 OPSET = 20
 # int8 is refused if the average error is above this.
@@ -42,7 +42,7 @@ def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
         _write_tokenizer(source, folder)
         module = source.scorer()
         outputs = ["probabilities" if source.task.has_labels else "values", "embeddings"]
-        means = storage.read(source.path)[1][fit.CLASS_MEANS].float()
+        means = storage.read(source.path)[1][problem.CLASS_MEANS].float()
         safetensors.torch.save_file({"class_means": means}, folder / CLASS_MEANS)
     elif isinstance(source, AdapterSource) and source.classifies:
         source.write_tokenizer(folder)
@@ -122,7 +122,8 @@ def _calibration(source: ExportSource, folder: Path) -> list[dict[str, Any]]:
     """Unpadded batches for int8. An attached adapter has none, since its inputs are unknown."""
     if not isinstance(source, ReadoutSource):
         return []
-    batcher = Batcher(Tokenizer.from_file(str(folder / TOKENIZER)), source.metadata())
+    tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+    batcher = Batcher(tokenizer, source.metadata(), source.manifest.recipe)
     tokens = batcher.tokenize(calibration_texts(source.tokenizer, source.manifest.pairs))
     names = source.references[2].inputs
     return [{name: inputs[name] for name in names} for _, inputs in batcher.batches(tokens)]

@@ -121,10 +121,11 @@ def _score(validation: Values) -> str:
         return f"{value:.1%}" if metric in _SHARES else f"{value:.3f}"
 
     name, baseline = metric.replace("_", " ").replace("f1", "F1"), validation.get("baseline_score")
-    score, gain = validation["score"], validation.get("centroid_gain", 0)
-    text = f"The {name} is {written(score - gain)} on {validation['rows']:,} held-out rows."
-    if gain:
-        text += f" Single vertices scored them. Expect about {written(score)} from this model."
+    # Models of formats 1 and 2 added a guess to the measured score.
+    score = validation["score"] - validation.get("centroid_gain", 0)
+    text = f"The {name} is {written(score)} on {validation['rows']:,} held-out rows."
+    if interval := validation.get("interval"):
+        text += f" Its 95% interval is {written(interval[0])} to {written(interval[1])}."
     if baseline is not None:
         text += f" A linear model on the backbone's frozen embeddings scores {written(baseline)}."
     return f"{text} The score says little about texts of another kind."

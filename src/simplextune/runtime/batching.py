@@ -8,7 +8,9 @@ from typing import Any, cast
 import numpy as np
 from tokenizers import Tokenizer
 
-from simplextune.tasks.texts import Text, TextFormat
+from simplextune.tasks.manifest import SavedRecipe
+from simplextune.tasks.pieces import split_tokens
+from simplextune.tasks.texts import Text, TextFormat, cleaned
 
 # A batch of about this many tokens keeps its activations in the processor's cache.
 TOKENS_PER_BATCH = 256
@@ -16,11 +18,16 @@ TOKENS_PER_BATCH = 256
 
 @dataclass
 class Tokenized:
-    """The tokens of some inputs, and the number of those inputs that were truncated."""
+    """The tokens of some inputs, and the number of texts that were truncated.
+
+    A row is one input, or two for a pair that is compared. `owners` has the text of each row: a
+    long text has a row for each of its pieces.
+    """
 
     ids: list[list[int]]
     type_ids: list[list[int]]
     truncated: int
+    owners: np.ndarray
 
 
 class Batcher:
@@ -30,23 +37,32 @@ class Batcher:
     on a row does not depend on its neighbours, which int8's rounding would make visible.
     """
 
-    def __init__(self, tokenizer: Tokenizer, metadata: dict[str, Any]) -> None:
+    def __init__(self, tokenizer: Tokenizer, metadata: dict[str, Any], recipe: SavedRecipe) -> None:
         self.tokenizer, self.padding = tokenizer, cast(dict, tokenizer.padding)["pad_id"]
         tokenizer.no_padding()
         self.tokens_per_batch = TOKENS_PER_BATCH
         # The two texts of a pair are two inputs if the head compares their embeddings.
         self.inputs_per_row = 2 if metadata["compare"] else 1
+        self.recipe, self.limit = recipe, max(recipe.read_length or 0, recipe.max_length)
         self.format = TextFormat(
-            metadata["prompts"],
-            metadata["lower_case"],
-            not metadata["compare"],
-            metadata["max_length"],
+            metadata["prompts"], metadata["lower_case"], not metadata["compare"], self.limit
         )
+        if recipe.read_length:
+            side = cast(dict, tokenizer.truncation)["direction"]
+            tokenizer.enable_truncation(self.limit, direction=side)
+            self.frame = tokenizer.encode(self.format.inputs([""])[0]).ids
 
     def tokenize(self, texts: Sequence[Text]) -> Tokenized:
+        texts = cleaned(texts) if self.recipe.clean_texts else texts
         encoded = self.tokenizer.encode_batch_fast(self.format.inputs(texts))
-        truncated = sum(bool(each.overflowing) for each in encoded)
-        return Tokenized([x.ids for x in encoded], [x.type_ids for x in encoded], truncated)
+        truncated, owners = sum(bool(each.overflowing) for each in encoded), np.arange(len(texts))
+        if not self.recipe.read_length:
+            ids, types = [x.ids for x in encoded], [x.type_ids for x in encoded]
+            return Tokenized(ids, types, truncated, owners)
+        pieces = [split_tokens(x.ids, self.frame, self.recipe.max_length) for x in encoded]
+        ids = [piece for text in pieces for piece in text]
+        owners = owners.repeat(list(map(len, pieces)))
+        return Tokenized(ids, [[0] * len(piece) for piece in ids], truncated, owners)
 
     def batches(self, tokens: Tokenized) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
         """The indices of each batch's rows, and the graph's inputs for them."""

@@ -9,6 +9,8 @@ from simplextune.errors import InputError, SavedModelError
 from simplextune.runtime import folder
 from simplextune.store.files import StrPath, expand
 from simplextune.tasks import Assessment, HeadTask, LabelTask, Numbers, Readout, inputs, novelty
+from simplextune.tasks.pieces import combine_pieces, mean_of_pieces
+from simplextune.tasks.teachers import Answers
 from simplextune.tasks.texts import Text, report_truncated
 
 # Texts are tokenised this many at a time, which bounds the memory.
@@ -45,15 +47,15 @@ class Predictor:
         files = {name: folder.read_file(expand(path), name) for name in names}
         self._open(str(path), threads and int(threads), metadata, files)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, teacher: Any = None) -> Any:
         """A prediction for each text, in the form of the y that the model was trained on."""
-        return self.assess(X).predictions
+        return self.assess(X, teacher=teacher).predictions
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, teacher: Any = None) -> np.ndarray:
         """Each label's probability, (rows, labels), in the order of `classes_`."""
         if not self.task_.has_labels:
             raise InputError(f"{self.path} predicts numbers, not classes. Call predict.")
-        return self.assess(X).scores
+        return self.assess(X, teacher=teacher).scores
 
     def predict_uncertainty(self, X: Any) -> np.ndarray:
         """One number a text. Higher means more likely wrong."""
@@ -64,24 +66,33 @@ class Predictor:
             )
         return self.assess(X).uncertainty
 
-    def assess(self, X: Any) -> Assessment:
+    def assess(self, X: Any, *, teacher: Any = None) -> Assessment:
         """Predictions, scores, confidence, uncertainty and novelty from one pass."""
         texts, readout, task = self.manifest_.read_texts(X), self._readout, self.task_
+        answers = Answers.read(teacher, task, self.manifest_.pairs)
         scores = np.zeros((len(texts), task.n_outputs))
         distances, truncated = np.full(len(texts), readout.usual_distances[0]), 0
         for start in range(0, len(texts), TEXTS_PER_CHUNK):
             chunk = slice(start, start + TEXTS_PER_CHUNK)
             tokens = self._batcher.tokenize(texts[chunk])
             truncated += tokens.truncated
+            pieces = np.zeros((len(tokens.owners), task.n_outputs))
+            embeddings: np.ndarray | None = None
             for rows, outputs in self._graph.run_all(self._batcher.batches(tokens)):
-                scores[chunk][rows] = outputs[0]
+                pieces[rows] = outputs[0]
                 if self._means is not None:
-                    distances[chunk][rows] = novelty.distances(outputs[1], self._means)
-        seen = len(texts) * self._batcher.inputs_per_row
-        report_truncated(truncated, seen, self.manifest_.recipe.max_length)
+                    if embeddings is None:
+                        embeddings = np.zeros((len(pieces), *outputs[1].shape[1:]), np.float32)
+                    embeddings[rows] = outputs[1]
+            scores[chunk] = combine_pieces(pieces, tokens.owners, task)
+            if self._means is not None and embeddings is not None:
+                embeddings = mean_of_pieces(embeddings, tokens.owners)
+                distances[chunk] = novelty.distances(embeddings, self._means)
+        report_truncated(truncated, len(texts) * self._batcher.inputs_per_row, self._batcher.limit)
         if isinstance(task, Numbers):
             scores = (scores - task.mean) / task.spread  # the graph gives the units of y
-        assessment = readout.assess(scores, distances, inputs.index_of(X))
+        taught = answers.of(texts) if answers else None
+        assessment = readout.assess(scores, distances, inputs.index_of(X), teacher=taught)
         assessment.cut = truncated
         if not self.has_novelty:
             assessment.novelty[:] = np.nan
@@ -135,7 +146,9 @@ class Predictor:
             ) from None
         name = folder.TOKENIZER
         try:
-            self._batcher = Batcher(Tokenizer.from_buffer(files[name]), metadata)
+            self._batcher = Batcher(
+                Tokenizer.from_buffer(files[name]), metadata, self.manifest_.recipe
+            )
             name, self._means = folder.CLASS_MEANS, None
             if name in files:
                 self._means = safetensors.numpy.load(files[name])["class_means"]

@@ -39,7 +39,13 @@ def _record_centroid_logit_scale(manifest: Values) -> None:
         readout.setdefault("centroid_logit_scale", 1.2)
 
 
-MODEL_STEPS: list[Step] = [_record_centroid_logit_scale]
+def _drop_self_training(manifest: Values) -> None:
+    """2 to 3. The recipe loses the settings of steps that no fit takes any more."""
+    for name in ("related_words", "refit_bias", "pseudo_label_share"):
+        manifest["recipe"].pop(name, None)
+
+
+MODEL_STEPS: list[Step] = [_record_centroid_logit_scale, _drop_self_training]
 MODEL_FORMAT = 1 + len(MODEL_STEPS)
 
 

@@ -8,7 +8,7 @@ from simplextune.tasks.base import HeadTask, Label, Task
 from simplextune.tasks.classes import Classes
 from simplextune.tasks.generation import Generation
 from simplextune.tasks.label_sets import LabelSets
-from simplextune.tasks.labels import UNKNOWN, LabelTask
+from simplextune.tasks.labels import UNKNOWN, LabelTask, Teacher
 from simplextune.tasks.manifest import Manifest
 from simplextune.tasks.numbers import Numbers
 from simplextune.tasks.readout import Assessment, HeadSettings, Readout
@@ -29,6 +29,7 @@ __all__ = [
     "Numbers",
     "Readout",
     "Task",
+    "Teacher",
     "Text",
     "text_hash",
 ]

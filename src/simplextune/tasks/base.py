@@ -7,7 +7,7 @@ import numpy as np
 
 from simplextune.errors import InputError
 from simplextune.schema import Saved
-from simplextune.tasks.calibration import SCALE_PRIOR, Calibration, fit_scale_and_shift
+from simplextune.tasks.calibration import Calibration, fit_scale_and_shift
 from simplextune.tasks.metrics import Metric
 
 Label = bool | int | float | str
@@ -69,6 +69,11 @@ class HeadTask(Task):
     # The name of the function that `activate` applies, for an export that has to apply it itself.
     activation: ClassVar[Literal["softmax", "sigmoid"] | None]
 
+    # Whether each row has exactly one of the labels.
+    is_exclusive: ClassVar[bool] = False
+    # The factor that turns a least-squares fit of the targets into outputs.
+    output_range: ClassVar[float] = 1.0
+
     @property
     @abstractmethod
     def n_outputs(self) -> int:
@@ -95,6 +100,14 @@ class HeadTask(Task):
     def activate(self, outputs: np.ndarray) -> np.ndarray:
         """Outputs to scores."""
 
+    def outputs_of(self, scores: np.ndarray) -> np.ndarray:
+        """Scores to outputs: the inverse of `activate`."""
+        return scores
+
+    def prior_bias(self, means: np.ndarray) -> np.ndarray:
+        """The bias with which a head starts to train, from that of a least-squares fit."""
+        return means
+
     @abstractmethod
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         """Scores to predicted targets."""
@@ -107,6 +120,14 @@ class HeadTask(Task):
         """The targets as float32, of shape (rows, n_outputs)."""
         return targets.astype(np.float32).reshape(len(targets), self.n_outputs)
 
+    def from_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        """The inverse of `matrix`."""
+        return self.decide(matrix)
+
+    def placeholders(self, rows: int) -> np.ndarray:
+        """Targets of the right shape and type, for rows that have none."""
+        return self.from_matrix(np.zeros((rows, self.n_outputs)))
+
     @abstractmethod
     def strata(self, targets: np.ndarray) -> np.ndarray:
         """A small integer for each row, by which folds and splits are stratified."""
@@ -116,33 +137,42 @@ class HeadTask(Task):
         """Each row's loss, and its gradient with respect to the outputs."""
 
     def calibrate(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, adjust: bool = True
+    ) -> Calibration:
+        """Fit a calibration to held-out rows. Without `adjust`, it changes no output."""
+        if not adjust or not len(targets):
+            return Calibration()
+        found = fit_scale_and_shift(lambda x: self.loss(x, targets), outputs, weights)
+        if self.activation == "softmax":
+            found.shift = 0.0  # it has no effect
+        return found
+
+    def calibrate_to_shares(
         self,
         outputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray,
         *,
+        sheet: np.ndarray,
+        shares: np.ndarray,
+        strength: float,
         adjust: bool = True,
-        scale_prior: float = SCALE_PRIOR,
     ) -> Calibration:
-        """Fit a calibration to held-out rows. Without `adjust`, it changes no output."""
-        if not adjust or not len(targets):
-            return Calibration()
-        found = fit_scale_and_shift(lambda x: self.loss(x, targets), outputs, weights, scale_prior)
-        if self.activation == "softmax":
-            found.shift = 0.0  # it has no effect
-        return found
+        """`calibrate`, so that each label gets about its share of the `sheet`'s outputs.
 
-    def score(
-        self,
-        metric: str,
-        targets: np.ndarray,
-        outputs: np.ndarray,
-        thresholds: list[float] | None = None,
-    ) -> float:
-        """One validation metric of some outputs, or NaN if any of them is not finite."""
-        if not np.isfinite(outputs).all():
+        A `strength` of 0 leaves the shares alone, and 1 matches them.
+        """
+        return self.calibrate(outputs, targets, weights, adjust)
+
+    def calibrate_unlabelled(self, outputs: np.ndarray, accuracy: float) -> Calibration:
+        """The calibration under which the likeliest labels are right this often on average."""
+        return Calibration()
+
+    def score(self, metric: str, targets: np.ndarray, scores: np.ndarray) -> float:
+        """One validation metric of some scores, or NaN if any of them is not finite."""
+        if not np.isfinite(scores).all():
             return float("nan")
-        return self.metrics[metric](targets, self.decide(self.activate(outputs), thresholds))
+        return self.metrics[metric](targets, self.decide(scores))
 
     @abstractmethod
     def evaluate(

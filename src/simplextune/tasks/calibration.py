@@ -1,20 +1,22 @@
-"""Temperature scaling with a shift, fitted to held-out rows."""
+"""How outputs are calibrated: a temperature, a shift, and offsets or thresholds for the labels."""
 
 import math
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
 from simplextune.schema import Saved
 
 # The standard deviations of normal priors, centred on zero, for log(scale) and for the shift.
-SCALE_PRIOR = 1.0
+SCALE_PRIOR = 0.7
 SHIFT_PRIOR = 1.0
 
 
 class Calibration(Saved):
-    """Calibrated outputs are outputs * scale + shift.
+    """Calibrated outputs are outputs * scale + shift + offsets.
 
+    `offsets` has a number for each class, which makes rare ones predicted as often as they occur.
     `thresholds` has, for each label of a multi-label task, the lowest probability at which it is
     predicted. `error` is a regressor's root mean squared error on held-out rows, in standardised
     units.
@@ -22,24 +24,50 @@ class Calibration(Saved):
 
     scale: float = 1.0
     shift: float = 0.0
+    offsets: list[float] | None = None
     thresholds: list[float] | None = None
     error: float = 1.0
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
-        return np.asarray(outputs, np.float64) * self.scale + self.shift
+        return np.asarray(outputs, np.float64) * self.scale + self.shift + (self.offsets or 0)
+
+
+class TeacherWeights(Saved):
+    """How a teacher's answer and a model's scores become one: the fields of a `Stack`.
+
+    `weights` are those of `LabelTask.teacher_members`. `slopes` is the extra trust in the teacher
+    for each label that it gives.
+    """
+
+    weights: tuple[float, float]
+    bias: list[float]
+    slopes: list[float]
+
+    @classmethod
+    def untrained(cls, labels: int) -> Self:
+        """With no label to say otherwise, the teacher's answer stands."""
+        return cls(weights=(1, 0), bias=[0] * labels, slopes=[0] * labels)
+
+
+def solve(rising: Callable[[float], float], value: float, low: float, high: float) -> float:
+    """Where a rising function reaches `value`, or the bound that comes nearest."""
+    from scipy.optimize import brentq
+
+    if not rising(low) < value < rising(high):
+        return low if rising(low) >= value else high
+    return brentq(lambda x: rising(x) - value, low, high)
 
 
 def fit_scale_and_shift(
     loss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     outputs: np.ndarray,
     weights: np.ndarray,
-    scale_prior: float,
 ) -> Calibration:
     """The maximum a posteriori scale and shift. `loss` gives each row's loss and gradient."""
     from scipy.optimize import minimize
 
     outputs, weights = np.asarray(outputs, np.float64), weights / weights.mean()
-    priors = np.array([scale_prior, SHIFT_PRIOR])
+    priors = np.array([SCALE_PRIOR, SHIFT_PRIOR])
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         scaled = outputs * np.exp(values[0])

@@ -22,6 +22,9 @@ from simplextune.tasks.metrics import CLASS_METRICS, class_scores
 
 # Novelty up to this value does not predict mistakes, so it does not raise the uncertainty.
 ORDINARY_NOVELTY = 1.5
+_SCALING_ROUNDS = 60
+# Offsets are fitted to a softmax this cold, which counts almost as the predictions do.
+_COUNTING_TEMPERATURE = 0.2
 
 
 class Classes(LabelTask):
@@ -30,6 +33,7 @@ class Classes(LabelTask):
     name = "classify"
     metrics = CLASS_METRICS
     activation = "softmax"
+    is_exclusive = True
     unknown_labels = "count as mistakes"
 
     form: Literal["classes"] = "classes"
@@ -60,11 +64,6 @@ class Classes(LabelTask):
         return None if self.other is None else self.labels.index(self.other)
 
     @property
-    def in_scope(self) -> "Classes":
-        """The same task without the class for other texts."""
-        return Classes(labels=[label for label in self.labels if label != self.other])
-
-    @property
     def metric_names(self) -> list[str]:
         return [name for name in self.metrics if name != "f1" or self.n_outputs == 2]
 
@@ -81,6 +80,31 @@ class Classes(LabelTask):
         from scipy.special import softmax
 
         return softmax(outputs, axis=1)
+
+    def outputs_of(self, scores: np.ndarray) -> np.ndarray:
+        return np.log(scores.clip(1e-30))
+
+    def prior_bias(self, means: np.ndarray) -> np.ndarray:
+        return np.zeros_like(means)
+
+    def calibrate_to_shares(
+        self,
+        outputs: np.ndarray,
+        targets: np.ndarray,
+        weights: np.ndarray,
+        *,
+        sheet: np.ndarray,
+        shares: np.ndarray,
+        strength: float,
+        adjust: bool = True,
+    ) -> Calibration:
+        offsets, half_row = np.zeros(self.n_outputs), 0.5 / len(sheet)
+        for _ in range(_SCALING_ROUNDS * adjust):  # iterative proportional fitting
+            predicted = self.activate((sheet + offsets) / _COUNTING_TEMPERATURE).mean(axis=0)
+            offsets += _COUNTING_TEMPERATURE * np.log((shares + half_row) / (predicted + half_row))
+        found = self.calibrate(outputs + strength * offsets, targets, weights, adjust)
+        found.offsets = (found.scale * strength * offsets).tolist()
+        return found
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         return scores.argmax(axis=1)
@@ -116,4 +140,8 @@ class Classes(LabelTask):
             entropy = -(scores * np.log(np.where(scores > 0, scores, 1))).sum(axis=1)
             return uncertainty_of(1 - entropy / np.log(self.n_outputs), novelty)
         excess = 2 * np.maximum(novelty - max(ORDINARY_NOVELTY, unfamiliar_above), 0)
-        return uncertainty_of(self.confidence(scores, calibration), excess)
+        if calibration.offsets is None:
+            return uncertainty_of(self.confidence(scores, calibration), excess)
+        # The offsets favour rare classes. Without them, the probability of a prediction is truer.
+        posterior = self.activate(self.outputs_of(scores) - calibration.offsets)
+        return uncertainty_of(posterior[np.arange(len(scores)), self.decide(scores)], excess)

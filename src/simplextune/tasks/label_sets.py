@@ -8,7 +8,7 @@ import numpy as np
 
 from simplextune.errors import InputError
 from simplextune.tasks.base import Label
-from simplextune.tasks.calibration import SCALE_PRIOR, Calibration
+from simplextune.tasks.calibration import Calibration, solve
 from simplextune.tasks.inputs import as_list, as_rows, is_frame, plain
 from simplextune.tasks.labels import (
     UNKNOWN,
@@ -121,12 +121,22 @@ class LabelSets(LabelTask):
 
         return expit(outputs)
 
+    def outputs_of(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.clip(1e-12, 1 - 1e-12)
+        return np.log(scores / (1 - scores))
+
+    def prior_bias(self, means: np.ndarray) -> np.ndarray:
+        return self.outputs_of((means / self.output_range).clip(0.01, 0.9)) - 1
+
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         limits = np.array(thresholds or 0.5)
         chosen = scores >= limits
         if self.never_empty:
             chosen[np.arange(len(scores)), (scores / limits).argmax(axis=1)] = True
         return chosen.astype(np.int64)
+
+    def from_matrix(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix.astype(np.int64)
 
     def thresholds_for(self, scores: np.ndarray, shares: np.ndarray) -> list[float]:
         """The thresholds at which each label is predicted for about its share of these rows."""
@@ -150,19 +160,40 @@ class LabelSets(LabelTask):
         return losses.sum(axis=1), self.activate(outputs) - targets
 
     def calibrate(
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, adjust: bool = True
+    ) -> Calibration:
+        found = super().calibrate(outputs, targets, weights, adjust)
+        threshold = 0.5
+        if adjust and len(targets):
+            threshold = _best_threshold(self.activate(found(outputs)), targets)
+        found.thresholds = [threshold] * self.n_outputs
+        return found
+
+    def calibrate_to_shares(
         self,
         outputs: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray,
         *,
+        sheet: np.ndarray,
+        shares: np.ndarray,
+        strength: float,
         adjust: bool = True,
-        scale_prior: float = SCALE_PRIOR,
     ) -> Calibration:
-        found = super().calibrate(outputs, targets, weights, adjust=adjust, scale_prior=scale_prior)
-        threshold = 0.5
-        if adjust and len(targets):
-            threshold = _best_threshold(self.activate(found(outputs)), targets)
-        found.thresholds = [threshold] * self.n_outputs
+        found = self.calibrate(outputs, targets, weights, adjust)
+        if adjust:
+            matched = np.array(self.thresholds_for(self.activate(found(sheet)), shares))
+            found.thresholds = self.activate(strength * self.outputs_of(matched)).tolist()
+        return found
+
+    def calibrate_unlabelled(self, outputs: np.ndarray, accuracy: float) -> Calibration:
+        found = super().calibrate_unlabelled(outputs, accuracy)
+
+        def labels_a_row(shift: float) -> float:
+            return self.activate(found.scale * outputs + shift).sum(axis=1).mean()
+
+        found.shift = solve(labels_a_row, min(1, self.n_outputs / 2), -500, 500)
+        found.thresholds = [0.5] * self.n_outputs
         return found
 
     def evaluate(

@@ -1,6 +1,7 @@
 """What classes and label sets share: a list of labels, and the reading of labels from y."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from itertools import chain
 from typing import Annotated, Any, ClassVar
 
@@ -9,6 +10,7 @@ from pydantic import Field, field_validator
 
 from simplextune.errors import InputError
 from simplextune.tasks.base import HeadTask, Label
+from simplextune.tasks.calibration import Calibration, TeacherWeights, solve
 from simplextune.tasks.inputs import is_missing, plain
 
 MOST_LABELS = 1000
@@ -16,6 +18,16 @@ MOST_LABELS = 1000
 UNKNOWN = -1
 # At this novelty, a prediction's certainty is halved.
 HALF_CERTAINTY_NOVELTY = 4
+# A teacher's share in the mean of its answer and a model's scores. Over a half, it always prevails.
+TEACHER_SHARE = 0.55
+
+
+@dataclass
+class Teacher:
+    """Someone else's answers for some texts, as targets, and which of the texts have one."""
+
+    targets: np.ndarray
+    answered: np.ndarray
 
 
 class LabelTask(HeadTask):
@@ -23,6 +35,7 @@ class LabelTask(HeadTask):
 
     estimator = "classifier"
     has_labels = True
+    output_range = 6.0  # least squares gives about 0 or 1 for a label, which is far apart in logits
     # Ends the notice of `evaluate` about labels that the model lacks, as in "count as mistakes".
     unknown_labels: ClassVar[str]
 
@@ -55,6 +68,29 @@ class LabelTask(HeadTask):
         if self.form in ("classes", "lists"):
             return self.encode(predictions, "the predictions")[0]
         return np.asarray(predictions, np.int64)
+
+    def calibrate_unlabelled(self, outputs: np.ndarray, accuracy: float) -> Calibration:
+        from scipy.special import softmax
+
+        def confidence(scale: float) -> float:
+            return softmax(scale * outputs, axis=1).max(axis=1).mean()
+
+        # However well two guesses agree, they do not prove each other right.
+        accuracy = float(np.clip(accuracy, 1.1 / self.n_outputs, 0.9))
+        return Calibration(scale=solve(confidence, accuracy, 0.01, 100))
+
+    def teacher_members(self, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """The outputs of a mean of a teacher's 0/1 `answers` and the scores, and of the scores."""
+        mixed = TEACHER_SHARE * answers + (1 - TEACHER_SHARE) * scores
+        return np.array([self.outputs_of(mixed), self.outputs_of(scores)])
+
+    def with_teacher(
+        self, scores: np.ndarray, answers: np.ndarray, fitted: TeacherWeights | None
+    ) -> np.ndarray:
+        """A model's scores, given a teacher's answers for the same rows as targets."""
+        fitted, marks = fitted or TeacherWeights.untrained(self.n_outputs), self.matrix(answers)
+        outputs = np.tensordot(fitted.weights, self.teacher_members(scores, marks), 1)
+        return self.activate(outputs + fitted.bias + marks * fitted.slopes)
 
     def codes_of(self, labels: Iterable[Label]) -> dict[Label, int]:
         """The code of each of these labels, or `UNKNOWN`. "0" and 0 count as the same label."""

@@ -11,14 +11,10 @@ from simplextune.schema import Count, Saved
 from simplextune.store import storage
 from simplextune.store.files import StrPath
 from simplextune.tasks.base import Task
-from simplextune.tasks.classes import Classes
 from simplextune.tasks.generation import Generation
 from simplextune.tasks.inputs import as_texts, check_pair_names
 from simplextune.tasks.readout import Readout
 from simplextune.tasks.texts import Text, check_template
-
-# The `centroid_logit_scale` of the models that were saved before the manifest recorded it.
-_UNRECORDED_LOGIT_SCALE = 1.2
 
 
 class SavedRecipe(BaseModel, extra="allow"):
@@ -30,20 +26,21 @@ class SavedRecipe(BaseModel, extra="allow"):
     max_length: Count
     single_head: bool = False
     single_adapter: bool = False
-    hold_out_faces: bool = False
-    calibrate: bool = False
+    read_length: Count | None = None
+    clean_texts: bool = False
 
 
 class ValidationScores(Saved):
     """How the model, and a linear map on frozen embeddings, scored on held-out rows.
 
-    Where single vertices predicted those rows, `score` is their accuracy plus `centroid_gain`: an
-    estimate of how much more accurate the centroid is.
+    `interval` holds the score 95 times in 100. Models of formats 1 and 2 have none, and their
+    `score` may include `centroid_gain`, a guess at how much the centroid gains on single vertices.
     """
 
     metric: str
     score: float | None
     rows: int
+    interval: tuple[float, float] | None = None
     baseline_score: float | None = None
     centroid_gain: float = 0.0
 
@@ -111,19 +108,4 @@ class Manifest(Saved):
             raise ValueError("its head compares pairs, and it reads single texts")
         if readout.template is not None:
             check_template(readout.template, self.pairs)
-        if "centroid_logit_scale" not in readout.model_fields_set and self._calibrated_on_folds():
-            readout.centroid_logit_scale = _UNRECORDED_LOGIT_SCALE
         return self
-
-    def _calibrated_on_folds(self) -> bool:
-        """Whether class probabilities were calibrated on the folds that the vertices held out."""
-        recipe, scored = self.recipe, self.validation.rows
-        single = recipe.n_vertices == 1 or recipe.single_head or recipe.single_adapter
-        if single or not (isinstance(self.task, Classes) and recipe.hold_out_faces and scored):
-            return False
-        # This is inferred, as older manifests do not record it. A user's validation set is scored
-        # after every epoch, but folds are scored only after the last.
-        if len(self.history) > 1:
-            return recipe.calibrate and self.history[0].get("validation_score") is None
-        # With folds, every training row is scored, unless it is the only row of its class.
-        return recipe.calibrate and self.rows - len(self.task.labels) < scored <= self.rows

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from simplextune.errors import InputError
 from simplextune.tasks.base import HeadTask, Label
-from simplextune.tasks.calibration import SCALE_PRIOR, Calibration
+from simplextune.tasks.calibration import Calibration
 from simplextune.tasks.inputs import as_numbers
 from simplextune.tasks.metrics import NUMBER_METRICS, number_scores
 
@@ -68,15 +68,9 @@ class Numbers(HeadTask):
         return np.square(errors[:, 0]), 2 * errors
 
     def calibrate(
-        self,
-        outputs: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        *,
-        adjust: bool = True,
-        scale_prior: float = SCALE_PRIOR,
+        self, outputs: np.ndarray, targets: np.ndarray, weights: np.ndarray, adjust: bool = True
     ) -> Calibration:
-        found = super().calibrate(outputs, targets, weights, adjust=adjust, scale_prior=scale_prior)
+        found = super().calibrate(outputs, targets, weights, adjust)
         if len(targets):
             found.error = float(np.sqrt(self.loss(found(outputs), targets)[0].mean()))
         return found

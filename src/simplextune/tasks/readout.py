@@ -1,6 +1,6 @@
 """From a head's outputs to predictions, confidence, uncertainty and novelty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -8,9 +8,10 @@ from pydantic import Field, model_validator, with_config
 
 from simplextune.backbone_spec import Pooling
 from simplextune.schema import Count, Positive, Saved
-from simplextune.tasks.calibration import Calibration
+from simplextune.tasks.calibration import Calibration, TeacherWeights
 from simplextune.tasks.classes import Classes
 from simplextune.tasks.label_sets import LabelSets
+from simplextune.tasks.labels import LabelTask, Teacher
 from simplextune.tasks.numbers import Numbers
 
 
@@ -46,6 +47,10 @@ class HeadSettings:
         """Whether the features describe how two texts relate, and not what a text is about."""
         return self.compare or self.align
 
+    def as_baseline(self) -> Self:
+        """The settings of one linear map on the same embeddings."""
+        return replace(self, n_vertices=1, cosine=True, hidden=False)
+
 
 @dataclass
 class Assessment:
@@ -68,7 +73,7 @@ class Assessment:
         Whether that distance is larger than it is for 95% of the fit's unlabelled texts or, if it
         had too few, of the training texts.
     cut
-        The number of texts that were truncated at the maximum length.
+        The number of texts that were not read to their end.
     key_words
         The words that counted most, if they were asked for.
     embeddings
@@ -98,7 +103,10 @@ class Readout(Saved):
     usual_distances: tuple[Positive, float]
     template: str | None = None
     # The part of `calibration.scale` that applies in full at the centroid, and not at a vertex.
+    # Only models of formats 1 and 2 have one.
     centroid_logit_scale: Positive = 1.0
+    # None unless some labelled rows had a teacher's answer.
+    teacher: TeacherWeights | None = None
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -107,6 +115,10 @@ class Readout(Saved):
         counts = {len(each.thresholds or ()) for each in calibrations}
         if self.targets.n_outputs != outputs or counts != {wanted}:
             raise ValueError("its labels, its thresholds and its head differ in number")
+        by_label = [each.offsets for each in calibrations if each.offsets is not None]
+        by_label += [self.teacher.bias, self.teacher.slopes] if self.teacher else []
+        if any(len(each) != outputs for each in by_label):
+            raise ValueError("its labels and its calibration differ in number")
         if (self.template is None) == (self.head.pooling == "mask"):
             raise ValueError("its template and its pooling do not go together")
         return self
@@ -126,19 +138,43 @@ class Readout(Saved):
         return self.targets.activate(calibration(outputs))
 
     def assess(
-        self, scores: np.ndarray, distances: np.ndarray, index: Any = None, baseline: bool = False
+        self,
+        scores: np.ndarray,
+        distances: np.ndarray,
+        index: Any = None,
+        baseline: bool = False,
+        teacher: Teacher | None = None,
     ) -> Assessment:
         """Assess rows from their `scores` and their `novelty.distances`.
 
         `index` becomes the index of predictions that are a DataFrame.
         """
         task, (median, far) = self.targets, self.usual_distances
-        calibration = self.baseline_calibration if baseline else self.calibration
+
+        def judge(scores: np.ndarray, distances: np.ndarray, calibration: Calibration) -> list[Any]:
+            return [
+                task.decide(scores, calibration.thresholds),
+                scores.copy(),
+                task.confidence(scores, calibration),
+                task.uncertainty(scores, distances / median, calibration, far / median),
+            ]
+
+        found = judge(
+            scores, distances, self.baseline_calibration if baseline else self.calibration
+        )
+        if teacher is not None and isinstance(task, LabelTask):
+            rows = teacher.answered
+            joint = task.with_teacher(scores[rows], teacher.targets[rows], self.teacher)
+            for whole, part in zip(
+                found, judge(joint, distances[rows], Calibration()), strict=True
+            ):
+                whole[rows] = part
+        targets, scores, confidence, uncertainty = found
         return Assessment(
-            predictions=task.decode(task.decide(scores, calibration.thresholds), index),
+            predictions=task.decode(targets, index),
             scores=task.in_units(scores),
-            confidence=task.confidence(scores, calibration),
-            uncertainty=task.uncertainty(scores, distances / median, calibration, far / median),
+            confidence=confidence,
+            uncertainty=uncertainty,
             novelty=distances / median,
             unfamiliar=distances > far,
         )

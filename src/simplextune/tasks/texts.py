@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from simplextune.errors import InputError, notify
+from simplextune.tasks.cleaning import message_of
 
 # One text, or a pair of texts.
 Text = str | tuple[str, str]
@@ -25,6 +26,13 @@ def text_key(text: Text) -> tuple[str, ...]:
 def text_hash(text: Text) -> str:
     """A short digest of `text_key`, by which a saved model recognises a text."""
     return hashlib.sha256(json.dumps(text_key(text)).encode()).hexdigest()[:12]
+
+
+def cleaned(texts: Sequence[Text]) -> list[Text]:
+    """What each text's writer wrote: no quoted reply, signature or HTML."""
+    return [
+        message_of(x) if isinstance(x, str) else (message_of(x[0]), message_of(x[1])) for x in texts
+    ]
 
 
 def check_template(template: object, pairs: bool) -> None:
@@ -79,7 +87,7 @@ def report_truncated(count: int, total: int, max_length: int) -> None:
     if count:
         notify(
             f"texts are longer than {max_length} tokens, and were cut. "
-            "Train with a higher maximum length to read more of them.",
+            "Train with a higher maximum length, or read_length, to read more of them.",
             count=count,
             total=total,
         )

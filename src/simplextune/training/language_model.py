@@ -11,12 +11,11 @@ from torch.nn import functional
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.packing import Pack, Tokens, by_token_budget
 from simplextune.simplex import Point, Reordered
-from simplextune.training.dataset import duplicate_groups
-from simplextune.training.loop import TrainingResult, train
+from simplextune.training.loop import TrainingResult, shuffled_batches, train
 from simplextune.training.model import Model, Row, lengths_of
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
-from simplextune.training.splits import hold_out
+from simplextune.training.splits import duplicate_groups, hold_out
 
 # Each target token has vocabulary-sized logits, so scoring uses small batches to limit memory.
 TOKENS_PER_SCORING_BATCH = 1024
@@ -89,7 +88,7 @@ def fit_language_model(
 
     def loss_of(indices: np.ndarray) -> Tensor:
         batch = [rows[index] for index in indices]
-        losses = target_losses(model, batch, random.draws(recipe), recipe.label_smoothing)
+        losses = target_losses(model, batch, recipe.draws(random.points), recipe.label_smoothing)
         return losses @ model.to_device(weights[indices]) / sum(len(target) for _, target in batch)
 
     def validate() -> float:
@@ -97,7 +96,8 @@ def fit_language_model(
             return -loss_per_token(model, held)
         repeated = held * recipe.validation_repeats
         per_example = recipe.checked(draw_per_example=True)
-        return -loss_per_token(model, repeated, lambda: random.draws(per_example))
+        return -loss_per_token(model, repeated, lambda: per_example.draws(random.points))
 
     scoring = validate if held else None
-    return train(model, len(rows), loss_of, scoring, recipe, random, verbose), held
+    epochs = shuffled_batches(len(rows), recipe.batch_size, recipe.epochs(len(rows)), random.rows)
+    return train(model, epochs, loss_of, scoring, recipe.schedule, random, verbose), held

@@ -1,7 +1,7 @@
-"""The one training loop, for every adapter and every task."""
+"""The one training loop, for every adapter, every task and every method."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -14,7 +14,19 @@ from simplextune.progress import progress_bar
 from simplextune.simplex import squared_cosine
 from simplextune.training.model import Model
 from simplextune.training.randomness import Randomness
-from simplextune.training.recipe import Recipe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """How the loop optimises. `Recipe` describes the fields of the same names."""
+
+    learning_rate: float
+    warmup_share: float = 0.0
+    weight_decay: float = 0.0
+    max_gradient_norm: float = 1.0
+    cosine_penalty: float = 0.0
+    backbone_dropout: bool = False
+    patience: int | None = None
 
 
 class Epoch(TypedDict):
@@ -47,15 +59,15 @@ class TrainingResult:
 class Optimiser:
     """AdamW with clipped gradients, and a learning rate that decays linearly over `steps`."""
 
-    def __init__(self, model: Model, recipe: Recipe, steps: int, random: Randomness) -> None:
-        self.recipe, self.random = recipe, random
+    def __init__(self, model: Model, schedule: Schedule, steps: int, random: Randomness) -> None:
+        self.schedule, self.random = schedule, random
         self.parameters = [x for x in model.parameters() if x.requires_grad]
-        self.vertices = [x for x in self.parameters if len(x) == recipe.n_vertices > 1]
+        self.vertices = [x for x in self.parameters if len(x) == model.n_vertices > 1]
         self.adamw = torch.optim.AdamW(
-            self.parameters, recipe.rate, weight_decay=recipe.weight_decay, fused=True
+            self.parameters, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
         )
-        warmup = round(recipe.warmup_share * steps)
-        self.schedule = torch.optim.lr_scheduler.LambdaLR(
+        warmup = round(schedule.warmup_share * steps)
+        self.decay = torch.optim.lr_scheduler.LambdaLR(
             self.adamw,
             lambda step: min((step + 1) / (warmup + 1), (steps - step) / max(steps - warmup, 1)),
         )
@@ -63,61 +75,68 @@ class Optimiser:
     def step(self, loss: Tensor) -> Tensor:
         """Take one step. The loss is returned as a tensor, to avoid a device synchronisation."""
         total = loss
-        if self.recipe.cosine_penalty and self.vertices:
-            pair = self.random.extras.choice(self.recipe.n_vertices, 2, replace=False).tolist()
-            total = loss + self.recipe.cosine_penalty * squared_cosine(self.vertices, *pair)
+        if self.schedule.cosine_penalty and self.vertices:
+            pair = self.random.extras.choice(len(self.vertices[0]), 2, replace=False).tolist()
+            total = loss + self.schedule.cosine_penalty * squared_cosine(self.vertices, *pair)
         total.backward()
-        torch.nn.utils.clip_grad_norm_(self.parameters, self.recipe.max_gradient_norm)
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.schedule.max_gradient_norm)
         self.adamw.step()
         self.adamw.zero_grad()
-        self.schedule.step()
+        self.decay.step()
         return loss.detach()
+
+
+def shuffled_batches(
+    rows: int, batch_size: int, epochs: int, random: np.random.Generator
+) -> list[list[np.ndarray]]:
+    """For each epoch, batches of indices that hold every row once."""
+    cuts = range(batch_size, rows, batch_size)
+    return [np.split(random.permutation(rows), cuts) for _ in range(epochs)]
 
 
 def train(
     model: Model,
-    n_rows: int,
+    epochs: Sequence[Sequence[np.ndarray]],
     loss_of: Callable[[np.ndarray], Tensor],
     validate: Callable[[], float] | None,
-    recipe: Recipe,
+    schedule: Schedule,
     random: Randomness,
     verbose: bool | None = None,
 ) -> TrainingResult:
-    """Minimise `loss_of(rows)` over batches of indices. `validate` scores each epoch."""
-    batches_per_epoch = math.ceil(n_rows / recipe.batch_size)
-    epochs = recipe.epochs(n_rows)
-    steps = epochs * batches_per_epoch
-    optimiser = Optimiser(model, recipe, steps, random)
+    """Minimise `loss_of(batch)` over the batches of each epoch. `validate` scores each epoch."""
+    steps = sum(map(len, epochs))
+    optimiser = Optimiser(model, schedule, steps, random)
 
     history: list[Epoch] = []
     best: TrainingResult | None = None
     best_score = -math.inf
     with random.dropout_for(model), progress_bar("Training", steps, verbose) as advance:
-        for epoch in range(1, epochs + 1):
-            model.set_training(recipe.backbone_dropout)
-            order, losses = random.rows.permutation(n_rows), []
-            for start in range(0, n_rows, recipe.batch_size):
+        for epoch, batches in enumerate(epochs, start=1):
+            model.set_training(schedule.backbone_dropout)
+            losses = []
+            for batch in batches:
                 with torch.enable_grad():
-                    losses.append(optimiser.step(loss_of(order[start : start + recipe.batch_size])))
+                    losses.append(optimiser.step(loss_of(batch)))
                 advance(1)
             model.eval()
-            loss = _finite(torch.stack(losses).mean().item(), recipe)
-            score = _finite(validate(), recipe) if validate else None
+            loss = _finite(torch.stack(losses).mean().item(), schedule)
+            score = _finite(validate(), schedule) if validate else None
             history.append({"epoch": epoch, "loss": loss, "validation_score": score})
-            if score is None or recipe.patience is None:
+            if score is None or schedule.patience is None:
                 continue
             if best is None or score > best_score:  # a tie keeps the earlier epoch
                 best, best_score = TrainingResult(model.inference_state(), history, epoch), score
-            elif epoch - best.epoch >= recipe.patience:
+            elif epoch - best.epoch >= schedule.patience:
                 break
-    result = best or TrainingResult(model.inference_state(), history, epochs)
-    _finite(sum(tensor.sum().item() for tensor in result.state.values()), recipe)
+    result = best or TrainingResult(model.inference_state(), history, len(epochs))
+    _finite(sum(tensor.sum().item() for tensor in result.state.values()), schedule)
     return result
 
 
-def _finite(value: float, recipe: Recipe) -> float:
+def _finite(value: float, schedule: Schedule) -> float:
     if not math.isfinite(value):
         raise TrainingError(
-            f"Training diverged: the loss is not finite. Lower the learning rate ({recipe.rate:g})."
+            "Training diverged: the loss is not finite. "
+            f"Lower the learning rate ({schedule.learning_rate:g})."
         )
     return value

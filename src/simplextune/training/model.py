@@ -1,5 +1,6 @@
 """The trainable model: a backbone with adapters and a head, run at any point of the simplex."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -50,9 +51,12 @@ class Model(nn.Module):
                 f"A {type_of(backbone.model)} model takes no prefix. Use LoRA instead."
             )
         self.device = backbone.device
+        self.n_vertices = max(n_vertices, head.n_vertices if head else 1)
         first_only = head is not None and head.pooling in ("pooler", "first") and not head.align
         first_only = first_only and not backbone.unpooled_tokens("first")
-        self.runner = backbone.runner(first_only and not any(x.reads_every_token for x in adapters))
+        first_only = first_only and not any(each.reads_every_token for each in adapters)
+        first_block = min((each.first_block(backbone.model) for each in adapters), default=math.inf)
+        self.runner = backbone.runner(first_only, first_block)
         self.context = self.runner.context
         self.parts = [
             part
@@ -183,6 +187,11 @@ class Model(nn.Module):
         """The indices of rows of these lengths, in batches of a good size for inference."""
         budget = TOKENS_PER_BATCH.get(self.device.type, TOKENS_PER_ACCELERATOR_BATCH)
         return by_token_budget(lengths, budget)
+
+
+def frozen_model(backbone: Backbone, head: HeadSettings) -> Model:
+    """A model without adapters, whose `infer` gives the frozen embeddings that a head reads."""
+    return Model(backbone, [], 1, head.as_baseline(), Generator())
 
 
 def lengths_of(rows: Sequence[Row]) -> list[int]:

@@ -5,11 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from simplextune.simplex import Draws, narrow_to_vertices
 from simplextune.training.model import Model
-from simplextune.training.recipe import Recipe
 
 
 class Randomness:
@@ -22,13 +19,6 @@ class Randomness:
         self.points = torch.Generator(device).manual_seed(seeds[2])
         self.extras = np.random.default_rng(seeds[3])
         self._dropout_seed = seeds[4]
-
-    def draws(self, recipe: Recipe, vertex_mask: Tensor | None = None) -> Draws:
-        """Random points for one forward pass. `vertex_mask`, (rows, n), has each row's vertices."""
-        if vertex_mask is not None and recipe.vertex_share:
-            vertex_mask = narrow_to_vertices(vertex_mask, recipe.vertex_share, self.points)
-        per_example, per_layer = recipe.draw_per_example, recipe.draw_per_layer
-        return Draws(recipe.n_vertices, self.points, per_example, per_layer, vertex_mask)
 
     @contextmanager
     def dropout_for(self, model: Model) -> Iterator[None]:

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
+from torch import Generator, Tensor
 
 from simplextune.adapters import LoRA, Prefix, adapter_from_json, adapter_to_json, resolve_adapters
 from simplextune.adapters.base import Adapter
 from simplextune.backbone_spec import Pooling
+from simplextune.backbones.names import BY_LANGUAGE
 from simplextune.errors import InputError
 from simplextune.schema import Count, NonNegative, Positive, Share
 from simplextune.settings import Settings
+from simplextune.simplex import Draws, narrow_to_vertices
 from simplextune.tasks.manifest import SavedRecipe
+from simplextune.training.loop import Schedule
 
 
 @dataclass(repr=False, kw_only=True)
@@ -27,7 +31,16 @@ class Recipe(Settings):
     backbone, adapter, n_vertices, max_epochs, batch_size, max_length
         As in the estimators, whose arguments override these. `max_length=None` means a sentence
         encoder's own length, or 256 for other backbones. "full" has one vertex in any recipe.
-        Giving an estimator `max_epochs` also disables `max_steps` and `steps_per_root_row`.
+        Giving an estimator `max_epochs` also disables `max_steps` and `steps_per_root_row`, and
+        giving it `max_length` disables `read_length`.
+    read_length : int, optional
+        A cosine head reads a text that is longer than `max_length` in pieces, up to this many
+        tokens. With None such a text is truncated.
+    piece_length : int, optional
+        The `max_length` of a fit whose texts are longer than this on average, if it reads them in
+        pieces. Short pieces are faster, and each is about one thing.
+    clean_texts : bool
+        Leave quoted replies, signatures and HTML out of each text.
     presets : list of adapters
         The settings that an adapter's name, such as "lora", stands for.
     learning_rate : float or dict
@@ -36,7 +49,6 @@ class Recipe(Settings):
         Training ends with the epoch in which it reaches this many steps.
     steps_per_root_row : float, optional
         Another step limit like `max_steps`: this number times the square root of the row count.
-        It is doubled for several labels a row.
     warmup_share : float
         The share of the steps over which the rate rises. It then decays linearly.
     weight_decay, max_gradient_norm : float
@@ -53,22 +65,31 @@ class Recipe(Settings):
         declares, or else "last" for a causal language model and "mean" for any other.
     head : {"linear", "mlp", "cosine"}
         "linear" is randomly initialised and trained. "mlp" is the same with a tanh hidden layer.
-        "cosine" reads centred, unit-length embeddings, and is initialised from the frozen
-        embeddings of the rows and of the labels' names.
+        "cosine" reads centred, unit-length embeddings, and is fitted in closed form by the
+        few-shot method. The settings from here to `share_matching` are that method's.
     head_scale : float
-        The norm of a cosine head's weight vectors for six classes. It scales with the log of the
-        number of classes. A smaller norm makes training cluster each class more tightly.
-    name_weight : float
-        The weight of the labels' names when a cosine head is initialised. With 0 they are not used.
-        It is doubled for several labels a row.
-    related_words : int
-        The number of words from the backbone's vocabulary that are averaged with each name.
-    refit_bias : bool
-        After training, refit a cosine head's bias to the new class means. This applies only to
-        single-label classification, and not to a head with pair features.
-    pseudo_label_share : float
-        The share of each predicted class's unlabelled rows that get a pseudo-label, and are then
-        trained on. This needs a cosine head. With 0 there is no self-training.
+        The norm of the head's weight vectors while the adapters train, for six classes. It scales
+        with the log of the number of classes. A smaller norm clusters each class more tightly.
+    name_weight, example_weight : float
+        What a category's name or description, and each of its examples, weighs beside a labelled
+        row. With 0 they are not used.
+    described_per_step : int
+        How many names, descriptions and examples join each batch.
+    ridge_penalty : float
+        The penalty of the linear head.
+    second_encoder : bool
+        Whether the linear head also reads a second frozen encoder, where the backbone has one.
+    ngram_weight : float
+        The weight of character n-grams in the linear head, beside 1 for an encoder.
+    neighbours, neighbour_weight : int, float
+        The linear head reads each row mixed with this many similar rows, at this share.
+    prototype_weight : float
+        The prior weight of the similarity to the categories' prototypes. With 0 it is not used.
+    catch_all_margin : float
+        How far a row must lean to some category, or else it goes to the catch-all.
+    share_matching : float
+        From 0, where each row gets its likeliest label, to 1, where each label is predicted as
+        often as it is expected to occur.
     align_pairs : bool
         For pairs, give a cosine head two more features: BERTScore's precision and recall.
     head_dropout : float
@@ -107,6 +128,9 @@ class Recipe(Settings):
     presets: Sequence[Adapter] = ()
     n_vertices: Annotated[int, Field(ge=1, le=64)] = 6
     max_length: Annotated[int, Field(ge=4)] | None = 128
+    read_length: Annotated[int, Field(ge=4, le=1_000_000)] | None = None
+    piece_length: Annotated[int, Field(ge=16)] | None = None
+    clean_texts: bool = False
 
     learning_rate: Positive | dict[str, Positive] = 5e-4
     max_epochs: Count = 50
@@ -124,9 +148,16 @@ class Recipe(Settings):
     head: Literal["linear", "mlp", "cosine"] = "linear"
     head_scale: Positive = 4.0
     name_weight: NonNegative = 1.0
-    related_words: Annotated[int, Field(ge=0, le=1000)] = 30
-    refit_bias: bool = False
-    pseudo_label_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    example_weight: NonNegative = 1.0
+    described_per_step: Annotated[int, Field(ge=0)] = 8
+    ridge_penalty: Positive = 0.5
+    second_encoder: bool = True
+    ngram_weight: NonNegative = 1.0
+    neighbours: Count = 20
+    neighbour_weight: Share = 0.4
+    prototype_weight: NonNegative = 0.15
+    catch_all_margin: NonNegative = 0.06
+    share_matching: Annotated[float, Field(ge=0, le=1)] = 0.75
     align_pairs: bool = True
     head_dropout: Share = 0.1
 
@@ -156,12 +187,15 @@ class Recipe(Settings):
     def auto(cls, /, **changes: Any) -> Self:
         """The default settings, chosen for few labelled rows. Keyword arguments change them."""
         return cls(
-            backbone="balanced",
+            backbone=BY_LANGUAGE,
             adapter="lora",
-            presets=(LoRA(4, alpha=16, targets="all"), Prefix(8, hidden_size=None)),
+            presets=(LoRA(4, alpha=16, targets="all", last_blocks=6), Prefix(8, hidden_size=None)),
             max_length=None,
+            read_length=8192,
+            piece_length=128,
+            clean_texts=True,
             learning_rate={
-                "lora": 2e-3,
+                "lora": 3e-3,
                 "prefix": 2e-2,
                 "bottleneck": 1e-3,
                 "unipelt": 1e-3,
@@ -173,8 +207,6 @@ class Recipe(Settings):
             mixed_precision=True,
             pooling=None,
             head="cosine",
-            refit_bias=True,
-            pseudo_label_share=0.75,
             head_dropout=0.0,
             hold_out_faces=True,
             validation_share=0.2,
@@ -200,6 +232,20 @@ class Recipe(Settings):
         limits = (self.max_steps, self.steps_per_root_row and self.steps_per_root_row * rows**0.5)
         batches = math.ceil(rows / self.batch_size)
         return min([self.max_epochs, *(math.ceil(steps / batches) for steps in limits if steps)])
+
+    def draws(self, generator: Generator, vertex_mask: Tensor | None = None) -> Draws:
+        """Random points for one forward pass. `vertex_mask`, (rows, n), has each row's vertices."""
+        if vertex_mask is not None and self.vertex_share:
+            vertex_mask = narrow_to_vertices(vertex_mask, self.vertex_share, generator)
+        per_example, per_layer = self.draw_per_example, self.draw_per_layer
+        return Draws(self.n_vertices, generator, per_example, per_layer, vertex_mask)
+
+    @property
+    def schedule(self) -> Schedule:
+        """The settings of the training loop."""
+        settings = {each.name: getattr(self, each.name) for each in fields(Schedule)}
+        settings["learning_rate"] = self.rate
+        return Schedule(**settings)
 
     def for_epochs(self, epochs: int) -> Self:
         """The same recipe for this many epochs, however many steps they take."""

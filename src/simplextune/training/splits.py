@@ -5,7 +5,16 @@
 
 import numpy as np
 
+from simplextune.training.model import Row
+
 NO_FOLD = -1
+
+
+def duplicate_groups(rows: list[Row]) -> np.ndarray:
+    """A group id for each row. Rows with the same tokens have the same id."""
+    numbers: dict[tuple[bytes, ...], int] = {}
+    keys = (tuple(text.key for text in row) for row in rows)
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
 
 
 def assign_folds(

@@ -9,7 +9,7 @@ from simplextune.app.project import Project
 
 @pytest.fixture(autouse=True)
 def brief_training(monkeypatch):
-    auto, brief = Recipe.auto, {"max_epochs": 2, "max_steps": None, "related_words": 0}
+    auto, brief = Recipe.auto, {"max_epochs": 2, "max_steps": None}
     monkeypatch.setattr(Recipe, "auto", lambda **changes: auto(**brief | changes))
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Generator, Tensor, nn
+from torch import Generator, nn
 
 from simplextune.app.project.head import LiveHead, features_of
 from simplextune.app.project.rows import Rows
@@ -19,28 +19,28 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.estimators.arguments import DEFAULT_MAX_LENGTH
 from simplextune.estimators.explaining import Explainer
-from simplextune.estimators.phrases import phrases_of
-from simplextune.estimators.preparing import balanced_weights
+from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
 from simplextune.estimators.tokenizing import RowTokenizer
+from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
+from simplextune.methods.head import fit_head
+from simplextune.methods.stacking import FOLDS
 from simplextune.simplex import centroid
-from simplextune.tasks import Classes, HeadSettings, LabelSets, LabelTask, Readout
-from simplextune.tasks.calibration import Calibration
-from simplextune.training.fit import frozen_model
-from simplextune.training.head_init import init_head
+from simplextune.tasks import Classes, HeadSettings, LabelSets, LabelTask, Readout, Teacher
+from simplextune.tasks.pieces import mean_of_pieces
 from simplextune.training.heads import Head
-from simplextune.training.label_names import LabelNames
-from simplextune.training.model import Model
+from simplextune.training.model import Model, frozen_model
 from simplextune.training.recipe import Recipe
+from simplextune.training.splits import NO_FOLD, assign_folds
 
 # A head is fitted to at most this many rows of each kind.
 UNLABELLED_ROWS = 1000
-LABELLED_ROWS = 5000
+LABELLED_ROWS = 2000
 FEWEST_ROWS = 3
 _ROWS_PER_CHUNK = 8192
 
 
-def open_backbone(name: str | None) -> Backbone:
-    return load_backbone(locate(name or Recipe.auto().backbone), None, None, "encode")
+def open_backbone(name: str) -> Backbone:
+    return load_backbone(locate(name), None, None, "encode")
 
 
 class Encoder:
@@ -61,10 +61,11 @@ class Encoder:
             outputs=1, n_vertices=1, pooling=backbone.resolve_pooling(None), cosine=True
         )
         length = backbone.conventions.max_length or DEFAULT_MAX_LENGTH
-        self._tokenize = RowTokenizer(backbone, min(length, backbone.length_limit or length))
+        self._recipe.max_length = min(length, backbone.length_limit or length)
+        self._tokenize = RowTokenizer.of(backbone, self._recipe, self._settings, None)
         self._model = model or frozen_model(backbone, self._settings)
         self._lock = threading.RLock()
-        self._names: dict[str, Tensor] = {}
+        self._phrases: dict[str, np.ndarray] = {}
         self.vectors = np.zeros((len(rows), len(self._model.head.centre)), np.float16)
         self.ready = np.zeros(len(rows), bool)
 
@@ -79,43 +80,62 @@ class Encoder:
     @property
     def name(self) -> str:
         """A cache key, equal for two frozen encoders that give the same embeddings."""
-        parts = (self.backbone.checkpoint, self.backbone.conventions, self._tokenize.max_length)
+        reading = (self._recipe.max_length, self._recipe.read_length, self._recipe.clean_texts)
+        parts = (self.backbone.checkpoint, self.backbone.conventions, reading)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
     def embed_rows(self, indices: Sequence[int]) -> np.ndarray:
         """Embed some of the file's texts, on a separate model so that requests are not blocked."""
-        rows = self._tokenize([self.rows.texts[index] for index in indices])
-        return self._batch_model.infer(rows)[0][:, 0].numpy()
+        return self._embed(self._batch_model, [self.rows.texts[index] for index in indices])
 
     def embed(self, text: str) -> np.ndarray:
         with self._lock:
-            return self._model.infer(self._tokenize([text]))[0][0, 0].numpy()
+            return self._embed(self._model, [text])[0]
 
     def fit_head(self, snapshot: Snapshot, labels: Mapping[int, list[str]]) -> LiveHead | None:
-        """Fit a head to these labels and the category names. None if there is too little data."""
+        """The few-shot method's head, on these embeddings. None if there is too little data."""
         labelled = [index for index in labels if self.ready[index]][-LABELLED_ROWS:]
-        given = [labels[index] for index in labelled]
-        unlabelled = self.ready.copy()
-        unlabelled[labelled] = False
-        pool = np.flatnonzero(unlabelled)[:UNLABELLED_ROWS]
-        if len(snapshot.categories) < 2 or len(pool) + len(labelled) < FEWEST_ROWS:
+        is_open = self.ready & self.rows.is_answer
+        is_open[labelled] = False
+        taught = sorted(np.flatnonzero(is_open).tolist(), key=lambda x: x not in snapshot.teacher)
+        texts = labelled + taught[:UNLABELLED_ROWS]
+        if len(snapshot.categories) < 2 or len(texts) < FEWEST_ROWS:
             return None
-        names = self._name_embeddings(snapshot)
-        if names is None and len({id for ids in given for id in ids}) < 2:
-            return None
+        task, phrases, catch_all = _task_of(snapshot, [labels[index] for index in labelled])
 
-        ids, task = list(snapshot.categories), None
-        if snapshot.state.multilabel and len(given) > 1 and any(given):
-            task = LabelSets(labels=[*ids], never_empty=all(given))
-            targets = np.array([[id in row for id in ids] for row in given], np.int64)
-        else:
-            # With several labels a row but hardly any rows, the nearest name is the best guess.
-            labelled = [] if snapshot.state.multilabel else labelled
-            other = next((id for id, x in snapshot.categories.items() if x.is_other), None)
-            task = Classes(labels=[*ids], other=other)  # type: ignore[assignment]
-            codes = {id: code for code, id in enumerate(ids)}
-            targets = np.array([codes[labels[index][0]] for index in labelled], np.int64)
-        return self._fit(task, labelled, targets, pool, names)  # type: ignore[arg-type]
+        def marks(rows: Sequence[Sequence[str]]) -> np.ndarray:
+            cells = [[label in ids for label in task.labels] for ids in rows]
+            return np.reshape(cells, (len(rows), task.n_outputs))
+
+        sources = np.repeat(
+            [LABELLED, UNLABELLED, DESCRIBED],
+            [len(labelled), len(texts) - len(labelled), len(phrases)],
+        )
+        known = np.zeros((len(sources), task.n_outputs))
+        known[sources == LABELLED] = marks([labels[index] for index in labelled])
+        known[sources == DESCRIBED, [each.code for each in phrases]] = 1
+        answers = marks([snapshot.teacher.get(index, []) for index in texts])
+        if (known.any(axis=0) | answers.any(axis=0)).sum() < 2:
+            return None
+        targets, folds = task.from_matrix(known), np.full(len(sources), NO_FOLD)
+        if labelled:
+            strata, random = task.strata(targets[: len(labelled)]), np.random.default_rng(0)
+            folds[: len(labelled)] = assign_folds(strata, np.arange(len(strata)), FOLDS, random)
+        answered = np.array([index in snapshot.teacher for index in texts])
+        evidence = Evidence(
+            task=task,
+            sources=sources,
+            targets=targets,
+            weights=(sources != UNLABELLED).astype(float),
+            folds=folds,
+            owners=np.arange(len(sources)),
+            teacher=Teacher(task.from_matrix(answers), answered) if answered.any() else None,
+            catch_all=catch_all,
+        )
+        centre = self.vectors[texts].mean(axis=0, dtype=np.float32)
+        features = features_of(np.vstack([self.vectors[texts], *self._embedded(phrases)]), centre)
+        found = fit_head(evidence, self._recipe, [features], features)
+        return LiveHead(task, found.head.weight, found.head.bias, centre, found.calibration)
 
     def scores(self, head: LiveHead, indices: Sequence[int] | np.ndarray) -> np.ndarray:
         """A head's scores for some embedded texts, (texts, categories), in bounded memory."""
@@ -127,23 +147,22 @@ class Encoder:
     def key_words(self, head: LiveHead, text: str) -> list[str]:
         """The words of a text that counted most towards the head's guess."""
         settings = self._settings_for(head.task)
-        thresholds = None if isinstance(head.task, Classes) else [0.5] * settings.outputs
-        calibration = Calibration(thresholds=thresholds)
         readout = Readout(
             head=settings,
             targets=head.task,  # type: ignore[arg-type]
-            calibration=calibration,
-            baseline_calibration=calibration,
+            calibration=head.calibration,
+            baseline_calibration=head.calibration,
             usual_distances=(1, 1),
         )
         layer = Head(self.backbone, settings, Generator())
-        layer.weight = nn.Parameter(torch.from_numpy(head.weight)[None], False)
-        layer.bias = nn.Parameter(torch.from_numpy(head.bias)[None], False)
+        layer.weight = nn.Parameter(torch.from_numpy(head.weight).float()[None], False)
+        layer.bias = nn.Parameter(torch.from_numpy(head.bias).float()[None], False)
         layer.centre = torch.from_numpy(head.centre)
         explainer = Explainer(self.backbone, readout, self._tokenize.max_length)
         with self._lock:
             self._model.head = layer.to(self._model.device)
-            explainer.infer(self._model, self._tokenize([text]), [text])
+            read = self._tokenize.read([text]).first_pieces()
+            explainer.infer(self._model, read.rows, read.strings)
         return explainer.key_words[0]
 
     @cached_property
@@ -154,32 +173,30 @@ class Encoder:
     def _settings_for(self, task: LabelTask) -> HeadSettings:
         return replace(self._settings, outputs=task.n_outputs)
 
-    def _fit(
-        self,
-        task: LabelTask,
-        labelled: list[int],
-        targets: np.ndarray,
-        pool: np.ndarray,
-        names: Tensor | None,
-    ) -> LiveHead:
-        weights = np.ones(len(targets))
-        if isinstance(task, Classes):  # Picked rows say little about how common a class is.
-            weights = balanced_weights(task, targets, weights)
-        settings = self._settings_for(task)
-        rows, rest = (torch.from_numpy(self.vectors[x]).float()[:, None] for x in (labelled, pool))
-        weight, bias, centre = init_head(
-            task, self._recipe, settings, rows, targets, weights, unlabelled=rest, names=names
-        )
-        return LiveHead(task, weight[0].numpy(), bias[0].numpy(), centre.numpy())
+    def _embed(self, model: Model, texts: Sequence[str]) -> np.ndarray:
+        read = self._tokenize.read(texts)
+        return mean_of_pieces(model.infer(read.rows)[0][:, 0].numpy(), read.owners)
 
-    def _name_embeddings(self, snapshot: Snapshot) -> Tensor | None:
-        named = [each for each in snapshot.categories.values() if not each.is_other]
-        descriptions = {each.name: each.description for each in named if each.description}
-        phrases = phrases_of([each.name for each in named], descriptions, needed=False)
-        if phrases is None:
-            return None
-        if new := [phrase for phrase in phrases if phrase not in self._names]:
+    def _embedded(self, phrases: list[Phrase]) -> list[np.ndarray]:
+        if new := [each.text for each in phrases if each.text not in self._phrases]:
             with self._lock:
-                names = LabelNames.of(self.backbone, new, self._settings, related=0)
-                self._names.update(zip(new, names.embed(self._model), strict=True))
-        return torch.stack([self._names[phrase] for phrase in phrases])
+                self._phrases.update(zip(new, self._embed(self._model, new), strict=True))
+        return [self._phrases[each.text] for each in phrases]
+
+
+def _task_of(
+    snapshot: Snapshot, labels: list[list[str]]
+) -> tuple[LabelTask, list[Phrase], int | None]:
+    """The task over the categories' ids, with their phrases and the code of the catch-all."""
+    categories = list(snapshot.categories.values())
+
+    def task_with(names: list[Any]) -> LabelTask:
+        if snapshot.state.multilabel:
+            return LabelSets(labels=names, never_empty=all(labels))
+        others = (name for name, each in zip(names, categories, strict=True) if each.is_other)
+        return Classes(labels=names, other=next(others, None))
+
+    named = task_with([each.name for each in categories])
+    descriptions = {each.name: each.description for each in categories if each.description}
+    phrases = phrases_of(named, descriptions, {each.name: each.examples for each in categories})
+    return task_with(list(snapshot.categories)), phrases, catch_all_of(named)

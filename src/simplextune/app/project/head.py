@@ -4,32 +4,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simplextune.tasks import Classes, LabelTask
+from simplextune.app.workflow.picking import doubt_of
+from simplextune.tasks import LabelTask
+from simplextune.tasks.calibration import Calibration
 
 
 @dataclass
 class LiveHead:
-    """A cosine head whose task's labels are category ids. Its scores are not calibrated."""
+    """A cosine head whose task's labels are category ids."""
 
     task: LabelTask
     weight: np.ndarray
     bias: np.ndarray
     centre: np.ndarray
+    calibration: Calibration
 
     def scores(self, features: np.ndarray) -> np.ndarray:
         """(rows, categories), from the result of `features_of`."""
-        return self.task.activate(features @ self.weight.T + self.bias)
+        return self.task.activate(self.calibration(features @ self.weight.T + self.bias))
 
     def guesses(self, scores: np.ndarray) -> np.ndarray:
         """Whether each row is given each category."""
-        return self.task.matrix(self.task.decide(scores)) > 0
+        return self.task.matrix(self.task.decide(scores, self.calibration.thresholds)) > 0
 
     def uncertainty(self, scores: np.ndarray) -> np.ndarray:
-        """From 0 to 1: how close each row is to a decision boundary."""
-        if not isinstance(self.task, Classes):
-            return 1 - np.abs(2 * scores - 1).min(axis=1)
-        top = np.partition(scores, -2, axis=1)[:, -2:]
-        return 1 - (top[:, 1] - top[:, 0])
+        """How much a label for each row would teach, as `suggest` counts it."""
+        confidence = self.task.confidence(scores, self.calibration)
+        assert confidence is not None
+        return doubt_of(self.task, scores, 1 - confidence)
 
 
 def features_of(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Change
 from simplextune.app.project.store import EmbeddingCache
 from simplextune.app.project.training import Inputs, TrainedModel, TrainingProcess, describe
+from simplextune.backbones.names import choose_backbone
 from simplextune.cores import usable_cores
 from simplextune.errors import Notice, collect_notices, handle_notices, notify
 
@@ -196,11 +197,10 @@ class Learner:
         return wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
 
     def _load(self, snapshot: Snapshot) -> None:
-        from simplextune import Recipe
         from simplextune.app.project.encoder import Encoder, open_backbone
 
         saved = snapshot.state.settings.get("backbone")
-        name = self._wanted_backbone or saved or Recipe.auto().backbone
+        name = self._wanted_backbone or saved or choose_backbone(snapshot.rows.texts)
         is_loaded = self.frozen is not None and name == self._loaded_backbone
         backbone = self.frozen.backbone if self.frozen and is_loaded else open_backbone(name)
         if name != saved and snapshot.rows is self._current().rows:

@@ -13,7 +13,7 @@ from simplextune.app.workflow.predicting import Output, agrees, answer_rows
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.sources import LabelSource
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Classes, Generation, Task, text_hash
+from simplextune.tasks import Generation, HeadTask, text_hash
 
 # More texts than this take longer to score, and give no better picks.
 MOST_TEXTS = 2500
@@ -81,9 +81,9 @@ def _cover(
     return picks
 
 
-def doubt_of(task: Task, scores: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
+def doubt_of(task: HeadTask, scores: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
     """How much a label for each row would teach."""
-    if not isinstance(task, Classes):
+    if not task.is_exclusive:
         return np.nan_to_num(uncertainty, nan=1)
     # Margin sampling: a text between two categories teaches more than one far from them all.
     top = np.sort(scores, axis=1)[:, -2:]

@@ -1,0 +1,165 @@
+"""Training the simplex so that some rows are predicted out of sample: by folds, or by a split."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from simplextune.methods.problem import Dataset, Problem
+from simplextune.simplex import Fixed
+from simplextune.tasks import HeadTask
+from simplextune.tasks.pieces import training_weights
+from simplextune.training.loop import TrainingResult, shuffled_batches, train
+from simplextune.training.model import Model
+from simplextune.training.splits import NO_FOLD, assign_folds, duplicate_groups, hold_out
+
+# Sets a new model's head. Its second argument says which vertices may learn from each labelled row.
+InitHead = Callable[[Model, np.ndarray], None]
+
+
+@dataclass
+class Trained(TrainingResult):
+    """A trained simplex, with its embeddings and outputs for each piece of the held-out rows."""
+
+    embeddings: Tensor
+    outputs: np.ndarray
+
+
+@dataclass
+class Validation:
+    """Which of the user's rows are held out, and from what.
+
+    With `by_vertex`, one run is a whole cross-validation: vertex i trains without fold i and then
+    predicts it, while the centroid has learnt from every row. Otherwise there is one fold, which no
+    vertex trains on. It scores each epoch, and so decides when to stop.
+
+    Attributes
+    ----------
+    rows
+        The labelled rows, followed by the validation rows.
+    folds
+        Each row's fold, or `NO_FOLD` for a row that is never held out.
+    """
+
+    problem: Problem
+    rows: Dataset
+    folds: np.ndarray
+    by_vertex: bool = False
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Validation":
+        """The user's own split if there is one, and otherwise what the recipe asks for."""
+        rows, recipe, random = problem.labelled, problem.recipe, problem.random.rows
+        if problem.validation or not rows:
+            folds = np.repeat([NO_FOLD, 0], [len(rows), len(problem.validation)])
+            given = replace(problem.validation, weights=np.zeros(len(problem.validation)))
+            return cls(problem, rows + given, folds)
+        strata = problem.task.strata(rows.targets)
+        groups = duplicate_groups([sum(pieces, ()) for pieces in rows.pieces])
+        if recipe.hold_out_faces and min(recipe.adapter_vertices, recipe.head_vertices) > 1:
+            return cls(problem, rows, assign_folds(strata, groups, recipe.n_vertices, random), True)
+        held = hold_out(strata, groups, recipe.validation_share, random)
+        return cls(problem, rows, np.where(held, 0, NO_FOLD))
+
+    @property
+    def held_out(self) -> np.ndarray:
+        """The indices of the rows that are scored out of sample."""
+        return np.flatnonzero(self.folds != NO_FOLD)
+
+    def train(self, init_head: InitHead) -> Trained:
+        """Train a model, and run it on the held-out rows."""
+        problem, held, n = self.problem, self.rows[self.held_out], self.problem.recipe.n_vertices
+        folds = self.folds[: len(problem.labelled), None]
+        allowed = folds != np.arange(n) if self.by_vertex else np.tile(folds == NO_FOLD, n)
+        result = _train(problem, init_head, allowed, None if self.by_vertex else held)
+        model = restore(problem, result.state)
+        vertices = torch.eye(n, device=model.device)[self.folds[self.held_out][held.owners]]
+        embeddings, outputs = model.infer(
+            held.rows, lambda batch: Fixed(vertices[batch]) if self.by_vertex else None
+        )
+        if held and problem.recipe.hold_out_faces and not (self.by_vertex or problem.validation):
+            # With one vertex, a second run learns from every row, for as many epochs.
+            again = replace(problem, recipe=problem.recipe.for_epochs(result.epoch))
+            result.state = _train(again, init_head, np.ones_like(allowed), None).state
+        return Trained(**vars(result), embeddings=embeddings, outputs=outputs.numpy())
+
+
+def new_model(problem: Problem) -> Model:
+    """A model whose adapters and head are newly initialised."""
+    recipe, generator = problem.recipe, problem.random.init
+    return Model(
+        problem.backbone, recipe.adapters, recipe.adapter_vertices, problem.head, generator
+    )
+
+
+def restore(problem: Problem, state: dict[str, Tensor]) -> Model:
+    """The frozen model that training produced."""
+    adapters, n_vertices = problem.recipe.adapters, problem.recipe.adapter_vertices
+    return Model.restore(problem.backbone, adapters, n_vertices, problem.head, state)
+
+
+def _train(
+    problem: Problem, init_head: InitHead, allowed: np.ndarray, held: Dataset | None
+) -> TrainingResult:
+    """Train a new model. Each row runs at a random point of the vertices that it is `allowed`."""
+    recipe, random, model = problem.recipe, problem.random, new_model(problem)
+    init_head(model, allowed)
+    used = np.flatnonzero(allowed.any(axis=1))
+    data, n_rows = problem.labelled[used] + problem.described, len(used)
+    allowed = np.r_[allowed[used], np.ones((len(problem.described), allowed.shape[1]), bool)]
+    mask = None if allowed.all() else model.to_device(allowed.astype(np.float32))
+    targets = model.to_device(problem.task.matrix(data.targets))
+    weights = model.to_device(data.weights.astype(np.float32))
+
+    def loss_of(batch: np.ndarray) -> Tensor:
+        described = random.extras.permutation(len(problem.described))[: recipe.described_per_step]
+        batch = np.r_[batch, n_rows + described]
+        rows = [_one_piece(data.pieces[index], random.extras) for index in batch]
+        indices = model.to_device(batch)
+        point = recipe.draws(random.points, None if mask is None else mask[indices])
+        outputs = model.outputs(model.embed(rows, point), point, recipe.head_dropout)
+        losses = row_losses(problem.task, outputs, targets[indices], recipe.label_smoothing)
+        return (losses * weights[indices]).mean()
+
+    epochs = shuffled_batches(n_rows, recipe.batch_size, recipe.epochs(n_rows), random.rows)
+    validate = (lambda: _score(problem, model, held)) if held else None
+    return train(model, epochs, loss_of, validate, recipe.schedule, random, problem.verbose)
+
+
+def _one_piece(pieces: list, random: np.random.Generator) -> tuple:
+    """A step reads one piece of a long text, so its time and memory do not grow with the text."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return pieces[random.choice(len(pieces), p=training_weights(len(pieces)))]
+
+
+def row_losses(task: HeadTask, outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
+    """Each row's loss, for hard or soft targets of shape (rows, outputs)."""
+    if task.activation == "softmax":
+        return functional.cross_entropy(
+            outputs, targets, reduction="none", label_smoothing=smoothing
+        )
+    if task.activation == "sigmoid":
+        smoothed = targets * (1 - smoothing) + smoothing / 2
+        each = functional.binary_cross_entropy_with_logits(outputs, smoothed, reduction="none")
+        return each.sum(dim=-1)
+    return (outputs - targets).square()[:, 0]
+
+
+def _score(problem: Problem, model: Model, data: Dataset) -> float:
+    """The validation metric on each text's first piece: at the centroid, or stochastic.
+
+    Stochastic validation repeats the rows, runs each copy at its own random point, and computes one
+    score over all copies.
+    """
+    recipe, rows, targets = problem.recipe, [text[0] for text in data.pieces], data.targets
+    if recipe.validate_on_centroid or recipe.n_vertices == 1:
+        outputs = model.infer(rows)[1]
+    else:
+        repeats, recipe = recipe.validation_repeats, recipe.checked(draw_per_example=True)
+        targets = np.concatenate([targets] * repeats)
+        outputs = model.infer(rows * repeats, lambda _: recipe.draws(problem.random.points))[1]
+    return problem.task.score(problem.metric, targets, problem.task.activate(outputs.numpy()))

@@ -1,0 +1,65 @@
+"""Frozen features beside the backbone's, which teach during a fit and are not saved."""
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
+from sklearn.random_projection import SparseRandomProjection
+
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
+from simplextune.backbones.names import SECOND_ENCODERS
+from simplextune.errors import BackboneError, notify
+from simplextune.methods.evidence import LABELLED, Evidence
+from simplextune.methods.problem import Problem
+from simplextune.tasks import HeadSettings
+from simplextune.training.model import frozen_model
+
+# With more labelled pieces than this, the adapters outdo the other views, whose cost grows faster.
+MOST_LABELLED_PIECES = 3000
+# Random projection to this width changes a cosine by about 0.016.
+_NGRAM_FEATURES = 4096
+_MOST_CHARACTERS = 2000
+
+
+def other_views(problem: Problem, evidence: Evidence, texts: list[str]) -> list[np.ndarray]:
+    """A second encoder's embeddings of the pieces, and their character n-grams.
+
+    They reach the model only through its answers on the pool, so without a pool there are none.
+    """
+    recipe, views = problem.recipe, []
+    if not evidence.has_pool or evidence.pieces_of(LABELLED).sum() > MOST_LABELLED_PIECES:
+        return []
+
+    def centred(features: np.ndarray) -> np.ndarray:
+        return normalize(features - features[evidence.from_sheet].mean(axis=0))
+
+    if recipe.second_encoder and (name := SECOND_ENCODERS.get(recipe.backbone)):
+        try:
+            views.append(centred(embed(name, texts, problem)))
+        except BackboneError as error:
+            notify(f"The fit goes on without its second encoder, a little less well. {error}")
+    if recipe.ngram_weight:
+        views.append(recipe.ngram_weight**0.5 * centred(ngrams(texts)))
+    return views
+
+
+def embed(name: str, texts: list[str], problem: Problem) -> np.ndarray:
+    """A sentence encoder's own embeddings."""
+    encoder = load_backbone(locate(name), problem.backbone.device)
+    if problem.recipe.mixed_precision:
+        encoder = encoder.with_mixed_precision()
+    head = HeadSettings(outputs=1, n_vertices=1, pooling=encoder.resolve_pooling(None))
+    tokens = encoder.tokenize(texts, encoder.conventions.max_length or 256)[0]
+    return normalize(frozen_model(encoder, head).infer([(x,) for x in tokens])[0][:, 0].numpy())
+
+
+def ngrams(texts: list[str]) -> np.ndarray:
+    """The TF-IDF of runs of 3 to 5 characters, as dense features. These suit any language."""
+    counter = TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True, dtype=np.float32
+    )
+    counts = counter.fit_transform([text[:_MOST_CHARACTERS].strip() or "." for text in texts])
+    if counts.shape[1] <= _NGRAM_FEATURES:
+        return counts.toarray()
+    projection = SparseRandomProjection(_NGRAM_FEATURES, dense_output=True, random_state=0)
+    return projection.fit_transform(counts)
