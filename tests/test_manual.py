@@ -54,11 +54,19 @@ def test_the_readmes_examples_run_in_order(beside_examples, monkeypatch):
 
 
 def test_the_tutorials_commands_run_in_order(beside_examples, folder_of):
+    pd.read_csv("examples/inbox.csv")[::4].to_csv("examples/inbox.csv", index=False)
+    given = {}
     for command in commands("docs/tutorial.md"):
         run(command + ["--backbone", folder_of("bert"), "--max-length", "6"] * ("train" in command))
-    labelled = pd.read_excel("labelled.xlsx")
-    assert len(labelled) == len(pd.read_csv("examples/new_tickets.csv"))
-    assert labelled.topic.notna().all()
+        if command[1] in ("suggest", "sample"):  # The reader labels the sheet.
+            form = pd.read_excel(command[-1])
+            form["label"] = [("billing", "bug", "returns")[id % 3] for id in form.id]
+            form.to_excel(command[-1], index=False)
+            given |= dict(zip(form.id, form.label, strict=True))
+    labelled = pd.read_excel("labelled.xlsx", index_col="id")
+    assert labelled.label[labelled.label_source == "user"].to_dict() == given
+    assert labelled.label.notna().all() and pd.read_excel("next_month.xlsx").label.notna().all()
+    assert Path("summary.html").is_file()
 
 
 def test_the_labelling_pages_example_runs(beside_examples, folder_of, monkeypatch):
