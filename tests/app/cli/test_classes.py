@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import tiny
 
-from simplextune import load
+from simplextune import TextClassifier, load
 from simplextune.app.workflow.model_info import ModelInfo
 
 
@@ -57,8 +58,9 @@ def test_code_books_examples_reach_the_model_and_several_labels_need_no_rows(
 ):
     book = {"fruit": {"examples": ["apple pear"]}, "tools": {"code": "2", "parent": "things"}}
     Path("book.json").write_text(json.dumps(book))
-    assert "1 example" in train("t.csv --classes book.json --task multilabel -o m").out
-    assert load("m").label_examples == {"fruit": ["apple pear"]}
+    with patch.object(TextClassifier, "fit", autospec=True, side_effect=TextClassifier.fit) as fit:
+        assert "1 example" in train("t.csv --classes book.json --task multilabel -o m").out
+    assert fit.call_args.args[0].label_examples == {"fruit": ["apple pear"]}
     assert ModelInfo.read("m").code_book.to_json()["tools"] == book["tools"]
     cells = {row["label"] for row in run("predict m t.csv --fill").rows}
     assert cells <= {"none", "fruit", "tools", "fruit|tools"}

@@ -20,8 +20,9 @@ def test_summary_tells_what_was_trained_and_where_it_is(train, files):
     summary = dict(line.split(maxsplit=1) for line in result.out.splitlines())
     assert summary["Rows"] == "18 labelled, 6 not labelled"
     assert summary["Categories"] == "3: fruit (6), tools (6), birds (6)"
-    scored = model.manifest_.validation
-    assert f"{scored.score - scored.centroid_gain:.1%}" in summary["Validation"]
+    low, high = model.validation_interval_
+    figures = f"{model.validation_score_:.1%} (95% interval {low:.1%} to {high:.1%})"
+    assert figures in summary["Validation"]
     assert "frozen embeddings" in summary["Validation"]
     assert (summary["Model"], summary["Device"]) == ("out/model", str(model.device_))
     assert 'text column is "message"' in result.err and 'label column is "topic"' in result.err

@@ -111,10 +111,9 @@ class ModelInfo:
         """From a saved folder or an ONNX export, without importing torch."""
         if is_export(path):
             manifest = manifest_of(read_metadata(path), path)
-            columns = Columns.from_saved(manifest.columns).replace(teacher=None)  # It works alone.
         else:
             manifest = Manifest.read(storage.read_manifest(path), path)
-            columns = Columns.from_saved(manifest.columns)
+        columns = Columns.from_saved(manifest.columns)
         return cls(manifest.task, manifest.pairs, columns, frozenset(manifest.text_hashes))
 
     @classmethod

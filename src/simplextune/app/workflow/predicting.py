@@ -78,7 +78,7 @@ def _answers(model: Any, texts: list[Text], teacher: dict, explain: bool) -> lis
     if task.has_labels:
         labels = [list(map(str, x)) if isinstance(x, list) else x for x in predictions]
         figures = [
-            [None] * len(texts) if each is None else each.round(_DECIMALS).tolist()
+            each.round(_DECIMALS).tolist()
             for each in (found.confidence, found.uncertainty, found.scores)
         ]
         answers = list(map(Answer, labels, *figures, unfamiliar))
