@@ -42,8 +42,10 @@ def write(files, name, task, rows, seed=0):
 def test_both_commands_report_their_own_scores(run, train, files, task, heading, listed):
     write(files, "t.csv", task, 18)
     summary = train(f"t.csv -o m --task {task} --report out/r.html").out
-    ours, frozen = re.search(r"(\S+) on \d+ held-out rows .*: (\S+)\)", summary).groups()
+    printed = r"(\S+) \(95% interval (\S+) to (\S+)\) on \d+ held-out rows .*: (\S+)\)"
+    ours, low, high, frozen = re.search(printed, summary).groups()
     page = words("out/r.html")
+    assert f"between {low} and {high}" in page
     assert f"This model {ours} Frozen embeddings {frozen} Always guessing" in page
     assert heading in page and "Training loss" in page and "were trained on" not in page
     assert summary.splitlines()[-1].split() == ["Report", "out/r.html"]

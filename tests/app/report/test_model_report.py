@@ -188,3 +188,10 @@ def test_axis_takes_in_both_ends_with_few_distinct_ticks(start, length, power):
     axis = Axis.around("", low, high)
     assert -1e-6 <= axis.along(low) <= axis.along(high) <= 1 + 1e-6
     assert 2 <= len(set(map(axis.spell, axis.ticks))) == len(axis.ticks) <= 7
+
+
+def test_a_fits_report_shows_the_fits_own_score_and_interval(evidence_of, manifest):
+    hard = evidence_of([0, 1] * 10, [0] * 20, frozen={}, validated=(0.7, 0.45, 0.88))
+    assert headline(hard).summary == "Accuracy is 70.0% (95% interval: 45.0% to 88.0%)."
+    assert "weighs them" in render(hard, manifest, "m", [])
+    assert "weighs them" not in render(evidence_of([0, 1] * 10, [0] * 20), manifest, "m", [])

@@ -45,6 +45,8 @@ class Evidence(ABC):
     frozen: Outputs | dict[str, float]
     trained_on: np.ndarray
     held_out: bool  # whether these are the fit's own validation rows
+    # The fit's score and interval in the main metric. They allow for rows picked as hard.
+    validated: tuple[float, float, float] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -57,7 +59,14 @@ class Evidence(ABC):
     @cached_property
     def scores(self) -> dict[str, float]:
         """What the estimator's `evaluate` gives."""
-        return self.measure(self.answers, slice(None))
+        found = self.measure(self.answers, slice(None))
+        return found | {self.metric: self.validated[0]} if self.validated else found
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the main score differs from the plain one of these rows."""
+        plain = self.measure(self.answers, slice(None))[self.metric]
+        return abs(self.scores[self.metric] - plain) > 1e-3
 
     @cached_property
     def frozen_scores(self) -> dict[str, float]:
@@ -225,9 +234,7 @@ def from_evaluation(model: Any, examples: Examples, teacher: dict[Text, Any]) ->
         texts=examples.texts,
         places=examples.places,
         truth=truth,
-        answers=_outputs(
-            task, model.assess(examples.texts, **({"teacher": teacher} if teacher else {}))
-        ),
+        answers=_outputs(task, model.assess(examples.texts, teacher=teacher or None)),
         frozen=_outputs(task, model.assess(examples.texts, baseline=True)),
         trained_on=trained_on(model, examples.texts),
         held_out=False,
@@ -241,6 +248,7 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
     texts = [source.texts[row] for row in held.rows]
     kind = EVIDENCE[task.name]
     labels, truth = kind.encode(task, source.labels)
+    is_main = saved.metric == kind.metric
     return kind(
         labels=labels,
         texts=texts,
@@ -250,6 +258,7 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
         frozen={} if saved.baseline_score is None else {saved.metric: saved.baseline_score},
         trained_on=trained_on(model, texts) if validation else np.zeros(len(texts), bool),
         held_out=True,
+        validated=(saved.score, *saved.interval) if is_main and saved.interval else None,
     )
 
 

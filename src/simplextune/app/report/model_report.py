@@ -129,7 +129,8 @@ def render(evidence: Evidence, manifest: Manifest, folder: str, files: list[str]
 
 def headline(evidence: Evidence) -> Headline:
     """The task's main metric, compared with always guessing and with frozen embeddings."""
-    metric, (low, high) = evidence.metric, evidence.interval()
+    metric = evidence.metric
+    low, high = evidence.validated[1:] if evidence.validated else evidence.interval()
     value, frozen = evidence.scores[metric], evidence.frozen_scores.get(metric)
     if isinstance(evidence.frozen, Outputs):
         clear = evidence.p_value(evidence.frozen.predicted) < 0.05
@@ -167,7 +168,7 @@ def mix_ups(matrix: np.ndarray) -> list[tuple[int, int, int]]:
 
 
 def most_confused(matrix: np.ndarray, most: int) -> list[int]:
-    """Up to `most` classes, taken in pairs from the commonest confusions."""
+    """Up to `most` categories, taken in pairs from the commonest confusions."""
     chosen: dict[int, None] = {}
     for label, prediction, _ in mix_ups(matrix):
         if len(chosen.keys() | {label, prediction}) <= most:

@@ -11,7 +11,7 @@ from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import TrainingData
 from simplextune.errors import InputError, count, listing
-from simplextune.tasks import Classes, Generation, Manifest, Text
+from simplextune.tasks import Generation, Manifest, Text
 
 # On fewer rows than this, a 95% interval of accuracy can be wider than 25 points.
 _FEW_ROWS = 60
@@ -24,7 +24,7 @@ def rows_to_score(
     columns = selection.columns_for_model(table, options, info, labelled=True)
     sheet = Sheet.for_model(table, options, info, columns)
     examples = gather_examples([sheet])
-    if info.kind is Classes and set(info.labels).isdisjoint(examples.labels):
+    if info.task.has_labels and set(info.labels).isdisjoint(sheet.categories or info.labels):
         raise InputError(
             f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
             f"categories: {listing(info.labels)}. Choose another with --label."
@@ -39,13 +39,8 @@ def doubt_about_score(data: TrainingData, manifest: Manifest) -> str | None:
         return None
     if scored.score is None:
         return "The model has no score."
-    if data.validation is None:
-        if examples.from_first_table < len(examples.texts):
-            return (
-                "If suggest picked some of these rows, the score reads low: they are the hardest."
-            )
-        if not all(data.class_counts.values()):
-            return "Some categories have no labelled row, so the score says nothing about them."
+    if data.validation is None and not all(data.class_counts.values()):
+        return "Some categories have no labelled row, so the score says nothing about them."
     if scored.rows < _FEW_ROWS:
         return f"The score rests on only {count(scored.rows, 'row')}, so it is rough."
     if data.validation is None and examples.unlabelled:

@@ -43,7 +43,7 @@ from simplextune.audit.figures import (
 from simplextune.audit.summary import encode_labels
 from simplextune.audit.themes import find_themes
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Assessment, Classes, Generation, HeadTask, Text, text_hash
+from simplextune.tasks import Assessment, Generation, HeadTask, Text, text_hash
 from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.texts import text_key
 
@@ -227,7 +227,7 @@ def summarize_file(model: Any, data: SummaryData) -> FileSummary:
     """Run the model on every row once, and correct its answers with the user's labels."""
     if data.audit.from_files:
         warn_if_training_rows_are_unknown(model.manifest_)
-    found = model.assess(data.texts, **({"teacher": data.teacher} if data.teacher else {}))
+    found = model.assess(data.texts, teacher=data.teacher or None)
     summary = summarize_assessment(model.task_, found, data)
     summary.novelty = model.compare_with_usual(data.texts, found.unfamiliar)
     summary.themes = _themes(model, data.texts, summary.novelty)
@@ -236,7 +236,7 @@ def summarize_file(model: Any, data: SummaryData) -> FileSummary:
 
 def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -> FileSummary:
     """The figures from predictions that the caller has already. Novelty is not tested."""
-    exclusive = isinstance(task, Classes)
+    exclusive = task.is_exclusive
     labels, rows = _scored_rows(task, found.scores, data, exclusive)
     estimator: Estimator = Shares(rows, exclusive) if labels else Mean(rows)
     accuracy, examples = None, {}
