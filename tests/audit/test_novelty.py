@@ -50,7 +50,7 @@ def test_a_large_file_is_sampled_and_a_single_row_raises_no_alarm():
     classes = np.arange(22_000) % 11
     found = compared(classes)
     assert np.mean(classes[found.rows] == 10) > 0.7 and 0.06 < found.share < 0.14
-    assert not compared([10], far=1).is_new
+    assert compared([10], far=1).is_new is compared([10] * 6).is_new is None
 
 
 def test_themes_are_the_clusters_with_their_own_words():

@@ -49,7 +49,7 @@ def compare(
     is found among too few rows, `is_new` is None.
     """
     found, far = Novelty.untested(unfamiliar), unfamiliar[sample]
-    if not len(sample):
+    if len(sample) < _NEIGHBOURS[1]:  # In so few, one odd row would be a large share.
         found.too_few = "file"
         return found
     clustered, p_value = _clusters(usual, sketches, np.random.default_rng(0))

@@ -120,7 +120,8 @@ def _members(
 
 def _cross(outer: Grouping, inner: Grouping) -> Grouping:
     """Each group of `outer`, split by `inner`. A month is compared with that group's last one."""
-    members, previous = {}, {}
+    members: dict[str, np.ndarray] = {}
+    previous: dict[str, str] = {}
     for first, rows in outer.members.items():
         own = {name: both for name, x in inner.members.items() if (both := rows & x).any()}
         members |= {f"{first} / {name}": both for name, both in own.items()}

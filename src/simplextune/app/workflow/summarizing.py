@@ -43,7 +43,7 @@ from simplextune.audit.figures import (
 from simplextune.audit.summary import encode_labels
 from simplextune.audit.themes import find_themes
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Assessment, Generation, HeadTask, Text, text_hash
+from simplextune.tasks import Assessment, Generation, HeadTask, LabelTask, Text, text_hash
 from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.texts import text_key
 
@@ -240,7 +240,7 @@ def summarize_assessment(task: HeadTask, found: Assessment, data: SummaryData) -
     labels, rows = _scored_rows(task, found.scores, data, exclusive)
     estimator: Estimator = Shares(rows, exclusive) if labels else Mean(rows)
     accuracy, examples = None, {}
-    if found.confidence is not None:
+    if isinstance(task, LabelTask) and found.confidence is not None:
         predicted = np.zeros(rows.scores.shape, bool)
         predicted[:, : task.n_outputs] = task.matrix(task.targets_of(found.predictions))
         accuracy = Accuracy(rows, predicted, found.confidence, data.target_accuracy)
