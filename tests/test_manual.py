@@ -70,7 +70,10 @@ def test_the_tutorials_commands_run_in_order(beside_examples, folder_of):
 
 
 def test_the_labelling_pages_example_runs(beside_examples, folder_of, monkeypatch):
-    auto, brief = Recipe.auto, {"backbone": folder_of("bert"), "max_epochs": 1, "related_words": 0}
+    auto, brief = Recipe.auto, {"max_epochs": 1}
+    monkeypatch.setattr(
+        "simplextune.app.project.learner.choose_backbone", lambda _: folder_of("bert")
+    )
     monkeypatch.setattr(Recipe, "auto", lambda **changes: auto(**changes | brief))
     pd.read_csv("examples/inbox.csv")[:30].to_csv("examples/inbox.csv", index=False)
     exec(compile(blocks("docs/page.md", "python")[0], "page.md", "exec"), {})

@@ -100,7 +100,7 @@ def test_on_two_cores_only_labelled_texts_are_embedded_during_training(project, 
     learner.frozen.ready[:] = False
     with monkeypatch.context() as training:
         training.setattr(learner, "process", object())
-        learner.catch_up(0)
+        learner.catch_up()
     assert learner.frozen.ready.nonzero()[0].tolist() == [0, 1, 2, 3, 10]
-    learner.catch_up(0)
+    learner.catch_up()
     assert learner.frozen.ready.all()

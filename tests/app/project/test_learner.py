@@ -6,11 +6,12 @@ import sys
 from unittest.mock import Mock
 
 import pytest
-from projects import CLASSES, TRUTH, first, give, labels_of, wait_until
+from projects import CLASSES, TRUTH, first, give, labels_of, wait_until, write_csv
 
 from simplextune.app.http.page.status import status_of
 from simplextune.app.project import training
-from simplextune.errors import SimplextuneError
+from simplextune.backbones.names import NAMED_BACKBONES
+from simplextune.errors import SimplextuneError, collect_notices
 
 SAVE_AND_HANG = """
 import sys
@@ -49,6 +50,24 @@ def test_labels_are_saved_although_the_backbone_cannot_be_loaded(open_project, t
     assert row.guess is None
     assert labels_of(project) == {row.text: "fruit"}
     assert project.browse.search("owl")[1] == sum("owl" in x for x in TRUTH if x != row.text)
+
+
+def test_the_backbone_follows_the_language_of_the_chosen_column(
+    file, open_project, backbone_of, monkeypatch
+):
+    opened = Mock(return_value=backbone_of("bert"))
+    monkeypatch.setattr("simplextune.app.project.encoder.open_backbone", opened)
+    row = ("The parcel never came to my house", "Das Paket ist leider nie bei mir angekommen")
+    rows = [[f"{text} {n}" for text in row] for n in range(5)]
+    project = open_project(write_csv(file, rows, ["message", "original"]), backbone=None)
+    project.browse.next_row()
+    assert status_of(project)["backbone"] == NAMED_BACKBONES["balanced"]
+    project.choose_columns(["original"], "label", multilabel=False)
+    with collect_notices() as notices:
+        project.start(CLASSES)
+    assert "not all in English" in str(notices[0])
+    assert opened.call_args.args == (project.snapshot.job.backbone,)
+    assert status_of(project)["backbone"] == NAMED_BACKBONES["multilingual"]
 
 
 def test_a_backbone_is_remembered_only_once_it_has_loaded(project, open_project, tmp_path):

@@ -9,6 +9,7 @@ from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, read_csv
 
 from simplextune import load, summarize
 from simplextune.app.project.state import ConflictError
+from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import OutputError
 from simplextune.tasks import text_hash
 
@@ -115,3 +116,33 @@ def test_the_names_alone_are_enough_for_a_filled_file(open_project, tmp_path):
     project.train()
     project.results.save_table(tmp_path / "out.csv")
     assert {x["label"] for x in read_csv(tmp_path / "out.csv")} - {"None of these"} <= set(CLASSES)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_examples_alone_teach_the_page_and_the_model(open_project, tmp_path, multilabel):
+    """The names say nothing, so only the examples can tell the categories apart."""
+    names = dict(zip(CLASSES, ("first", "second", "third"), strict=True))
+    examples = {x: [text for text in first(45) if TRUTH[text] == x] for x in CLASSES}
+    project = open_project()
+    project.choose_columns(["message"], "label", multilabel)
+    project.start(CodeBook.from_json({names[x]: {"examples": examples[x]} for x in CLASSES}))
+    ids, rows = ids_of(project), project.snapshot.rows
+    guesses = dict(zip(rows.texts, (project.browse.row(x).guess for x in rows.keys), strict=True))
+    assert np.mean([guesses[x] == [ids[names[y]]] for x, y in TRUTH.items()]) > 0.6
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    filled = read_csv(tmp_path / "out.csv")
+    assert np.mean([x["label"] == names[TRUTH[x["message"]]] for x in filled]) > 0.6
+    assert (project.results.summary().whole.known, filled[0]["label_source"]) == (0, "model")
+
+
+def test_non_answers_are_counted_apart_unless_the_user_labels_them(file, open_project, tmp_path):
+    project = open_project(write_csv(file, ["n/a", "idk", "N/A", *first(12)]))
+    project.start(CLASSES)
+    give(project, {"idk": "tools"})
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    labels = [x["label"] for x in read_csv(tmp_path / "out.csv")[:3]]
+    assert labels == ["no answer", "tools", "no answer"]
+    summary = project.results.summary()
+    assert (summary.non_answers, summary.whole.rows) == (2, 13)

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from fake_llm import FakeLLM, failed
-from projects import TRUTH, first, give, ids_of, labels_of, wait_until
+from projects import TRUTH, first, give, ids_of, labels_of, read_csv, wait_until
 
 from simplextune.app.llm.client import KEY_VARIABLE, Server
 from simplextune.app.project.state import ConflictError
@@ -90,3 +90,18 @@ def test_a_disagreement_is_first_in_review_and_an_audit_shows_no_answer(project,
     assert project.browse.next_row().teacher
     project.draw_audit(5)
     assert project.browse.next_audit_row().teacher is None
+
+
+def test_with_no_labels_the_page_and_the_download_follow_the_answers(project, llm, tmp_path):
+    ask(project, llm, sample=None)
+    ids, rows = ids_of(project), project.snapshot.rows
+    guesses = [project.browse.row(key).guess for key in rows.keys]
+    assert guesses == [[ids[TRUTH[text]]] for text in rows.texts]
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    found = [
+        (x["label"], x["llm_label"], x["label_source"]) for x in read_csv(tmp_path / "out.csv")
+    ]
+    assert found == [(name, name, "model") for name in TRUTH.values()]
+    summary = project.results.summary().whole
+    assert (summary.known, summary.is_guess, project.learner.trained.manifest_.rows) == (0, True, 0)

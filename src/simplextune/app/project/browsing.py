@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from simplextune.app.project.head import LiveHead, features_of
+from simplextune.app.project.head import Guesses, features_of
 from simplextune.app.project.learner import Learner
-from simplextune.app.project.ranking import PROBE_ROWS, Ranking, guessed_ids
+from simplextune.app.project.ranking import PROBE_ROWS, Ranking
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices
@@ -103,8 +103,7 @@ class Browser:
         if not ranking or not ranking.head or category not in ranking.head.task.labels:
             return []
         indices = np.flatnonzero(snapshot.is_open & ranking.encoder.ready)
-        scores = ranking.encoder.scores(ranking.head, indices)
-        scores = scores[:, ranking.head.task.labels.index(category)]
+        scores = ranking.head.guess(indices).scores[:, ranking.head.task.labels.index(category)]
         return _rows(snapshot, indices[np.argsort(-scores)[:count]].tolist(), ranking)
 
     def search(self, query: str, count: int = SCREENFUL) -> tuple[list[Row], int]:
@@ -144,10 +143,11 @@ class Browser:
                     head = encoder.fit_head(snapshot, rest)
                 if head is None:
                     continue
-                scores = encoder.scores(head, fold)
-                for index, own, guess in zip(fold, scores, guessed_ids(head, scores), strict=True):
+                found = head.guess(fold)
+                for place, index in enumerate(fold):
                     if not snapshot.decisions[index].checked:
-                        doubts[index], guesses[index] = _doubt(head, own, labels[index]), guess
+                        doubts[index] = _doubt(found, place, labels[index])
+                        guesses[index] = found.ids(place)
         chosen = [index for index, ids in labels.items() if category is None or category in ids]
         disputed = {
             index
@@ -185,7 +185,7 @@ class Browser:
 
     def _view(self) -> tuple[Snapshot, Ranking | None]:
         """The current snapshot, and the latest ranking unless the file has been reread since."""
-        self._learner.catch_up(0)
+        self._learner.catch_up()
         snapshot, ranking = self._current(), self._learner.ranking
         return snapshot, ranking if ranking and ranking.snapshot.rows is snapshot.rows else None
 
@@ -212,11 +212,11 @@ def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = 
         row = Row(rows.keys[index], rows.texts[index], line, copies, snapshot.labels.get(index))
         row.teacher = None if index in snapshot.audited else snapshot.answer(index)
         if ranking and (head := ranking.head) and _may_guess(snapshot, ranking, index):
-            scores = ranking.encoder.scores(head, [index])
+            guessed = head.guess([index])
             # The head may be one edit behind, and know a category that is gone.
-            pairs = zip(map(str, head.task.labels), scores[0].tolist(), strict=True)
+            pairs = zip(guessed.categories, guessed.scores[0].tolist(), strict=True)
             row.scores = {id: round(x, 4) for id, x in pairs if id in snapshot.categories}
-            guess = guessed_ids(head, scores)[0]
+            guess = guessed.ids(0)
             row.guess = guess if all(id in row.scores for id in guess) else None
         found.append(row)
     return found
@@ -231,7 +231,7 @@ def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:
     return bool(ranking.encoder.ready[index]) and index not in snapshot.audited
 
 
-def _doubt(head: LiveHead, scores: np.ndarray, ids: list[str]) -> float:
+def _doubt(guesses: Guesses, row: int, ids: list[str]) -> float:
     """How doubtful a label is, from 0 to 2: max(other scores) + 1 - min(given categories')."""
-    given = np.isin(head.task.labels, ids)
+    given, scores = np.isin(guesses.categories, ids), guesses.scores[row]
     return float(scores[~given].max(initial=0) + 1 - scores[given].min(initial=1))

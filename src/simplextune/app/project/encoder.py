@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Generator, nn
 
-from simplextune.app.project.head import LiveHead, features_of
+from simplextune.app.project.head import LiveHead, features_of, marks_of
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.backbones.backbone import Backbone
@@ -22,6 +22,7 @@ from simplextune.estimators.explaining import Explainer
 from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
+from simplextune.methods.few_shot import _teacher_weights
 from simplextune.methods.head import fit_head
 from simplextune.methods.stacking import FOLDS
 from simplextune.simplex import centroid
@@ -36,7 +37,6 @@ from simplextune.training.splits import NO_FOLD, assign_folds
 UNLABELLED_ROWS = 1000
 LABELLED_ROWS = 2000
 FEWEST_ROWS = 3
-_ROWS_PER_CHUNK = 8192
 
 
 def open_backbone(name: str) -> Backbone:
@@ -102,19 +102,14 @@ class Encoder:
         if len(snapshot.categories) < 2 or len(texts) < FEWEST_ROWS:
             return None
         task, phrases, catch_all = _task_of(snapshot, [labels[index] for index in labelled])
-
-        def marks(rows: Sequence[Sequence[str]]) -> np.ndarray:
-            cells = [[label in ids for label in task.labels] for ids in rows]
-            return np.reshape(cells, (len(rows), task.n_outputs))
-
         sources = np.repeat(
             [LABELLED, UNLABELLED, DESCRIBED],
             [len(labelled), len(texts) - len(labelled), len(phrases)],
         )
         known = np.zeros((len(sources), task.n_outputs))
-        known[sources == LABELLED] = marks([labels[index] for index in labelled])
+        known[sources == LABELLED] = marks_of(task, [labels[index] for index in labelled])
         known[sources == DESCRIBED, [each.code for each in phrases]] = 1
-        answers = marks([snapshot.teacher.get(index, []) for index in texts])
+        answers = marks_of(task, [snapshot.teacher.get(index, []) for index in texts])
         if (known.any(axis=0) | answers.any(axis=0)).sum() < 2:
             return None
         targets, folds = task.from_matrix(known), np.full(len(sources), NO_FOLD)
@@ -135,14 +130,9 @@ class Encoder:
         centre = self.vectors[texts].mean(axis=0, dtype=np.float32)
         features = features_of(np.vstack([self.vectors[texts], *self._embedded(phrases)]), centre)
         found = fit_head(evidence, self._recipe, [features], features)
-        return LiveHead(task, found.head.weight, found.head.bias, centre, found.calibration)
-
-    def scores(self, head: LiveHead, indices: Sequence[int] | np.ndarray) -> np.ndarray:
-        """A head's scores for some embedded texts, (texts, categories), in bounded memory."""
-        starts = range(0, len(indices), _ROWS_PER_CHUNK)
-        chunks = (self.vectors[indices[x : x + _ROWS_PER_CHUNK]] for x in starts)
-        parts = [head.scores(features_of(chunk, head.centre)) for chunk in chunks]
-        return np.concatenate([np.zeros((0, head.task.n_outputs), np.float32), *parts])
+        trust = _teacher_weights(evidence, found.held_scores)
+        head = (task, found.head.weight, found.head.bias, centre, found.calibration)
+        return LiveHead(*head, self.vectors, snapshot.teacher, trust)
 
     def key_words(self, head: LiveHead, text: str) -> list[str]:
         """The words of a text that counted most towards the head's guess."""

@@ -1,37 +1,89 @@
-"""A linear head on cached embeddings."""
+"""A linear head on cached embeddings, and its guesses. Using it needs no torch."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from simplextune.app.workflow.picking import doubt_of
 from simplextune.tasks import LabelTask
-from simplextune.tasks.calibration import Calibration
+from simplextune.tasks.calibration import Calibration, TeacherWeights
+
+_ROWS_PER_CHUNK = 8192
+
+
+@dataclass
+class Guesses:
+    """A head's answers for some texts.
+
+    Attributes
+    ----------
+    scores, marks : array of shape (texts, categories)
+        Each category's score, and whether the text is given it.
+    doubt : array
+        How much a label for each text would teach, as `suggest` counts it.
+    disputed : bool array
+        Whether the head alone would not give the teacher's answer.
+    """
+
+    categories: list[str]
+    scores: np.ndarray
+    marks: np.ndarray
+    doubt: np.ndarray
+    disputed: np.ndarray
+
+    def ids(self, row: int) -> list[str]:
+        """The sorted ids of the categories that a text is given."""
+        return sorted(self.categories[column] for column in np.flatnonzero(self.marks[row]))
 
 
 @dataclass
 class LiveHead:
-    """A cosine head whose task's labels are category ids."""
+    """A cosine head on a file's `vectors`, whose task's labels are category ids.
+
+    `teacher` has a language model's answers by index, and `trust` says how far to follow them.
+    """
 
     task: LabelTask
     weight: np.ndarray
     bias: np.ndarray
     centre: np.ndarray
     calibration: Calibration
+    vectors: np.ndarray
+    teacher: Mapping[int, list[str]]
+    trust: TeacherWeights | None
 
-    def scores(self, features: np.ndarray) -> np.ndarray:
-        """(rows, categories), from the result of `features_of`."""
-        return self.task.activate(self.calibration(features @ self.weight.T + self.bias))
+    def guess(self, indices: Sequence[int] | np.ndarray) -> Guesses:
+        """For texts that are embedded, in bounded memory. It decides as a trained model does."""
+        task, indices = self.task, np.asarray(indices, int)
+        chunks = np.array_split(indices, 1 + len(indices) // _ROWS_PER_CHUNK)
+        outputs = [features_of(self.vectors[x], self.centre) @ self.weight.T for x in chunks]
+        scores = task.activate(self.calibration(np.concatenate(outputs) + self.bias))
+        marks, doubt = self._decide(scores, self.calibration)
+        disputed = np.zeros(len(indices), bool)
+        if rows := [row for row, index in enumerate(indices.tolist()) if index in self.teacher]:
+            answers = marks_of(task, [self.teacher[index] for index in indices[rows].tolist()])
+            disputed[rows] = (marks[rows] != answers).any(axis=1)
+            scores[rows] = task.with_teacher(scores[rows], task.from_matrix(answers), self.trust)
+            marks[rows], doubt[rows] = self._decide(scores[rows], Calibration())
+        return Guesses(list(map(str, task.labels)), scores, marks, doubt, disputed)
 
-    def guesses(self, scores: np.ndarray) -> np.ndarray:
-        """Whether each row is given each category."""
-        return self.task.matrix(self.task.decide(scores, self.calibration.thresholds)) > 0
-
-    def uncertainty(self, scores: np.ndarray) -> np.ndarray:
-        """How much a label for each row would teach, as `suggest` counts it."""
-        confidence = self.task.confidence(scores, self.calibration)
+    def _decide(
+        self, scores: np.ndarray, calibration: Calibration
+    ) -> tuple[np.ndarray, np.ndarray]:
+        confidence = self.task.confidence(scores, calibration)
         assert confidence is not None
-        return doubt_of(self.task, scores, 1 - confidence)
+        marks = self.task.matrix(self.task.decide(scores, calibration.thresholds)) > 0
+        return marks, doubt_of(self.task, scores, 1 - confidence)
+
+
+def marks_of(task: LabelTask, labels: Sequence[Sequence[str]]) -> np.ndarray:
+    """Lists of category ids as a boolean array of shape (texts, categories)."""
+    columns = {label: column for column, label in enumerate(task.labels)}
+    marks = np.zeros((len(labels), task.n_outputs), bool)
+    for row, ids in enumerate(labels):
+        marks[row, [columns[id] for id in ids]] = True
+    return marks
 
 
 def features_of(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:

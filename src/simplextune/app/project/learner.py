@@ -67,7 +67,6 @@ class Learner:
         self._adapted: Encoder | None = None
         self._threads: list[threading.Thread] = []
         self._stopped, self._edited = threading.Event(), threading.Event()
-        self._refitted = threading.Condition()
         training.remove_drafts(folder)
 
     def start(self) -> None:
@@ -85,25 +84,23 @@ class Learner:
         if self.process:
             self.process.stop()
 
-    def catch_up(self, seconds: float) -> None:
-        """Wait up to `seconds` for a refit after the last edit. With no threads, refit here."""
+    def catch_up(self) -> None:
+        """With no threads, embed and refit here. Otherwise only wake the one that refits.
+
+        No edit waits for that: until it ends, the last queue and the last head are used.
+        """
         if not self._threads:
             while self.embed():
                 pass
             while self.refit():
                 pass
-        elif self.ranking is not None:
-            self._edited.set()
-            with self._refitted:
-                self._refitted.wait_for(
-                    lambda: self.ranking and self.ranking.snapshot is self._current(), seconds
-                )
+        self._edited.set()
 
     def train(self) -> None:
         """Request training on the current labels. With no threads, train here and block."""
         self.wants_training, self.training_error = bool(self._threads), None
         if not self._threads:
-            self.catch_up(0)
+            self.catch_up()
             snapshot = self._current()
             if not (self.trained and self.trained.is_current(snapshot)):
                 training.run(Inputs.of(snapshot, self.folder))
@@ -154,9 +151,7 @@ class Learner:
         with collect_notices():
             head = encoder.fit_head(snapshot, snapshot.training)
         queue = pick_queue(snapshot, encoder, ready, head)
-        with self._refitted:
-            self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
-            self._refitted.notify_all()
+        self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
         return True
 
     def supervise_training(self) -> bool:

@@ -23,8 +23,6 @@ from simplextune.errors import InputError, Notice, SimplextuneError, collect_not
 from simplextune.store.files import StrPath, expand
 
 FOLDER_SUFFIX = ".simplextune"
-# An edit waits this long for the head to be refitted. After that, the previous queue is used.
-_REFIT_SECONDS = 0.04
 _READING = ("sheet", "encoding", "header_row")
 
 
@@ -147,7 +145,7 @@ class Project:
             self._adopt(
                 rows, edits.start(state, rows, classes, None if state.multilabel else other)
             )
-        self.learner.catch_up(_REFIT_SECONDS)
+        self.learner.catch_up()
 
     def label(self, decisions: edits.Decisions, seen: edits.Decisions | None = None) -> None:
         """Give each text, by its key, a list of category ids. None skips it.
@@ -209,7 +207,7 @@ class Project:
         with self._lock:
             change = self._store.undo(step_id)
             self.snapshot = Snapshot(self._store.state, self.snapshot.rows)
-        self.learner.catch_up(_REFIT_SECONDS)
+        self.learner.catch_up()
         return change
 
     def train(self) -> None:
@@ -257,7 +255,7 @@ class Project:
             self._check_started()
             change = make(self.snapshot.state)
             self._commit(change)
-        self.learner.catch_up(_REFIT_SECONDS)
+        self.learner.catch_up()
         return change
 
     def _commit(self, change: Change) -> None:

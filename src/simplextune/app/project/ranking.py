@@ -39,22 +39,14 @@ def pick_queue(
     doubt = disputed = None
     enough = TYPICAL_ROWS_PER_CATEGORY * len(snapshot.categories)
     if head and (snapshot.teacher or len(snapshot.training) >= enough):
-        scores, teacher = encoder.scores(head, rows), snapshot.teacher
-        doubt = head.uncertainty(scores)
-        guesses = zip(rows.tolist(), guessed_ids(head, scores), strict=True) if teacher else ()
-        disputed = np.isin(rows, [i for i, ids in guesses if teacher.get(i, ids) != ids])
+        found = head.guess(rows)
+        doubt, disputed = found.doubt, found.disputed
     centre = head.centre if head else vectors[rows].mean(axis=0, dtype=np.float32)
     decided = [i for i in snapshot.decisions if ready[i] and i not in snapshot.audited]
     features, covered = (
         features_of(vectors[x], centre) for x in (rows, decided[-RECENT_DECISIONS:])
     )
     return rows[pick_rows(features, doubt, covered, QUEUE_LENGTH, disputed)].tolist()
-
-
-def guessed_ids(head: LiveHead, scores: np.ndarray) -> list[list[str]]:
-    """The sorted ids of the categories that each row is given."""
-    labels = head.task.labels
-    return [sorted(str(labels[x]) for x in np.flatnonzero(row)) for row in head.guesses(scores)]
 
 
 def recent_labels(labels: int, categories: int) -> int:
@@ -118,6 +110,5 @@ class Ranking:
                 head = self.head if is_own else self.frozen.fit_head(self.snapshot, labels)
             if head is None:
                 return None
-            scores = self.frozen.scores(head, probe)
-            guesses.append(head.guesses(scores))
+            guesses.append(head.guess(probe).marks)
         return float((guesses[0] != guesses[1]).any(axis=1).mean())

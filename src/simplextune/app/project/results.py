@@ -83,7 +83,7 @@ class Results:
         write_table(Table(FileInfo(self._source.name), header, header, rows, lines), path)
 
     def _model(self) -> tuple[Snapshot, TrainedModel]:
-        self._learner.catch_up(0)
+        self._learner.catch_up()
         snapshot, model = self._current(), self._learner.trained
         if model is None or not model.fits(snapshot):
             raise ConflictError("No model has been trained on these categories and texts yet.")

@@ -86,7 +86,7 @@ def _assess(
         report(start / len(texts))
         batch = texts[start : start + _TEXTS_PER_REPORT]
         taught = {text: teacher[text] for text in batch if text in teacher}
-        found = model.assess(batch, embed=True, **{"teacher": taught} if taught else {})
+        found = model.assess(batch, embed=True, teacher=taught or None)
         parts = {name: getattr(found, name) for name in ASSESSED} | {
             "scores": found.scores.astype(np.float32),
             "targets": model.task_.encode(found.predictions)[0].astype(np.int16),
