@@ -23,15 +23,13 @@ from simplextune.methods import scoring
 from simplextune.methods.baseline import fit_baseline
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
 from simplextune.methods.familiarity import measure_novelty, usual_tensors
-from simplextune.methods.head import FittedHead, Member, fit_head
+from simplextune.methods.head import FittedHead, Member, fit_head, fit_teacher
 from simplextune.methods.linear import ridge
 from simplextune.methods.problem import CLASS_MEANS, Dataset, Fitted, Problem
-from simplextune.methods.stacking import fit_stack
 from simplextune.methods.validation import Validation, new_model, restore
 from simplextune.methods.views import other_views
 from simplextune.simplex import centroid
-from simplextune.tasks import LabelTask, Readout
-from simplextune.tasks.calibration import TeacherWeights
+from simplextune.tasks import Readout
 from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.heads import centre_of, features_of
 from simplextune.training.model import Model, frozen_model
@@ -101,7 +99,7 @@ def fit(problem: Problem) -> Fitted:
             calibration=found.calibration,
             baseline_calibration=baseline.calibration,
             usual_distances=usual_distances,
-            teacher=_teacher_weights(evidence, held_scores),
+            teacher=fit_teacher(evidence, held_scores),
         ),
         history=trained.history if trained else [],
         validation=measured,
@@ -167,18 +165,3 @@ def _novelty(
     known = known if known.any() else in_pool | evidence.pieces_of(DESCRIBED)
     pool = embeddings[in_pool] if evidence.has_pool else None
     return measure_novelty(problem, embeddings[known], targets[known], pool)
-
-
-def _teacher_weights(evidence: Evidence, held_scores: np.ndarray) -> TeacherWeights | None:
-    """Learn from the user's labels how far to follow the teacher, and for which labels."""
-    task, teacher, held = evidence.task, evidence.teacher, evidence.held_out
-    if teacher is None or not isinstance(task, LabelTask) or not teacher.answered[held].any():
-        return None
-    rows, scores = held[teacher.answered[held]], held_scores[teacher.answered[held]]
-    marks, prior = task.matrix(teacher.targets[rows]), TeacherWeights.untrained(task.n_outputs)
-    members = task.teacher_members(scores, marks)
-    weights = np.ones(len(rows))
-    stack = fit_stack(
-        task, members, np.array(prior.weights), evidence.targets[rows], weights, marks
-    )
-    return TeacherWeights(**{name: values.tolist() for name, values in vars(stack).items()})

@@ -19,7 +19,8 @@ from simplextune.methods.linear import (
     with_neighbours,
 )
 from simplextune.methods.stacking import FOLDS, Stack, fit_stack
-from simplextune.tasks.calibration import Calibration
+from simplextune.tasks import LabelTask
+from simplextune.tasks.calibration import Calibration, TeacherWeights
 from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NO_FOLD
@@ -93,6 +94,21 @@ def fit_head(
         calibration = task.calibrate_unlabelled(outputs[evidence.from_sheet], agreement)
     held_scores = task.activate(calibration(held_outputs))
     return FittedHead(head, adapted_weight, calibration, outputs, held_scores, held_weights)
+
+
+def fit_teacher(evidence: Evidence, held_scores: np.ndarray) -> TeacherWeights | None:
+    """Learn from the user's labels how far to follow the teacher, and for which labels."""
+    task, teacher, held = evidence.task, evidence.teacher, evidence.held_out
+    if teacher is None or not isinstance(task, LabelTask) or not teacher.answered[held].any():
+        return None
+    rows, scores = held[teacher.answered[held]], held_scores[teacher.answered[held]]
+    marks, prior = task.matrix(teacher.targets[rows]), TeacherWeights.untrained(task.n_outputs)
+    members = task.teacher_members(scores, marks)
+    weights = np.ones(len(rows))
+    stack = fit_stack(
+        task, members, np.array(prior.weights), evidence.targets[rows], weights, marks
+    )
+    return TeacherWeights(**{name: values.tolist() for name, values in vars(stack).items()})
 
 
 def _joined(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Multi-label classification: any number of labels for each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 Matrix: TypeAlias = "np.ndarray | pd.DataFrame"
 # What a cell of an indicator matrix may hold. These equal 0.0, 1.0, False and True too.
 _INDICATORS = (0, 1, "0", "1")
+_SELDOM = 0.05
 _THRESHOLD_ROUNDS = 100
 _THRESHOLD_STEP = 0.05
 
@@ -44,13 +45,18 @@ class LabelSets(LabelTask):
     unknown_labels = "are left out"
 
     form: Literal["lists", "array", "frame"] = "lists"
-    # Whether every training row had a label. A prediction then has at least its likeliest one.
+    # Whether hardly any training row lacked a label. A prediction then has at least its likeliest.
     never_empty: bool = False
 
     @staticmethod
     def matches(y: Any) -> bool:
         """Whether y has several labels a row, and not one."""
         return any(map(is_collection, as_list(y, "y")))
+
+    @staticmethod
+    def seldom_empty(has_label: Collection[Any]) -> bool:
+        """Whether so few rows lack a label that a row's likeliest label beats giving it none."""
+        return sum(not each for each in has_label) <= 1 + _SELDOM * len(has_label)
 
     @classmethod
     def from_y(cls, y: Any, used: np.ndarray, listed: Sequence[Label] = ()) -> Self:
@@ -60,7 +66,7 @@ class LabelSets(LabelTask):
         if matrix is None:
             rows = list(compress(label_rows(as_list(y, "y"), "y", several=True), used))
             labels = check_label_count(distinct_labels([*rows, list(listed)]), 1)
-            return cls(labels=labels, never_empty=all(rows) and len(labels) > 1)
+            return cls(labels=labels, never_empty=cls.seldom_empty(rows) and len(labels) > 1)
         labels = [plain(name) for name in getattr(matrix, "columns", range(matrix.shape[1]))]
         if len(set(labels)) < len(labels) or not all(isinstance(x, Label) for x in labels):
             raise InputError("The columns of y need distinct names, each a string or a number.")
@@ -73,7 +79,7 @@ class LabelSets(LabelTask):
             form="frame" if is_frame(matrix) else "array",
             labels=check_label_count(labels, 1),
             boolean=np.asarray(matrix).dtype == bool,
-            never_empty=bool(has_label.all()) and len(labels) > 1,
+            never_empty=cls.seldom_empty(has_label) and len(labels) > 1,
         )
 
     def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:

@@ -22,8 +22,7 @@ from simplextune.estimators.explaining import Explainer
 from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
-from simplextune.methods.few_shot import _teacher_weights
-from simplextune.methods.head import fit_head
+from simplextune.methods.head import fit_head, fit_teacher
 from simplextune.methods.stacking import FOLDS
 from simplextune.simplex import centroid
 from simplextune.tasks import Classes, HeadSettings, LabelSets, LabelTask, Readout, Teacher
@@ -130,7 +129,7 @@ class Encoder:
         centre = self.vectors[texts].mean(axis=0, dtype=np.float32)
         features = features_of(np.vstack([self.vectors[texts], *self._embedded(phrases)]), centre)
         found = fit_head(evidence, self._recipe, [features], features)
-        trust = _teacher_weights(evidence, found.held_scores)
+        trust = fit_teacher(evidence, found.held_scores)
         head = (task, found.head.weight, found.head.bias, centre, found.calibration)
         return LiveHead(*head, self.vectors, snapshot.teacher, trust)
 
@@ -182,7 +181,7 @@ def _task_of(
 
     def task_with(names: list[Any]) -> LabelTask:
         if snapshot.state.multilabel:
-            return LabelSets(labels=names, never_empty=all(labels))
+            return LabelSets(labels=names, never_empty=LabelSets.seldom_empty(labels))
         others = (name for name, each in zip(names, categories, strict=True) if each.is_other)
         return Classes(labels=names, other=next(others, None))
 
