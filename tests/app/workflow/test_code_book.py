@@ -188,3 +188,44 @@ def test_fault_is_named(parse, name, content, message):
 def test_missing_file_is_not_taken_for_a_name():
     with pytest.raises(InputError, match=r"no file clases\.txt"):
         CodeBook.parse("clases.txt")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("c.txt", "Complaint categories\nfees\nstaff\n"),
+        ("c.txt", "Spring survey\n\nfees\nstaff\n"),
+        ("c.txt", "Spring survey\n=====\nfees\nstaff\n"),
+        ("c.txt", "What people wrote about:\nfees\nstaff\n"),
+        ("c.txt", "Spring survey\n- fees\n- staff\n"),
+        ("c.txt", "Spring survey\n1. fees\n2. staff\n"),
+        ("c.txt", "Our themes\nfees, staff\n"),
+        ("c.csv", "Code book 2026\nfees\nstaff\n"),
+        ("c.csv", "Spring survey\n\nfees\nstaff\n"),
+        ("c.csv", "Spring survey\n\nCategory\nfees\nstaff\n"),
+        ("c.csv", "Spring survey,\n,\nfees,money\nstaff,people\n"),
+        ("c.csv", "Coding frame,,\n1,fees,money\n2,staff,people\n"),
+    ],
+)
+def test_title_above_a_list_is_no_category(parse, name, content):
+    assert parse(content, name).names == ["fees", "staff"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["Other categories\nfees\nstaff\n", "Other\n\nfees\n\nstaff\n", "Other\nfees: a\nstaff: b\n"],
+)
+def test_first_category_is_no_title(parse, content):
+    assert len(parse(content, "c.txt")) == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("c.txt", "Spring survey\nfees: a\nstaff: b\n"),
+        ("c.csv", "Spring survey,\nfees,a\nstaff,b\n"),
+    ],
+)
+def test_line_that_could_be_a_title_or_a_category_is_refused(parse, name, content):
+    with pytest.raises(InputError, match="could be a title or a category"):
+        parse(content, name)

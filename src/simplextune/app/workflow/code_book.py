@@ -185,6 +185,9 @@ class CodeBook:
                     table = read_table(name, header_row=1)
                     rows = [table.header, *table.rows]
         has_header = layouts.has_header(rows) or not table.origin.header_rows
+        numbers = [*table.origin.header_rows[-1:], *table.lines]
+        if not has_header and layouts.has_title(rows, numbers, name):
+            has_header = layouts.has_header(rows := rows[1:])
         if known:
             has_header = set(map(label_key, known)).isdisjoint(map(label_key, rows[0]))
         elif not has_header:

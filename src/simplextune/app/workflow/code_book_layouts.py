@@ -5,7 +5,7 @@ Each reader gives an entry for each category: a dict with some of the `FIELDS`.
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 from simplextune.app.tables.cells import Cell, clean, fold, quote
@@ -35,6 +35,10 @@ _ROLE_OF_WORD = {word: role for role, words in _HEADER_WORDS.items() for word in
 _NAMING = ("child", "name", "code", "category")
 _CODE = re.compile(r"[^\W\d]{0,3}[-_.]?\d[\d.,_-]*[a-z]?", re.IGNORECASE)
 _BULLET = re.compile(r"^(#+|[-*•])\s+")
+_TITLE = re.compile(
+    r"\b(categories|cod(e|ing) ?(book|frame|list|scheme)|(of|our) (themes|topics|codes|labels)"
+    r"|kategorien|codebuch|catégories|categorías)\b|^(themes|topics|codes|labels)$"
+)
 _NUMBERED = re.compile(r"(\d+(?:\.\d+)*)([.)]|\s*[=-])?\s+(\S.*)")
 
 
@@ -45,20 +49,19 @@ def from_list(text: str) -> list[Entry]:
 
 def from_lines(text: str, source: str) -> list[Entry]:
     """A category on each line, as "name: description". It may be numbered, or under a parent."""
-    lines = [line for line in text.splitlines() if clean(line)]
+    numbered = {n: line for n, line in enumerate(text.splitlines()) if clean(line).strip("-=_")}
+    lines = list(numbered.values())
+    if len(lines) > 1 and _starts_with_title(lines, list(numbered), source):
+        lines = lines[1:]
     if len(lines) == 1 and not re.search(r":\s|\t", lines[0]):
         return from_list(lines[0])
     rows = [line.split("\t") for line in lines]
     if lines and len(rows[0]) > 1 and (has_header(rows) or min(map(len, rows)) > 2):
         return from_rows(rows, has_header(rows), source)  # It was copied from a spreadsheet.
-    if lines and sum(line.startswith("# ") for line in lines) == 1 and lines[0].startswith("# "):
-        lines = lines[1:]  # A title.
     entries: list[Entry] = []
     above: list[tuple[int, Entry]] = []
     for line in lines:
-        indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
-        depth = -1 if re.match(r"#+\s", line) else indent // 2
-        words = _BULLET.sub("", clean(line)).replace("**", "")
+        depth, words = _depth(line), _BULLET.sub("", clean(line)).replace("**", "")
         name, *description = re.split(r":\s|:$|\t", words, maxsplit=1)
         above = [each for each in above if each[0] < depth]
         entries.append({"name": name, "description": "".join(description), "above": above[-1:]})
@@ -67,6 +70,45 @@ def from_lines(text: str, source: str) -> list[Entry]:
     for entry in entries:
         entry["parent"] = next((parent["name"] for _, parent in entry.pop("above")), "")
     return _without_parents(entries, source)
+
+
+def _depth(line: str) -> int:
+    indent = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
+    return -1 if re.match(r"#+\s", line) else indent // 2
+
+
+def _starts_with_title(lines: Sequence[str], numbers: Sequence[int], source: str) -> bool:
+    first, *rest = lines
+    if first.startswith("# "):
+        return not any(line.startswith("# ") for line in rest)
+    if _depth(rest[0]) > _depth(first) >= min(map(_depth, rest)):
+        return False  # It is the first of several parents.
+    is_item = [bool(_BULLET.match(x) or _NUMBERED.fullmatch(x)) for x in map(clean, lines)]
+    is_only_colon = [x.rstrip().endswith(":") for x in lines] == [True] + [False] * len(rest)
+    leads_in = is_only_colon or (len(rest) > 1 and all(is_item[1:]))
+    rows = [re.split(r":\s|\t", clean(line), maxsplit=1) for line in lines]
+    return not is_item[0] and has_title(rows, numbers, source, leads_in)
+
+
+def has_title(rows: Rows, numbers: Sequence[int], source: str, leads_in: bool = False) -> bool:
+    """Whether the first row, at line `numbers[0]`, is a title and not a category.
+
+    A title has nothing beside it. It is worded like one, or stands apart, or leads in to a list.
+    """
+    first, *rest = ([text for text in map(clean, row) if text] for row in rows)
+    if len(first) != 1 or not rest:
+        return False
+    gaps = [below - above > 1 for above, below in pairwise(numbers)]
+    is_worded = _TITLE.search(fold(*first)) and not re.match(r"(other|no|none)\b", fold(*first))
+    if is_worded or leads_in or (gaps[0] and len(gaps) > 1 and not any(gaps[1:])):
+        notify(f"In {source}, {quote(*first)} is taken as a title, and not as a category.")
+        return True
+    if len(rest) > 1 and min(map(len, rest)) > 1 and " " in first[0]:
+        raise InputError(
+            f"In {source}, {quote(*first)} could be a title or a category, as it alone has nothing "
+            "beside it. Delete it, or write it as the others are written."
+        )
+    return False
 
 
 def _take_numbers(entries: list[Entry]) -> None:
@@ -201,9 +243,14 @@ def _role(title: Cell) -> str | None:
     return None if None in roles else next((x for x in _HEADER_WORDS if x in roles), None)
 
 
+def is_code(text: str) -> bool:
+    """Whether a text is like "3", "1.2" or "A4"."""
+    return bool(_CODE.fullmatch(text))
+
+
 def _are_codes(cells: Sequence[Cell]) -> bool:
     filled = [text for text in map(clean, cells) if text]
-    return bool(filled) and all(map(_CODE.fullmatch, filled))
+    return bool(filled) and all(map(is_code, filled))
 
 
 def _are_short(cells: Sequence[Cell]) -> bool:
