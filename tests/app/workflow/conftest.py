@@ -17,3 +17,10 @@ def read(tmp_path, monkeypatch):
             return read_table(name)
 
     return read
+
+
+@pytest.fixture
+def said():
+    """Whether a notice so far has these words."""
+    with collect_notices() as notices:
+        yield lambda words: any(words in notice.text for notice in notices)

@@ -2,77 +2,28 @@
 
 import json
 from functools import partial
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
+from stand_ins import CLASSES, OPTIONS, always, fill, info, labels, trained
 
 from simplextune.app.tables import Tint
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.picking import open_rows
-from simplextune.app.workflow.predicting import Output, copy_labels, predict
+from simplextune.app.workflow.predicting import copy_labels
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
-from simplextune.errors import InputError, collect_notices
+from simplextune.errors import InputError
 from simplextune.tasks import Classes, LabelSets, text_hash
 
-OPTIONS = DataOptions()
+pytestmark = pytest.mark.usefixtures("said")
+
 AB = CodeBook.parse("a, b")
-CLASSES = Classes(labels=["a", "b"])
-
-
-def info(task=CLASSES, **columns):
-    return ModelInfo(task, False, Columns(text=["text"], **{"label": ["topic"]} | columns))
-
-
-def always(prediction, task=CLASSES):
-    """A model with one answer, of which it is unsure for the texts that end with "?"."""
-
-    def assess(texts, teacher=None):
-        confidence = np.array([0.5 if text.endswith("?") else 0.9 for text in texts])
-        return SimpleNamespace(
-            predictions=[prediction] * len(texts),
-            confidence=confidence,
-            uncertainty=1 - confidence,
-            scores=np.zeros((len(texts), len(task.labels))),
-            unfamiliar=np.zeros(len(texts), bool),
-        )
-
-    return SimpleNamespace(task_=task, assess=assess)
-
-
-@pytest.fixture(autouse=True)
-def said():
-    """Whether a notice so far has these words."""
-    with collect_notices() as notices:
-        yield lambda words: any(words in notice.text for notice in notices)
-
-
-def fill(table, model=None, about=None, options=OPTIONS, **output):
-    """The filled table and its tints."""
-    written, model = [], model or always("a")
-    sheet = Sheet.for_model(table, options, about or info())
-    predict(model, Output(model.task_, True, **output), [sheet], lambda *both: written.extend(both))
-    return written
-
-
-def labels(*tables, **options):
-    examples = prepare_training(tables, OPTIONS, **options).examples
-    return dict(zip(examples.texts, examples.labels, strict=True))
 
 
 def to_suggest(table, about=None, **options):
     return open_rows(Sheet.for_model(table, OPTIONS, about or info()), **options)
-
-
-def trained(data):
-    """What a model that was trained on the data tells of itself."""
-    task = data.kind(
-        labels=list(data.class_counts), **{"form": "lists"} if data.kind is LabelSets else {}
-    )
-    return ModelInfo(task, False, data.columns.replace(codes=data.code_book.codes))
 
 
 @pytest.mark.parametrize("mark", ["yes", "X", " ok ", "✓", True, 1])

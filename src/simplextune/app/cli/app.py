@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
+from simplextune.app.cli.agree import agree
 from simplextune.app.cli.ask import ask
 from simplextune.app.cli.bench import bench
 from simplextune.app.cli.describe import describe
@@ -45,25 +46,10 @@ def _global_options(
     pass
 
 
-app.command()(label)
-app.command()(describe)
-app.command()(ask)
-
-
-app.command()(train)
-app.command()(predict)
-app.command()(evaluate)
-app.command()(suggest)
-app.command()(sample)
-app.command()(summarize)
-
-
-app.command()(inspect)
-app.command()(export)
-
-
-app.command()(serve)
-
-
-app.command()(push)
+for command in (
+    *(label, describe, ask),
+    *(train, predict, evaluate, suggest, sample, summarize, agree),
+    *(inspect, export, serve, push),
+):
+    app.command()(command)
 app.add_typer(bench)

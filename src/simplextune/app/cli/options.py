@@ -1,6 +1,8 @@
 """The arguments that several commands share. Each is None, or off, unless the user typed it."""
 
+import glob
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -32,6 +34,12 @@ class ExportFormat(StrEnum):
 
 
 FORMATS = "CSV, TSV, xlsx, JSON Lines, JSON or Parquet"
+
+
+def matching_files(name: str) -> list[str]:
+    """The files that a pattern such as round*.csv names. Windows' shells pass it on as it is."""
+    is_pattern = not {"*", "?"}.isdisjoint(name) and not Path(name).exists()
+    return sorted(glob.glob(name) if is_pattern else ()) or [name]  # noqa: PTH207
 
 
 def _find_model(name: str) -> str:
@@ -72,6 +80,15 @@ Model = Annotated[
         metavar="MODEL",
         callback=_check_model,
         help="A saved model: a folder, or USER/NAME[@REVISION] on the Hub.",
+    ),
+]
+OptionalModel = Annotated[
+    str | None,
+    Option(
+        "--model",
+        metavar="MODEL",
+        callback=lambda name: name and _check_model_or_export(name),
+        help="A model, which gives the columns and the categories.",
     ),
 ]
 Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]

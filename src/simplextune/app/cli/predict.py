@@ -40,6 +40,9 @@ def predict(
     explain: Annotated[
         bool, Option("--explain", help="Add the runner-up, the key words and what is unfamiliar.")
     ] = False,
+    sentiment: Annotated[
+        bool, Option("--sentiment", help="Add a guess at the sentiment for each label.")
+    ] = False,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
     text: options.Text = None,
@@ -58,18 +61,21 @@ def predict(
 
     from simplextune.app.workflow import predicting, selection
     from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.workflow.sentiments import check_has_sentiment
     from simplextune.app.workflow.sheet import Sheet
     from simplextune.progress import progress_bar
     from simplextune.runtime import is_export
 
     info = ModelInfo.read(model)
     wanted = predicting.Output(
-        info.task, fill or bool(audit), probabilities, min_confidence, explain
+        info.task, fill or bool(audit), probabilities, min_confidence, explain, sentiment
     )
-    if explain and is_export(model):
+    if sentiment:
+        check_has_sentiment(info.task, info.pairs)
+    if (explain or sentiment) and is_export(model):
         raise InputError(
-            f"--explain needs the saved model, and {model} is an export. Give the folder that "
-            "train wrote."
+            f"{'--explain' if explain else '--sentiment'} needs the saved model, and {model} is "
+            "an export. Give the folder that train wrote."
         )
     with ExitStack() as stack:
         if wanted.fill:  # Whose labels a column holds, and in what form, shows only in all of it.
@@ -102,6 +108,11 @@ def predict(
         say(
             f'The model weighed the guesses in "{teacher}", and overruled '
             f"{result.rows['disputed']:,} of them."
+        )
+    if sentiment:
+        say(
+            "The sentiments are guesses, but for any that you typed. To measure them, use "
+            "simplextune sample --sentiment, and then summarize --sentiment --audit."
         )
     _summarise(result, is_export(model))
 
@@ -167,18 +178,12 @@ def suggest(
     from simplextune.app.workflow import picking
     from simplextune.app.workflow.model_info import ModelInfo
     from simplextune.app.workflow.sheet import Sheet
-    from simplextune.tasks import LabelSets
 
     info = ModelInfo.read(model)
     parsed = Sheet.for_model(reading.read(data, info.column_names), reading, info)
     rows = picking.open_rows(parsed, destination.name.lower().endswith((".xlsx", ".xlsm")))
     form, columns = picking.suggest(simplextune.load(model), parsed, rows, most), parsed.columns
-    destination.write_form(
-        form,
-        columns.choices(info.task),
-        several=info.kind is LabelSets and len(columns.label) == 1,
-        as_text=columns.text_formatted(info.kind),
-    )
+    destination.write_form(form, **columns.form(info.kind, info.task.labels))
     say(
         f"Wrote {count(len(form), 'row')} to {destination.name}. Fill in "
         f"{listing(map(quote, columns.label))}, and train again with this file after the others."

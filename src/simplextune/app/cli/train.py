@@ -1,8 +1,6 @@
 """`simplextune train`."""
 
-import glob
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -103,14 +101,16 @@ def train(
     from simplextune.store.files import check_writable
     from simplextune.store.storage import check_destination
 
-    start, paths = time.monotonic(), [path for name in data for path in _matching_files(name)]
+    start, paths = (
+        time.monotonic(),
+        [path for name in data for path in options.matching_files(name)],
+    )
     check_writable(output, folder=True)
     check_destination(output)
     if report is not None:
         check_report(report, output, filter(None, [*paths, validation, label_descriptions]))
     reading = DataOptions(text, pair, label, sheet, encoding, header_row, teacher)
-    tables = [reading.read(paths[0])]
-    tables += [reading.read_another(path, tables[0]) for path in paths[1:]]
+    tables = reading.read_all(paths)
     held_out = None if validation is None else reading.read_another(validation, tables[0])
 
     # These imports take a second, so a fault in the files is reported before them.
@@ -170,12 +170,6 @@ def train(
             f"{doubt} For a figure that you can quote, audit a random sample of your file: "
             "simplextune sample, and then simplextune summarize --audit."
         )
-
-
-def _matching_files(name: str) -> list[str]:
-    """The files that a pattern such as round*.csv names. Windows' shells pass it on as it is."""
-    is_pattern = not {"*", "?"}.isdisjoint(name) and not Path(name).exists()
-    return sorted(glob.glob(name) if is_pattern else ()) or [name]  # noqa: PTH207
 
 
 def _summary(model: Any, data: "TrainingData") -> dict[str, str | None]:

@@ -21,6 +21,7 @@ class FileInfo:
     unit: str = "line"  # What the file's rows are counted in: "line", "row" or "record".
     delimiter: str | None = None
     sheet: str | None = None
+    sheets: tuple[str, ...] = ()  # The titles of all of a workbook's sheets.
     rows: int = 0  # In the whole file, of which a table may be one chunk.
     arrow_types: Mapping[str, Any] = field(default_factory=dict)
     format: str = "csv"  # Or "xlsx", "xls", "ods", "json", "jsonl", "parquet".

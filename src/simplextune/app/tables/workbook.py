@@ -34,7 +34,10 @@ def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> 
             sheets = ods_sheets(content, name) if kind == "ods" else calamine_sheets(content)
         sheet = _choose(sheets, name, options.sheet)
         workbook = content if kind == "xlsx" else None
-        origin = FileInfo(name, unit="row", sheet=sheet.title, format=kind, workbook=workbook)
+        titles = tuple(each.title for each in sheets)
+        origin = FileInfo(
+            name, "row", sheet=sheet.title, sheets=titles, format=kind, workbook=workbook
+        )
         records, column_numbers = _dense(_checked_rows(sheet, origin, options))
     if not records:
         raise no_header(origin, options)

@@ -12,7 +12,7 @@ from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_
 from simplextune.app.workflow import tool_exports
 from simplextune.app.workflow.label_cells import holds_marks, unpack
 from simplextune.app.workflow.labels import marks_own_name, more_columns, stem_of
-from simplextune.app.workflow.sources import added_columns
+from simplextune.app.workflow.sources import CODED_BY, added_columns
 from simplextune.errors import InputError
 from simplextune.tasks import Text
 
@@ -69,6 +69,7 @@ def answer_columns(table: Table) -> set[str]:
 def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
     """The columns that could be the text or the label: not those that a program added."""
     added = {*exclude, *answer_columns(table), *tool_exports.metadata_columns(table)}
+    added |= {name for name in table.columns if name.startswith(CODED_BY)}
     return [
         name
         for name in table.columns

@@ -7,7 +7,7 @@ from typing import Any
 from simplextune.app.tables.cells import quote
 from simplextune.app.workflow.columns import joining_advice
 from simplextune.app.workflow.sheet import Sheet, is_same_label
-from simplextune.app.workflow.sources import LabelSource, SourceColumns
+from simplextune.app.workflow.sources import LabelSource, SourceColumns, is_settlement
 from simplextune.errors import InputError, count, listing, notify
 from simplextune.tasks import Text
 from simplextune.tasks.texts import text_key
@@ -65,7 +65,15 @@ def gather_examples(sheets: Sequence[Sheet], needs_no_labels: bool = False) -> E
                 f"({sum(not is_same_label(*both) for both in again):,} differently). Its labels "
                 "are the ones used."
             )
-        rows = [row for row in rows if text_key(row[1]) not in latest] + new
+        replaced = set(latest)
+        if is_settlement(sheet.table):
+            replaced = {text_key(text) for text in sheet.texts if text is not None}
+            if unsettled := len(replaced) - len(latest):
+                notify(
+                    f"Left out {count(unsettled, 'row')} that the coders disagree on, and that "
+                    f"{sheet.table.name} does not settle."
+                )
+        rows = [row for row in rows if text_key(row[1]) not in replaced] + new
 
     if not rows and not (needs_no_labels and unlabelled):
         advice = " To train with no labels, name the categories with --classes."

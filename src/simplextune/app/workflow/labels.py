@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from simplextune.app.tables import Table
@@ -32,6 +33,7 @@ CATEGORY_NAMES = LABEL_NAMES[1] | {"code", "codes"}
 # What programs and people write for a missing value. "None" is often a real category.
 _MISSING = re.compile(r"<?n[./]?a>?|nan|null|\\n|-+|\?+|\.|[(\[](blank|empty|missing|null)[)\]]")
 _NONE = {NO_LABEL, "(none)"}
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,3}|[^\W\d]{2}\S*")
 _RANK = re.compile(r"^(primary|main|first|secondary|second|third|additional|other)|[.#(]?\d\d?\)?$")
 
 
@@ -118,17 +120,37 @@ def stem_of(column: str) -> str:
     return _RANK.sub("", name_key(column))
 
 
+def is_for_labels(column: str) -> bool:
+    """Whether a column is named like one of labels."""
+    return stem_of(column) in LABEL_NAMES[0] | CATEGORY_NAMES
+
+
+def holds_sentences(cells: Iterable[Cell]) -> bool:
+    """Whether a column's first cells are free text: of several words, and seldom the same."""
+    filled = list(islice((x for x in cells if isinstance(x, str) and x.strip()), 1000))
+    # A script without spaces has about three characters a word.
+    words = [len(_WORD.findall(text[:200])) for text in set(filled)]
+    return len(words) > len(filled) / 4 and sum(words) >= 2.5 * len(words)
+
+
+def _follows_a_question(table: Table, column: str) -> bool:
+    before = table.columns[: table.columns.index(column)][-1:]
+    return any(not is_for_labels(x) and holds_sentences(table.column(x)) for x in before)
+
+
 def more_columns(table: Table, column: str) -> list[str]:
     """The columns that hold a row's further labels: "Code 2" after "Code 1", or Jira's repeats."""
     stem = stem_of(column)
     same = table.repeats(column)
-    if len(same) == 1 and stem in LABEL_NAMES[0] | CATEGORY_NAMES:
+    if len(same) == 1 and is_for_labels(column):
         same = [name for name in table.columns if stem_of(name) == stem]
         # A column that a model has filled in its own right answers another question.
         same = [x for x in same if x == column or not table.matching(f"{x}_as_filled")]
         if len(same) > 1 and holds_marks(x for y in same for x in table.column(y) if clean(x)):
             return []
     if same[0] != column:  # The user chose a later one, and means that one alone.
+        return []
+    if len(same) > 1 and all(_follows_a_question(table, name) for name in same):
         return []
     saved = re.compile(rf"{re.escape(column)} \(\d+\)")  # How a repeat is written to JSON.
     return [name for name in table.columns if name in same[1:] or saved.fullmatch(name)]

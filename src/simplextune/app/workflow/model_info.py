@@ -1,7 +1,7 @@
 """What the workflow needs to know about a model. It can be read without loading the model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from simplextune.app.tables.cells import Cell, spell
 from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.workflow.code_book_layouts import is_code
 from simplextune.app.workflow.label_cells import NO_LABEL, join_labels, marks_for
 from simplextune.app.workflow.labels import names_in
 from simplextune.errors import SavedModelError
@@ -84,12 +85,28 @@ class Columns(BaseModel):
             return [marks_for(names_in(label), [*map(str, range(self.indicator_length))])]
         return [self.prediction_cell(label)]
 
+    def in_written_order(self, label: Any) -> Any:
+        """A label as it is read back: 0/1 cells give several in the order of their columns."""
+        order = self.label if len(self.label) > 1 else [*map(str, range(self.indicator_length))]
+        if not (order and isinstance(label, list)):
+            return label
+        return sorted(label, key=lambda name: marks_for([name], order), reverse=True)
+
     def choices(self, task: Task) -> dict[str, Sequence[Cell]]:
         """The values of a dropdown for each label column."""
+        return self.form(type(task), task.labels)["choices"]
+
+    def form(self, kind: type[Task], categories: Sequence[Any]) -> dict[str, Any]:
+        """The arguments of `write_form` for a sheet in which to fill in these columns."""
         if len(self.label) > 1:
-            return dict.fromkeys(self.label, (0, 1))
-        values = [self.prediction_cell(label) for label in task.labels]
-        return {self.label[0]: [*values, NO_LABEL] if isinstance(task, LabelSets) else values}
+            return {"choices": dict.fromkeys(self.label, (0, 1))}
+        several = kind is LabelSets
+        values = [*map(self.prediction_cell, categories), *[NO_LABEL] * several]
+        return {
+            "choices": {self.label[0]: values},
+            "several": several,
+            "as_text": self.text_formatted(kind),
+        }
 
     def text_formatted(self, kind: type[Task]) -> list[str]:
         """The columns to format as text, so that a label typed as 01 does not become 1."""
@@ -105,6 +122,7 @@ class ModelInfo:
     pairs: bool
     columns: Columns
     text_hashes: frozenset[str] = frozenset()  # of the texts that it was trained on
+    descriptions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: StrPath) -> Self:
@@ -113,14 +131,18 @@ class ModelInfo:
             manifest = manifest_of(read_metadata(path), path)
         else:
             manifest = Manifest.read(storage.read_manifest(path), path)
-        columns = Columns.from_saved(manifest.columns)
-        return cls(manifest.task, manifest.pairs, columns, frozenset(manifest.text_hashes))
+        return cls._of(manifest, manifest.columns)
 
     @classmethod
     def of(cls, model: Any) -> Self:
         """From a fitted estimator."""
-        manifest, columns = model.manifest_, Columns.from_saved(model.columns_)
-        return cls(model.task_, manifest.pairs, columns, frozenset(manifest.text_hashes))
+        return cls._of(model.manifest_, model.columns_)
+
+    @classmethod
+    def _of(cls, manifest: Manifest, columns: dict[str, Any]) -> Self:
+        described = {str(x): y for x, y in manifest.arguments.get("label_descriptions") or ()}
+        hashes = frozenset(manifest.text_hashes)
+        return cls(manifest.task, manifest.pairs, Columns.from_saved(columns), hashes, described)
 
     @property
     def kind(self) -> type[Task]:
@@ -138,6 +160,19 @@ class ModelInfo:
         return CodeBook(
             tuple(Category(x, codes.get(x, ""), parents.get(x, "")) for x in self.labels)
         )
+
+    @cached_property
+    def meanings(self) -> dict[str, list[str]]:
+        """The words that tell each category from another code book's. The best are first.
+
+        A category that is named like "3" has its description, and the column that it came from.
+        """
+        meanings = {}
+        for name in self.labels:
+            words = [self.descriptions.get(name, "")[:40], " ".join([*self.columns.label, name])]
+            words = words if is_code(name) else [name]
+            meanings[name] = [" ".join(x.replace("|", "/").split()) for x in words if x.strip()]
+        return meanings
 
     @property
     def column_names(self) -> list[str]:

@@ -38,6 +38,11 @@ class DataOptions:
         """Read a whole file. `expected` are more column names that help to find its header."""
         return read_table(path, **self._reader_arguments(expected))
 
+    def read_all(self, paths: Sequence[StrPath]) -> list[Table]:
+        """Read a file, and those that go with it."""
+        first = self.read(paths[0])
+        return [first, *(self.read_another(path, first) for path in paths[1:])]
+
     def read_another(self, path: StrPath, first: Table) -> Table:
         """Read a file that goes with `first`, and whose header may be on another row.
 

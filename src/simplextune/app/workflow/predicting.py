@@ -13,13 +13,13 @@ import numpy as np
 from simplextune.app.tables import Table, Tint, check_fits, table_writer
 from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.tables.writing import Write
-from simplextune.app.workflow import sources
+from simplextune.app.workflow import sentiments, sources
 from simplextune.app.workflow.labels import names_in
 from simplextune.app.workflow.sheet import Sheet, is_same_label
 from simplextune.app.workflow.sources import LabelSource, SourceColumns
 from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
 from simplextune.store.files import StrPath
-from simplextune.tasks import Classes, Generation, Task, Text, text_hash
+from simplextune.tasks import HeadTask, Task, Text, text_hash
 from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
 # Without a minimum confidence from the user, a prediction below this one is tinted as doubtful.
@@ -42,6 +42,7 @@ class Answer:
     runner_up: Any = None
     key_words: str | None = None
     is_disputed: bool = False  # The teacher's answer is another.
+    sentiment: str | None = None  # for each label, as a cell
 
 
 def answer_rows(
@@ -70,7 +71,7 @@ def agrees(prediction: Any, label: Any) -> bool:
 
 def _answers(model: Any, texts: list[Text], teacher: dict, explain: bool) -> list[Answer]:
     task = model.task_
-    if isinstance(task, Generation):
+    if not isinstance(task, HeadTask):
         return [Answer(text) for text in model.predict(texts)]
     extras = {name: x for name, x in {"teacher": teacher, "explain": explain}.items() if x}
     found = model.assess(texts, **extras)
@@ -109,8 +110,12 @@ class Output:
         Add a column for each label's probability.
     min_confidence
         Leave less confident predictions blank.
+    doubtful_below
+        Tint the predictions below this confidence as doubtful, and no others.
     explain
         Add the runner-up, the key words, and whether the row is unfamiliar.
+    sentiment
+        Add a sentiment for each predicted label or, with `fill`, for each in the label column.
     """
 
     task: Task
@@ -118,9 +123,11 @@ class Output:
     probabilities: bool = False
     min_confidence: float | None = None
     explain: bool = False
+    sentiment: bool = False
+    doubtful_below: float | None = None
 
     def __post_init__(self) -> None:
-        if self.explain and isinstance(self.task, Generation):
+        if self.explain and not isinstance(self.task, HeadTask):
             raise InputError("--explain is for categories and numbers, and this model writes text.")
         if not self.task.has_labels and (self.probabilities or self.min_confidence is not None):
             flag = "--probabilities" if self.probabilities else "--min-confidence"
@@ -134,7 +141,7 @@ class Output:
         cells = {"prediction": [as_cell(each.label) for each in answers]}
         if task.has_labels:
             cells["confidence"] = [each.confidence for each in answers]
-        if not isinstance(task, Generation):
+        if isinstance(task, HeadTask):
             cells["uncertainty"] = [each.uncertainty for each in answers]
         for index, label in enumerate(task.labels if self.probabilities else ()):
             column = [each.probabilities and each.probabilities[index] for each in answers]
@@ -144,13 +151,18 @@ class Output:
                 cells["runner_up"] = [as_cell(each.runner_up) for each in answers]
             cells["key_words"] = [each.key_words for each in answers]
             cells["unfamiliar"] = [each.unfamiliar for each in answers]
+        if self.sentiment and not self.fill:
+            cells[sentiments.SENTIMENT] = [each.sentiment for each in answers]
         names = {name: sheet.table.free_name(name) for name in cells}
         if taken := [name for name, free in names.items() if name != free]:
             added = listing((quote(names[name]) for name in taken), 3)
             notify(
                 f"{sheet.table.name} has a column {quote(taken[0])}, which is kept. Added: {added}."
             )
-        return {names[name]: column for name, column in cells.items()}
+        named = {names[name]: column for name, column in cells.items()}
+        if guessed := names.get(sentiments.SENTIMENT):
+            named[guessed + sources.AS_GUESSED] = named[guessed]
+        return named
 
     def table(self, sheet: Sheet, answers: Sequence[Answer]) -> tuple[Table, dict[str, list]]:
         """The table to write, and its tints."""
@@ -160,7 +172,13 @@ class Output:
             return sheet.table.with_columns(cells), {next(iter(cells)): doubtful}
         tints = [tint if sheet.is_open(row) else None for row, tint in enumerate(tints)]
         table = sheet.filled([answer.label for answer in answers], cells)
-        return table, dict.fromkeys(sheet.columns.label, tints)
+        tinted = dict.fromkeys(sheet.columns.label, tints)
+        if self.sentiment:
+            column = sentiments.sentiment_column(sheet.table, sheet.columns.label)
+            guesses = dict(enumerate(answer.sentiment for answer in answers))
+            table = sentiments.with_guesses(table, column, guesses)
+            tinted[column] = [x and Tint.FILLED for x in table.column(column + sources.AS_GUESSED)]
+        return table, tinted
 
     def preview(self, sheet: Sheet) -> Table:
         """For `check_fits`: the table as it will be written, but with no real answers yet."""
@@ -171,14 +189,19 @@ class Output:
         """The arguments of `table_writer` for the label columns."""
         choices: dict[str, Sequence[Cell]] = {}
         if self.fill:
-            choices = sheet.columns.choices(self.task) if sheet.kind is Classes else {}
+            choices = (
+                sheet.columns.choices(self.task)
+                if getattr(self.task, "is_exclusive", False)
+                else {}
+            )
             checked = SourceColumns.for_filling(sheet.table, sheet.columns.label).checked
             choices[checked] = [sources.CHECKED]
         return {"as_text": sheet.columns.text_formatted(sheet.kind), "choices": choices}
 
     def _tint(self, answer: Answer) -> Tint | None:
         threshold = DOUBTFUL_BELOW if self.min_confidence is None else self.min_confidence
-        if answer.unfamiliar or answer.is_disputed or _is_below(answer, threshold):
+        is_doubtful = answer.unfamiliar or answer.is_disputed or _is_below(answer, threshold)
+        if is_doubtful if self.doubtful_below is None else _is_below(answer, self.doubtful_below):
             return Tint.DOUBTFUL
         return None if answer.label is None else Tint.FILLED
 
@@ -237,6 +260,8 @@ def predict(
                 }
                 result.rows.update(name for name, holds in facts.items() if holds)
             sample = heapq.nsmallest(2 * MOST_USUAL_ROWS, sample)
+            if output.sentiment:
+                _add_sentiments(model, sheet, answers, output.fill)
             write(*output.table(sheet, answers))
             if output.fill:
                 _report_filling(sheet)
@@ -251,11 +276,37 @@ def predict(
     return result
 
 
+def _add_sentiments(model: Any, sheet: Sheet, answers: Sequence[Answer], fill: bool) -> None:
+    """Guess a sentiment for each label that the row will show."""
+    from simplextune.app.workflow.sentiment_model import guess_sentiments
+
+    labels = []
+    for row, answer in enumerate(answers):
+        if fill and not sheet.is_open(row):
+            labels.append(sheet.labels[row])
+        else:
+            label = None if sheet.no_answer[row] else answer.label
+            labels.append(sheet.columns.in_written_order(label) if fill else label)
+    for answer, found in zip(answers, guess_sentiments(model, sheet.texts, labels), strict=True):
+        answer.sentiment = "|".join(found.values()) or None
+
+
 def fill_file(
-    model: Any, sheet: Sheet, path: StrPath, min_confidence: float | None = None
+    model: Any,
+    sheet: Sheet,
+    path: StrPath,
+    min_confidence: float | None = None,
+    sentiment: bool = False,
+    doubtful_below: float | None = None,
 ) -> Predictions:
     """Write the sheet with every open label filled in, as `predict --fill` does."""
-    output = Output(model.task_, fill=True, min_confidence=min_confidence)
+    output = Output(
+        model.task_,
+        True,
+        min_confidence=min_confidence,
+        sentiment=sentiment,
+        doubtful_below=doubtful_below,
+    )
     check_fits(output.preview(sheet), path)
     with table_writer(path, copy=True, **output.formats(sheet)) as write:
         return predict(model, output, [sheet], write)

@@ -1,7 +1,7 @@
 """Which columns a step reads: those the user named, else the model's, else the obvious ones."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from contextlib import suppress
 from dataclasses import astuple, replace
 from itertools import count
@@ -19,15 +19,26 @@ from simplextune.app.workflow.columns import (
     obvious_label_columns,
 )
 from simplextune.app.workflow.label_cells import NO_LABEL, holds_marks, label_key, possible_labels
-from simplextune.app.workflow.labels import CATEGORY_NAMES, is_missing, stem_of
+from simplextune.app.workflow.labels import is_for_labels, is_missing
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.numeric import values_of
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, SourceColumns, label_sources
+from simplextune.app.workflow.questions import (
+    DEFAULT_LABEL,
+    columns_of_others,
+    named_for,
+    new_label_column,
+    own_label_column,
+)
+from simplextune.app.workflow.sources import (
+    NO_ANSWER,
+    LabelSource,
+    SourceColumns,
+    filled_by,
+    label_sources,
+)
 from simplextune.errors import InputError, listing, notify
 from simplextune.tasks import Generation, LabelSets
-
-DEFAULT_LABEL = "label"
 
 
 def text_columns(table: Table, options: DataOptions) -> Columns:
@@ -50,17 +61,21 @@ def columns_for_training(
     columns = text_columns(table, options)
     if not columns.teacher and (asked := set(table.matching("llm_label")) - {*columns.label}):
         notify(f"To learn from the language model's answers, add --teacher {min(asked)}.")
+    new = new_label_column(table, columns.text)
+    exclude = columns.inputs + columns_of_others(table, columns.text)
     if len(code_book) > 1 or columns.teacher:
         if not code_book and columns.teacher:
             cells = set(map(spell, table.column(columns.teacher)))
             code_book = code_book.including(x for cell in cells for x in possible_labels(cell) if x)
-        columns.label = columns.label or _label_column_for(tables, columns.inputs, code_book)
+        columns.label = columns.label or _label_column_for(tables, columns.text, exclude, code_book)
     elif options.label:
         columns.label = named_label_columns(table, options.label)
-    elif any(_adds_label_column(each, table) for each in tables[1:]):
-        columns.label = [DEFAULT_LABEL]
+    elif own := own_label_column(table, columns.text):
+        columns.label = [own]
+    elif any(_adds_label_column(each, table, new, exclude) for each in tables[1:]):
+        columns.label = [new]
     else:
-        columns.label = obvious_label_columns(table, columns.inputs)
+        columns.label = obvious_label_columns(table, exclude)
     advice = joining_advice(table, columns.text, [*columns.label, columns.teacher or ""])
     if advice and not options.text and not columns.pair:
         notify(advice)
@@ -129,8 +144,12 @@ def columns_for_model(
     if not named_text:
         _announce(table, "text", columns.text, saved.text)
     if labelled:
-        named = options.label or _if_present(table, saved.label)
-        columns.label = choose_columns(table, columns.text, named, columns.inputs)[1]
+        others = columns_of_others(table, columns.text)
+        named = options.label or [x for x in _if_present(table, label) if x not in others]
+        own = [] if named else [*filter(None, [own_label_column(table, columns.text)])]
+        columns.label = choose_columns(table, columns.text, named or own, columns.inputs + others)[
+            1
+        ]
         _check_distinct(columns)
         if not named:
             _announce(table, "label", columns.label, saved.label)
@@ -140,37 +159,65 @@ def columns_for_model(
 def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Columns:
     """The model's columns, with label columns that are safe to write in. They may be new."""
     columns = columns_for_model(table, options, info)
-    if not options.label and not _if_present(table, columns.label):
+    others, its_own = columns_of_others(table, columns.text), own_label_column(table, columns.text)
+    trained_text = [x for name in info.columns.text for x in table.matching(name)]
+    is_moved = bool(trained_text) and set(trained_text).isdisjoint(columns.text)
+    if not options.label and (is_moved or set(columns.label) & set(others)):
+        columns.label = [its_own or named_for(table, columns.text)]
+        notify(
+            f"The labels of {quote(columns.text[0])} go in {quote(columns.label[0])}, apart from "
+            "those of the other question. Choose another column with --label."
+        )
+    elif not options.label and not _if_present(table, columns.label):
         with suppress(InputError):
-            own, *more = obvious_label_columns(table, columns.inputs)
+            own, *more = (
+                [its_own] if its_own else obvious_label_columns(table, columns.inputs + others)
+            )
             share = _share_of_categories(table, own, info.code_book)
-            if not more and (name_key(own) in LABEL_NAMES[0] if share is None else share >= 0.5):
+            is_meant = own == its_own or name_key(own) in LABEL_NAMES[0]
+            if not more and (is_meant if share is None else share >= 0.5):
                 _announce(table, "label", [own], columns.label)
                 columns.label = [own]
     if not columns.label:  # The model was trained from Python.
-        columns.label = [table.spelling(DEFAULT_LABEL)]
+        columns.label = [new_label_column(table, columns.text)]
         _announce(table, "label", columns.label)
     if len(columns.label) > 1 and info.kind is not LabelSets:
         raise InputError(f"This model's task is {info.task.name}, which takes one --label column.")
     _check_distinct(columns)
     if len(columns.label) == 1:
-        columns.label = [_column_of_own(table, columns.label[0], info, bool(options.label))]
+        columns.label = [_column_of_own(table, columns, info, bool(options.label))]
     if absent := [name for name in columns.label if name not in table.columns]:
         notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
     return columns
 
 
-def _column_of_own(table: Table, column: str, info: ModelInfo, is_named: bool) -> str:
-    """The column, or else another if it holds the labels of another code book."""
-    if not (foreign := _foreign_labels(table, column, info, is_named)):
-        return column
-    fault = f"The column {quote(column)} of {table.name} holds the labels of another code book"
-    fault += f", such as {listing(map(quote, foreign), 3)}"
+def _column_of_own(table: Table, columns: Columns, info: ModelInfo, is_named: bool) -> str:
+    """The label column, or else another if it holds another question's or code book's labels."""
+
+    def fault_of(column: str, is_named: bool) -> str | None:
+        fillings = filled_by(table, column)
+        texts = [x for each in fillings for x in each.text if x in table.columns]
+        if texts and set(texts).isdisjoint(columns.text):
+            return f"the labels of the texts in {quote(texts[0])}"
+        meant = list(dict.fromkeys(x for each in fillings for x in each.meanings))
+        ours = {label_key(x) for meanings in info.meanings.values() for x in meanings}
+        foreign = _if_half([x for x in meant if label_key(x) not in ours], meant)
+        if foreign := foreign or _foreign_labels(table, column, info, is_named):
+            return f"the labels of another code book, such as {listing(map(quote, foreign), 3)}"
+        return None
+
+    if not (fault := fault_of(columns.label[0], is_named)):
+        return columns.label[0]
+    fault = f"The column {quote(columns.label[0])} of {table.name} holds {fault}"
     if is_named:
         raise InputError(f"{fault}. Name a new column with --label, or clear that one.")
     notify(f"{fault}. It is left as it is.")
     names = (table.spelling(f"model_{DEFAULT_LABEL}" + f"_{n}" * (n > 1)) for n in count(1))
-    return next(name for name in names if not _foreign_labels(table, name, info, False))
+    return next(name for name in names if not fault_of(name, False))
+
+
+def _if_half(unknown: list[str], labels: Sized) -> list[str]:
+    return unknown if 2 * len(unknown) >= len(labels) else []
 
 
 def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) -> list[Cell]:
@@ -198,13 +245,13 @@ def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) 
     is_mostly_known = 2 * sum(own[cell] for cell in others) <= own.total()
     if is_mostly_known and len(own) - len(others) > 1:
         return []
-    if (unknown := [x for x in filled if not is_known(x)]) and 2 * len(unknown) >= len(filled):
+    if unknown := _if_half([x for x in filled if not is_known(x)], filled):
         return unknown
     return [] if is_named or is_mostly_known or len(others) < 2 else others
 
 
 def _label_column_for(
-    tables: Sequence[Table], exclude: Sequence[str], code_book: CodeBook
+    tables: Sequence[Table], text: Sequence[str], exclude: Sequence[str], code_book: CodeBook
 ) -> list[str]:
     """The column that holds the categories, else one that is meant for labels, else a new one.
 
@@ -216,7 +263,9 @@ def _label_column_for(
         if len(marks) > 1:
             return marks
         shares = {name: _share_of_categories(table, name, code_book) for name in names}
-        found = [name for name in names if shares[name] and _is_for_labels(name)]
+        own = own_label_column(table, text)
+        found = [own] if own and shares.get(own, 0) != 0 else []
+        found = found or [name for name in names if shares[name] and is_for_labels(name)]
         found = found or [name for name in names if (shares[name] or 0) >= 0.5]
         if len(found := named_label_columns(table, found)) > 1:
             raise InputError(
@@ -225,23 +274,21 @@ def _label_column_for(
             )
         if found:
             return [tables[0].spelling(found[0])]
-    first = tables[0]
+    first, new = tables[0], new_label_column(tables[0], text)
+    is_only_question = name_key(new) == DEFAULT_LABEL
     for name in candidate_columns(first, exclude):
-        is_empty = not _filled(first.column(name))
-        if name_key(name) in LABEL_NAMES[0] or (is_empty and _is_for_labels(name)):
+        if name_key(name) in LABEL_NAMES[0] and is_only_question:
             return [name]
-    return [first.free_name(DEFAULT_LABEL)]
+        if is_for_labels(name) and not _filled(first.column(name)):
+            return [name]
+    return [first.free_name(new)]
 
 
-def _is_for_labels(column: str) -> bool:
-    return stem_of(column) in LABEL_NAMES[0] | CATEGORY_NAMES
-
-
-def _adds_label_column(later: Table, first: Table) -> bool:
+def _adds_label_column(later: Table, first: Table, new: str, exclude: Sequence[str]) -> bool:
     """Whether `later` is a sheet that `suggest` made from a file with no label column."""
-    names = candidate_columns(first, ())
+    names = candidate_columns(first, exclude)
     has_own = any(name_key(name) in LABEL_NAMES[0] for name in names)
-    return not has_own and all(map(later.matching, [*names, DEFAULT_LABEL]))
+    return not has_own and all(map(later.matching, [*names, new]))
 
 
 def _share_of_categories(table: Table, column: str, code_book: CodeBook) -> float | None:
@@ -249,7 +296,7 @@ def _share_of_categories(table: Table, column: str, code_book: CodeBook) -> floa
 
     Codes count only under a name such as "category", since a rating holds 1, 2 and 3 too.
     """
-    if not _is_for_labels(column):
+    if not is_for_labels(column):
         code_book = CodeBook().including(code_book.names)
     cells = _filled(table.column(column))[:1000] if code_book else []
     matches = [any(map(code_book.find, possible_labels(cell))) for cell in cells]

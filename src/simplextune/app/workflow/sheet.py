@@ -5,18 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
-from simplextune.app.workflow import selection, sources
+from simplextune.app.workflow import selection, sentiments, sources
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.columns import model_inputs
 from simplextune.app.workflow.label_cells import indicator_length, label_key
 from simplextune.app.workflow.labels import more_columns, names_in, read_labels
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, SourceColumns
+from simplextune.app.workflow.questions import question_columns
+from simplextune.app.workflow.sentiments import Sentiments, sentiment_column
+from simplextune.app.workflow.sources import NO_ANSWER, Filling, LabelSource, SourceColumns
 from simplextune.errors import collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Task, Text, text_hash
 from simplextune.tasks.cleaning import is_bare_no, is_non_answer
@@ -47,7 +49,11 @@ class Sheet:
         The teacher's answer, or None. It may be outside the code book: see `teacher_answers`.
     trained_on : frozenset
         The `text_hash` of each text that the user labelled for the model.
+    meanings : dict
+        The model's `ModelInfo.meanings`.
     """
+
+    ROW_FIELDS: ClassVar = ("texts", "labels", "sources", "teacher")
 
     table: Table
     columns: Columns
@@ -58,6 +64,7 @@ class Sheet:
     sources: list[LabelSource]
     teacher: list[Any]
     trained_on: frozenset[str] = field(default=frozenset(), repr=False)
+    meanings: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def parse(
@@ -72,6 +79,8 @@ class Sheet:
         if label:
             own = table.without_columns(teacher) if teacher else table
             found = sources.label_sources(own, label, several=kind is LabelSets)
+            for row in sentiments.corrected_rows(own, label):  # That accepts the row's label.
+                found[row] = LabelSource.USER if found[row] is LabelSource.MODEL else found[row]
             rows = [row for row, source in enumerate(found) if source not in _FILLED]
             given = read_labels(own.take(rows), label, kind, book.spellings)
             for row, each in zip(rows, given, strict=True):
@@ -99,7 +108,7 @@ class Sheet:
         """Read a table for a model. Without `columns`, those that `--fill` would use."""
         columns = columns or selection.columns_to_fill(table, options, info)
         sheet = cls.parse(table, columns, info.kind, info.code_book)
-        return replace(sheet, trained_on=info.text_hashes)
+        return replace(sheet, trained_on=info.text_hashes, meanings=info.meanings)
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -107,14 +116,35 @@ class Sheet:
     def take(self, rows: Iterable[int]) -> Self:
         """The given rows, in the given order."""
         rows = list(rows)
-        lists = ("texts", "labels", "sources", "teacher")
-        taken: dict[str, Any] = {x: [getattr(self, x)[row] for row in rows] for x in lists}
+        taken: dict[str, Any] = {
+            x: [getattr(self, x)[row] for row in rows] for x in self.ROW_FIELDS
+        }
         return replace(self, table=self.table.take(rows), **taken)
 
     @property
     def categories(self) -> list[str]:
         """The categories that the user's labels name."""
         return _categories(self.labels) if self.kind.has_labels else []
+
+    @cached_property
+    def sentiments(self) -> list[Sentiments]:
+        """For each row, the user's sentiments for their labels. A model's guesses are not read."""
+        if not self.columns.label:
+            return [{} for _ in self.labels]
+        column = sentiment_column(self.table, self.columns.label)
+        return sentiments.read_sentiments(self.table, column, self.labels)
+
+    def with_sentiments(self, given: Mapping[int, Sentiments]) -> Self:
+        """As if the user had typed these. A row is skipped unless each of its labels has one."""
+        cells = {
+            row: "|".join(found[name] for name in names)
+            for row, found in given.items()
+            if (names := names_in(self.labels[row])) and found.keys() >= set(names)
+        }
+        if not cells:
+            return self
+        column = sentiment_column(self.table, self.columns.label)
+        return replace(self, table=sentiments.with_typed(self.table, column, cells))
 
     def teacher_answers(self, categories: Iterable[str] | None = None) -> dict[Text, Any]:
         """The teacher's answer by text, within the categories: by default, the code book's."""
@@ -218,7 +248,8 @@ class Sheet:
                 None if row in changes and sources.says_model(cell) else cell
                 for row, cell in enumerate(self.table.column(names.source))
             ]
-        return replace(self, table=self.table.with_columns(cells), labels=labels, sources=found)
+        table = sentiments.without_guesses(self.table.with_columns(cells), label, list(changes))
+        return replace(self, table=table, labels=labels, sources=found)
 
     def is_open(self, row: int) -> bool:
         """Whether a model may write the row's label."""
@@ -232,7 +263,28 @@ class Sheet:
         rows = zip(range(len(self)), predictions, *map(table.column, written), strict=True)
         filled = [self._filled_row(*row) for row in rows]
         cells = {name: [row[index] for row in filled] for index, name in enumerate(written)}
-        return table.with_columns({**cells, **added})
+        table = table.with_columns({**cells, **added, **self._fillings(predictions)})
+        old, new = (
+            list(zip(*map(x.column, self.columns.label), strict=True)) for x in (self.table, table)
+        )
+        changed = [x for x in range(len(self)) if [*map(spell, old[x])] != [*map(spell, new[x])]]
+        return sentiments.without_guesses(table, self.columns.label, changed)
+
+    def _fillings(self, predictions: Sequence[Any]) -> dict[str, list[Cell]]:
+        """The column `COL_filled_by`, if the labels could be taken for another model's."""
+        columns, meanings = self.columns, self.meanings
+        name = self.table.spelling(columns.label[0] + sources.FILLED_BY)
+        is_coded = any(spell(columns.prediction_cell(x)) != y[0] for x, y in meanings.items())
+        has_others = {*question_columns(self.table)} - {*columns.inputs}
+        if len(columns.label) > 1 or not (is_coded or has_others or name in self.table.columns):
+            return {}
+        cells = self.table.with_blank_columns([name]).column(name)
+        for row, prediction in enumerate(predictions):
+            if self.is_open(row):
+                meant = [meanings[x][0] for x in map(str, names_in(prediction)) if x in meanings]
+                filling = Filling(tuple(columns.text), tuple(meant))
+                cells[row] = None if prediction is None else filling.cell
+        return {name: cells}
 
     def _filled_row(self, row: int, prediction: Any, *old: Cell) -> Sequence[Cell]:
         """A row's label cells, and its source, as-filled and checked cells."""
@@ -255,6 +307,7 @@ class Sheet:
         """Some rows with empty label cells. Whatever is typed there counts as the user's label."""
         names = SourceColumns.find(self.table, self.columns.label)
         form, cleared = self.table.take(rows), list(self.columns.label)
+        form = sentiments.without_guesses(form, self.columns.label, range(len(form)))
         if names.record in form.columns:
             cleared.append(names.record)
             form = form.without_columns([names.checked])  # There is no filled label left to check.

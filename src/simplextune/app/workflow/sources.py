@@ -2,7 +2,8 @@
 
 `--fill` adds three columns for this. `label_source` says "user" or "model". `COL_as_filled` records
 what the model wrote, so that a correction shows as a difference from it. The user marks
-`COL_checked` where the model's label is right.
+`COL_checked` where the model's label is right. Where a label alone does not show which question it
+answers or what it means, as with the codes 1 to 5, `COL_filled_by` records both.
 """
 
 import re
@@ -12,7 +13,7 @@ from enum import Enum, auto
 from typing import Self
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, fold, is_blank, is_void
+from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void
 from simplextune.app.tables.names import name_key
 from simplextune.app.workflow.label_cells import is_marked, label_key, marks_for, unpack
 from simplextune.app.workflow.labels import more_columns
@@ -21,6 +22,9 @@ from simplextune.app.workflow.tool_exports import declined_rows
 
 MODEL, USER, CHECKED = "model", "user", "yes"
 NO_ANSWER = "no answer"  # What is predicted for a text such as "n/a".
+AS_GUESSED = "_as_guessed"  # Ends the name of the column that records guessed sentiments.
+FILLED_BY = "_filled_by"
+CODED_BY = "coded_by_"  # Starts the name of each coder's column in a sheet of rows to settle.
 
 _SOURCE, _RECORD, _CHECKED = "label_source", "_as_filled", "_checked"
 _SEVERAL = "labels"  # Stands for COL where the labels are in several columns.
@@ -48,17 +52,17 @@ class SourceColumns:
     @classmethod
     def find(cls, table: Table, label: Sequence[str]) -> Self:
         """The columns to read."""
-        stem = _stem(label)
+        stem = stem_of_label(label)
         record, own = table.spelling(stem + _RECORD), f"{stem}_{_SOURCE}"
         # `label_source` belongs to the first label column that was filled.
-        is_second = record not in table.columns and bool(_filled_stems(table))
+        is_second = record not in table.columns and bool(filled_stems(table))
         source = table.spelling(own if is_second or table.matching(own) else _SOURCE)
         return cls(source, record, [stem + _CHECKED, *_checked_columns(table, stem)][-1])
 
     @classmethod
     def for_filling(cls, table: Table, label: Sequence[str]) -> Self:
         """The columns to write. A column of the user's own with one of these names is avoided."""
-        found, stem = cls.find(table, label), _stem(label)
+        found, stem = cls.find(table, label), stem_of_label(label)
         source, checked = found.source, found.checked
         if _would_overwrite(table, label, found):
             source = table.spelling(f"{stem}_{_SOURCE}")
@@ -67,11 +71,41 @@ class SourceColumns:
         return cls(source, found.record, checked)
 
 
+@dataclass(frozen=True)
+class Filling:
+    """A cell of `COL_filled_by`: the text columns that a model read, and what its label means."""
+
+    text: tuple[str, ...]
+    meanings: tuple[str, ...]
+
+    @property
+    def cell(self) -> str:
+        return f"{' + '.join(self.text)} -> {'|'.join(self.meanings)}".strip()
+
+
+def filled_by(table: Table, column: str) -> list[Filling]:
+    """The different records of the models that filled a label column."""
+    cells = table.column(column + FILLED_BY) if table.matching(column + FILLED_BY) else []
+    parts = (cell.partition(" ->") for cell in dict.fromkeys(map(clean, cells)) if cell)
+    return [
+        Filling(tuple(text.split(" + ")), tuple(filter(None, meanings.strip().split("|"))))
+        for text, _, meanings in parts
+    ]
+
+
+def is_settlement(table: Table) -> bool:
+    """Whether the table lists rows on which coders disagree, for someone to settle."""
+    coders = [table.column(name) for name in table.columns if name.startswith(CODED_BY)]
+    return len(coders) > 1 and all(len(set(map(fold, x))) > 1 for x in zip(*coders, strict=True))
+
+
 def added_columns(table: Table) -> set[str]:
-    """The columns that `--fill` added to the table, other than `label_source`."""
-    added: set[str] = set()
-    for stem in _filled_stems(table):
-        added.update(table.matching(stem + _RECORD), table.matching(f"{stem}_{_SOURCE}"))
+    """The columns that `--fill` and `--sentiment` added, other than `label_source`."""
+    added = {name for name in table.columns if name.endswith(AS_GUESSED)}
+    added |= {x for name in added for x in table.matching(name.removesuffix(AS_GUESSED))}
+    for stem in filled_stems(table):
+        for ending in (_RECORD, FILLED_BY, f"_{_SOURCE}"):
+            added.update(table.matching(stem + ending))
         added.update(_checked_columns(table, stem)[-1:])
     return added
 
@@ -117,13 +151,14 @@ def _is_same(cell: Cell, record: Cell) -> bool:
     return is_number or label_key(cell) == label_key(record)
 
 
-def _stem(label: Sequence[str]) -> str:
+def stem_of_label(label: Sequence[str]) -> str:
     return label[0] if len(label) == 1 else _SEVERAL
 
 
-def _filled_stems(table: Table) -> list[str]:
-    keys = set(map(name_key, table.columns))
-    return [stem for stem in (*table.columns, _SEVERAL) if name_key(stem + _RECORD) in keys]
+def filled_stems(table: Table) -> list[str]:
+    """The label columns that a model has filled, in the order in which it did."""
+    stems = {name_key(stem + _RECORD): stem for stem in (_SEVERAL, *table.columns)}
+    return [stems[key] for key in map(name_key, table.columns) if key in stems]
 
 
 def _checked_columns(table: Table, stem: str) -> list[str]:

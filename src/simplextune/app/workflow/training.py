@@ -12,6 +12,7 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.workflow.coders import with_settlements_after_coders
 from simplextune.app.workflow.examples import Examples, gather_examples
 from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
 from simplextune.app.workflow.model_info import Columns
@@ -128,20 +129,15 @@ def prepare_training(
             raise InputError('--other is empty. Give it a name, such as "None of these".')
         other = (book.find(other) or Category(other.strip())).name
         book = book.including([other])
+    tables = with_settlements_after_coders(tables)
     columns = selection.columns_for_training(tables, options, book if code_book else CodeBook())
     first, needs_no_labels = tables[0], bool(code_book or columns.teacher)
-    later = [selection.match_columns(x, first, columns, needs_no_labels) for x in tables[1:]]
-    kind = kind or _guess_kind([first, *later], columns, book)
+    sheets = parse_sheets(tables, columns, kind, book, needs_no_labels)
+    kind, known = sheets[0].kind, sheets[-1].code_book.including(sheets[-1].categories)
     given = {"--classes": code_book, "--other": other, "--teacher": columns.teacher}
     for flag, value in (given | {"--label-descriptions": descriptions_file}).items():
         check_has_labels(kind, flag, value)
 
-    sheets, known = [], book
-    for table in (first, *later):
-        sheets.append(sheet := Sheet.parse(table, columns, kind, known))
-        if kind.has_labels:
-            check_categories(table, columns.label[0], sheet.labels, known.spellings)
-            known = known.including(sheet.categories)
     if code_book and (unlisted := known.names[len(book) :]):
         notify(
             f"Some rows have labels that --classes does not list: {listing(map(quote, unlisted))}. "
@@ -160,6 +156,26 @@ def prepare_training(
         table = selection.match_columns(validation, first, columns)
         data.validation = gather_examples([Sheet.parse(table, columns, kind, known)])
     return data
+
+
+def parse_sheets(
+    tables: Sequence[Table],
+    columns: Columns,
+    kind: type[Task] | None,
+    known: CodeBook,
+    labels_are_optional: bool = False,
+) -> list[Sheet]:
+    """Read tables by the columns of the first, as one task and with one spelling a label."""
+    later = [
+        selection.match_columns(x, tables[0], columns, labels_are_optional) for x in tables[1:]
+    ]
+    kind, sheets = kind or _guess_kind([tables[0], *later], columns, known), []
+    for table in (tables[0], *later):
+        sheets.append(sheet := Sheet.parse(table, columns, kind, known))
+        if kind.has_labels:
+            check_categories(table, columns.label[0], sheet.labels, known.spellings)
+            known = known.including(sheet.categories)
+    return sheets
 
 
 def check_has_labels(kind: type[Task], flag: str, value: object) -> None:

@@ -1,0 +1,123 @@
+"""`simplextune agree`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from simplextune.app.cli import options
+from simplextune.app.cli.terminal import say, show, show_json, show_table
+from simplextune.errors import InputError, count, listing
+
+if TYPE_CHECKING:
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.workflow.agreement import Agreement, Score
+    from simplextune.app.workflow.coders import Codings
+    from simplextune.app.workflow.sheet import Sheet
+
+
+def agree(
+    files: Annotated[
+        list[str], Argument(metavar="FILE FILE", help="Each coder's sheet of the same rows.")
+    ],
+    output: Annotated[
+        str | None,
+        Option("--output", "-o", metavar="FILE", help="Write the disagreements, to be settled."),
+    ] = None,
+    as_json: options.Json = False,
+    model: options.OptionalModel = None,
+    classes: Annotated[
+        str | None,
+        Option(metavar="LIST|FILE", help="A code book, so that a code and its name are one label."),
+    ] = None,
+    task: Annotated[
+        options.TaskName | None, Option(help="The kind of label. Without it, as they suggest.")
+    ] = None,
+    force: options.Force = False,
+    verbatim: options.Verbatim = False,
+    text: options.Text = None,
+    pair: options.Pair = None,
+    label: options.Label = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
+    header_row: options.HeaderRow = None,
+) -> None:
+    """Measure how far coders agree, and with --model, how far the model agrees with them."""
+    from simplextune.app.cli.destination import Destination
+    from simplextune.app.workflow.options import DataOptions
+    from simplextune.store.files import expand
+
+    paths = [path for name in files for path in options.matching_files(name)]
+    if len({expand(path).resolve() for path in paths}) < max(len(paths), 2):
+        raise InputError("Give one sheet from each coder: at least two files, and each only once.")
+    if output == "-":
+        raise InputError("The figures go to stdout. Give -o the name of a file.")
+    destination = Destination.checked(output, paths[0], force, verbatim, paths[1:])
+    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
+    tables = reading.read_all(paths)
+
+    from simplextune.app.workflow import agreement, selection, training
+    from simplextune.app.workflow.code_book import CodeBook
+    from simplextune.app.workflow.coders import merge_sheets
+    from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
+    from simplextune.tasks import TASKS
+
+    book = CodeBook() if classes is None else CodeBook.parse(classes)
+    if info := ModelInfo.read(model) if model else None:
+        columns = selection.columns_for_model(tables[0], reading, info, labelled=True)
+        sheets = training.parse_sheets(tables, columns, info.kind, info.code_book.updated(book))
+    else:
+        columns = selection.columns_for_training(tables, reading, book)
+        sheets = training.parse_sheets(tables, columns, TASKS[task.value] if task else None, book)
+    merged, codings = merge_sheets(sheets)
+    found = agreement.measure_agreement(codings, merged.kind)
+    if model and info:  # This is the slow step, so the sheets are checked before it.
+        predictions = agreement.unseen_predictions(open_for_prediction(model), merged, info)
+        found = agreement.measure_agreement(codings, merged.kind, predictions)
+        if found.model is None:
+            say("The model was trained on all of these rows, so it is not compared.")
+    if output and found.disputed:
+        _write_disagreements(destination, merged, codings, [*found.categories])
+    elif output:
+        say(f"The coders agree on every row, so {output} is not written.")
+    if as_json:
+        show_json(found.to_json())
+    else:
+        _show(found)
+
+
+def _write_disagreements(
+    destination: "Destination", sheet: "Sheet", codings: "Codings", used: list[str]
+) -> None:
+    from simplextune.app.tables.cells import quote
+    from simplextune.app.workflow.coders import settlement_form
+
+    form, columns = settlement_form(sheet, codings), sheet.columns
+    destination.write_form(form, **columns.form(sheet.kind, sheet.code_book.including(used).names))
+    say(
+        f"Wrote {count(len(form), 'disagreement')} to {destination.name}. Fill in "
+        f"{listing(map(quote, columns.label))}, and give the file beside the coders' sheets to "
+        "train, or to summarize with --audit."
+    )
+
+
+def _show(found: "Agreement") -> None:
+    def cells(score: "Score | None") -> list[str]:
+        if score is None:
+            return ["", ""]
+        return [f"{score.agreement:.1%}", "" if score.alpha is None else f"{score.alpha:.2f}"]
+
+    show(
+        f"{listing(found.coders)}: {count(found.rows, 'row')} with at least two labels, and "
+        f"{count(len(found.disputed), 'disagreement')}.\n"
+    )
+    model, lines = found.model, [["", "rows", "agreement", "alpha", "model's agreement", "alpha"]]
+    lines.append(["all", f"{found.rows:,}", *cells(found), *cells(model)])
+    for name, score in found.categories.items():
+        lines.append(
+            [name, f"{score.rows:,}", *cells(score), *cells(model and model.categories.get(name))]
+        )
+    show_table(line if model else line[:4] for line in lines)
+    show("\nKrippendorff's alpha is 0 by chance and 1 at best. From 0.8 it is taken as reliable.")
+    if model:
+        rows = count(model.rows, "row")
+        show(f"The model is compared with each coder, on {rows} that it was not trained on.")
