@@ -23,7 +23,7 @@ def test_one_starting_point_agrees_with_mapies_fixed_sequence():
     right, outcomes = np.random.default_rng(0).random(4000) < CONFIDENCE**0.2, set()
     for seed in range(40):
         counted = audited(right, 80, seed)
-        (start,) = np.flatnonzero(counted._starting_levels(0.88))
+        (start,) = np.flatnonzero(counted._starting_levels())
         rows, mistakes = counted.audited[start:], counted.mistakes[start:]
         # MAPIE rounds rate * rows up, so the rate is given a hair low.
         rates = np.maximum(mistakes - 1e-9, 0) / rows
@@ -42,6 +42,18 @@ def test_a_model_just_short_of_the_target_is_rarely_passed(n):
     right = np.arange(4000) % 19 != 18  # 94.7% at any threshold
     passed = [audited(right, n, seed).loosest_safe(0.95) for seed in range(300)]
     assert sum(map(bool, passed)) <= 300 * RISK
+
+
+@pytest.mark.parametrize("n", [40, 100, 300])
+def test_a_lower_target_never_accepts_fewer_rows(n):
+    seen = set()
+    for seed in range(40):
+        counted = audited(np.random.default_rng(seed).random(4000) < CONFIDENCE**0.05, n, seed)
+        found = map(counted.loosest_safe, [0.99, 0.97, 0.95, 0.93, 0.9, 0.85, 0.8, 0.6])
+        shares = [each["share"] if each else 0 for each in found]
+        assert shares == sorted(shares)
+        seen.update(shares)
+    assert {0, 1} <= seen
 
 
 def test_a_mistake_in_the_most_confident_row_does_not_end_a_large_audit():

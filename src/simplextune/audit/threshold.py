@@ -1,8 +1,9 @@
 """The confidence above which rows can go unchecked, by Learn-then-Test (Angelopoulos et al., 2021).
 
 Each candidate threshold gets an exact binomial test of "the rows at or above it miss the target".
-The candidates and their order depend on the file's confidences and on the size of the audit, and on
-no label. The chance that any false claim passes is then at most `RISK`.
+The candidates, their order and their shares of the risk depend on the file's confidences and on the
+size of the audit, and on no label. The chance that any false claim passes is then at most `RISK`.
+Nor do they depend on the target, so a lower target never accepts fewer rows.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from scipy import special
 
 RISK = 0.05
+USUAL_TARGET = 0.95
 _CANDIDATES = 50
 _FEWEST_TO_PROJECT = 10
 
@@ -51,7 +53,7 @@ class Thresholds:
         """
         p_values = special.bdtr(self.mistakes, self.audited, 1 - target)
         level, found = 0.0, None
-        for index, added in enumerate(self._starting_levels(target)):
+        for index, added in enumerate(self._starting_levels()):
             level += added
             if level and p_values[index] <= level:
                 found = index
@@ -79,18 +81,19 @@ class Thresholds:
                 return size - n
         return None
 
-    def _starting_levels(self, target: float) -> np.ndarray:
-        """Split `RISK` equally among starting thresholds, each covering twice the previous rows.
+    def _starting_levels(self) -> np.ndarray:
+        """Split `RISK` equally among starting thresholds, spaced evenly on a logarithmic scale.
 
-        The first is the strictest threshold that is likely to have enough audited rows to pass. One
-        early mistake would end a single sequence there, so a larger audit has more starting points.
+        The first is the strictest that is likely to have enough audited rows to show the usual
+        target. One early mistake would end a single sequence there, and a higher target needs more
+        rows, so a larger audit has more starting points, of which the last is the whole file.
         """
         n = int(self.audited[-1])
-        starts = max(1, int(math.log2(n / fewest_rows(target))))
-        needed = fewest_rows(target, RISK / starts)
+        starts = 1 + max(0, int(math.log2(n / fewest_rows(USUAL_TARGET))))
+        needed = fewest_rows(USUAL_TARGET, RISK / starts)
         likely_enough = special.bdtr(min(needed - 1, n), n, self.shares) < 0.1
         first = self.shares[likely_enough.argmax()] if likely_enough.any() else 1.0
-        indices = np.searchsorted(self.shares, np.minimum(first * 2 ** np.arange(starts), 1))
+        indices = np.searchsorted(self.shares, np.geomspace(first, 1, starts))
         return np.bincount(indices, minlength=len(self.shares)) * RISK / starts
 
 
