@@ -4,7 +4,7 @@ import pytest
 from simplextune.audit.novelty import compare, sample_rows
 from simplextune.audit.themes import find_themes
 
-CENTRES = np.random.default_rng(1000).normal(size=(12, 128))
+CENTRES = np.random.default_rng(1000).normal(size=(52, 128))
 
 
 def embed(classes, random):
@@ -27,8 +27,10 @@ def test_a_new_class_is_found_and_its_rows_are_named():
     assert set(range(180, 200)) <= set(found.rows) and found.share < 0.15
 
 
-def test_more_rows_of_the_usual_kinds_rarely_raise_an_alarm():
-    runs = [compared(np.random.default_rng(99 + seed).choice(10, 60), seed) for seed in range(20)]
+@pytest.mark.parametrize(("rows", "n_usual"), [(6, 50), (20, 200), (100, 50), (200, 200)])
+def test_usual_rows_rarely_raise_an_alarm_even_if_many_are_unfamiliar(rows, n_usual):
+    files = np.random.default_rng(99).choice(10, (20, rows))
+    runs = [compared(file, seed, far=0.25, n_usual=n_usual) for seed, file in enumerate(files)]
     assert sum(bool(run.is_new) for run in runs) <= 2
 
 
@@ -42,8 +44,8 @@ def test_only_enough_rows_show_that_nothing_is_new(rows, n_usual, is_new, too_fe
 
 
 def test_many_far_rows_raise_an_alarm_without_a_cluster():
-    found = compared(np.arange(100) % 10, far=0.4)
-    assert found.is_new and found.share == found.unfamiliar_share == len(found.rows) / 100
+    found = compared([*np.arange(60) % 10, *range(12, 52)])
+    assert found.is_new and set(range(60, 100)) <= set(found.rows) and found.share < 0.5
 
 
 def test_a_large_file_is_sampled_and_a_single_row_raises_no_alarm():

@@ -6,7 +6,6 @@ with the "usual rows", a sample of the unlabelled texts at training time, and we
 nearest neighbours nearly all come from the file.
 """
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -19,6 +18,7 @@ _NEIGHBOURS = np.array([8, 16, 32, 64])
 # A known kind of row may become this many times more common without counting as new.
 _GROWTH = 2
 _UNLIKELY = 0.03
+_NEAREST = 3
 _PERMUTATIONS = 199
 # The two tests' chances of a false alarm, which add up to less than 5%.
 _CLUSTER_RISK, _COUNT_RISK = 0.035, 0.005
@@ -48,29 +48,43 @@ def compare(
     `sample` indexes the sampled rows in `unfamiliar`, a mask over the whole file. If nothing new
     is found among too few rows, `is_new` is None.
     """
-    found, far = Novelty.untested(unfamiliar), unfamiliar[sample]
+    found = Novelty.untested(unfamiliar)
     if len(sample) < _NEIGHBOURS[1]:  # In so few, one odd row would be a large share.
         found.too_few = "file"
         return found
     clustered, p_value = _clusters(usual, sketches, np.random.default_rng(0))
     # Far rows that have nothing in common, such as junk or another language, form no cluster.
-    # The threshold for "unfamiliar" may have been fitted on only a fifth of the usual rows.
-    measured = len(usual) // 5
-    usually_far = math.ceil(USUALLY_UNFAMILIAR * measured)
-    table = [[far.sum(), (~far).sum()], [usually_far, measured - usually_far]]
-    many_far = stats.fisher_exact(table, alternative="greater").pvalue <= _COUNT_RISK
-    if many_far or p_value <= _CLUSTER_RISK:
-        found.is_new = True
+    far, p_far = _far_rows(usual, sketches)
+    new = (clustered & (p_value <= _CLUSTER_RISK)) | (far & (p_far <= _COUNT_RISK))
+    if new.any():
+        found.is_new, found.rows, found.share = True, np.sort(sample[new]), float(new.mean())
     elif len(sample) < min(ENOUGH_ROWS, 2 * len(usual)):
         found.too_few = "file"
     elif len(usual) < ENOUGH_ROWS:
         found.too_few = "usual"
     else:
         found.is_new = False
-    if p_value <= _CLUSTER_RISK:
-        new = clustered | (far & many_far)
-        found.rows, found.share = np.sort(sample[new]), float(new.mean())
     return found
+
+
+def _signs(sketches: np.ndarray) -> np.ndarray:
+    return np.unpackbits(sketches, axis=1).astype(np.float32) - 0.5
+
+
+def _far_rows(usual: np.ndarray, sketches: np.ndarray) -> tuple[np.ndarray, float]:
+    """A mask of the file's rows that are far from the usual rows, and a p-value for their number.
+
+    Both sides are measured alike, by their nearest other usual rows. The model's `unfamiliar` will
+    not do: its limit was fitted on the usual rows, so it is passed more often by any others.
+    """
+    similarity = _signs(np.r_[usual, sketches]) @ _signs(usual).T
+    np.fill_diagonal(similarity, -np.inf)
+    nearness = np.sort(similarity, axis=1)[:, -_NEAREST:].sum(axis=1)
+    usually, far = np.split(
+        nearness < np.quantile(nearness[: len(usual)], USUALLY_UNFAMILIAR), [len(usual)]
+    )
+    table = [[far.sum(), (~far).sum()], [usually.sum(), (~usually).sum()]]
+    return far, stats.fisher_exact(table, alternative="greater").pvalue
 
 
 def _clusters(
@@ -81,7 +95,7 @@ def _clusters(
     sizes = _NEIGHBOURS[total > _NEIGHBOURS]
     # In a random order, so that ties between neighbours favour neither side.
     order = random.permutation(total)
-    signs = np.unpackbits(np.r_[sketches, usual][order], axis=1).astype(np.float32) - 0.5
+    signs = _signs(np.r_[sketches, usual][order])
     distances = -signs @ signs.T + np.arange(total, dtype=np.float32) / (4 * total)
     nearest = np.argpartition(distances, sizes[-1] - 1, axis=1)[:, : sizes[-1]]
     nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(), 1)
