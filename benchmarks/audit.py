@@ -20,11 +20,17 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 
-from simplextune.app.workflow.audits import looks_random
+from simplextune.app.workflow.audit_checks import looks_random
 from simplextune.audit.estimates import Mean, ScoredRows, Shares
-from simplextune.audit.figures import Accuracy, Grouping, breakdowns, whole_figures
+from simplextune.audit.figures import (
+    Accuracy,
+    Grouping,
+    Level,
+    breakdowns,
+    find_changes,
+    whole_figures,
+)
 from simplextune.audit.novelty import compare
-from simplextune.tasks import novelty
 
 ONE_LABEL = ["nhs_themes", "support_chat", "germeval_abuse", "congress_bills"]
 SEVERAL_LABELS, NUMBERS = "restaurant_aspects", "sst5"
@@ -92,6 +98,7 @@ def one_audit(
         estimator, accuracy = Shares(rows, exclusive), Accuracy(rows, predicted, confidence, TARGET)
     grouping = Grouping([], {str(each): group == each for each in range(GROUPS)})
     whole, (found,) = whole_figures(estimator, accuracy), breakdowns(estimator, None, [grouping])
+    find_changes([(estimator, Level([], whole, [found]))])
     in_groups = [
         holds(found.groups[name].means, truth[part].mean(axis=0))
         for name, part in grouping.members.items()
@@ -156,12 +163,8 @@ def one_comparison(
     """Compare three files with as many usual rows. Every figure is from frozen embeddings."""
     intents, order = random.permutation(INTENTS), random.permutation(len(codes))
     known, new = intents[:KNOWN_INTENTS], intents[-NEW_INTENTS:]
-    labelled = np.concatenate([order[codes[order] == each][:8] for each in known])
-    rest = order[np.isin(codes[order], known) & ~np.isin(order, labelled)]
+    rest = order[np.isin(codes[order], known)]
     usual, later = rest[:size], rest[size:]
-    means = novelty.class_means(embeddings[labelled, None], codes[labelled])
-    distances = novelty.distances(embeddings[:, None], means)
-    far = distances > np.quantile(distances[usual[::5]], 0.95)
     sketches = np.packbits(embeddings > embeddings[usual].mean(axis=0), axis=1)
     weights = np.where(np.isin(codes[later], known[::2]), 1.5, 1)
     strangers = order[np.isin(codes[order], new)][: round(NEW_SHARE * size)]
@@ -173,7 +176,7 @@ def one_comparison(
         ],
     }
     return {
-        name: bool(compare(sketches[usual], sketches[rows], np.arange(size), far[rows]).is_new)
+        name: bool(compare(sketches[usual], sketches[rows], np.arange(size), rows < 0).is_new)
         for name, rows in files.items()
     }
 
@@ -189,7 +192,7 @@ def new_topics(options: argparse.Namespace) -> pd.DataFrame:
     codes, random = pd.factorize(rows.label)[0], np.random.default_rng(0)
     results = [
         {"Rows on each side": size} | one_comparison(embeddings, codes, size, random)
-        for size, _ in product((200, 500), range(options.repeats))
+        for size, _ in product((50, 200, 500), range(options.repeats))
     ]
     return pd.DataFrame(results).groupby("Rows on each side").mean()
 

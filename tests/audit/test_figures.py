@@ -6,7 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from simplextune.audit.estimates import Mean, ScoredRows, Shares
-from simplextune.audit.figures import Accuracy, Grouping, breakdowns, whole_figures
+from simplextune.audit.figures import (
+    Accuracy,
+    Grouping,
+    Level,
+    breakdowns,
+    find_changes,
+    whole_figures,
+)
 
 THIRD = np.arange(1800) // 600
 
@@ -24,10 +31,18 @@ def grouping(codes, in_order=False):
     return Grouping(["g"], {name: codes == name for name in names}, previous)
 
 
+def compared(estimator, accuracy, groupings):
+    level = Level(
+        [], whole_figures(estimator, accuracy), breakdowns(estimator, accuracy, groupings)
+    )
+    find_changes([(estimator, level)])
+    return level.whole, *level.breakdowns
+
+
 def figures(rows, *groupings, exclusive=True):
     shares, top = Shares(rows, exclusive), rows.scores.max(axis=1)
     accuracy = Accuracy(rows, rows.scores == top[:, None], top, 0.8)
-    return whole_figures(shares, accuracy), *breakdowns(shares, accuracy, groupings)
+    return compared(shares, accuracy, groupings)
 
 
 def estimates(intervals):
@@ -153,14 +168,14 @@ def test_a_difference_in_the_models_answers_alone_is_rarely_claimed(rising):
         truth = random.choice(3, 1800, p=[0.6, 0.37, 0.03])
         biased = np.eye(3)[np.where(THIRD == 2, 0, truth)]
         rows = scored(biased, truth, random.permutation(1800)[:300])
-        claims += bool(breakdowns(Shares(rows, True), None, [grouping(THIRD)])[0].changes)
+        claims += bool(compared(Shares(rows, True), None, [grouping(THIRD)])[1].changes)
     assert claims <= 5
 
 
 def test_a_change_in_a_mean_is_found():
     numbers = np.random.default_rng(0).normal(size=(1800, 1)) + (THIRD > 0)[:, None]
     mean = Mean(scored(numbers + 3, numbers, audited=range(0, 1800, 20)))
-    (found,) = breakdowns(mean, None, [grouping(THIRD, in_order=True)])
+    _, found = compared(mean, None, [grouping(THIRD, in_order=True)])
     assert [change.group for change in found.changes] == [1]
     assert found.groups[2].means[0]["estimate"] == pytest.approx(numbers[1200:].mean())
 

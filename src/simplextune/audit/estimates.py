@@ -7,8 +7,10 @@ A stratum is a part of the file that was audited at one rate, such as a month wi
 Each is fitted on its own audited rows, so its figures do not depend on the other strata.
 """
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -21,6 +23,8 @@ _PRIOR_ROWS = 10
 # A classifier may be badly calibrated, so the best of these is chosen on the audited rows.
 _INVERSE_TEMPERATURES = 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4])
 _RAKING_STEPS = 300
+# Fewer audited rows say too little about a model's errors to plan another audit by.
+FEWEST_TO_PLAN = 30
 
 
 @dataclass
@@ -37,7 +41,7 @@ class ScoredRows:
     def __len__(self) -> int:
         return len(self.scores)
 
-    @property
+    @cached_property
     def labelled(self) -> np.ndarray:
         return self.audited | self.known
 
@@ -53,6 +57,8 @@ class Estimator(ABC):
         The correction that is added to them.
     stands_for : (strata,)
         How many rows an audited row stands for, or 0 in a stratum with no audit.
+    is_covered : (rows,)
+        Whether an audit stands for the row.
     """
 
     fewest_audited: ClassVar[int]
@@ -72,6 +78,8 @@ class Estimator(ABC):
                 self.stands_for[index] = rest.sum() / sample.sum()
             elif rest.any():
                 self.offsets[index] = self._guessed_offset(stratum)
+        self.is_covered = ~rows.known & (self.stands_for > 0)[rows.strata]
+        self._total = self.fitted.sum(axis=0)
 
     def totals(self, groups: np.ndarray | None = None) -> np.ndarray:
         """The totals of each group, (strata, groups, columns), from a mask of (groups, rows).
@@ -89,19 +97,25 @@ class Estimator(ABC):
         rows = self.rows
         if rows.labelled[part].all():
             return np.tile(rows.truth[part].mean(axis=0), (3, 1))
-        stands_for = self.stands_for[rows.strata]
-        covered = part & ~rows.known & (stands_for > 0)
-        drawn = covered & rows.audited
-        if drawn.sum() < self.fewest_audited:
+        covered = part & self.is_covered
+        drawn = np.flatnonzero(covered & rows.audited)
+        if len(drawn) < self.fewest_audited:
             return None
-        scale = covered.sum() / stands_for[drawn].sum()
-        sample = Sample(rows.truth[drawn], self.fitted[drawn], scale * stands_for[drawn])
+        stands_for = self.stands_for[rows.strata[drawn]]
+        stands_for *= np.count_nonzero(covered) / stands_for.sum()
+        sample = Sample(rows.truth[drawn], self.fitted[drawn], stands_for)
         found = self._covered_totals(sample, covered, z)
         if (guessed := part & ~covered & ~rows.labelled).any():
             if (bounds := self._guessed_totals(guessed)) is None:
                 return None
             found += bounds
         return (rows.truth[part & ~covered & rows.labelled].sum(axis=0) + found) / part.sum()
+
+    def _fitted_total(self, part: np.ndarray) -> np.ndarray:
+        """The sum of `fitted` over a mask. It reads at most half of the rows."""
+        if 2 * np.count_nonzero(part) < len(part):
+            return self.fitted[part].sum(axis=0)
+        return self._total - self.fitted[~part].sum(axis=0)
 
     def _guessed_offset(self, stratum: np.ndarray) -> np.ndarray:
         """With no audit, go by the stratum's typical known rows, and by other strata's audits."""
@@ -125,9 +139,12 @@ class Estimator(ABC):
         if not rest.any():
             return totals
         members = groups[:, rest].T
-        _, first, cell_of, sizes = np.unique(np.packbits(members, axis=1), True, True, True, axis=0)
-        in_cell = sparse.csr_array((np.ones(len(members)), (cell_of, np.arange(len(members)))))
-        means = in_cell @ self.fitted[rest] / sizes[:, None] + self.offsets[index]
+        bits = np.ascontiguousarray(np.packbits(members, axis=1))
+        keys = bits.view(f"V{bits.shape[1]}").ravel()
+        _, first, cell_of, sizes = np.unique(keys, True, True, True)
+        places = cell_of, np.flatnonzero(rest)
+        in_cell = sparse.csr_array((np.ones(len(keys)), places), (len(sizes), len(rows)))
+        means = in_cell @ self.fitted / sizes[:, None] + self.offsets[index]
         # Ridge regression on the audit gives each group its own correction, the more fully the
         # more audited rows it has.
         sample = stratum & rows.audited
@@ -186,12 +203,12 @@ class Shares(Estimator):
     def _covered_totals(self, sample: Sample, covered: np.ndarray, z: float) -> np.ndarray:
         strata, size = np.bincount(self.rows.strata[covered]).nonzero(), covered.sum()
         extremes = self._least[strata].min(axis=0), self._most[strata].max(axis=0)
-        totals = covered @ self.fitted + size * share_residual(sample, *extremes, z)
+        totals = self._fitted_total(covered) + size * share_residual(sample, *extremes, z)
         ones = sample.truth.sum(axis=0)  # The sampled rows themselves are certain.
         return totals.clip(ones, ones + size - len(sample.truth))
 
     def _guessed_totals(self, guessed: np.ndarray) -> np.ndarray:
-        guess = guessed @ self.fitted
+        guess = self._fitted_total(guessed)
         return np.stack([guess, 0 * guess, np.full_like(guess, guessed.sum())])
 
     def _scale_to(self, mean: np.ndarray, cells: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -210,6 +227,17 @@ class Shares(Estimator):
     def chance_margins(self, part: np.ndarray, mean: np.ndarray, z: float) -> np.ndarray:
         shares, n = np.stack([mean, 1 - mean]).clip(0, 1), part.sum()
         return shares - clopper_pearson(n * shares, n, special.ndtr(-z))
+
+    def rows_needed(self, size: int, margin: float) -> int:
+        """How many of `size` rows to audit, for every share to lie within about `margin`.
+
+        It goes by how much the model erred in the audits so far. With none, it takes the worst.
+        """
+        residuals = self.rows.truth[self.rows.audited] - self.fitted[self.rows.audited]
+        variance = residuals.var(axis=0).max() if len(residuals) >= FEWEST_TO_PLAN else 0.25
+        # A score interval allows for unseen mistakes, which add about `margin` to the variance.
+        n = Z**2 * min(variance + margin, 0.25) / margin**2
+        return min(10 * math.ceil(n * size / (n + size) / 10), size)
 
     def counts(
         self, totals: np.ndarray, sizes: np.ndarray, wanted: np.ndarray | None = None
@@ -252,7 +280,7 @@ class Mean(Estimator):
         return _fit_weight(truth, sampled, most=2)[0] * scores
 
     def _covered_totals(self, sample: Sample, covered: np.ndarray, z: float) -> np.ndarray:
-        return covered @ self.fitted + covered.sum() * number_residual(sample, z)
+        return self._fitted_total(covered) + covered.sum() * number_residual(sample, z)
 
     def _guessed_totals(self, guessed: np.ndarray) -> None:
         return None

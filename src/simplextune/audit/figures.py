@@ -1,7 +1,8 @@
 """The figures of a file and of its groups of rows, and which groups differ beyond chance."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
@@ -75,11 +76,14 @@ class Grouping:
         A mask of each group's rows, by the group's name.
     previous : dict or None
         For months, the group that each is compared with. Otherwise each is compared with the rest.
+    values : dict
+        With several columns, each group's value in each of them.
     """
 
     by: list[str]
     members: dict[str, np.ndarray]
     previous: dict[str, str] | None = None
+    values: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -89,10 +93,15 @@ class Grouping:
     def is_months(self) -> bool:
         return self.previous is not None and len(self.by) == 1
 
-    @property
+    def within(self, rows: slice) -> "Grouping":
+        """The groups that some of the rows have."""
+        members = {name: x[rows] for name, x in self.members.items() if x[rows].any()}
+        return Grouping(self.by, members)
+
+    @cached_property
     def splits_the_rows(self) -> bool:
         """Whether each row is in exactly one group."""
-        return bool((np.sum(list(self.members.values()), axis=0) == 1).all())
+        return bool((np.sum(list(self.members.values()), axis=0, dtype=np.int16) == 1).all())
 
 
 @dataclass
@@ -116,7 +125,7 @@ class Breakdown:
 
     grouping: Grouping
     groups: dict[str, Figures]
-    changes: list[Change]
+    changes: list[Change] = field(default_factory=list)
 
     @property
     def differs(self) -> bool | None:
@@ -132,6 +141,25 @@ class Breakdown:
         """1 or -1 if a group's figure is higher or lower beyond chance, and otherwise 0."""
         found = (x for x in self.changes if (x.group, x.column) == (group, column))
         return next((1 if x.after > x.before else -1 for x in found), 0)
+
+
+@dataclass
+class Level:
+    """The figures of one set of columns, such as the categories or their parents."""
+
+    names: list[Any]  # empty for a number
+    whole: Figures
+    breakdowns: list[Breakdown]
+
+    @property
+    def order(self) -> list[int]:
+        """The columns, from the largest to the smallest."""
+        means = self.whole.means
+        return sorted(range(len(means)), key=lambda index: -means[index]["estimate"])
+
+    def figures(self, breakdown: int | None = None, group: str = "") -> Figures:
+        """Those of the file, or of a group in the breakdown with this index."""
+        return self.whole if breakdown is None else self.breakdowns[breakdown].groups[group]
 
 
 class Accuracy:
@@ -187,17 +215,31 @@ def whole_figures(estimator: Estimator, accuracy: Accuracy | None) -> Figures:
 def breakdowns(
     estimator: Estimator, accuracy: Accuracy | None, groupings: Sequence[Grouping]
 ) -> list[Breakdown]:
-    """The figures of each grouping. They agree with each other, and with those of the whole."""
+    """The figures of each grouping. They agree with each other, and with those of the whole.
+
+    Their `changes` are left to `find_changes`.
+    """
     if not groupings:
         return []
     whole = estimator.totals()
     totals = estimator.totals(np.array([x for each in groupings for x in each.members.values()]))
-    ends, found = np.cumsum([len(each.members) for each in groupings]), []
-    for grouping, own in zip(groupings, np.split(totals, ends[:-1], axis=1), strict=True):
-        groups = _figures(estimator, accuracy, grouping, own, whole)
-        changes = _changes(estimator, grouping, groups, whole.sum(axis=(0, 1)))
-        found.append(Breakdown(grouping, groups, list(changes)))
-    return found
+    ends = np.cumsum([len(each.members) for each in groupings])
+    return [
+        Breakdown(grouping, _figures(estimator, accuracy, grouping, own, whole))
+        for grouping, own in zip(groupings, np.split(totals, ends[:-1], axis=1), strict=True)
+    ]
+
+
+def find_changes(levels: Sequence[tuple[Estimator, Level]]) -> None:
+    """Give each breakdown its changes. In a grouping, all of the levels share one `RISK`."""
+    columns = sum(len(level.whole.means) for _, level in levels)
+    for estimator, level in levels:
+        for breakdown in level.breakdowns:
+            breakdown.changes = list(_changes(estimator, breakdown, level.whole, columns))
+
+
+def estimates_of(intervals: Sequence[Interval]) -> np.ndarray:
+    return np.array([each["estimate"] for each in intervals])
 
 
 def _figures(
@@ -232,53 +274,55 @@ def _counts(
 ) -> np.ndarray:
     """Whole numbers of rows, (groups, categories). Each stratum's are rounded on their own."""
     members, found = np.array(list(grouping.members.values())), np.zeros(totals.shape[1:], int)
-    splits = grouping.splits_the_rows
     for index, stratum in enumerate(shares.strata):
         sizes, size = members[:, stratum].sum(axis=1), stratum.sum(keepdims=True)
+        present = np.flatnonzero(sizes)
+        own = totals[index, present], sizes[present]
         if whole is None:
-            found += shares.counts(totals[index], sizes)
-        elif splits:
-            found += shares.counts(totals[index], sizes, shares.counts(whole[index], size)[0])
+            found[present] += shares.counts(*own)
+        elif grouping.splits_the_rows:
+            found[present] += shares.counts(*own, shares.counts(whole[index], size)[0])
         else:
-            most = shares.counts(whole[index], size)
-            found += np.minimum(shares.counts(totals[index], sizes), most)
+            found[present] += np.minimum(shares.counts(*own), shares.counts(whole[index], size))
     return found
 
 
 def _changes(
-    estimator: Estimator, grouping: Grouping, groups: dict[str, Figures], totals: np.ndarray
+    estimator: Estimator, breakdown: Breakdown, whole: Figures, columns: int
 ) -> Iterator[Change]:
     """The differences that neither the audit's margins nor chance can explain.
 
     The margins of the two sides are added in quadrature (Newcombe, 1998). Bonferroni's correction
     keeps the chance of any false claim under `RISK`.
     """
-    members = grouping.members
+    grouping, groups, members = breakdown.grouping, breakdown.groups, breakdown.grouping.members
     pairs = dict.fromkeys(members) if grouping.previous is None else grouping.previous
     # Two groups that split the rows make the same comparison twice.
     tests = 1 if len(members) == 2 and grouping.splits_the_rows else max(len(pairs), 1)
-    z = -special.ndtri(RISK / 2 / (tests * len(totals)))
-
-    def shown(name: str) -> np.ndarray:
-        return np.array([mean["estimate"] for mean in groups[name].means])
-
+    z = -special.ndtri(RISK / 2 / (tests * columns))
+    totals = whole.rows * estimates_of(whole.means)
     for name, other in pairs.items():
-        part = members[name]
+        part, after = members[name], estimates_of(groups[name].means)
         others = ~part if other is None else members[other]
-        ours, theirs = _with_margins(estimator, part, z), _with_margins(estimator, others, z)
-        if ours is None or theirs is None:
+        if not others.any() or (ours := _with_margins(estimator, part, z)) is None:
             continue
-        after = shown(name)
-        before = (totals - part.sum() * after) / others.sum() if other is None else shown(other)
-        rose = (ours[0] - theirs[0] > np.hypot(ours[1], theirs[2])) & (after > before)
-        fell = (theirs[0] - ours[0] > np.hypot(ours[2], theirs[1])) & (after < before)
+        if other is None:
+            before = (totals - part.sum() * after) / others.sum()
+        else:
+            before = estimates_of(groups[other].means)
+        rose = (after > before) & (ours[0] - before > ours[1])
+        fell = (after < before) & (before - ours[0] > ours[2])
+        if not (rose | fell).any() or (theirs := _with_margins(estimator, others, z)) is None:
+            continue
+        rose &= ours[0] - theirs[0] > np.hypot(ours[1], theirs[2])
+        fell &= theirs[0] - ours[0] > np.hypot(ours[2], theirs[1])
         for column in np.flatnonzero(rose | fell).tolist():
             yield Change(name, other, column, float(before[column]), float(after[column]))
 
 
 def _with_margins(estimator: Estimator, part: np.ndarray, z: float) -> np.ndarray | None:
     """A part's mean, and its margins below and above from the audit and from chance."""
-    if not part.any() or (found := estimator.interval(part, z)) is None:
+    if (found := estimator.interval(part, z)) is None:
         return None
     chance = estimator.chance_margins(part, found[0], z)
     return np.vstack([found[0], np.hypot(found[1:] - found[0], chance)])

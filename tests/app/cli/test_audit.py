@@ -155,6 +155,63 @@ def test_a_month_with_its_own_audit_keeps_its_figures_when_stacked(run, files, m
     assert figures(run, f"{model} t.csv --audit a.csv")["shares"] == stacked["shares"]
 
 
+def test_each_file_gets_its_own_audit_and_a_new_one_is_told_what_it_needs(run, files, model, truth):
+    rows = files.read("t.csv")
+    for index, name in enumerate(["jan.csv", "feb.csv", "mar.csv"]):
+        files.write(name, rows[100 * index :][:100])
+    audit_rows(run, files, truth, "a.csv", "jan.csv -n 50")
+    audit_rows(run, files, truth, "b.csv", "feb.csv -n 30")
+    line = f"{model} jan.csv feb.csv mar.csv --audit b.csv --audit a.csv"
+    found = figures(run, line)
+    assert [(x["name"], x["audited"]) for x in found["audits"]] == [
+        ("jan.csv", 50),
+        ("feb.csv", 30),
+        ("mar.csv", 0),
+    ]
+    alone = figures(run, f"{model} feb.csv --audit b.csv")
+    assert found["groups"]["feb.csv"]["counts"] == alone["counts"]
+    assert found["groups"]["mar.csv"]["is_guess"] and found["rows"] == 300
+    assert (
+        f"about {found['audits'][2]['rows_needed']} rows of mar.csv" in run(f"summarize {line}").err
+    )
+    stacked = figures(run, f"{model} t.csv --audit a.csv --audit b.csv --by sent")
+    assert figures(run, f"{line} --by sent")["counts"] == stacked["counts"]
+    assert "would count twice" in run(f"summarize {model} jan.csv t.csv", 2).err
+    assert "that file too" in run(f"summarize {model} mar.csv --audit a.csv", 2).err
+
+
+def test_sentiments_are_a_guess_until_an_audit_has_them(run, files, model, truth, audit):
+    line = f"{model} t.csv --sentiment --audit a.csv"
+    found = figures(run, line)
+    assert found["sentiment_is_guess"] and not found["is_guess"]
+    assert "sentiments are the model's guess" in run(f"summarize {line}").out
+    rows = run(f"sample t.csv -n 60 --sentiment --model {model}").rows
+    assert {row["sentiment"] for row in rows} == {""}
+    files.write("a.csv", [x | {"topic": truth[x["id"]], "sentiment": "Negative"} for x in rows])
+    found = figures(run, f"{line} --report r.xlsx")
+    assert found["sentiment_shares"]["negative"]["estimate"] > 0.9
+    assert not found["sentiment_is_guess"]
+    assert "Sentiment" in openpyxl.load_workbook("r.xlsx").sheetnames
+
+
+def test_a_quote_is_swapped_and_a_workbook_is_replaced_until_it_is_edited(run, model, truth):
+    first, second, *_ = (x["id"] for x in figures(run, f"{model} t.csv --report r.xlsx")["quotes"])
+    quotes = figures(run, f"{model} t.csv --report r.xlsx --skip-quote {first}")["quotes"]
+    assert quotes[0]["id"] == second and first not in [x["id"] for x in quotes]
+    book = openpyxl.load_workbook("r.xlsx")
+    book.properties.lastModifiedBy = "someone"
+    book.save("r.xlsx")
+    assert "has been edited" in run(f"summarize {model} t.csv --report r.xlsx", 2).err
+
+
+def test_a_settlement_decides_the_rows_on_which_audits_disagree(run, files, model, truth, audit):
+    files.write("b.csv", [x | {"topic": "fruit"} for x in audit])
+    run("agree a.csv b.csv -o s.csv")
+    files.write("s.csv", [x | {"topic": truth[x["id"]]} for x in files.read("s.csv")])
+    found = figures(run, f"{model} t.csv --audit s.csv --audit a.csv --audit b.csv")
+    assert found == figures(run, f"{model} t.csv --audit a.csv")
+
+
 def test_audits_that_disagree_are_listed_and_their_order_does_not_matter(run, files, model, audit):
     other = [x | {"topic": "fruit"} for x in audit]
     disputed = sum(x["topic"] != "fruit" for x in audit)
@@ -248,6 +305,8 @@ def test_an_audit_that_is_not_random_is_warned_of_on_the_page_too(run, files, mo
     [
         ("--target-accuracy 95", "such as 0.95"),
         ("--by nothing", "Choose one with --by"),
+        ("--skip-quote n999", "No row has the id"),
+        ("--report r.pdf", ".html or .xlsx"),
         ("--by id", "the limit is 200"),
         ("--audit a.csv --report a.csv", "is an input"),
     ],

@@ -4,17 +4,12 @@ import numpy as np
 import pytest
 from browsers import chromium
 from sklearn import metrics
+from summaries import MadeUp
 
 from simplextune.app.report.model_report import render
 from simplextune.app.report.summary_report import render_summary
-from simplextune.app.workflow.summarizing import (
-    Disagreement,
-    NewTheme,
-    SummaryData,
-    summarize_assessment,
-)
-from simplextune.audit.figures import Grouping
-from simplextune.tasks import Assessment, Classes
+from simplextune.app.workflow.summary import NewTheme
+from simplextune.app.workflow.summary_data import Disagreement
 
 TASKS = ["classify", "multilabel", "regress"]
 MARKUP = '"><img src=x></title><script>a=1</script>{{7*7}}_&amp;'
@@ -129,33 +124,32 @@ def test_figures_are_drawn_where_they_belong(visit, evidence_of):
 @pytest.mark.slow
 @pytest.mark.parametrize("by_month", [True, False])
 def test_a_summary_keeps_text_as_text_fits_and_draws_its_shares_to_scale(visit, by_month):
-    labels, rows = [f"{MARKUP}{code:02}" for code in range(30)], np.arange(600)
-    codes, random = np.where(rows < 100, 0, rows % 30), np.random.default_rng(0)
-    scores, audited = np.eye(30)[codes] * 0.7 + 0.01, random.random(600) < 0.4
-    found = Assessment(
-        np.array(labels)[codes], scores, scores.max(axis=1), *np.zeros((2, 600)), rows < 0
-    )
+    made = MadeUp(600, 30, prefix=MARKUP, several=False, skill=6)
     names = [f"2025-0{x}" if by_month else f"{x}{MARKUP}" for x in range(1, 7)]
-    members = {name: rows // 100 == index for index, name in enumerate(names)}
-    previous = dict(zip(names[1:], names, strict=False)) if by_month else None
-    truth = {row: [labels[codes[row]]] for row in rows[audited].tolist()}
-    data = SummaryData(MARKUP, [MARKUP] * 600, truth, audited, rows < 0, 0 * rows, *[rows < 0] * 2)
-    data.groupings = [Grouping([MARKUP], members, previous)]
-    data.disagreements = [Disagreement(MARKUP, MARKUP, {MARKUP: MARKUP, "b": [MARKUP]})]
-    summary = summarize_assessment(Classes(labels=labels), found, data)
+    made.relabel(range(100), 0)
+    made.columns[MARKUP] = np.repeat(names, 100)
+    summary = made.summary(made.draw(240), by=[MARKUP], sentiment=True)
+    summary.disagreements = [Disagreement(MARKUP, MARKUP, {MARKUP: MARKUP, "b": [MARKUP]})]
     summary.novelty.is_new, summary.themes = True, [NewTheme(0.1, [MARKUP], ["W" * 5000])]
 
     page = visit(render_summary(summary, MARKUP, 60))
     assert page.locator("img, script, link, a, [src], [href]").count() == 0
-    assert sorted(page.locator(".shares .own").all_inner_texts()) == labels
+    assert sorted(page.locator(".shares .category .own").all_inner_texts()) == made.labels
     assert ("fell from" if by_month else "is higher") in page.locator(".changes").inner_text()
     bars = page.eval_on_selector_all(".shares rect", "all => all.map(x => x.getBBox().width)")
-    shares = sorted((mean["estimate"] for mean in summary.whole.means), reverse=True)
-    assert np.divide(bars, bars[0])[:25] == pytest.approx(
-        np.divide(shares, shares[0])[:25], abs=0.01
-    )
+    shares = [column.mean()["estimate"] for column in summary.outline]
+    assert np.divide(bars, bars[0]) == pytest.approx(np.divide(shares, shares[0]), abs=0.01)
     for media, width in (("screen", 1280), ("screen", 360), ("print", 688)):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
         assert page.evaluate(OVERFLOWING) == []
+
+
+@pytest.mark.slow
+def test_a_plain_summary_prints_on_one_page_in_plain_words(visit):
+    made = MadeUp(600, 9, several=False, parents=0)
+    page = visit(render_summary(made.summary(made.draw(100)), "e5", 60))
+    assert page.pdf(format="A4").count(b"/Type /Page\n") == 1
+    assert "class" not in page.locator("main").inner_text().lower()
+    assert page.locator("h2").first.inner_text() == "Main findings"

@@ -30,7 +30,7 @@ def evaluate(
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     from simplextune.app.report.pages import check_report, save_report
-    from simplextune.app.workflow.audits import warn_if_training_rows_are_unknown
+    from simplextune.app.workflow.audit_checks import warn_if_training_rows_are_unknown
     from simplextune.app.workflow.evaluation import rows_to_score
     from simplextune.app.workflow.model_info import ModelInfo
     from simplextune.app.workflow.options import DataOptions

@@ -24,6 +24,9 @@ def sample(
             "--model", metavar="MODEL", help="Take the columns and the categories from a model."
         ),
     ] = None,
+    sentiment: Annotated[
+        bool, Option("--sentiment", help="Also ask for the sentiment of each category.")
+    ] = False,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
     text: options.Text = None,
@@ -48,7 +51,7 @@ def sample(
     info = None if model is None else ModelInfo.read(model)
     table = reading.read(data, info.column_names if info else ())
     typed = {name: x for name, x in {"size": size, "seed": seed}.items() if x is not None}
-    drawn = draw_sample(table, reading, info=info, **typed)
+    drawn = draw_sample(table, reading, info=info, sentiment=sentiment, **typed)
     destination.write_form(
         drawn.form, drawn.choices, several=drawn.several, as_text=drawn.text_formatted
     )
@@ -59,3 +62,8 @@ def sample(
     )
     if drawn.several or len(drawn.columns.label) > 1:
         say(how_to_give_no_label(drawn.columns.label))
+    if drawn.sentiment:
+        say(
+            f"In {quote(drawn.sentiment)}, give one of {listing(drawn.choices[drawn.sentiment])}. "
+            "If a row's categories differ in that, give one for each, in order: positive|negative."
+        )

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import simplextune
 from simplextune.app.cli import options
@@ -10,30 +10,43 @@ from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.errors import InputError
 
 if TYPE_CHECKING:
-    from simplextune.app.report.summary_report import Sentences
-    from simplextune.audit.figures import Breakdown, Figures
+    from simplextune.app.report.sentences import Sentences
 
 _MARKS = {1: "higher *", -1: "lower *", 0: ""}
 
 
 def summarize(
     model: options.Model,
-    data: options.Data,
+    data: Annotated[
+        list[str],
+        Argument(metavar="DATA...", help=f"{options.FORMATS} files, such as one for each month."),
+    ],
     audit: Annotated[
         list[str] | None,
         Option(metavar="FILE", help="A sheet from sample, filled in. Repeat it for several."),
     ] = None,
     by: Annotated[
         list[str] | None,
-        Option(metavar="COL", help="Also by each value or month of this column. It can repeat."),
+        Option(
+            metavar="COL",
+            help='Also by each value or month of this column, or by "file". It can repeat.',
+        ),
     ] = None,
+    sentiment: Annotated[
+        bool, Option("--sentiment", help="Also split each category's share by sentiment.")
+    ] = False,
     target_accuracy: Annotated[
         float | None,
         Option(metavar="P", help="The accuracy that unchecked rows must have, if not 0.95."),
     ] = None,
     as_json: options.Json = False,
     report: Annotated[
-        str | None, Option(metavar="FILE.html", help="Also write a page to pass on or print.")
+        str | None,
+        Option(metavar="FILE", help="Also write a report: a page (.html) or a workbook (.xlsx)."),
+    ] = None,
+    skip_quote: Annotated[
+        list[str] | None,
+        Option(metavar="ID", help="Quote another row in place of this one. It can repeat."),
     ] = None,
     text: options.Text = None,
     pair: options.Pair = None,
@@ -43,47 +56,56 @@ def summarize(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Estimate each category's share of DATA, and the model's accuracy on it."""
-    from simplextune.app.report.pages import check_report, save_report
+    from simplextune.app.report.pages import check_report
     from simplextune.app.workflow.options import DataOptions
 
-    paths = [data, *(audit or ())]
+    paths = [*data, *(audit or ())]
     if paths.count("-") > 1:
         raise InputError("Only one file can come from stdin. Give the other by its name.")
     if report is not None:
-        check_report(report, model, paths)
+        check_report(report, model, paths, or_workbook=True)
 
-    from simplextune.app.workflow import summarizing
-    from simplextune.app.workflow.audits import read_audits
+    from simplextune.app.workflow.audits import read_audits_of
     from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.workflow.sentiments import check_has_sentiment
+    from simplextune.app.workflow.summary_data import SummaryData, read_for_summary
     from simplextune.audit.summary import check_target
+    from simplextune.audit.threshold import USUAL_TARGET
 
-    target = summarizing.DEFAULT_TARGET if target_accuracy is None else target_accuracy
+    target = USUAL_TARGET if target_accuracy is None else target_accuracy
     check_target(target, "--target-accuracy")
     info, by = ModelInfo.read(model), by or []
+    if sentiment:
+        check_has_sentiment(info.task, info.pairs)
     reading = DataOptions(text, pair, label, sheet, encoding, header_row)
-    table = reading.read(data, [*info.column_names, *by])
-    parsed = summarizing.read_for_summary(info, table, reading)
-    checked = read_audits(audit or [], parsed, info, reading)
-    prepared = summarizing.prepare_summary(parsed, checked, by, target)
+    tables = [reading.read(path, [*info.column_names, *by]) for path in data]
+    sheets = [read_for_summary(info, table, reading) for table in tables]
+    audits = read_audits_of(sheets, audit or [], info, reading, sentiment)
+    prepared = SummaryData.of(list(zip(sheets, audits, strict=True)), by, target, sentiment)
+    prepared.check_ids(skip_quote or ())
 
     # Everything has been checked, so torch is imported now.
-    from simplextune.app.report.summary_report import Sentences, render_summary
+    from simplextune.app.report.sentences import Sentences
+    from simplextune.app.report.summary_report import save_summary
+    from simplextune.app.workflow.summarizing import summarize_file
 
     loaded = simplextune.load(model)
-    summary = summarizing.summarize_file(loaded, prepared)
+    summary = summarize_file(loaded, prepared)
+    summary.quotes.skipped.update(skip_quote or ())
     if report is not None:  # Save before printing, which fails on a closed pipe.
-        save_report(
-            report, render_summary(summary, loaded.manifest_.backbone.id, loaded.manifest_.rows)
-        )
+        save_summary(report, summary, loaded.manifest_)
         say(f"Wrote the report to {report}.")
+    sentences = Sentences(summary)
     if as_json:
         show_json(summary.to_json())
     else:
-        _show(Sentences(summary))
-    if summary.whole.is_guess:
+        _show(sentences)
+    if sentences.next_audit:
+        say(sentences.next_audit)
+    if summary.whole.is_guess or sentences.unchecked_sentiment:
         say(
-            "For figures that you can quote, draw an audit with simplextune sample, fill it in, "
-            "and add --audit."
+            "For figures that you can quote, draw an audit with simplextune sample"
+            f"{' --sentiment' * sentiment}, fill it in, and add --audit."
         )
 
 
@@ -96,15 +118,17 @@ def _show(sentences: "Sentences") -> None:
         return " / ".join(map(quote, sides_of(text)))
 
     summary = sentences.summary
-    show("\n".join(filter(None, [f"{summary.file_name}, {sentences.basis}", sentences.unchecked])))
-    show()
-    _show_means(sentences, summary.whole, {})
+    notes = filter(None, [sentences.unchecked, sentences.unchecked_sentiment])
+    show("\n".join([f"{summary.file_name}, {sentences.basis}", *notes, ""]))
+    _show_means(sentences)
+    if summary.sentiments:
+        _show_sentiments(sentences)
     if lines := [x for x in (sentences.accuracy, sentences.threshold) if x]:
         show("\n".join(["", *lines]))
     if safe := summary.whole.auto_accept:
         show(f"To leave the others blank: predict --min-confidence {safe['min_confidence']}")
-    for breakdown in summary.breakdowns:
-        _show_groups(sentences, breakdown)
+    for index in range(len(summary.breakdowns)):
+        _show_groups(sentences, index)
     if summary.disagreements:
         show(f"\n{sentences.disagreements}")
         show_table([x.place, spell_labels(x.labels), quoted(x.text)] for x in summary.disagreements)
@@ -115,7 +139,8 @@ def _show(sentences: "Sentences") -> None:
             show(f"  {quoted(text)}")
 
 
-def _show_groups(sentences: "Sentences", breakdown: "Breakdown") -> None:
+def _show_groups(sentences: "Sentences", index: int) -> None:
+    breakdown = sentences.summary.breakdowns[index]
     for name, group in breakdown.groups.items():
         line = (
             f"\n{breakdown.grouping.name} {name}: {group.rows:,} rows, {group.audited:,} audited."
@@ -126,24 +151,40 @@ def _show_groups(sentences: "Sentences", breakdown: "Breakdown") -> None:
             line += f" {safe['share']:.0%} can go unchecked, from confidence"
             line += f" {safe['min_confidence']}."
         show(line)
-        marks = {x: _MARKS[breakdown.direction(name, x)] for x in range(len(group.means))}
-        _show_means(sentences, group, marks)
-    show(f"\n{sentences.verdict(breakdown)}")
-    for change in breakdown.changes:
-        show(f"* {sentences.change(change)}")
+        _show_means(sentences, index, name)
+    show(f"\n{sentences.verdict(index)}")
+    for _, sentence in sentences.changes(index):
+        show(f"* {sentence}")
 
 
-def _show_means(sentences: "Sentences", figures: "Figures", marks: dict[int, str]) -> None:
-    labels = sentences.summary.labels
+def _show_means(sentences: "Sentences", breakdown: int | None = None, group: str = "") -> None:
+    summary = sentences.summary
+    labels, figures = summary.labels, summary.categories.figures(breakdown, group)
     kind = "share" if labels else "mean"
     header = [f"{kind} (the model's guess)", ""] if figures.is_guess else [kind, "95% interval"]
     lines = [["category", *header, "rows", header[1], ""] if labels else [*header, ""]]
-    for index in sentences.summary.order:
-        mean = figures.means[index]
+    for column in [*summary.outline, *summary.sentiment_columns]:
+        mean = column.mean(breakdown, group)
         line = [sentences.spell(mean["estimate"]), sentences.span(mean)]
         if labels:
-            rows = figures.counts[index]
-            ends = "" if figures.is_guess else f"{rows['low']:,} to {rows['high']:,}"
-            line = [labels[index], *line, f"{rows['estimate']:,}", ends]
-        lines.append([*line, marks.get(index, "")])
+            rows = column.count(breakdown, group)
+            ends = "" if rows["low"] is None else f"{rows['low']:,} to {rows['high']:,}"
+            indent = "  " * (column.kind == "category" and column.name in summary.parent_of)
+            line[1] = line[1] or "a guess" * (not figures.is_guess)
+            line = [indent + sentences.title(column), *line, f"{rows['estimate']:,}", ends]
+        lines.append(
+            [*line, _MARKS[0 if breakdown is None else column.direction(breakdown, group)]]
+        )
+    show_table(lines)
+
+
+def _show_sentiments(sentences: "Sentences") -> None:
+    summary = sentences.summary
+    basis = "the model's guess" if sentences.unchecked_sentiment else "95% interval"
+    show(f"\nThe share of all rows with each category and sentiment ({basis}):")
+    lines = [["category", *(column.name for column in summary.sentiment_columns)]]
+    for column in summary.outline:
+        if means := [part.mean() for part in summary.by_sentiment(column)]:
+            cells = (f"{x['estimate']:.1%} ({sentences.span(x)})" for x in means)
+            lines.append([column.name, *(cell.removesuffix(" ()") for cell in cells)])
     show_table(lines)

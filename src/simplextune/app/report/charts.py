@@ -3,11 +3,15 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from simplextune.app.workflow.summary import Column, FileSummary
+
 MOST_DOTS = 2000
+MOST_CHARTED = 6
 
 
 @dataclass
@@ -81,6 +85,20 @@ def scatter(truth: np.ndarray, predicted: np.ndarray) -> Plot:
     sample = np.random.default_rng(0).permutation(both)[:MOST_DOTS]
     points = [(x, y) for x, y in sample.tolist()]
     return Plot(Axis.around("Your label", *ends), Axis.around("Prediction", *ends), points)
+
+
+def charted(summary: "FileSummary", breakdown: int) -> list["Column"]:
+    """What to chart by group: whatever differs, then negative sentiment and the largest shares."""
+    shares = sorted(summary.outline, key=lambda x: (x.kind != "parent", -x.mean()["estimate"]))
+    negative = [each for each in summary.sentiment_columns if each.name == "negative"]
+    columns = negative + shares
+    changed = [
+        x
+        for x in columns
+        if any(y.column == x.index for y in x.level.breakdowns[breakdown].changes)
+    ]
+    chosen = list(dict.fromkeys(changed + columns))[:MOST_CHARTED]
+    return sorted(chosen, key=columns.index)
 
 
 def _abbreviate(value: float) -> str:

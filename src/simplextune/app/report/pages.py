@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,20 +17,23 @@ from simplextune.store.files import StrPath, atomic_file, check_writable, expand
 
 # Every report starts with this, which tells it apart from a page that must not be replaced.
 OPENING = "<!doctype html>\n<!-- A simplextune report -->\n"
+AUTHOR = "simplextune"  # of a workbook
 
 
-def check_report(path: StrPath, model: StrPath, inputs: Iterable[StrPath]) -> None:
+def check_report(
+    path: StrPath, model: StrPath, inputs: Iterable[StrPath], or_workbook: bool = False
+) -> None:
     """Before any work: refuse a path that cannot be written, or that holds another file."""
     check_writable(path, folder=False)
     target, folder = expand(path).resolve(), expand(model).resolve()
     if target.exists() and any(x.exists() and x.samefile(target) for x in map(expand, inputs)):
         fault = "is an input, which is never replaced. Choose another name"
-    elif expand(path).suffix.lower() not in (".html", ".htm"):
-        fault = "would not open in a browser. End its name with .html"
+    elif expand(path).suffix.lower() not in (".html", ".htm", *[".xlsx"] * or_workbook):
+        fault = "would not open. End its name with .html" + " or .xlsx" * or_workbook
     elif target.is_relative_to(folder) or folder.is_relative_to(target):
         fault = f"would share a path with {model}, which holds only the model. Put it beside that"
     elif target.exists() and not _is_replaceable(path):
-        fault = "exists and is not a report, so it is left alone. Choose another name"
+        fault = "exists and is not a report, or has been edited. Choose another name"
     else:
         return
     raise OutputError(f"{path} {fault}.")
@@ -40,11 +45,20 @@ def save_report(path: StrPath, html: str) -> None:
         draft.write_text(html, encoding="utf-8", errors="replace")
 
 
+def is_workbook(path: StrPath) -> bool:
+    return expand(path).suffix.lower() == ".xlsx"
+
+
 def _is_replaceable(path: StrPath) -> bool:
+    """A workbook is not, once someone has saved it, since it may hold their work."""
     try:
+        if is_workbook(path) and expand(path).stat().st_size:
+            with ZipFile(expand(path)) as archive:
+                read = ElementTree.fromstring(archive.read("docProps/core.xml")).findtext
+            return (read("{*}lastModifiedBy"), read("{*}modified")) == (AUTHOR, read("{*}created"))
         with expand(path).open(encoding="utf-8", errors="replace") as file:
             return file.read(len(OPENING)) in (OPENING, "")
-    except OSError:
+    except (OSError, BadZipFile, KeyError, ElementTree.ParseError):
         return False
 
 

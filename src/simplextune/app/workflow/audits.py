@@ -1,8 +1,4 @@
-"""Matching filled audit sheets to the rows of their file, and checking that they are valid samples.
-
-An audit's figures hold only if its rows are a uniformly random sample of the file that the model
-was not trained on. Each check here looks for a sign that they are not.
-"""
+"""Reading filled audit sheets, and matching them to their files and rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -10,33 +6,26 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import stats
-from sklearn.feature_extraction.text import TfidfVectorizer
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import fold, is_void, quote
+from simplextune.app.tables.cells import is_void, quote
 from simplextune.app.workflow import selection
-from simplextune.app.workflow.columns import answer_columns
+from simplextune.app.workflow.audit_checks import DRAW_AGAIN
+from simplextune.app.workflow.coders import match_rows
+from simplextune.app.workflow.columns import answer_columns, model_inputs
 from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sampling import how_to_give_no_label, sample_label_columns
+from simplextune.app.workflow.sampling import how_to_give_no_label, row_ids, sample_label_columns
 from simplextune.app.workflow.sheet import Sheet
-from simplextune.app.workflow.sources import NO_ANSWER
-from simplextune.audit.figures import Grouping
+from simplextune.app.workflow.sources import NO_ANSWER, is_settlement
 from simplextune.errors import InputError, collect_notices, count, listing, notify
-from simplextune.tasks import LabelSets, Manifest, Text
-from simplextune.tasks.texts import sides_of, text_key
+from simplextune.tasks import LabelSets, Text
+from simplextune.tasks.texts import text_key
 
-# A p-value below this is taken for a sign that the audit is not random.
-_SUSPICIOUS = 0.001
 # Up to this share of an audit's texts may have been edited since it was drawn.
 _MOST_UNMATCHED = 0.1
-# Fewer rows cannot show that they look random, and more add nothing.
-_FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 1000
-_PERMUTATIONS, _CHARACTERS_READ = 99, 500
 _NO_CATEGORY = None, NO_ANSWER, [NO_ANSWER]  # what an audit may say of a non-answer
-_DRAW_AGAIN = "Draw an audit with simplextune sample"
 
 
 @dataclass
@@ -51,17 +40,26 @@ class Audit:
         Whether the sheets came from the user, so that nothing vouches for how they were drawn.
     doubts : list of str
         The notices about the sheets.
+    sentiment_answers : dict
+        Like `answers`, with the row's sentiments by category, if they were read.
     """
 
     answers: dict[int, dict[str, Any]] = field(default_factory=dict)
     from_files: bool = False
     doubts: list[str] = field(default_factory=list)
+    sentiment_answers: dict[int, dict[str, dict[str, str]]] = field(default_factory=dict)
 
     @property
     def labels(self) -> dict[int, Any]:
         """The label of each row on which the sheets agree."""
         found = {row: distinct_labels(each.values()) for row, each in self.answers.items()}
         return {row: labels[0] for row, labels in found.items() if len(labels) == 1}
+
+    @property
+    def sentiments(self) -> dict[int, dict[str, str]]:
+        """The sentiments of each row on which the sheets that give any agree."""
+        found = {row: list(each.values()) for row, each in self.sentiment_answers.items()}
+        return {row: x[0] for row, x in found.items() if x.count(x[0]) == len(x)}
 
     @property
     def disputed(self) -> list[int]:
@@ -77,19 +75,59 @@ class Audit:
         return list(found.values())
 
 
-def read_audits(paths: Sequence[str], sheet: Sheet, info: ModelInfo, options: DataOptions) -> Audit:
+def read_audits(
+    paths: Sequence[str],
+    sheet: Sheet,
+    info: ModelInfo,
+    options: DataOptions,
+    sentiment: bool = False,
+) -> Audit:
     """Read and merge the filled audit sheets of a whole file. Their order does not matter."""
+    return read_audits_of([sheet], paths, info, options, sentiment)[0]
+
+
+def read_audits_of(
+    sheets: Sequence[Sheet],
+    paths: Sequence[str],
+    info: ModelInfo,
+    options: DataOptions,
+    sentiment: bool = False,
+) -> list[Audit]:
+    """The audit of each file. Each audit sheet goes to the file that has the most of its rows."""
     # `sample` writes a new file, so the worksheet and the encoding of DATA say nothing about it.
-    plain, table = replace(options, sheet=None, encoding=None), sheet.table
-    forms = _by_name([plain.read_another(path, table) for path in paths])
-    rows_of = defaultdict(list)
-    # In a random order, so that an audited text with many copies favours no part of the file.
-    for row in np.random.default_rng(0).permutation(len(sheet)).tolist():
-        if (text := sheet.texts[row]) is not None:
-            rows_of[text_key(text)].append(row)
+    plain = replace(options, sheet=None, encoding=None)
+    forms: list[list[Table]] = [[] for _ in sheets]
+    keys = [_keys(x.table, x.texts) for x in sheets] if paths and len(sheets) > 1 else []
+    for path in paths:
+        form, owner = plain.read_another(path, sheets[0].table), 0
+        if keys:
+            with collect_notices():
+                columns = selection.columns_for_model(
+                    form, DataOptions(options.text, options.pair), info
+                )
+            own = _keys(form, model_inputs(form, columns.text, columns.pair))
+            owner = int(np.argmax([len(own & each) for each in keys]))
+        forms[owner].append(form)
+    return [
+        _merge(_by_name(own), sheet, info, options, sentiment) if own else Audit()
+        for sheet, own in zip(sheets, forms, strict=True)
+    ]
+
+
+def _keys(table: Table, texts: Sequence[Text | None]) -> set[Any]:
+    """Each text alone, and with its row's id, which decides between files with the same texts."""
+    rows = [(x, text_key(text)) for x, text in zip(row_ids(table), texts, strict=True) if text]
+    return {*rows, *(key for _, key in rows)}
+
+
+def _merge(
+    forms: dict[str, Table], sheet: Sheet, info: ModelInfo, options: DataOptions, sentiment: bool
+) -> Audit:
+    table = sheet.table
     answers: dict[int, dict[str, Any]] = defaultdict(dict)
+    sentiments: dict[int, dict[str, dict[str, str]]] = defaultdict(dict)
     with collect_notices(forward=True) as doubts:
-        for name, each in forms.items():
+        for name, each in sorted(forms.items(), key=lambda form: is_settlement(form[1])):
             columns = _columns(each, table, sheet.columns, info, options)
             form = Sheet.parse(each, columns, sheet.kind, sheet.code_book)
             if form.categories and set(form.categories).isdisjoint(info.labels):
@@ -99,19 +137,29 @@ def read_audits(paths: Sequence[str], sheet: Sheet, info: ModelInfo, options: Da
                 )
             rows = {
                 index: row
-                for index, row in _match(form, table, rows_of).items()
+                for index, row in match_rows(form, sheet).items()
                 if row not in sheet.set_apart or form.labels[index] not in _NO_CATEGORY
             }
-            _check_form(form, table, rows)
-            for index, row in rows.items():
-                if row is not None and form.labels[index] is not None:
-                    answers[row][name] = form.labels[index]
-        audit = Audit(dict(sorted(answers.items())), from_files=bool(paths))
+            given = {y: x for x, y in rows.items() if y is not None and form.labels[x] is not None}
+            if not (settles := is_settlement(each)):
+                _check_form(form, table, rows)
+            elif undrawn := [given.pop(row) for row in sorted(given.keys() - answers.keys())]:
+                notify(
+                    f"Left out {count(len(undrawn), 'settled row')} that no audit has: "
+                    f"{each.where(*undrawn)}. Give the coders' own sheets too."
+                )
+            for row, index in given.items():
+                for whose in list(answers[row]) if settles else [name]:
+                    answers[row][whose] = form.labels[index]
+                    if sentiment and form.sentiments[index]:
+                        sentiments[row][whose] = form.sentiments[index]
+        audit = Audit(dict(sorted(answers.items())), True, sentiment_answers=dict(sentiments))
         if disputed := audit.disputed:
             cases = (f"{table.where(row)} is {spell_labels(answers[row])}" for row in disputed)
             notify(
                 f"The audits disagree on {count(len(disputed), 'row')}: {listing(cases, 3)}. To "
-                "settle a row, give it the same label in each sheet."
+                "settle them, fill in the sheet that simplextune agree writes, and add it with "
+                "--audit."
             )
     return replace(audit, doubts=list(map(str, doubts)))
 
@@ -161,33 +209,6 @@ def _columns(
     )
 
 
-def _match(
-    form: Sheet, table: Table, rows_of: dict[tuple[str, ...], list[int]]
-) -> dict[int, int | None]:
-    """For each sheet row with a text, a row of the table with that text, or None if none is left.
-
-    Among copies of a text, it is the one whose other cells, such as an id, agree best.
-    """
-    sheet, own = form.table, form.columns
-    shared = [
-        (position, table.columns.index(table.spelling(name)))
-        for position, name in enumerate(sheet.columns)
-        if table.matching(name) and name not in (*own.text, *own.label)
-    ]
-
-    def agreement(index: int, row: int) -> int:
-        return sum(fold(sheet.rows[index][i]) == fold(table.rows[row][j]) for i, j in shared)
-
-    found: dict[int, int | None] = {}
-    taken: set[int | None] = set()
-    for index, text in enumerate(form.texts):
-        if text is not None:
-            free = (row for row in rows_of.get(text_key(text), ()) if row not in taken)
-            found[index] = max(free, key=lambda row: agreement(index, row), default=None)
-            taken.add(found[index])
-    return found
-
-
 def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
     sheet, own = form.table, form.columns
     foreign = [index for index, row in rows.items() if row is None]
@@ -195,7 +216,8 @@ def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
         raise InputError(
             f"{len(foreign):,} of the {count(len(rows), 'row')} of {sheet.name} are not in "
             f"{table.name}, or not that often ({sheet.where(*foreign)}). An audit speaks only for "
-            f"the file that it was drawn from. {_DRAW_AGAIN} {table.name}."
+            "the file that it was drawn from, so give summarize that file too. "
+            f"{DRAW_AGAIN} {table.name}."
         )
     if foreign:
         notify(
@@ -206,7 +228,7 @@ def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
     if len(blank) == len(rows):
         raise InputError(
             f"No row of {sheet.name} has a label of yours in the column {quote(own.label[0])}. "
-            f"{_DRAW_AGAIN}, and fill it in."
+            f"{DRAW_AGAIN}, and fill it in."
         )
     if blank:
         stopped_early = blank == list(rows)[-len(blank) :]
@@ -224,95 +246,5 @@ def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
         notify(
             f"{sheet.name} shows a model's answers ({listing(map(quote, shown), 2)}), so it is not "
             "a blind audit. If its rows were picked by suggest or by you, and not at random, the "
-            f"figures do not hold. {_DRAW_AGAIN}."
+            f"figures do not hold. {DRAW_AGAIN}."
         )
-
-
-def find_strata(
-    draws: Sequence[np.ndarray], groupings: Sequence[Grouping], rows: int
-) -> np.ndarray:
-    """Number the parts of the file that were audited apart, such as months that were stacked.
-
-    A sheet that was drawn from the whole file is spread over any groups as their sizes are. If one
-    is not, each group of the grouping that shows it most clearly is a stratum.
-    """
-    strata, least = np.zeros(rows, int), _SUSPICIOUS
-    for grouping in groupings:
-        members = np.array(list(grouping.members.values()))
-        for drawn in draws if grouping.splits_the_rows else ():
-            seen, urn = members[:, drawn].sum(axis=1), (rows, members.sum(axis=1), drawn.sum())
-            tails = stats.hypergeom.cdf(seen, *urn), stats.hypergeom.sf(seen - 1, *urn)
-            if (p_value := len(members) * np.min(tails)) < least:
-                strata, least = members.argmax(axis=0), p_value
-    return strata
-
-
-def check_not_trained_on(audited: np.ndarray, trained_on: np.ndarray, strata: np.ndarray) -> None:
-    """Refuse an audit that has more training rows than a random draw would. Both are masks."""
-    if not (both := int((audited & trained_on).sum())):
-        return
-    fact = f"The model was trained on {both:,} of the {count(int(audited.sum()), 'audited row')}"
-    if both > audited.sum() / 2 or overlaps_beyond_chance(audited, trained_on, strata).any():
-        raise InputError(
-            f"{fact}, so the audit would flatter it. Train again without the audit, or draw a new "
-            "one with simplextune sample and another --seed."
-        )
-    notify(f"{fact}. That is no more than a random draw from this file would hold.")
-
-
-def warn_if_training_rows_are_unknown(manifest: Manifest) -> None:
-    """A bundle, or a model from the Hub, keeps no trace of its training texts."""
-    if manifest.rows and not manifest.text_hashes:
-        notify(
-            "This copy of the model does not know which rows it was trained on. Score it only on "
-            "other rows, or use the folder that train wrote."
-        )
-
-
-def overlaps_beyond_chance(
-    audited: np.ndarray, marked: np.ndarray, strata: np.ndarray
-) -> np.ndarray:
-    """For each row, whether its stratum's audit holds far more marked rows than their share."""
-    both, *urn = (
-        np.bincount(strata, x).astype(int) for x in (audited & marked, None, marked, audited)
-    )
-    return (stats.hypergeom.sf(both - 1, *urn) < _SUSPICIOUS)[strata]
-
-
-def warn_unless_random(audited: np.ndarray, uncertainty: np.ndarray) -> None:
-    """Compare a stratum's audited rows with its others, by position and by uncertainty."""
-    if audited.all() or not audited.any():
-        return
-    signs = {
-        "come from only part of the file": np.arange(len(audited)),
-        "are harder or easier for the model than the rest": uncertainty,
-    }
-    for sign, values in signs.items():
-        if stats.ks_2samp(values[audited], values[~audited], method="asymp").pvalue < _SUSPICIOUS:
-            notify(
-                f"The audited rows {sign}, so they do not look randomly drawn, and the figures "
-                f"may not hold. {_DRAW_AGAIN}. If they were drawn from one group of the rows, "
-                "name its column with --by."
-            )
-            return
-
-
-def looks_random(texts: Sequence[Text], chosen: np.ndarray, others: np.ndarray) -> bool:
-    """Whether some rows are worded like the others, by a permutation test at the 5% level.
-
-    Rows that `suggest` or a search picked are not. No model is asked, since it would tell its own
-    training rows from any others.
-    """
-    if min(chosen.sum(), others.sum()) < _FEWEST_TO_COMPARE:
-        return False
-    random = np.random.default_rng(0)
-    ours, theirs = (random.permutation(x.nonzero()[0])[:_MOST_TO_COMPARE] for x in (chosen, others))
-    words = TfidfVectorizer(
-        analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, max_features=20_000
-    ).fit_transform(
-        " ".join(sides_of(texts[row]))[:_CHARACTERS_READ] + "." for row in np.r_[ours, theirs]
-    )
-    sides = np.r_[np.full(len(ours), 1 / len(ours)), np.full(len(theirs), -1 / len(theirs))]
-    splits = np.array([sides, *(random.permutation(sides) for _ in range(_PERMUTATIONS))])
-    gaps = np.square(splits @ words).sum(axis=1)
-    return bool(np.mean(gaps >= gaps[0]) > 0.05)

@@ -1,18 +1,20 @@
 """Drawing a uniform random sample of rows, for the user to label without seeing predictions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, is_void, quote
+from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow import selection
+from simplextune.app.workflow import questions, selection
 from simplextune.app.workflow.columns import answer_columns, choose_columns, model_inputs
 from simplextune.app.workflow.label_cells import NO_LABEL, label_key
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sentiments import SENTIMENTS, check_has_sentiment, sentiment_column
 from simplextune.app.workflow.sources import SourceColumns
 from simplextune.errors import InputError, collect_notices, count, notify
 from simplextune.tasks import Generation, LabelSets
@@ -22,6 +24,11 @@ NOT_FOR_TEXT = "An audit is for a model of categories or numbers, and this one w
 _MOST_CHOICES = 200
 # Mixed into the seed, so that the draw is unrelated to any other that used the same number.
 _STREAM = 1_806_341
+# A row's own id, and not a person's: a report must not print an "NHS number" or a "Customer ID".
+_ROW_ID = re.compile(
+    r"(row|record|response|submission|ticket|issue|workitem|case|comment|review|feedback|message)?"
+    r"(id|uuid|key|ref|reference|no\.?|nr\.?|number|#)"
+)
 
 
 @dataclass
@@ -37,6 +44,7 @@ class Sample:
     choices: dict[str, Sequence[Cell]]
     several: bool
     text_formatted: list[str]
+    sentiment: str | None = None  # the column that asks for it
 
 
 def draw_sample(
@@ -45,14 +53,18 @@ def draw_sample(
     size: int = DEFAULT_ROWS,
     seed: int = 0,
     info: ModelInfo | None = None,
+    sentiment: bool = False,
 ) -> Sample:
     """Draw `size` of the rows that have a text, without replacement and in a random order.
 
     With the same seed, a larger sample starts with the rows of a smaller one. `info` gives the
-    columns and the dropdown of a model, which are otherwise found from the table.
+    columns and the dropdown of a model, which are otherwise found from the table. With `sentiment`,
+    the form asks for that too.
     """
     if info is not None and info.kind is Generation:
         raise InputError(NOT_FOR_TEXT)
+    if info is not None and sentiment:
+        check_has_sentiment(info.task, info.pairs)
     columns = selection.columns_to_fill(table, options, info) if info else _columns(table, options)
     texts = model_inputs(table, columns.text, columns.pair)
     present = [row for row, text in enumerate(texts) if text is not None]
@@ -67,11 +79,25 @@ def draw_sample(
     blank = {name: [None] * len(rows) for name in columns.label}
     form = table.take(rows).without_columns(hidden).with_columns(blank)
     if info is None:
-        return Sample(rows, form, columns, _choices(table, columns.label), False, [])
-    several = info.kind is LabelSets and len(columns.label) == 1
-    return Sample(
-        rows, form, columns, columns.choices(info.task), several, columns.text_formatted(info.kind)
-    )
+        drawn = Sample(rows, form, columns, _choices(table, columns.label), False, [])
+    else:
+        several = info.kind is LabelSets and len(columns.label) == 1
+        formatted = columns.text_formatted(info.kind)
+        drawn = Sample(rows, form, columns, columns.choices(info.task), several, formatted)
+    # The file's own sentiments would be out of place beside an empty label.
+    drawn.form = form = form.without_columns([sentiment_column(table, columns.label)])
+    if sentiment:
+        drawn.sentiment = sentiment_column(form, columns.label)
+        drawn.form = form.with_blank_columns([drawn.sentiment])
+        drawn.choices = {**drawn.choices, drawn.sentiment: SENTIMENTS}
+    return drawn
+
+
+def row_ids(table: Table) -> list[str]:
+    """What finds each row again: its cell in a column of ids, or else its place, as "line 12"."""
+    column = next((x for x in table.columns if _ROW_ID.fullmatch(name_key(x))), None)
+    cells = map(clean, table.column(column)) if column else [""] * len(table)
+    return [x or f"{table.origin.unit} {line}" for x, line in zip(cells, table.lines, strict=True)]
 
 
 def how_to_give_no_label(label: Sequence[str]) -> str:
@@ -85,18 +111,24 @@ def sample_label_columns(table: Table, texts: Sequence[str], pair: str | None) -
     This is a column that `--fill` filled, has a usual label name, or is mostly blank. A full column
     with another name, such as "region", is not used. The fallback is a column called "label".
     """
-    for name in table.columns:
+    if own := questions.own_label_column(table, texts):
+        return [own]
+    others, new = (
+        questions.columns_of_others(table, texts),
+        questions.new_label_column(table, texts),
+    )
+    names = [name for name in table.columns if name not in others]
+    for name in names:
         if table.matching(SourceColumns.find(table, [name]).record):
             return [name]
+    usual = [name for name in names if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
     try:
         with collect_notices():
-            label = choose_columns(table, texts, (), [pair or ""])[1]
+            label = choose_columns(table, texts, (), [pair or "", *others])[1]
     except InputError:
-        usual = [x for x in table.columns if name_key(x) in LABEL_NAMES[0] | LABEL_NAMES[1]]
-        return usual[:1] or [table.spelling(selection.DEFAULT_LABEL)]
-    is_usual = name_key(label[0]) in LABEL_NAMES[0] | LABEL_NAMES[1]
+        return usual[:1] or [new]
     is_open = sum(map(is_void, table.column(label[0]))) > len(table) / 2
-    return label if is_usual or is_open else [table.spelling(selection.DEFAULT_LABEL)]
+    return label if label[0] in usual or is_open else [new]
 
 
 def _columns(table: Table, options: DataOptions) -> Columns:
