@@ -12,10 +12,13 @@ if TYPE_CHECKING:
     from simplextune.app.cli.destination import Destination
     from simplextune.app.workflow.agreement import Agreement, Score
     from simplextune.app.workflow.coders import Codings
+    from simplextune.app.workflow.options import DataOptions
     from simplextune.app.workflow.sheet import Sheet
 
 
+@options.reads_data()
 def agree(
+    reading: "DataOptions",
     files: Annotated[
         list[str], Argument(metavar="FILE FILE", help="Each coder's sheet of the same rows.")
     ],
@@ -34,16 +37,9 @@ def agree(
     ] = None,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Measure how far coders agree, and with --model, how far the model agrees with them."""
     from simplextune.app.cli.destination import Destination
-    from simplextune.app.workflow.options import DataOptions
     from simplextune.store.files import expand
 
     paths = [path for name in files for path in options.matching_files(name)]
@@ -52,7 +48,6 @@ def agree(
     if output == "-":
         raise InputError("The figures go to stdout. Give -o the name of a file.")
     destination = Destination.checked(output, paths[0], force, verbatim, paths[1:])
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     tables = reading.read_all(paths)
 
     from simplextune.app.workflow import agreement, selection, training

@@ -27,7 +27,9 @@ class TaskName(StrEnum):
     multilabel = "multilabel"
 
 
+@options.reads_data(without=["label"])
 def ask(
+    reading: "DataOptions",
     data: options.Data,
     classes: describe.Classes,
     url: Annotated[str, describe.URL],
@@ -51,11 +53,6 @@ def ask(
     ] = None,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Send each text of DATA to a language model, and record its answer for train --teacher.
 
@@ -66,7 +63,6 @@ def ask(
     from simplextune.app.llm.client import Server
     from simplextune.app.workflow import selection
     from simplextune.app.workflow.code_book import Category, CodeBook
-    from simplextune.app.workflow.options import DataOptions
     from simplextune.app.workflow.sheet import Sheet
     from simplextune.tasks import Classes
 
@@ -76,7 +72,6 @@ def ask(
     if len(book) < 2:
         raise InputError("--classes names one category. Give at least two, or add --other.")
     destination = Destination.checked(output, data, force, verbatim)
-    reading = DataOptions(text, pair, sheet=sheet, encoding=encoding, header_row=header_row)
     table = reading.read(data)
     parsed = Sheet.parse(table, selection.text_columns(table, reading), Classes, book)
     if not (texts := [each for each in parsed.texts if each is not None]):

@@ -1,9 +1,12 @@
 """The arguments that several commands share. Each is None, or off, unless the user typed it."""
 
 import glob
+from collections.abc import Callable, Collection
 from enum import StrEnum
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -132,3 +135,34 @@ Report = Annotated[
     Option("--report", metavar="FILE.html", help="Also write a page on how good the model is."),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+_READING = {
+    "text": Text,
+    "pair": Pair,
+    "label": Label,
+    "sheet": Sheet,
+    "encoding": Encoding,
+    "header_row": HeaderRow,
+}
+
+
+def reads_data(*, without: Collection[str] = ()) -> Callable[[Callable], Callable]:
+    """Give a command the options for reading a file, as its first argument: a `DataOptions`."""
+    added = {name: hint for name, hint in _READING.items() if name not in without}
+
+    def decorate(command: Callable) -> Callable:
+        @wraps(command)
+        def run(**typed: Any) -> None:
+            from simplextune.app.workflow.options import DataOptions
+
+            command(DataOptions(**{name: typed.pop(name) for name in added}), **typed)
+
+        parameters = [*signature(command).parameters.values()][1:] + [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for name, hint in added.items()
+        ]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate

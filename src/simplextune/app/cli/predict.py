@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from simplextune.app.workflow.sheet import Sheet
 
 
+@options.reads_data()
 def predict(
+    reading: "DataOptions",
     model: options.ModelOrExport,
     data: options.Data,
     output: options.Output = None,
@@ -45,18 +47,10 @@ def predict(
     ] = False,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Write every row of DATA with its prediction."""
     from simplextune.app.cli.destination import Destination
-    from simplextune.app.workflow.options import DataOptions
 
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     destination = Destination.checked(output, data, force, verbatim, audit or ())
 
     from simplextune.app.workflow import predicting, selection
@@ -153,26 +147,20 @@ def _summarise(result: "Predictions", from_export: bool) -> None:
         say(line + " simplextune summarize shows the themes." * bool(novelty.is_new))
 
 
+@options.reads_data()
 def suggest(
+    reading: "DataOptions",
     model: options.Model,
     data: options.Data,
     most: Annotated[int, Option("-n", metavar="N", min=1, help="How many rows to pick.")] = 20,
     output: options.Output = None,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Pick the rows of DATA that are most worth labelling next."""
     from simplextune.app.cli.destination import Destination
     from simplextune.app.tables.cells import quote
-    from simplextune.app.workflow.options import DataOptions
 
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     destination = Destination.checked(output, data, force, verbatim)
 
     from simplextune.app.workflow import picking

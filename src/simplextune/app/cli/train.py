@@ -1,6 +1,7 @@
 """`simplextune train`."""
 
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -10,10 +11,13 @@ from simplextune.app.cli.terminal import say, show_table
 from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
+    from simplextune.app.workflow.options import DataOptions
     from simplextune.app.workflow.training import TrainingData
 
 
+@options.reads_data()
 def train(
+    reading: "DataOptions",
     data: Annotated[
         list[str],
         Argument(
@@ -24,9 +28,6 @@ def train(
     output: Annotated[
         str, Option("--output", "-o", metavar="MODEL", help="The folder to save the model in.")
     ],
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
     task: Annotated[
         options.TaskName | None, Option(help="What to learn. Without it, as the labels suggest.")
     ] = None,
@@ -90,14 +91,10 @@ def train(
         int | None, Option(metavar="N", min=1, help="Rows in a step. Lower it if memory runs out.")
     ] = None,
     device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Train a model on DATA: its labels, a code book, a teacher's answers, or any mix."""
     from simplextune.app.cli.wording import NO_REPORT
     from simplextune.app.report.pages import check_report, save_report
-    from simplextune.app.workflow.options import DataOptions
     from simplextune.store.files import check_writable
     from simplextune.store.storage import check_destination
 
@@ -109,7 +106,7 @@ def train(
     check_destination(output)
     if report is not None:
         check_report(report, output, filter(None, [*paths, validation, label_descriptions]))
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row, teacher)
+    reading = replace(reading, teacher=teacher)
     tables = reading.read_all(paths)
     held_out = None if validation is None else reading.read_another(validation, tables[0])
 

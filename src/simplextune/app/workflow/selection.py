@@ -143,6 +143,8 @@ def columns_for_model(
     columns.text = choose_text_columns(table, named_text, label + columns.inputs)
     if not named_text:
         _announce(table, "text", columns.text, saved.text)
+    if _is_another_question(table, columns, info):
+        columns.teacher = None
     if labelled:
         others = columns_of_others(table, columns.text)
         named = options.label or [x for x in _if_present(table, label) if x not in others]
@@ -160,8 +162,7 @@ def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Colu
     """The model's columns, with label columns that are safe to write in. They may be new."""
     columns = columns_for_model(table, options, info)
     others, its_own = columns_of_others(table, columns.text), own_label_column(table, columns.text)
-    trained_text = [x for name in info.columns.text for x in table.matching(name)]
-    is_moved = bool(trained_text) and set(trained_text).isdisjoint(columns.text)
+    is_moved = _is_another_question(table, columns, info)
     if not options.label and (is_moved or set(columns.label) & set(others)):
         columns.label = [its_own or named_for(table, columns.text)]
         notify(
@@ -189,6 +190,12 @@ def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Colu
     if absent := [name for name in columns.label if name not in table.columns]:
         notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
     return columns
+
+
+def _is_another_question(table: Table, columns: Columns, info: ModelInfo) -> bool:
+    """Whether the table has the model's text column, and the user chose another."""
+    trained = {found for name in info.columns.text for found in table.matching(name)}
+    return bool(trained) and trained.isdisjoint(columns.text)
 
 
 def _column_of_own(table: Table, columns: Columns, info: ModelInfo, is_named: bool) -> str:

@@ -65,6 +65,8 @@ def score_sentiments(model: Any, texts: Sequence[Text], categories: Sequence[str
 
     They are not calibrated. For a category that the model lacks, all clauses count equally.
     """
+    if saved := getattr(model, "saved_sentiments", None):  # The page stores its model's answers.
+        return saved(texts, categories)
     check_has_sentiment(model.task_, model.manifest_.pairs)
     scores = np.zeros((len(texts), len(categories), len(SENTIMENTS)), np.float32)
     with collect_notices():  # Predicting has given those about these texts.
