@@ -28,6 +28,11 @@ from simplextune.errors import SimplextuneWarning
 from simplextune.methods import few_shot, views
 
 ROUNDS_OF_PICKING = 3
+# Variants that differ only in these settings share one trained simplex.
+HEAD_SETTINGS = (
+    *("second_encoder", "ngram_weight", "neighbours", "neighbour_weight", "prototype_weight"),
+    *("catch_all_margin", "propagation", "share_matching"),
+)
 warnings.simplefilter("ignore", SimplextuneWarning)
 
 
@@ -43,6 +48,7 @@ class Remembered:
         backbone = load_backbone(locate(choose_backbone(texts)))
         first_block = Recipe.auto().adapters[0].first_block(backbone.model)
         self.backbone, self.known = backbone.with_cache(first_block), {}
+        self.last: tuple = None, None  # the last simplex that was trained, and what from
 
     def fit(self, model: TextClassifier, *rows: list, **more: object) -> TextClassifier:
         def frozen(problem, texts, embed=few_shot.frozen_embeddings):
@@ -59,7 +65,16 @@ class Remembered:
                 self._recall(texts, lambda new: embed(name, [texts[x] for x in new], problem))
             )
 
+        def adapt(validation, evidence, texts, frozen, adapt=few_shot.adapt):
+            recipe = validation.problem.recipe.get_params(deep=False)
+            key = [text.key for (text,) in texts.rows], model.random_state, len(validation.rows)
+            key += (repr({name: x for name, x in recipe.items() if name not in HEAD_SETTINGS}),)
+            if self.last[0] != key:
+                self.last = key, adapt(validation, evidence, texts, frozen)
+            return self.last[1]
+
         with (
+            mock.patch.object(few_shot, "adapt", adapt),
             mock.patch.object(few_shot, "frozen_embeddings", frozen),
             mock.patch.object(views, "embed", second),
         ):

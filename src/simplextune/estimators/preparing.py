@@ -14,7 +14,7 @@ from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.problem import Dataset, Problem
 from simplextune.tasks import HeadSettings, HeadTask, Text, inputs
 from simplextune.tasks.teachers import Answers
-from simplextune.tasks.texts import text_key
+from simplextune.tasks.texts import text_hash, text_key
 from simplextune.training.randomness import Randomness
 from simplextune.training.recipe import Recipe
 
@@ -158,7 +158,9 @@ def sample_pool(given: Given, seed: int | None) -> list[Text]:
             if (key := text_key(texts[index])) not in seen:
                 seen.add(key)
                 sample.append(texts[index])
-    return sample
+    return sorted(
+        sample, key=text_hash
+    )  # as good as a random order, and the same for the same texts
 
 
 def _weight_of(phrase: Phrase, recipe: Recipe) -> float:

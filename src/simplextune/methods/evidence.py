@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 LABELLED, UNLABELLED, DESCRIBED = range(3)
 # A smaller pool says too little about the texts' neighbours, clusters and shares.
 FEWEST_POOL_ROWS = 50
+_BALANCED_RATIO = 1.5
 
 
 @dataclass(kw_only=True)
@@ -76,6 +77,13 @@ class Evidence:
     @property
     def has_pool(self) -> bool:
         return (self.sources == UNLABELLED).sum() >= FEWEST_POOL_ROWS
+
+    @property
+    def is_balanced(self) -> bool:
+        """Whether each class was given about as many rows, which then say nothing of the shares."""
+        labelled = (self.sources == LABELLED) & (self.weights > 0)
+        counts = self.task.matrix(self.targets[labelled]).sum(axis=0)
+        return self.task.is_exclusive and bool(0 < counts.max() <= _BALANCED_RATIO * counts.min())
 
     @property
     def from_sheet(self) -> np.ndarray:

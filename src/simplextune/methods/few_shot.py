@@ -10,7 +10,7 @@ No gradient step is taken on a guessed label, so unlabelled rows cannot make the
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -26,7 +26,7 @@ from simplextune.methods.familiarity import measure_novelty, usual_tensors
 from simplextune.methods.head import FittedHead, Member, fit_head, fit_teacher
 from simplextune.methods.linear import ridge
 from simplextune.methods.problem import CLASS_MEANS, Dataset, Fitted, Problem
-from simplextune.methods.validation import Validation, new_model, restore
+from simplextune.methods.validation import Trained, Validation, new_model, restore
 from simplextune.methods.views import other_views
 from simplextune.simplex import centroid
 from simplextune.tasks import Readout
@@ -36,6 +36,23 @@ from simplextune.training.model import Model, frozen_model
 
 # A head's weights have the length `recipe.head_scale` when there are this many classes.
 _CLASSES_AT_HEAD_SCALE = 6
+# The adapted model's weight in the stack, and its standard deviation. That is small because
+# held-out rows show only single vertices, which are less accurate than their centroid.
+_ADAPTED_PRIOR = (0.9, 0.1)
+
+
+@dataclass
+class Adapted:
+    """The simplex after training, and what it makes of each piece. With no labels, it is untrained.
+
+    `held_embeddings` has, for the held-out rows, the embeddings from the vertex that left them out.
+    """
+
+    state: dict[str, Tensor]
+    embeddings: Tensor
+    held_embeddings: Tensor
+    member: Member | None = None
+    trained: Trained | None = None
 
 
 def fit(problem: Problem) -> Fitted:
@@ -45,51 +62,38 @@ def fit(problem: Problem) -> Fitted:
         first = min(each.first_block(problem.backbone.model) for each in recipe.adapters)
         problem = replace(problem, backbone=problem.backbone.with_cache(first))
     validation = Validation.of(problem)
-    evidence, texts = Evidence.of(validation), validation.rows + problem.unlabelled
-    texts += problem.described
+    evidence = Evidence.of(validation)
+    texts = validation.rows + problem.unlabelled + problem.described
 
     frozen = frozen_embeddings(problem, texts)
-    views = [
-        features_of(settings, frozen, centre_of(settings, frozen[evidence.from_sheet])).numpy()
-    ]
-    strings = [text for text in texts.strings if isinstance(text, str)]
-    if len(strings) == len(frozen):  # and not pairs
-        views += other_views(problem, evidence, strings)
+    centre = centre_of(settings, frozen[evidence.from_sheet])
+    views = [features_of(settings, frozen, centre).numpy(), *other_views(problem, evidence, texts)]
 
-    init_head = partial(_init_head, problem, evidence, texts, frozen)
-    trained = validation.train(init_head) if problem.labelled else None
-    if trained is None:
-        init_head(model := new_model(problem), np.zeros((0, recipe.n_vertices), bool))
-        state, embeddings, adapted = model.inference_state(), frozen, None
-        if not _starts_as_backbone(model):
-            embeddings = model.infer(texts.rows)[0]
-    else:
-        state, model = trained.state, restore(problem, trained.state)
-        embeddings, outputs = model.merge(centroid(recipe.adapter_vertices)).infer(texts.rows)
-        adapted = Member(outputs.numpy(), outputs.numpy().copy())
-        adapted.held[np.isin(evidence.owners, evidence.held_out)] = trained.outputs
+    adapted = adapt(validation, evidence, texts, frozen)
 
-    features = features_of(settings, embeddings, state["head.centre"].cpu()).numpy()
-    found = fit_head(evidence, recipe, views, features, adapted)
+    state = dict(adapted.state)
+    features = features_of(settings, adapted.embeddings, state["head.centre"].cpu()).numpy()
+    found = fit_head(evidence, recipe, views, features, adapted.member)
     for name in ("weight", "bias"):
         own, added = state[f"head.{name}"].cpu(), torch.from_numpy(getattr(found.head, name))
         state[f"head.{name}"] = found.adapted_weight * own + added.float()
 
-    held, held_scores = evidence.held_out, found.held_scores
+    held, held_scores, weights = evidence.held_out, found.held_scores, found.held_weights
     if problem.validation:  # no step has trained on these rows, so the model itself can be scored
         scores = task.activate(found.calibration(found.outputs))
-        held_scores = combine_pieces(scores, evidence.owners, task)[held]
-    weights = None if problem.validation else found.held_weights
+        held_scores, weights = (
+            combine_pieces(scores, evidence.owners, task)[held],
+            np.ones(len(held)),
+        )
     measured = scoring.measure(
         task, problem.metric, evidence.targets[held], held_scores, found.calibration, weights
     )
-    if trained:
-        trained.kept_epoch["validation_score"] = measured.score
-        if validation.by_vertex:  # at the centroid, a row lies nearer its class than a new one can
-            embeddings[torch.from_numpy(np.isin(evidence.owners, held))] = trained.embeddings
+    if adapted.trained:
+        adapted.trained.kept_epoch["validation_score"] = measured.score
     baseline = fit_baseline(problem, evidence, frozen)
     measured.baseline_score = baseline.score
-    class_means, usual_distances = _novelty(problem, evidence, found, embeddings)
+
+    class_means, usual_distances = _novelty(problem, evidence, found, adapted.held_embeddings)
     usual = usual_tensors(settings, frozen[evidence.pieces_of(UNLABELLED)])
     return Fitted(
         tensors=state | baseline.tensors | usual | {CLASS_MEANS: class_means},
@@ -101,11 +105,30 @@ def fit(problem: Problem) -> Fitted:
             usual_distances=usual_distances,
             teacher=fit_teacher(evidence, held_scores),
         ),
-        history=trained.history if trained else [],
+        history=adapted.trained.history if adapted.trained else [],
         validation=measured,
         held_out=held - len(problem.labelled) * bool(problem.validation),
         held_out_scores=held_scores,
     )
+
+
+def adapt(validation: Validation, evidence: Evidence, texts: Dataset, frozen: Tensor) -> Adapted:
+    """Train the simplex, if any row is labelled, and run its centroid on every piece."""
+    problem = validation.problem
+    init_head = partial(_init_head, problem, evidence, texts, frozen)
+    if not problem.labelled:
+        init_head(model := new_model(problem), np.zeros((0, problem.recipe.n_vertices), bool))
+        embeddings = _embeddings_at_start(model, texts, frozen)
+        return Adapted(model.inference_state(), embeddings, embeddings)
+    trained = validation.train(init_head)
+    model = restore(problem, trained.state).merge(centroid(problem.recipe.adapter_vertices))
+    embeddings, outputs = model.infer(texts.rows)
+    member = Member(outputs.numpy(), outputs.numpy().copy(), _ADAPTED_PRIOR)
+    held, held_embeddings = np.isin(evidence.owners, evidence.held_out), embeddings.clone()
+    member.held[held] = trained.outputs
+    if validation.by_vertex:  # at the centroid, a row lies nearer its class than a new one can
+        held_embeddings[torch.from_numpy(held)] = trained.embeddings
+    return Adapted(trained.state, embeddings, held_embeddings, member, trained)
 
 
 def frozen_embeddings(problem: Problem, texts: Dataset) -> Tensor:
@@ -113,9 +136,10 @@ def frozen_embeddings(problem: Problem, texts: Dataset) -> Tensor:
     return frozen_model(problem.backbone, problem.head).infer(texts.rows)[0]
 
 
-def _starts_as_backbone(model: Model) -> bool:
-    """Whether new adapters leave the embeddings unchanged. LoRA does, and a prefix does not."""
-    return all(isinstance(part, Update) for part in model.parts)
+def _embeddings_at_start(model: Model, texts: Dataset, frozen: Tensor) -> Tensor:
+    """A new LoRA leaves the frozen embeddings as they are, and other adapters do not."""
+    is_unchanged = all(isinstance(part, Update) for part in model.parts)
+    return frozen if is_unchanged else model.infer(texts.rows)[0]
 
 
 @torch.no_grad()
@@ -133,7 +157,7 @@ def _init_head(
     so the loss falls only as each category's texts come together.
     """
     task, recipe, settings = problem.task, problem.recipe, problem.head
-    embeddings = frozen if _starts_as_backbone(model) else model.infer(texts.rows)[0]
+    embeddings = _embeddings_at_start(model, texts, frozen)
     centre = centre_of(settings, embeddings[evidence.from_sheet])
     features = evidence.by_text(features_of(settings, embeddings, centre).numpy())
     targets = task.matrix(evidence.targets)

@@ -15,6 +15,7 @@ from simplextune.methods.linear import (
     LinearHead,
     fit_linear,
     fit_prototypes,
+    propagate,
     ridge,
     with_neighbours,
 )
@@ -25,8 +26,12 @@ from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NO_FOLD
 
-# The weight of a member before any label has spoken. Two that agree make one calibrated model.
-PRIOR_WEIGHT = 0.5
+# The mean and the standard deviation of a linear member's weight, before any label has spoken.
+_LINEAR_PRIOR = (0.6, 0.4)
+_PROTOTYPE_SPREAD = 0.2
+# The same for a teacher's answer and for the model's outputs beside it, and the standard deviation
+# of each label's own correction.
+_TEACHER_PRIOR, _TEACHER_LABEL_PRIOR = np.array([[3.5, 1.5], [0.5, 0.25]]), 0.35
 _DISTILLATION_PENALTY = 0.1
 
 
@@ -36,7 +41,7 @@ class Member:
 
     outputs: np.ndarray
     held: np.ndarray
-    prior: float = PRIOR_WEIGHT
+    prior: tuple[float, float]
 
 
 @dataclass
@@ -76,19 +81,25 @@ def fit_head(
     joined = _joined(evidence, recipe, views)
     members = _linear_members(evidence, recipe, joined, views[0])
     held_weights = scoring.weights_for_pool(evidence, [each.held for each in members])
-    stack, held_outputs = _stack(evidence, [*members, adapted] if adapted else members)
+    voters = [*members, adapted] if adapted else members
+    stack, held_outputs = _stack(evidence, voters)
+    verdict = stack(np.array([each.outputs for each in voters]))
+    in_pool = evidence.pieces_of(UNLABELLED)
+    if recipe.propagation and evidence.has_pool and evidence.is_balanced:
+        # Neighbours would outvote a rare category, so this is only for when none is known to be.
+        both = normalize(np.hstack([features, views[0]])[in_pool])
+        verdict[in_pool] = propagate(verdict[in_pool], both, recipe.propagation)
 
-    # The adapted model's own head stays. What the other members add is learnt by least squares.
-    rest = np.tensordot(stack.weights[: len(members)], [each.outputs for each in members], 1)
-    head = ridge(features, rest + stack.bias, np.ones(len(features)), _DISTILLATION_PENALTY)
-    adapted_weight = 0.0 if adapted is None else float(stack.weights[-1])
-    outputs = head(features) + (0 if adapted is None else adapted_weight * adapted.outputs)
+    # The adapted model's own head stays. What the rest adds to it is learnt by least squares.
+    adapted_weight = float(stack.weights[-1]) if adapted else 0.0
+    own = adapted_weight * adapted.outputs if adapted else 0
+    head = ridge(features, verdict - own, np.ones(len(features)), _DISTILLATION_PENALTY)
+    outputs = head(features) + own
 
     owners = np.searchsorted(held, evidence.owners[np.isin(evidence.owners, held)])
     held_outputs = task.outputs_of(combine_pieces(task.activate(held_outputs), owners, task))
-    pool = outputs[evidence.pieces_of(UNLABELLED)]
     if len(held) or evidence.teacher:
-        calibration = _calibrate(evidence, recipe, held_outputs, pool)
+        calibration = _calibrate(evidence, recipe, held_outputs, outputs[in_pool])
     else:
         agreement = _agreement(evidence, recipe, views)
         calibration = task.calibrate_unlabelled(outputs[evidence.from_sheet], agreement)
@@ -102,13 +113,18 @@ def fit_teacher(evidence: Evidence, held_scores: np.ndarray) -> TeacherWeights |
     if teacher is None or not isinstance(task, LabelTask) or not teacher.answered[held].any():
         return None
     rows, scores = held[teacher.answered[held]], held_scores[teacher.answered[held]]
-    marks, prior = task.matrix(teacher.targets[rows]), TeacherWeights.untrained(task.n_outputs)
-    members = task.teacher_members(scores, marks)
-    weights = np.ones(len(rows))
+    marks, usual = task.matrix(teacher.targets[rows]), task.outputs_of(scores.mean(axis=0))
+    # The model counts by how far it is from its usual output, or it would overrule rare labels.
+    members, targets = np.array([marks, task.outputs_of(scores) - usual]), evidence.targets[rows]
     stack = fit_stack(
-        task, members, np.array(prior.weights), evidence.targets[rows], weights, marks
+        task, members, _TEACHER_PRIOR, targets, np.ones(len(rows)), marks, _TEACHER_LABEL_PRIOR
     )
-    return TeacherWeights(**{name: values.tolist() for name, values in vars(stack).items()})
+    trust, model = stack.weights
+    return TeacherWeights(
+        model=model,
+        trust=(trust + stack.slopes).tolist(),
+        bias=(stack.bias - model * usual).tolist(),
+    )
 
 
 def _joined(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) -> np.ndarray:
@@ -134,7 +150,7 @@ def _linear_members(
         for fold in np.unique(folds[folds != NO_FOLD]):
             own = folds[evidence.owners] == fold
             held[own] = fit(weights * (folds != fold))(joined[own])
-        return Member(outputs, held)
+        return Member(outputs, held, _LINEAR_PRIOR)
 
     # The pool's rows are dealt among the folds too, so that they compare with the held-out rows.
     folds, in_pool = evidence.folds.copy(), evidence.sources == UNLABELLED
@@ -143,7 +159,7 @@ def _linear_members(
     members = [member(lambda w: fit_linear(evidence, recipe, texts, w), evidence.weights, folds)]
     if recipe.prototype_weight and (prototypes := fit_prototypes(evidence, backbone)):
         outputs = prototypes(backbone)
-        members.append(Member(outputs, outputs, recipe.prototype_weight))
+        members.append(Member(outputs, outputs, (recipe.prototype_weight, _PROTOTYPE_SPREAD)))
     if teacher := evidence.teacher:
         answers = np.resize(task.matrix(teacher.targets), (n_texts, task.n_outputs))
         weights = np.pad(teacher.answered, (0, n_texts - len(teacher.answered))).astype(float)
@@ -206,7 +222,7 @@ def _calibrate(
         _held_weights(evidence),
         sheet=np.r_[held_outputs, pool],
         shares=counts / total,
-        strength=recipe.share_matching,
+        strength=0 if evidence.is_balanced else recipe.share_matching,
         adjust=recipe.calibrate,
     )
 
@@ -222,7 +238,7 @@ def _agreement(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) 
     own = own if own.any() else ~own
 
     def answers(some: Sequence[np.ndarray]) -> np.ndarray:
-        texts = evidence.by_text(_joined(evidence, recipe, some))
+        texts = evidence.by_text(normalize(np.hstack(some)))
         return fit_linear(evidence, recipe, texts, evidence.weights)(texts[own]).argmax(axis=1)
 
     pairs = (([view], [*views[:index], *views[index + 1 :]]) for index, view in enumerate(views))

@@ -16,6 +16,7 @@ from simplextune.training.recipe import Recipe
 _MOST_ROWS_FOR_MARGIN = 10
 _K_MEANS_ROUNDS = 3
 _K_MEANS_SHARPNESS = 5.0  # the standard deviation of the logits by which rows are assigned
+_PROPAGATION_NEIGHBOURS, _PROPAGATION_ROUNDS = 8, 10
 _ROWS_PER_CHUNK = 2048
 
 
@@ -85,7 +86,8 @@ def fit_prototypes(evidence: Evidence, features: np.ndarray) -> LinearHead | Non
         moved = directions(2 * start + directions(assigned.T @ pool))
     weight = np.zeros((len(named), features.shape[1]), np.float32)
     weight[named] = moved / ((features @ moved.T).std() + 1e-9)
-    return LinearHead(weight, np.zeros(len(named)))
+    # A catch-all has no prototype. Its output is that of a typical text's nearest one.
+    return LinearHead(weight, ~named * np.median((features @ weight[named].T).max(axis=1)))
 
 
 def with_neighbours(features: np.ndarray, pool: np.ndarray, recipe: Recipe) -> np.ndarray:
@@ -94,14 +96,33 @@ def with_neighbours(features: np.ndarray, pool: np.ndarray, recipe: Recipe) -> n
     That keeps what a text shares with others of its kind, and turns a category's name into
     something like the texts that it stands for.
     """
-    count, share = min(recipe.neighbours, len(pool) - 1), recipe.neighbour_weight
-    mixed = (1 - share) * features
+    graph = _neighbour_graph(features, pool, recipe.neighbours)
+    mixed = graph @ pool
+    mixed *= recipe.neighbour_weight
+    mixed += (1 - recipe.neighbour_weight) * features
+    return normalize(mixed, copy=False)
+
+
+def propagate(outputs: np.ndarray, features: np.ndarray, share: float) -> np.ndarray:
+    """Label propagation (Zhou et al., 2004): `share` of a row's outputs is its neighbours'.
+
+    Averaging shrinks the outputs, so they get their spread back.
+    """
+    graph = _neighbour_graph(features, features, _PROPAGATION_NEIGHBOURS)
+    graph, spread = normalize(graph + graph.T, "l1"), outputs
+    for _ in range(_PROPAGATION_ROUNDS):
+        spread = (1 - share) * outputs + share * (graph @ spread)
+    return spread * outputs.std(axis=1).mean() / (spread.std(axis=1).mean() + 1e-9)
+
+
+def _neighbour_graph(features: np.ndarray, pool: np.ndarray, count: int) -> sparse.csr_array:
+    """For each row, weights on its nearest other rows in the pool, which sum to one."""
+    parts, count = [], min(count, len(pool) - 1)
     for start in range(0, len(features), _ROWS_PER_CHUNK):
-        chunk = slice(start, start + _ROWS_PER_CHUNK)
-        cosines = features[chunk] @ pool.T
+        cosines = features[start : start + _ROWS_PER_CHUNK] @ pool.T
         cosines[cosines > 0.999] = -1  # the row itself
         nearest = np.argpartition(-cosines, count, axis=1)[:, :count]
         weights = normalize(np.take_along_axis(cosines, nearest, axis=1).clip(1e-3) ** 2, "l1")
         layout = (weights.ravel(), nearest.ravel(), count * np.arange(len(nearest) + 1))
-        mixed[chunk] += share * (sparse.csr_array(layout, shape=cosines.shape) @ pool)
-    return normalize(mixed, copy=False)
+        parts.append(sparse.csr_array(layout, shape=cosines.shape))
+    return sparse.vstack(parts, format="csr")

@@ -7,9 +7,8 @@ from scipy.optimize import minimize
 
 from simplextune.tasks import HeadTask
 
-# The standard deviations of the normal priors: for a model's weight, for a term that is one
-# label's own, and for the shift of all outputs.
-_WEIGHT_PRIOR, _LABEL_PRIOR, _SHIFT_PRIOR = 0.5, 0.7, 5.0
+# The standard deviations of the normal priors for a label's own term, and for the shift of all.
+_LABEL_PRIOR, _SHIFT_PRIOR = 0.7, 5.0
 FOLDS = 6
 
 
@@ -36,11 +35,15 @@ def fit_stack(
     targets: np.ndarray,
     weights: np.ndarray,
     marks: np.ndarray | float = 0,
+    label_prior: float = _LABEL_PRIOR,
 ) -> Stack:
-    """The maximum a posteriori stack. With few rows it stays near the `prior` weights."""
+    """The maximum a posteriori stack.
+
+    `prior`, (members, 2), has the mean and the standard deviation of each member's weight.
+    """
     members, sizes = members.astype(float), [len(prior), 1, task.n_outputs, task.n_outputs]
-    means = np.r_[prior, np.zeros(sum(sizes[1:]))]
-    spreads = np.repeat([_WEIGHT_PRIOR, _SHIFT_PRIOR, _LABEL_PRIOR, _LABEL_PRIOR], sizes)
+    means = np.r_[prior[:, 0], np.zeros(sum(sizes[1:]))]
+    spreads = np.r_[prior[:, 1], _SHIFT_PRIOR, np.full(2 * task.n_outputs, label_prior)]
 
     def stack_of(values: np.ndarray) -> Stack:
         own, shift, bias, slopes = np.split(values, np.cumsum(sizes[:-1]))

@@ -10,7 +10,7 @@ from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.names import SECOND_ENCODERS
 from simplextune.errors import BackboneError, notify
 from simplextune.methods.evidence import LABELLED, Evidence
-from simplextune.methods.problem import Problem
+from simplextune.methods.problem import Dataset, Problem
 from simplextune.tasks import HeadSettings
 from simplextune.training.model import frozen_model
 
@@ -21,13 +21,17 @@ _NGRAM_FEATURES = 4096
 _MOST_CHARACTERS = 2000
 
 
-def other_views(problem: Problem, evidence: Evidence, texts: list[str]) -> list[np.ndarray]:
+def other_views(problem: Problem, evidence: Evidence, dataset: Dataset) -> list[np.ndarray]:
     """A second encoder's embeddings of the pieces, and their character n-grams.
 
     They reach the model only through its answers on the pool, so without a pool there are none.
     """
     recipe, views = problem.recipe, []
-    if not evidence.has_pool or evidence.pieces_of(LABELLED).sum() > MOST_LABELLED_PIECES:
+    texts = [text for text in dataset.strings if isinstance(text, str)]  # and not pairs
+    if (
+        not (texts and evidence.has_pool)
+        or evidence.pieces_of(LABELLED).sum() > MOST_LABELLED_PIECES
+    ):
         return []
 
     def centred(features: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Self
 
 import numpy as np
 
@@ -33,20 +32,11 @@ class Calibration(Saved):
 
 
 class TeacherWeights(Saved):
-    """How a teacher's answer and a model's scores become one: the fields of a `Stack`.
+    """With a teacher's 0/1 answers, outputs become model * outputs + trust * answers + bias."""
 
-    `weights` are those of `LabelTask.teacher_members`. `slopes` is the extra trust in the teacher
-    for each label that it gives.
-    """
-
-    weights: tuple[float, float]
+    model: float
+    trust: list[float]
     bias: list[float]
-    slopes: list[float]
-
-    @classmethod
-    def untrained(cls, labels: int) -> Self:
-        """With no label to say otherwise, the teacher's answer stands."""
-        return cls(weights=(1, 0), bias=[0] * labels, slopes=[0] * labels)
 
 
 def solve(rising: Callable[[float], float], value: float, low: float, high: float) -> float:

@@ -140,8 +140,4 @@ class Classes(LabelTask):
             entropy = -(scores * np.log(np.where(scores > 0, scores, 1))).sum(axis=1)
             return uncertainty_of(1 - entropy / np.log(self.n_outputs), novelty)
         excess = 2 * np.maximum(novelty - max(ORDINARY_NOVELTY, unfamiliar_above), 0)
-        if calibration.offsets is None:
-            return uncertainty_of(self.confidence(scores, calibration), excess)
-        # The offsets favour rare classes. Without them, the probability of a prediction is truer.
-        posterior = self.activate(self.outputs_of(scores) - calibration.offsets)
-        return uncertainty_of(posterior[np.arange(len(scores)), self.decide(scores)], excess)
+        return uncertainty_of(self.confidence(scores, calibration), excess)

@@ -18,7 +18,7 @@ MOST_LABELS = 1000
 UNKNOWN = -1
 # At this novelty, a prediction's certainty is halved.
 HALF_CERTAINTY_NOVELTY = 4
-# A teacher's share in the mean of its answer and a model's scores. Over a half, it always prevails.
+# A teacher's share of the scores where no label has tested it. At over a half, it always prevails.
 TEACHER_SHARE = 0.55
 
 
@@ -79,18 +79,15 @@ class LabelTask(HeadTask):
         accuracy = float(np.clip(accuracy, 1.1 / self.n_outputs, 0.9))
         return Calibration(scale=solve(confidence, accuracy, 0.01, 100))
 
-    def teacher_members(self, scores: np.ndarray, answers: np.ndarray) -> np.ndarray:
-        """The outputs of a mean of a teacher's 0/1 `answers` and the scores, and of the scores."""
-        mixed = TEACHER_SHARE * answers + (1 - TEACHER_SHARE) * scores
-        return np.array([self.outputs_of(mixed), self.outputs_of(scores)])
-
     def with_teacher(
         self, scores: np.ndarray, answers: np.ndarray, fitted: TeacherWeights | None
     ) -> np.ndarray:
         """A model's scores, given a teacher's answers for the same rows as targets."""
-        fitted, marks = fitted or TeacherWeights.untrained(self.n_outputs), self.matrix(answers)
-        outputs = np.tensordot(fitted.weights, self.teacher_members(scores, marks), 1)
-        return self.activate(outputs + fitted.bias + marks * fitted.slopes)
+        marks = self.matrix(answers)
+        if fitted is None:
+            return TEACHER_SHARE * marks + (1 - TEACHER_SHARE) * scores
+        outputs = fitted.model * self.outputs_of(scores)
+        return self.activate(outputs + marks * fitted.trust + fitted.bias)
 
     def codes_of(self, labels: Iterable[Label]) -> dict[Label, int]:
         """The code of each of these labels, or `UNKNOWN`. "0" and 0 count as the same label."""

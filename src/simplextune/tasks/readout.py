@@ -116,7 +116,7 @@ class Readout(Saved):
         if self.targets.n_outputs != outputs or counts != {wanted}:
             raise ValueError("its labels, its thresholds and its head differ in number")
         by_label = [each.offsets for each in calibrations if each.offsets is not None]
-        by_label += [self.teacher.bias, self.teacher.slopes] if self.teacher else []
+        by_label += [self.teacher.bias, self.teacher.trust] if self.teacher else []
         if any(len(each) != outputs for each in by_label):
             raise ValueError("its labels and its calibration differ in number")
         if (self.template is None) == (self.head.pooling == "mask"):

@@ -87,6 +87,9 @@ class Recipe(Settings):
         The prior weight of the similarity to the categories' prototypes. With 0 it is not used.
     catch_all_margin : float
         How far a row must lean to some category, or else it goes to the catch-all.
+    propagation : float
+        Where each class has about as many labelled rows, the share of an unlabelled row's outputs
+        that comes from its neighbours.
     share_matching : float
         From 0, where each row gets its likeliest label, to 1, where each label is predicted as
         often as it is expected to occur.
@@ -155,9 +158,10 @@ class Recipe(Settings):
     ngram_weight: NonNegative = 1.0
     neighbours: Count = 20
     neighbour_weight: Share = 0.4
-    prototype_weight: NonNegative = 0.15
-    catch_all_margin: NonNegative = 0.06
-    share_matching: Annotated[float, Field(ge=0, le=1)] = 0.75
+    prototype_weight: NonNegative = 0.1
+    catch_all_margin: NonNegative = 0.07
+    propagation: Share = 0.8
+    share_matching: Annotated[float, Field(ge=0, le=1)] = 0.85
     align_pairs: bool = True
     head_dropout: Share = 0.1
 
