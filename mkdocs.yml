@@ -51,6 +51,7 @@ nav:
   - Categorising a spreadsheet:
       - Tutorial: tutorial.md
       - page.md
+      - llm.md
       - cli.md
       - files.md
       - labels.md
@@ -81,3 +82,4 @@ nav:
   - Contributing:
       - Getting started: contributing.md
       - architecture.md
+      - changelog.md

@@ -185,7 +185,9 @@ def _novelty(
     targets = evidence.targets[evidence.owners]
     scores = task.activate(found.calibration(found.outputs[in_pool]))
     targets[in_pool] = task.decide(scores, found.calibration.thresholds)
-    known = evidence.pieces_of(LABELLED) | (in_pool & evidence.has_pool)
+    # Half of the pool stays out of the means, to show how far from them a new text lies.
+    is_new = in_pool & (np.arange(len(in_pool)) % 2 == 0)
+    known = evidence.pieces_of(LABELLED) | (in_pool & ~is_new & evidence.has_pool)
     known = known if known.any() else in_pool | evidence.pieces_of(DESCRIBED)
-    pool = embeddings[in_pool] if evidence.has_pool else None
+    pool = embeddings[is_new] if evidence.has_pool else None
     return measure_novelty(problem, embeddings[known], targets[known], pool)
