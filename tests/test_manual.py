@@ -58,15 +58,24 @@ def test_the_tutorials_commands_run_in_order(beside_examples, folder_of):
     given = {}
     for command in commands("docs/tutorial.md"):
         run(command + ["--backbone", folder_of("bert"), "--max-length", "6"] * ("train" in command))
-        if command[1] in ("suggest", "sample"):  # The reader labels the sheet.
+        if command[1] in ("suggest", "sample", "agree"):  # The reader labels the sheet.
             form = pd.read_excel(command[-1])
             form["label"] = [("billing", "bug", "returns")[id % 3] for id in form.id]
+            if command[1] == "sample":  # So does a colleague, who differs on the first rows.
+                form["sentiment"], audited = "mixed", form.id[5:]
+                other = form.assign(label=["account"] * 5 + list(form.label[5:]))
+                other.to_excel("second.xlsx", index=False)
             form.to_excel(command[-1], index=False)
             given |= dict(zip(form.id, form.label, strict=True))
+    assert len(pd.read_excel("settle.xlsx")) == 5
     labelled = pd.read_excel("labelled.xlsx", index_col="id")
     assert labelled.label[labelled.label_source == "user"].to_dict() == given
-    assert labelled.label.notna().all() and pd.read_excel("next_month.xlsx").label.notna().all()
-    assert Path("summary.html").is_file()
+    assert set(labelled.sentiment[audited]) == {"mixed"}
+    assert labelled.sentiment_as_guessed[audited].isna().all()
+    for filled in (labelled, pd.read_excel("next_month.xlsx")):
+        assert filled[["label", "sentiment"]].notna().all(axis=None)
+    report = "".join(x.to_csv() for x in pd.read_excel("board.xlsx", sheet_name=None).values())
+    assert all(word in report for word in ("Using the shop", "Marketplace", "2026-02", "mixed"))
 
 
 def test_the_labelling_pages_example_runs(beside_examples, folder_of, monkeypatch):

@@ -73,7 +73,7 @@ def predict(
         )
     with ExitStack() as stack:
         if wanted.fill:  # Whose labels a column holds, and in what form, shows only in all of it.
-            first, copied = _sheet_to_fill(data, audit or [], reading, info)
+            first, copied = _sheet_to_fill(data, audit or [], reading, info, sentiment)
             rest: Iterable[Sheet] = ()
         else:
             chunks = stack.enter_context(closing(reading.read_chunks(data, info.column_names)))
@@ -112,7 +112,7 @@ def predict(
 
 
 def _sheet_to_fill(
-    path: str, audits: list[str], reading: "DataOptions", info: "ModelInfo"
+    path: str, audits: list[str], reading: "DataOptions", info: "ModelInfo", sentiment: bool
 ) -> tuple["Sheet", int]:
     """The file with the user's labels from its audits and later training files, and how many."""
     from simplextune.app.workflow.predicting import copy_labels, later_labels
@@ -123,8 +123,11 @@ def _sheet_to_fill(
     if audits:
         from simplextune.app.workflow.audits import read_audits
 
-        audit = read_audits(audits, sheet, info, reading)
+        audit = read_audits(audits, sheet, info, reading, sentiment)
         sheet = copy_labels(sheet, audit.labels, "the audit")
+        sheet = sheet.with_sentiments(
+            {x: y for x, y in audit.sentiments.items() if not own.sentiments[x]}
+        )
     sheet = copy_labels(sheet, later_labels(sheet), "a later training file")
     return sheet, own.labels.count(None) - sheet.labels.count(None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import combinations
 from statistics import fmean
 from typing import Any
@@ -110,8 +111,12 @@ def _score(rows: Sequence[Sequence[Sequence[Any]]], kind: type[Task]) -> Score:
     used = [{name for unit in row for label in unit for name in _as_set(label)} for row in rows]
     for name in sorted(set().union(*used)):
         size = sum(name in names for names in used)
-        whole.categories[name] = measure(size, lambda x, y=name: y in _as_set(x), binary_distance)
+        whole.categories[name] = measure(size, partial(_has, name), binary_distance)
     return whole
+
+
+def _has(name: str, label: Any) -> bool:
+    return name in _as_set(label)
 
 
 def _as_set(label: Any) -> frozenset[str]:

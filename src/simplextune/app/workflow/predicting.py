@@ -19,7 +19,7 @@ from simplextune.app.workflow.sheet import Sheet, is_same_label
 from simplextune.app.workflow.sources import LabelSource, SourceColumns
 from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
 from simplextune.store.files import StrPath
-from simplextune.tasks import HeadTask, Task, Text, text_hash
+from simplextune.tasks import Classes, HeadTask, Task, Text, text_hash
 from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
 # Without a minimum confidence from the user, a prediction below this one is tinted as doubtful.
@@ -189,11 +189,7 @@ class Output:
         """The arguments of `table_writer` for the label columns."""
         choices: dict[str, Sequence[Cell]] = {}
         if self.fill:
-            choices = (
-                sheet.columns.choices(self.task)
-                if getattr(self.task, "is_exclusive", False)
-                else {}
-            )
+            choices = sheet.columns.choices(self.task) if sheet.kind is Classes else {}
             checked = SourceColumns.for_filling(sheet.table, sheet.columns.label).checked
             choices[checked] = [sources.CHECKED]
         return {"as_text": sheet.columns.text_formatted(sheet.kind), "choices": choices}
