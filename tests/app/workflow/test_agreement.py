@@ -82,6 +82,7 @@ def test_rows_are_matched_by_text_and_copies_by_their_other_cells(read):
 
 def test_form_shows_no_label_or_guess_and_comes_back_to_its_rows(read):
     table = read("id,text,topic\n1,same,a\n2,same,\n3,u,\n")
+    table, _ = fill(table.with_blank_columns(["other"]), always("a"), info(label=["other"]))
     sheet = sheet_of(fill(table, always("b"))[0])
     form = hand_out(sheet, [1, 0, 2])
     assert form.rows == [["2", "same", None], ["1", "same", None], ["3", "u", None]]

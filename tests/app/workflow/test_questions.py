@@ -6,6 +6,7 @@ from stand_ins import CLASSES, OPTIONS, always, fill, info, trained
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError
 from simplextune.tasks import Classes
@@ -73,6 +74,12 @@ def test_each_question_learns_from_its_own_labels(read, header, book):
 def test_second_question_does_not_learn_the_labels_of_another_code_book(read):
     data = prepare_training([read(survey("Q1,Q2,label", "xy  "))], BAD, code_book=AB)
     assert data.columns.label == ["Q2_label"] and not data.examples.labels
+
+
+def test_teachers_guesses_for_one_question_are_not_weighed_for_another(read):
+    about = ModelInfo(CLASSES, False, info().columns.replace(text=["Q1"], teacher="guess"))
+    table = read(survey("Q1,Q2,guess", "abab"))
+    assert [len(Sheet.for_model(table, x, about).teacher_answers()) for x in (GOOD, BAD)] == [4, 0]
 
 
 def test_obvious_text_keeps_the_usual_label_column(read):

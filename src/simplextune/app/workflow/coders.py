@@ -14,9 +14,10 @@ from simplextune.app.tables.cells import fold, quote
 from simplextune.app.workflow import selection
 from simplextune.app.workflow.columns import answer_columns
 from simplextune.app.workflow.labels import more_columns
+from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.sentiments import sentiment_column
 from simplextune.app.workflow.sheet import Sheet, is_same_label
-from simplextune.app.workflow.sources import CODED_BY, SourceColumns
+from simplextune.app.workflow.sources import CODED_BY, SourceColumns, filled_stems
 from simplextune.errors import InputError, count, notify
 from simplextune.tasks.texts import text_key
 
@@ -28,11 +29,20 @@ _MOST_UNMATCHED = 0.1
 
 def hand_out(sheet: Sheet, rows: Sequence[int]) -> Table:
     """Some rows for a colleague to label, with no label or guess in sight."""
-    table, columns = sheet.table, sheet.columns
-    hidden = {*answer_columns(table), *more_columns(table, columns.label[0]), columns.teacher or ""}
-    hidden |= {SourceColumns.find(table, columns.label).source}
-    hidden |= {sentiment_column(table, columns.label)}
+    return blind_form(sheet.table, sheet.columns, rows)
+
+
+def blind_form(table: Table, columns: Columns, rows: Sequence[int]) -> Table:
+    """`hand_out`, for a table that is not parsed and may lack the label columns."""
+    first = table.matching(columns.label[0])[:1]
+    hidden = {*answer_columns(table), *(x for name in first for x in more_columns(table, name))}
+    hidden |= {
+        SourceColumns.find(table, columns.label).source,
+        sentiment_column(table, columns.label),
+    }
     hidden |= {name for name in table.columns if name.startswith(CODED_BY)}
+    # Without their records, the labels that a model filled in elsewhere would pass for the user's.
+    hidden |= {*filled_stems(table), columns.teacher or ""}
     form = table.take(rows).without_columns(hidden - {*columns.text, columns.pair, *columns.label})
     return form.with_columns({name: [None] * len(form) for name in columns.label})
 
