@@ -11,7 +11,7 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, name_key
 from simplextune.app.workflow.columns import candidate_columns, choose_text_columns
 from simplextune.app.workflow.labels import CATEGORY_NAMES, holds_sentences, is_for_labels
-from simplextune.app.workflow.sources import filled_by
+from simplextune.app.workflow.sources import filled_by, filled_stems
 from simplextune.errors import InputError
 
 DEFAULT_LABEL = "label"
@@ -61,9 +61,10 @@ def _owners(table: Table, text: Sequence[str]) -> dict[str, set[str]]:
     after = zip(table.columns, table.columns[1:], strict=False)
     beside = {name: {left} for left, name in after if left in questions and is_for_labels(name)}
     beside = beside if len(beside) == len(questions) > 1 else {}
-    owners = {}
+    owners, filled = {}, filled_stems(table)
     for name in names:
-        recorded = {x for each in filled_by(table, name) for x in each.text if x in table.columns}
+        fillings = filled_by(table, name) if name in filled else []
+        recorded = {x for each in fillings for x in each.text if x in table.columns}
         named = {question for question in questions if _is_named_for(name, question)}
         if owner := recorded or named or beside.get(name):
             owners[name] = owner
