@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 from accuracy_parts.protocol import Sheet, scores
 from simplextune import Recipe, TextClassifier
 from simplextune.app.workflow.picking import pick_for_model
+from simplextune.backbones import layers
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.names import choose_backbone
@@ -34,6 +35,7 @@ HEAD_SETTINGS = (
     *("catch_all_margin", "propagation", "share_matching"),
 )
 warnings.simplefilter("ignore", SimplextuneWarning)
+layers.MOST_CACHED_VALUES *= 8  # one cache serves every fit on a sheet
 
 
 def recipe_of(method: str) -> Recipe:

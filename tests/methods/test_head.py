@@ -44,7 +44,7 @@ def test_a_stack_recovers_the_weights_that_made_the_labels():
     members, bias = random.normal(size=(3, 6000, 4)), np.array([1.0, 0, 0, -1])
     logits = 2 * members[0] + 0.3 * members[1] + bias
     targets = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    stack = fit_stack(TASK, members, np.full(3, 0.5), targets, np.ones(6000))
+    stack = fit_stack(TASK, members, np.full((3, 2), 0.5), targets, np.ones(6000))
     assert stack.weights == pytest.approx([2, 0.3, 0], abs=0.1)
     assert softmax(stack.bias) == pytest.approx(softmax(bias), abs=0.03)
 

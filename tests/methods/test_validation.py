@@ -8,7 +8,7 @@ from simplextune import LoRA, Prefix, Recipe, TextClassifier, TextRegressor
 from simplextune.errors import InputError
 from simplextune.methods import validation
 from simplextune.tasks import HeadTask
-from simplextune.training.model import Model
+from simplextune.training.model import TOKENS_PER_BATCH, Model
 
 X, Y = tiny.task(30)
 CODES = np.unique(Y, return_inverse=True)[1]
@@ -172,3 +172,16 @@ def test_the_work_grows_linearly_with_the_rows(backbone_of, monkeypatch):
 def test_a_bad_setting_of_a_recipe_is_named(change, message):
     with pytest.raises(InputError, match=message):
         Recipe.auto(**change)
+
+
+def test_a_batch_that_runs_in_parts_takes_the_same_step(quick, monkeypatch):
+    whole = quick(n_vertices=1, max_epochs=3).fit(X, Y)
+    monkeypatch.setitem(TOKENS_PER_BATCH, "cpu", 40)
+    in_parts = quick(n_vertices=1, max_epochs=3).fit(X, Y)
+    assert in_parts.history_[-1]["loss"] == pytest.approx(whole.history_[-1]["loss"], abs=1e-4)
+    np.testing.assert_allclose(in_parts.predict_proba(X), whole.predict_proba(X), atol=1e-3)
+
+
+def test_a_categorys_only_row_counts_in_the_score(quick):
+    model = quick().fit(X, [7, 8, *CODES[2:]])
+    assert len(model.held_out_.rows) == len(X) and model.validation_score_ <= 28 / 30

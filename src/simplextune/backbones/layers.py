@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.packing import Tokens
 
-# 384 MB of float32: 250,000 tokens of a small encoder.
-MOST_CACHED_VALUES = 96_000_000
+# 192 MB of float32: 125,000 tokens of a small encoder.
+MOST_CACHED_VALUES = 48_000_000
 
 
 class Dropout(nn.Dropout):

@@ -80,7 +80,7 @@ def fit_head(
     task, held = evidence.task, evidence.held_out
     joined = _joined(evidence, recipe, views)
     members = _linear_members(evidence, recipe, joined, views[0])
-    held_weights = scoring.weights_for_pool(evidence, [each.held for each in members])
+    held_weights = scoring.weights_for_pool(evidence, members[0].held)
     voters = [*members, adapted] if adapted else members
     stack, held_outputs = _stack(evidence, voters)
     verdict = stack(np.array([each.outputs for each in voters]))

@@ -1,7 +1,5 @@
 """The score of the held-out rows, with its interval."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.stats import binomtest, mannwhitneyu
 from sklearn.linear_model import LogisticRegression
@@ -19,19 +17,19 @@ _RESAMPLES = 200
 _COPIES_PER_WEIGHT = 20
 
 
-def weights_for_pool(evidence: Evidence, members: Sequence[np.ndarray]) -> np.ndarray:
+def weights_for_pool(evidence: Evidence, outputs: np.ndarray) -> np.ndarray:
     """Importance weights with which the held-out rows are as hard as the pool's.
 
     Rows that were picked for labelling are those that a model found hard, so their plain score is
-    too low. `members` are models' out-of-sample outputs, and a row is hard where their two highest
-    lie close. Rows that may have been drawn at random all get the weight 1.
+    too low. `outputs` are a model's that saw neither kind of row, and a row is hard where its two
+    highest lie close. Rows that may have been drawn at random all get the weight 1.
     """
     held, pool = evidence.held_out, np.flatnonzero(evidence.sources == UNLABELLED)
     if not (len(held) and evidence.has_pool and evidence.task.n_outputs > 1):
         return np.ones(len(held))
-    tops = np.sort([evidence.by_text(each)[np.r_[held, pool]] for each in members], axis=-1)
-    margins = scale((tops[..., -1] - tops[..., -2]).T.astype(float))
-    ours, theirs = np.split(margins.sum(axis=1), [len(held)])
+    tops = np.sort(evidence.by_text(outputs)[np.r_[held, pool]], axis=1)
+    margins = scale((tops[:, -1:] - tops[:, -2:-1]).astype(float))
+    ours, theirs = np.split(margins[:, 0], [len(held)])
     if not mannwhitneyu(ours, theirs, alternative="less").pvalue < _PICKED_BELOW:
         return np.ones(len(held))
     in_pool = np.arange(len(margins)) >= len(held)

@@ -13,7 +13,7 @@ from simplextune.simplex import Fixed
 from simplextune.tasks import HeadTask
 from simplextune.tasks.pieces import training_weights
 from simplextune.training.loop import TrainingResult, shuffled_batches, train
-from simplextune.training.model import Model
+from simplextune.training.model import Model, Row, lengths_of
 from simplextune.training.splits import NO_FOLD, assign_folds, duplicate_groups, hold_out
 
 # Sets a new model's head. Its second argument says which vertices may learn from each labelled row.
@@ -60,7 +60,11 @@ class Validation:
         strata = problem.task.strata(rows.targets)
         groups = duplicate_groups([sum(pieces, ()) for pieces in rows.pieces])
         if recipe.hold_out_faces and min(recipe.adapter_vertices, recipe.head_vertices) > 1:
-            return cls(problem, rows, assign_folds(strata, groups, recipe.n_vertices, random), True)
+            folds = assign_folds(strata, groups, recipe.n_vertices, random)
+            if problem.head.cosine and np.mean(folds == NO_FOLD) < 0.5:
+                # A category's only row is scored too. It stands for the categories with no row.
+                folds = np.where(folds == NO_FOLD, groups % recipe.n_vertices, folds)
+            return cls(problem, rows, folds, by_vertex=True)
         held = hold_out(strata, groups, recipe.validation_share, random)
         return cls(problem, rows, np.where(held, 0, NO_FOLD))
 
@@ -118,18 +122,28 @@ def _train(
         described = random.extras.permutation(len(problem.described))[: recipe.described_per_step]
         batch = np.r_[batch, n_rows + described]
         rows = [_one_piece(data.pieces[index], random.extras) for index in batch]
+        # A batch of long texts runs in parts, whose gradients add up. That bounds the memory.
+        parts = -(-sum(lengths_of(rows)) // model.tokens_per_batch) if problem.head.cosine else 1
+        parts, done = min(parts, len(rows)), torch.zeros((), device=model.device)
+        for first in range(1, parts):
+            loss = summed_loss(batch[first::parts], rows[first::parts]) / len(batch)
+            loss.backward()
+            done += loss.detach()
+        return done + summed_loss(batch[::parts], rows[::parts]) / len(batch)
+
+    def summed_loss(batch: np.ndarray, rows: list[Row]) -> Tensor:
         indices = model.to_device(batch)
         point = recipe.draws(random.points, None if mask is None else mask[indices])
         outputs = model.outputs(model.embed(rows, point), point, recipe.head_dropout)
         losses = row_losses(problem.task, outputs, targets[indices], recipe.label_smoothing)
-        return (losses * weights[indices]).mean()
+        return losses @ weights[indices]
 
     epochs = shuffled_batches(n_rows, recipe.batch_size, recipe.epochs(n_rows), random.rows)
     validate = (lambda: _score(problem, model, held)) if held else None
     return train(model, epochs, loss_of, validate, recipe.schedule, random, problem.verbose)
 
 
-def _one_piece(pieces: list, random: np.random.Generator) -> tuple:
+def _one_piece(pieces: list[Row], random: np.random.Generator) -> Row:
     """A step reads one piece of a long text, so its time and memory do not grow with the text."""
     if len(pieces) == 1:
         return pieces[0]

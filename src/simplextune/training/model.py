@@ -51,6 +51,7 @@ class Model(nn.Module):
                 f"A {type_of(backbone.model)} model takes no prefix. Use LoRA instead."
             )
         self.device = backbone.device
+        self.tokens_per_batch = TOKENS_PER_BATCH.get(self.device.type, TOKENS_PER_ACCELERATOR_BATCH)
         self.n_vertices = max(n_vertices, head.n_vertices if head else 1)
         first_only = head is not None and head.pooling in ("pooler", "first") and not head.align
         first_only = first_only and not backbone.unpooled_tokens("first")
@@ -185,8 +186,7 @@ class Model(nn.Module):
 
     def batches(self, lengths: Sequence[int]) -> Iterator[np.ndarray]:
         """The indices of rows of these lengths, in batches of a good size for inference."""
-        budget = TOKENS_PER_BATCH.get(self.device.type, TOKENS_PER_ACCELERATOR_BATCH)
-        return by_token_budget(lengths, budget)
+        return by_token_budget(lengths, self.tokens_per_batch)
 
 
 def frozen_model(backbone: Backbone, head: HeadSettings) -> Model:
