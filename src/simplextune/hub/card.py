@@ -20,7 +20,9 @@ _SHARES = ("accuracy", "macro_f1", "micro_f1", "f1")
 Values = Mapping[str, Any]
 
 
-def model_card(manifest: Values, repo_id: str | None = None, *, onnx: bool = False) -> str:
+def model_card(
+    manifest: Values, repo_id: str | None = None, *, onnx: bool = False, score: str = ""
+) -> str:
     """Markdown, with the Hub's metadata on top.
 
     Parameters
@@ -31,11 +33,13 @@ def model_card(manifest: Values, repo_id: str | None = None, *, onnx: bool = Fal
         The model's name on the Hub, for the examples.
     onnx
         Whether the card is for the estimator's ONNX export.
+    score
+        What to say of an estimator's score, in place of the one on held-out rows.
     """
     if manifest["type"] == "adapter":
         sections = _adapter_sections(manifest, repo_id)
     else:
-        sections = _estimator_sections(manifest, repo_id, onnx)
+        sections = _estimator_sections(manifest, repo_id, onnx, score)
     return "\n\n".join([_metadata(manifest, onnx), *sections]) + "\n"
 
 
@@ -57,7 +61,7 @@ def _metadata(manifest: Values, onnx: bool) -> str:
     return "\n".join(["---", *(f"{key}: {json.dumps(x)}" for key, x in fields.items()), "---"])
 
 
-def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool) -> list[str]:
+def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool, score: str) -> list[str]:
     targets = (manifest.get("readout") or {}).get("targets", {"form": "text"})
     title, action = _TASKS.get(targets["form"], _TASKS["sets"])
     recipe, unit = manifest["recipe"], "pair of texts" if manifest["pairs"] else "text"
@@ -73,7 +77,7 @@ def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool) -> li
         "\n".join(facts),
         *_labels(targets.get("labels", []), targets.get("other")),
         "## Score",
-        _score(manifest["validation"]),
+        score or _score(manifest["validation"]),
         "## Use",
         *_usage(manifest["pairs"], repo_id, onnx),
         "## Training data",

@@ -154,7 +154,13 @@ def _plain(value: Any) -> Any:
 # The database of a labelling project. Each step is the SQL statements that it runs.
 
 PROJECT_STEPS: list[tuple[str, ...]] = [
-    ("CREATE TABLE teacher (key TEXT PRIMARY KEY, value TEXT NOT NULL)",),
+    (
+        "CREATE TABLE teacher (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        "CREATE TABLE codings (key TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        "ALTER TABLE history ADD COLUMN redo TEXT",
+        "ALTER TABLE history ADD COLUMN of_categories INTEGER NOT NULL DEFAULT 0",
+        "ALTER TABLE history ADD COLUMN undone INTEGER NOT NULL DEFAULT 0",
+    ),
 ]
 PROJECT_FORMAT = 1 + len(PROJECT_STEPS)
 

@@ -29,8 +29,14 @@ def test_the_first_rows_cover_the_topics_and_the_guesses_learn(clear_embeddings,
     rows = project.snapshot.rows
     assert {TRUTH[rows.texts[i]] for i in list(project.snapshot.labels)[:3]} == set(CLASSES)
     assert all(right[10:])
-    assert project.browse.movement_curve()[-1] == (20, 0)
-    assert project.learner.ranking.movement == 0
+    curve = project.browse.learning_curve()
+    assert (curve.points[-1], curve.rows, curve.is_audit) == ((15, 1), 20, False)
+    assert curve.points[0][1] < 1
+    project.draw_audit(10)
+    texts = [rows.texts[index] for index in project.snapshot.audited]
+    give(project, dict.fromkeys(texts, "birds"))
+    share = [TRUTH[text] for text in texts].count("birds") / 10
+    assert project.browse.learning_curve().points[-1] == (20, share)
 
 
 def test_a_screenful_and_the_similar_rows_are_of_one_topic(clear_embeddings, project):

@@ -53,6 +53,7 @@ def test_undo_walks_back_through_any_edits_also_after_a_restart(open_project, mu
         project.end_audit,
         project.give_up_audit,
         project.unskip,
+        lambda: project.split_category(category(), f"part {draw.random()}", draw.sample(keys, 4)),
     ]
     for _ in range(60):
         before = project.snapshot.state
@@ -60,16 +61,48 @@ def test_undo_walks_back_through_any_edits_also_after_a_restart(open_project, mu
             draw.choice(edits)()
         except SimplextuneError:
             assert project.snapshot.state == before
-        if project.snapshot.state != before:
+        if project.snapshot.state.step_id != before.step_id:
             states.append(before)
     project.close()
     project = open_project()
     assert len(states) > 40
+    last = project.snapshot.state
     for state in reversed(states):
         project.undo()
         assert project.snapshot.state == state
     with pytest.raises(InputError, match="nothing to undo"):
         project.undo()
+    for state in [*states[1:], last]:
+        project.redo()
+        assert project.snapshot.state == state
+
+
+def test_one_merge_is_undone_and_what_followed_stays(project):
+    (a, b, c, d, e), ids = first(5), ids_of(project)
+    give(project, {a: "fruit", b: "fruit", c: "tools"})
+    project.remove_category(ids["fruit"], merge_into=ids["tools"])
+    merge = project.snapshot.state.step_id
+    give(project, {b: "birds", d: "tools"})
+    fish = project.add_category("Fruit")
+    with pytest.raises(ConflictError, match="Rename it first"):
+        project.undo(merge)
+    project.edit_category(fish, "fish")
+    give(project, {e: "fish"})
+    assert project.undo(merge)[1] == 1
+    assert labels_of(project) == {a: "fruit", b: "birds", c: "tools", d: "tools", e: "fish"}
+
+
+def test_an_undo_leaves_no_label_without_its_category(project):
+    a, b = first(2)
+    fish, added = project.add_category("fish"), project.snapshot.state.step_id
+    give(project, {a: "fish", b: "fish"})
+    project.undo(added)
+    assert labels_of(project) == {a: "fish", b: "fish"}
+    give(project, {a: "fruit"})
+    relabelled = project.snapshot.state.step_id
+    project.remove_category(fish)
+    project.undo(relabelled)
+    assert labels_of(project) == {a: "fruit"}
 
 
 @pytest.mark.parametrize(

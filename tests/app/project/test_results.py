@@ -1,6 +1,7 @@
 """The figures and the files, against the saved model and the public functions."""
 
 import shutil
+from collections import Counter
 
 import numpy as np
 import openpyxl
@@ -9,6 +10,7 @@ from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, read_csv
 
 from simplextune import load, summarize
 from simplextune.app.project.state import ConflictError
+from simplextune.app.tables import Tint
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import OutputError
 from simplextune.tasks import text_hash
@@ -16,7 +18,7 @@ from simplextune.tasks import text_hash
 
 def downloaded_model(project, folder):
     project.results.save_model(folder / "model.zip")
-    shutil.unpack_archive(folder / "model.zip", folder / "model")
+    shutil.unpack_archive(folder / "model.zip", folder)
     return load(folder / "model")
 
 
@@ -53,6 +55,30 @@ def test_the_live_head_moves_to_the_trained_models_embeddings(project, tmp_path)
     np.testing.assert_allclose(encoder.vectors, expected, atol=5e-3)
     np.testing.assert_allclose(encoder.embed(encoder.rows.texts[0]), expected[0], atol=1e-4)
     assert any(project.browse.reasons(row.key).key_words for row in rows)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_guesses_are_the_downloads_once_a_model_is_trained(project, tmp_path, multilabel):
+    project.choose_columns(["message"], "label", multilabel)
+    give(project, first(12) | ({list(TRUTH)[12]: []} if multilabel else {}))
+    assert all(row.guess for row in project.browse.rows(project.snapshot.rows.keys))
+    project.train()
+    project.results.save_table(tmp_path / "out.csv")
+    filled = {x["message"]: set(x["prediction"].split("|")) for x in read_csv(tmp_path / "out.csv")}
+    rows, categories = project.browse.rows(project.snapshot.rows.keys), project.snapshot.categories
+    assert {row.text: {categories[id].name for id in row.guess} for row in rows} == filled
+
+
+def test_the_amber_rows_follow_the_audits_threshold(project, tmp_path):
+    give(project, first(12))
+    project.draw_audit(40)
+    answer_audit(project)
+    project.train()
+    for target, expected in ((0.01, 0), (0.999, 38)):
+        project.results.save_table(tmp_path / "out.xlsx", target)
+        sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+        colours = Counter(row[1].fill.fgColor.rgb[2:] for row in sheet.iter_rows(min_row=2))
+        assert colours[Tint.DOUBTFUL.value[-6:]] == expected
 
 
 def test_a_workbook_comes_back_whole_with_todays_labels(open_project, tmp_path):

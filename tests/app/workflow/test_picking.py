@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from simplextune.app.workflow.picking import doubt_of, pick_rows
-from simplextune.tasks import Classes
 
 
 def clusters(count=4, rows=40):
@@ -45,7 +44,7 @@ def test_picks_are_those_of_the_plain_greedy_search():
     assert pick_rows(features, doubt, features[:0], 8) == expected
 
 
-def test_text_between_two_categories_is_the_most_doubtful():
-    scores = np.array([[0.5, 0.5, 0], [0.4, 0.3, 0.3], [0.9, 0.1, 0]])
-    doubt = doubt_of(Classes(labels=["a", "b", "c"]), scores, np.zeros(3))
-    assert doubt[0] > doubt[1] > doubt[2]
+def test_doubt_about_a_category_with_few_labels_counts_most():
+    scores = np.array([[0.5, 0, 0.5], [0.5, 0.5, 0], [0.9, 0.1, 0], [1, 0, 0]])
+    doubt = doubt_of(scores, labelled=np.array([20, 20, 1]))
+    assert doubt[0] > doubt[1] > doubt[2] > doubt[3] == 0

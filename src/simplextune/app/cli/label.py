@@ -1,17 +1,23 @@
 """`simplextune label`."""
 
 import os
+from contextlib import closing
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, get_app_dir
 
 from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say, show
 from simplextune.cores import usable_cores
+from simplextune.errors import InputError
 
 
 def label(
-    data: Annotated[str, Argument(metavar="DATA", help=f"A {options.FORMATS} file.")],
+    data: Annotated[
+        str | None,
+        Argument(metavar="[DATA]", help=f"A {options.FORMATS} file. Or choose it on the page."),
+    ] = None,
     classes: Annotated[
         str | None,
         Option(metavar="LIST|FILE", help='Categories to start with: "a, b, c", or a code book.'),
@@ -45,10 +51,9 @@ def label(
     import threading
     import webbrowser
 
-    from simplextune.app.http.page.api import Draft
     from simplextune.app.http.page.server import PageServer
+    from simplextune.app.http.page.workspace import Draft, Workspace
     from simplextune.app.http.server import LOOPBACK, listen
-    from simplextune.app.project import Project
     from simplextune.app.workflow.code_book import CodeBook
     from simplextune.app.workflow.options import DataOptions
 
@@ -56,19 +61,23 @@ def label(
     reading = DataOptions(
         text=text, label=label, sheet=sheet, encoding=encoding, header_row=header_row
     )
-    with (
-        listen(LOOPBACK, port) as listener,
-        Project(data, project, reading, classes=code_book, backbone=backbone) as opened,
-    ):
-        server = PageServer(opened, listener, Draft(list(code_book), other))
+    if data is None and (project or reading != DataOptions()):
+        raise InputError("These options are for a file. Name it: simplextune label DATA ...")
+    recent = Path(get_app_dir("simplextune"), "recent.json")
+    workspace = Workspace(recent, Draft(list(code_book), other), backbone)
+    with listen(LOOPBACK, port) as listener, closing(workspace):
+        opened = None if data is None else workspace.open(data, project, reading)
+        server = PageServer(workspace, listener)
         show(server.address)
-        if opened.snapshot.state.is_started and (classes or other):
+        if opened and opened.snapshot.state.is_started and (classes or other):
             say("This project has its categories already. Change them on its Categories page.")
-        say(f"Your work is saved in {opened.folder} as you go. To stop, press Ctrl-C.")
+        place = f"in {opened.folder}" if opened else "beside your file"
+        say(f"Your work is saved {place} as you go. To stop, press Ctrl-C.")
         with server.redirect_file() as link:
             if not no_browser:  # With some browsers, this call does not return.
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
-            opened.learner.start()  # Only now, because importing torch would delay the page.
+            if opened:
+                opened.learner.start()  # Only now, because importing torch would delay the page.
             server.run()
 
 

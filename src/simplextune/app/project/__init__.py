@@ -9,10 +9,11 @@
         project.train()
         project.results.save_table("filled.xlsx")
 
-`state`, `edits` and `store` hold what the user has said. `rows` is the file, and `snapshot` joins
-the two. `learner` runs `encoder`, `ranking` and `training`, at once or in the background, and
-`teacher` asks a language model. `browsing` and `results` answer questions. Only `encoder` and
-training import torch.
+`state`, `edits`, `history` and `store` hold what the user has said. `reading` and `rows` are the
+file, and `snapshot` joins the two, which `document` keeps in step.
+`learner` runs `encoder`, `ranking` and `training`, at once or in the background, `teacher`
+asks a language model, and `coders` takes colleagues' labels. `browsing` and `results` answer
+questions. Only `encoder` and training import torch.
 """
 
 from simplextune.app.project.project import Project

@@ -7,14 +7,16 @@ import numpy as np
 
 from simplextune.app.project.head import Guesses, features_of
 from simplextune.app.project.learner import Learner
-from simplextune.app.project.ranking import PROBE_ROWS, Ranking
+from simplextune.app.project.ranking import Curve, Ranking, learning_curve
 from simplextune.app.project.snapshot import Snapshot
+from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices
 
 SIMILAR_ROWS = 3
 SCREENFUL = 10
 THEME_ROWS = 2000
+_SAMPLE_ROWS = 1000
 _COMPARED_LABELS = 5000
 _FOLDS = 5
 _ROWS_PER_CHUNK = 8192
@@ -36,11 +38,16 @@ class Row:
     key : str
         What identifies it in `Project.label`.
     line, copies : int
-        The line of its first occurrence in the file, and the number of rows that have it.
+        The line of its first occurrence in the file, and the number of rows that have it. Both
+        are 0 for a text of an earlier file.
     label, guess, teacher : list of str, or None
         The ids of the user's categories, of the model's, and of a language model's.
     scores : dict
         A number from 0 to 1 for each category's id. They rank, and are not calibrated.
+    by : str
+        The colleague who gave the label, or "" for the user.
+    sentiments, guessed_sentiments : dict
+        The user's and the trained model's, by category id. Only listed rows have the model's.
     """
 
     key: str
@@ -51,6 +58,9 @@ class Row:
     guess: list[str] | None = None
     scores: dict[str, float] = field(default_factory=dict)
     teacher: list[str] | None = None
+    by: str = ""
+    sentiments: dict[str, str] = field(default_factory=dict)
+    guessed_sentiments: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -78,9 +88,27 @@ class Browser:
         snapshot = self._current()
         return next(iter(_rows(snapshot, snapshot.audit_to_do[:1])), None)
 
-    def row(self, key: str) -> Row:
+    def next_skipped_row(self) -> Row | None:
         snapshot, ranking = self._view()
-        return _rows(snapshot, [snapshot.rows.index_of(key)], ranking)[0]
+        return next(iter(_rows(snapshot, snapshot.skipped[:1], ranking)), None)
+
+    def labelled(self, category: str | None = None, audit: bool = False) -> list[Row]:
+        """The labelled texts, of one category or of the audit, the latest first, with no guess."""
+        snapshot = self._current()
+        chosen = [
+            index
+            for index, ids in reversed(snapshot.labels.items())
+            if category in (None, *ids) and (index in snapshot.audited or not audit)
+        ]
+        return _rows(snapshot, chosen)
+
+    def row(self, key: str) -> Row:
+        return self.rows([key])[0]
+
+    def rows(self, keys: Sequence[str]) -> list[Row]:
+        snapshot, ranking = self._view()
+        rows = _rows(snapshot, list(map(snapshot.rows.index_of, keys)), ranking)
+        return self._with_sentiments(snapshot, rows)
 
     def reasons(self, key: str) -> Reasons:
         snapshot, ranking = self._view()
@@ -160,7 +188,7 @@ class Browser:
         rows = _rows(snapshot, chosen[:count])
         for row, index in zip(rows, chosen, strict=False):
             row.guess, row.teacher = guesses.get(index), row.teacher if index in disputed else None
-        return rows, len(chosen)
+        return self._with_sentiments(snapshot, rows), len(chosen)
 
     def themes(self, count: int) -> list[tuple[float, Theme]] | None:
         """Groups of similar texts, each with its share. None until enough texts are embedded."""
@@ -169,7 +197,7 @@ class Browser:
         if not encoder or encoder.rows is not snapshot.rows:
             return None
         indices = np.flatnonzero(encoder.ready & snapshot.rows.is_answer)[:THEME_ROWS]
-        if len(indices) < min(snapshot.rows.is_answer.sum(), PROBE_ROWS):
+        if len(indices) < min(snapshot.rows.is_answer.sum(), _SAMPLE_ROWS):
             return None
         if not len(indices):
             return []
@@ -178,10 +206,11 @@ class Browser:
         texts = [snapshot.rows.texts[index] for index in indices]
         return [(len(x.rows) / len(texts), x) for x in find_themes(features, texts, count=count)]
 
-    def movement_curve(self) -> list[tuple[int, float]]:
-        """Pairs of (number of labels, share of the guesses that the latest labels changed)."""
-        ranking = self._view()[1]
-        return ranking.movement_curve() if ranking else []
+    def learning_curve(self) -> Curve | None:
+        snapshot, encoder = self._view()[0], self._learner.frozen
+        if not encoder or encoder.rows is not snapshot.rows:
+            return None
+        return learning_curve(snapshot, encoder)
 
     def _view(self) -> tuple[Snapshot, Ranking | None]:
         """The current snapshot, and the latest ranking unless the file has been reread since."""
@@ -189,13 +218,24 @@ class Browser:
         snapshot, ranking = self._current(), self._learner.ranking
         return snapshot, ranking if ranking and ranking.snapshot.rows is snapshot.rows else None
 
+    def _with_sentiments(self, snapshot: Snapshot, rows: list[Row]) -> list[Row]:
+        model = self._learner.trained
+        if snapshot.state.has_sentiment and model and model.fits(snapshot):
+            names = [each.name for each in snapshot.categories.values()]
+            scores = model.saved_sentiments([row.text for row in rows], names)
+            for row, codes in zip(rows, scores.argmax(axis=2).tolist(), strict=True):
+                if snapshot.rows.indices[row.key] not in snapshot.audited:
+                    felt = (SENTIMENTS[code] for code in codes)
+                    row.guessed_sentiments = dict(zip(snapshot.categories, felt, strict=True))
+        return rows
+
     def _closeness(self, snapshot: Snapshot, query: str) -> np.ndarray:
         """Each text's similarity to a query, or minus infinity if it has not been embedded."""
         closeness, encoder = np.full(len(snapshot.rows), -np.inf), self._learner.frozen
         if not encoder or encoder.rows is not snapshot.rows or not encoder.ready.any():
             return closeness
         indices = np.flatnonzero(encoder.ready)
-        centre = encoder.vectors[indices[:PROBE_ROWS]].mean(axis=0, dtype=np.float32)
+        centre = encoder.vectors[indices[:_SAMPLE_ROWS]].mean(axis=0, dtype=np.float32)
         # Short texts resemble each other. Subtracting the empty text removes what they share.
         wanted = features_of(encoder.embed(query)[None], encoder.embed(""))[0]
         for start in range(0, len(indices), _ROWS_PER_CHUNK):
@@ -208,8 +248,11 @@ def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = 
     """Rows to show. With a ranking, they have its guesses."""
     rows, found = snapshot.rows, []
     for index in indices:
-        line, copies = rows.table.lines[rows.first_row[index]], int(rows.copies[index])
+        copies = int(rows.copies[index])
+        line = rows.table.lines[rows.first_row[index]] if copies else 0
         row = Row(rows.keys[index], rows.texts[index], line, copies, snapshot.labels.get(index))
+        if decision := snapshot.decisions.get(index):
+            row.by, row.sentiments = decision.by, decision.sentiments
         row.teacher = None if index in snapshot.audited else snapshot.answer(index)
         if ranking and (head := ranking.head) and _may_guess(snapshot, ranking, index):
             guessed = head.guess([index])
@@ -228,7 +271,8 @@ def _stem(word: str) -> str:
 
 
 def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:
-    return bool(ranking.encoder.ready[index]) and index not in snapshot.audited
+    is_read = ranking.encoder.ready[index] and snapshot.rows.is_answer[index]
+    return bool(is_read) and index not in snapshot.audited
 
 
 def _doubt(guesses: Guesses, row: int, ids: list[str]) -> float:

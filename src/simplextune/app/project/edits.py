@@ -2,9 +2,9 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any, cast
+from typing import Any
 
 from simplextune.app.project.rows import Rows, fingerprint, hash_of
 from simplextune.app.project.snapshot import Snapshot
@@ -13,7 +13,8 @@ from simplextune.app.tables.cells import clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.label_cells import NO_LABEL, label_key
-from simplextune.errors import InputError, count
+from simplextune.app.workflow.sentiments import SENTIMENTS
+from simplextune.errors import InputError, count, listing
 
 MAX_NAME_CHARACTERS = 200
 MAX_DESCRIPTION_CHARACTERS = 5000
@@ -23,13 +24,15 @@ NONE_OF_THESE = "None of these"
 
 # Category ids for each text's key. None skips the text.
 Decisions = Mapping[str, Sequence[str] | None]
+# For each text's key, a sentiment for some of its categories' ids.
+Sentiments = Mapping[str, Mapping[str, str]]
 
 
 def start(state: State, rows: Rows, code_book: CodeBook, other: str | None) -> Change:
     """End the set-up: create the categories, and import the file's labels."""
     if other is not None and not code_book.find(other):
         code_book = code_book.including([other])
-    change = read_file_labels(_with(state, added := describe(state, code_book)), rows)
+    change = read_file_labels(state.after(added := describe(state, code_book)), rows)
     change.categories = added.categories | change.categories
     catch_all = label_key(NONE_OF_THESE if other is None else other)
     for id, each in change.categories.items():
@@ -45,9 +48,9 @@ def describe(state: State, code_book: CodeBook) -> Change:
     for entry in state.code_book.updated(code_book):
         fields = asdict(entry)
         if entry.name in ids:
-            one = edit_category(_with(state, change), ids[entry.name], **fields)
+            one = edit_category(state.after(change), ids[entry.name], **fields)
         else:
-            one = add_category(_with(state, change), **fields)
+            one = add_category(state.after(change), **fields)
         change.categories |= one.categories
     change.description = f"Described {len(change.categories):,} of the categories"
     return change
@@ -71,20 +74,21 @@ def read_file_labels(state: State, rows: Rows) -> Change:
             change.file_labels[key] = names
             categories = sorted(set(map(id_of, names)))
             if key not in state.labels or state.labels[key].categories != categories:
-                change.labels[key] = _label(state, rows, key, categories)
+                change.labels[key] = new_label(state, rows, key, categories)
     # A text that has left the file keeps everything. One whose label was taken out of it does not.
-    present = set(map(hash_of, rows.keys))
-    for key in (*state.file_labels, *state.labels):
-        if hash_of(key) in present and key not in rows.file_labels and key in state.file_labels:
+    for key in state.file_labels:
+        if hash_of(key) in rows.hashes and key not in rows.file_labels:
             change.file_labels[key] = None
-        if hash_of(key) in present and key not in rows.indices and key in state.labels:
-            change.labels[key] = None
+            if key not in rows.indices and key in state.labels:
+                change.labels[key] = None
     if change.labels:
         change.description = f"Read {count(len(change.labels), 'label')} from {rows.table.name}"
     return change
 
 
-def label(snapshot: Snapshot, decisions: Decisions, seen: Decisions | None) -> Change:
+def label(
+    snapshot: Snapshot, decisions: Decisions, seen: Decisions | None, sentiments: Sentiments
+) -> Change:
     """Label or skip texts. `seen` has the labels that the caller believes them to have."""
     state, rows, change = snapshot.state, snapshot.rows, Change()
     for key, given in decisions.items():
@@ -95,16 +99,18 @@ def label(snapshot: Snapshot, decisions: Decisions, seen: Decisions | None) -> C
             _category(state, id)
         if ids is not None and len(ids) != 1 and not state.multilabel:
             raise InputError("This project has one label a row. Give exactly one category.")
-        now = state.labels[key].categories if key in state.labels else None
-        if ids is None and now is not None:
+        now = snapshot.labels.get(rows.index_of(key))
+        if ids is None and key in state.labels and state.labels[key].categories is not None:
             continue  # Skipping a row never takes its label away.
+        if unknown := set(sentiments.get(key, {}).values()) - set(SENTIMENTS):
+            raise InputError(f"{quote(unknown.pop())} is not one of {listing(SENTIMENTS)}.")
         if seen is not None and now is not None and now != seen.get(key):
             if now == ids:
                 continue
             raise ConflictError(
                 f"That row was labelled {_names(state, now)} in another tab, and stays so."
             )
-        change.labels[key] = _label(state, rows, key, ids)
+        change.labels[key] = new_label(state, rows, key, ids, sentiments=sentiments.get(key))
     if change.labels:
         kinds = {_names(state, each.categories) for each in change.labels.values() if each}
         which = count(len(change.labels), "row")
@@ -126,7 +132,7 @@ def add_category(state: State, name: str, is_other: bool = False, **fields: Any)
     if len(state.categories) >= MAX_CLASSES:
         raise InputError(f"A project can have at most {MAX_CLASSES:,} categories.")
     new = Category(name, position=_next_position(state), is_other=is_other, **fields)
-    new = _checked(replace(new, name=_name(state, name)))
+    new = _checked(replace(new, name=check_name(state, name)))
     return Change(f"Added {quote(new.name)}", categories={secrets.token_hex(4): new})
 
 
@@ -135,7 +141,7 @@ def edit_category(state: State, id: str, **fields: Any) -> Change:
     old = _category(state, id)
     new = _checked(replace(old, **{name: x for name, x in fields.items() if x is not None}))
     if new.name != old.name:
-        new = replace(new, name=_name(state, new.name, id))
+        new = replace(new, name=check_name(state, new.name, id))
     did = f"Renamed {quote(old.name)} to" if new.name != old.name else "Described"
     return Change(f"{did} {quote(new.name)}", categories={} if new == old else {id: new})
 
@@ -149,20 +155,46 @@ def remove_category(state: State, id: str, merge_into: str | None) -> Change:
     change = Change(f"Deleted {name}", categories={id: None})
     if merge_into is not None:
         change.description = f"Merged {name} into {quote(_category(state, merge_into).name)}"
+    return change | _move(state, id, merge_into, state.labels.keys() | state.codings.keys())
+
+
+def split_category(state: State, id: str, name: str, keys: Collection[str]) -> Change:
+    """Add a category beside another, and move some of that one's labelled texts to it."""
+    old = _category(state, id)
+    change = add_category(state, name, parent=old.parent)
+    ((new_id, new),) = change.categories.items()
+    assert new
+    change |= _move(state, id, new_id, keys)
+    change.description = f"Split {quote(new.name)} from {quote(old.name)}"
+    # A language model could not choose between the two.
+    change.teacher = dict.fromkeys(change.teacher)
+    return change
+
+
+def _move(state: State, id: str, to: str | None, keys: Collection[str]) -> Change:
+    """Put one category for another, or for none, in these texts' labels and in every answer."""
+    change = Change()
 
     def moved(ids: list[str]) -> list[str]:
-        return sorted({*ids, merge_into or id} - {id})
+        return sorted({*ids, to or id} - {id}) if id in ids else ids
 
-    for key, each in state.labels.items():
-        if each.categories and id in each.categories:
+    for key in keys:
+        if (each := state.labels.get(key)) and each.categories and id in each.categories:
             ids = moved(each.categories)
-            change.labels[key] = replace(each, categories=ids) if ids else None
+            felt = {to or id: each.sentiments.get(id)} | each.sentiments
+            kept = {x: y for x, y in felt.items() if x in ids and y}
+            change.labels[key] = replace(each, categories=ids, sentiments=kept) if ids else None
+        if any(id in ids for ids in state.codings.get(key, {}).values()):
+            left = {x: moved(ids) for x, ids in state.codings[key].items() if ids != [id] or to}
+            change.codings[key] = left or None
     change.teacher = {key: moved(ids) or None for key, ids in state.teacher.items() if id in ids}
     return change
 
 
-def draw_audit(snapshot: Snapshot, size: int, seed: int | None) -> Change:
+def draw_audit(snapshot: Snapshot, size: int, seed: int | None, seen: int | None) -> Change:
     """Start an audit, or add `size` rows to the one that there is. See `Snapshot.audit_rows`."""
+    if seen is not None and seen != len(snapshot.audited):
+        raise ConflictError("Those rows have been drawn already.")
     if size < 1:
         raise InputError("An audit needs at least one row.")
     state, rows = snapshot.state, snapshot.rows
@@ -177,19 +209,30 @@ def draw_audit(snapshot: Snapshot, size: int, seed: int | None) -> Change:
     }
     drawn = len(snapshot.audit_rows)
     audit = audit | {"size": drawn + size} | ({} if snapshot.audit_to_do else {"finished": drawn})
-    return Change(f"Drew {count(size, 'row')} for the audit", settings={"audit": audit})
+    return _set_audit(snapshot, audit, f"Drew {count(size, 'row')} for the audit")
+
+
+def _set_audit(snapshot: Snapshot, audit: dict[str, Any], description: str) -> Change:
+    """The audit lists its texts too, to keep them from training while another file is open."""
+    drawn = Snapshot(snapshot.state.after(Change(settings={"audit": audit})), snapshot.rows)
+    return Change(description, settings={"audit": audit | {"keys": drawn.audited_keys}})
 
 
 def end_audit() -> Change:
     return Change("Moved the audited rows to training", settings={"audit": None})
 
 
-def give_up_audit(state: State) -> Change:
-    audit = state.settings.get("audit") or {}
+def give_up_audit(snapshot: Snapshot) -> Change:
+    audit = snapshot.state.settings.get("audit") or {}
     if not audit.get("finished"):
         return end_audit()
     shorter = audit | {"size": audit["finished"]}
-    return Change("Gave up the rows that were added to the audit", settings={"audit": shorter})
+    return _set_audit(snapshot, shorter, "Gave up the rows that were added to the audit")
+
+
+def swap_quote(state: State, id: str) -> Change:
+    skipped = [*state.settings.get("skipped_quotes", ()), id]
+    return Change(f"Swapped the quote from {id}", settings={"skipped_quotes": skipped})
 
 
 def forget_answers(state: State) -> Change:
@@ -200,11 +243,22 @@ def forget_answers(state: State) -> Change:
     )
 
 
-def _label(state: State, rows: Rows, key: str, ids: list[str] | None) -> Label:
+def new_label(
+    state: State,
+    rows: Rows,
+    key: str,
+    ids: list[str] | None,
+    by: str = "",
+    sentiments: Mapping[str, str] | None = None,
+) -> Label:
+    """A text's label. It keeps the sentiments that it had for these categories."""
     old = state.labels.get(key)
-    if old is None or old.categories is None:
-        return Label(ids, rows.texts[rows.index_of(key)], order=state.step_id + 1)
-    return replace(old, categories=ids, checked=True)
+    if old is None or old.categories is None or not state.suits(old.categories):
+        new = Label(ids, rows.texts[rows.index_of(key)], order=state.step_id + 1, by=by)
+    else:
+        new = replace(old, categories=ids, checked=True, by=old.by if ids == old.categories else by)
+    given = {**new.sentiments, **(sentiments or {})}
+    return replace(new, sentiments={id: x for id, x in given.items() if id in (ids or ())})
 
 
 def _category(state: State, id: str) -> Category:
@@ -213,16 +267,11 @@ def _category(state: State, id: str) -> Category:
     return state.categories[id]
 
 
-def _with(state: State, change: Change) -> State:
-    """The state once a change's new and edited categories are in it."""
-    return replace(state, categories=state.categories | cast(dict, change.categories))
-
-
 def _next_position(state: State) -> int:
     return 1 + max((each.position for each in state.categories.values()), default=0)
 
 
-def _name(state: State, typed: str, own_id: str | None = None) -> str:
+def check_name(state: State, typed: str, own_id: str | None = None) -> str:
     """Normalise a category's name. Raise if it is empty, too long, taken or ambiguous."""
     name = " ".join(clean(typed).split())
     if is_void(name):
@@ -251,7 +300,8 @@ def _checked(category: Category) -> Category:
         )
     if len(examples) > MAX_EXAMPLES:
         raise InputError(f"{name} has {len(examples):,} examples, and the limit is {MAX_EXAMPLES}.")
-    return replace(category, description=description, examples=examples)
+    parent = " ".join(category.parent.split())[:MAX_NAME_CHARACTERS]
+    return replace(category, description=description, examples=examples, parent=parent)
 
 
 def _names(state: State, ids: list[str] | None) -> str:

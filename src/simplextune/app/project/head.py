@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simplextune.app.workflow.picking import doubt_of
 from simplextune.tasks import LabelTask
 from simplextune.tasks.calibration import Calibration, TeacherWeights
 
@@ -20,8 +19,6 @@ class Guesses:
     ----------
     scores, marks : array of shape (texts, categories)
         Each category's score, and whether the text is given it.
-    doubt : array
-        How much a label for each text would teach, as `suggest` counts it.
     disputed : bool array
         Whether the head alone would not give the teacher's answer.
     """
@@ -29,7 +26,6 @@ class Guesses:
     categories: list[str]
     scores: np.ndarray
     marks: np.ndarray
-    doubt: np.ndarray
     disputed: np.ndarray
 
     def ids(self, row: int) -> list[str]:
@@ -42,6 +38,8 @@ class LiveHead:
     """A cosine head on a file's `vectors`, whose task's labels are category ids.
 
     `teacher` has a language model's answers by index, and `trust` says how far to follow them.
+    While a trained model knows every label, `trained` has its scores and marks for each text. They
+    are then the guesses, so that the page and the download agree.
     """
 
     task: LabelTask
@@ -52,6 +50,7 @@ class LiveHead:
     vectors: np.ndarray
     teacher: Mapping[int, list[str]]
     trust: TeacherWeights | None
+    trained: tuple[np.ndarray, np.ndarray] | None = None
 
     def guess(self, indices: Sequence[int] | np.ndarray) -> Guesses:
         """For texts that are embedded, in bounded memory. It decides as a trained model does."""
@@ -59,22 +58,19 @@ class LiveHead:
         chunks = np.array_split(indices, 1 + len(indices) // _ROWS_PER_CHUNK)
         outputs = [features_of(self.vectors[x], self.centre) @ self.weight.T for x in chunks]
         scores = task.activate(self.calibration(np.concatenate(outputs) + self.bias))
-        marks, doubt = self._decide(scores, self.calibration)
+        marks = self._decide(scores, self.calibration)
         disputed = np.zeros(len(indices), bool)
         if rows := [row for row, index in enumerate(indices.tolist()) if index in self.teacher]:
             answers = marks_of(task, [self.teacher[index] for index in indices[rows].tolist()])
             disputed[rows] = (marks[rows] != answers).any(axis=1)
             scores[rows] = task.with_teacher(scores[rows], task.from_matrix(answers), self.trust)
-            marks[rows], doubt[rows] = self._decide(scores[rows], Calibration())
-        return Guesses(list(map(str, task.labels)), scores, marks, doubt, disputed)
+            marks[rows] = self._decide(scores[rows], Calibration())
+        if self.trained:
+            scores, marks = (each[indices] for each in self.trained)
+        return Guesses(list(map(str, task.labels)), scores, marks, disputed)
 
-    def _decide(
-        self, scores: np.ndarray, calibration: Calibration
-    ) -> tuple[np.ndarray, np.ndarray]:
-        confidence = self.task.confidence(scores, calibration)
-        assert confidence is not None
-        marks = self.task.matrix(self.task.decide(scores, calibration.thresholds)) > 0
-        return marks, doubt_of(self.task, scores, 1 - confidence)
+    def _decide(self, scores: np.ndarray, calibration: Calibration) -> np.ndarray:
+        return self.task.matrix(self.task.decide(scores, calibration.thresholds)) > 0
 
 
 def marks_of(task: LabelTask, labels: Sequence[Sequence[str]]) -> np.ndarray:

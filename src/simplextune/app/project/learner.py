@@ -1,7 +1,10 @@
 """The work that follows the user's edits: embedding, refitting the head, and training."""
 
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +45,8 @@ class Learner:
     ----------
     frozen : Encoder or None
         None until the backbone has loaded.
+    loading_since : float or None
+        When the backbone began to load, by `time.monotonic`. `retry` gives that attempt up.
     error, training_error : str or None
         What stopped the guesses, and why the last training failed. `retry` clears both.
     """
@@ -64,6 +69,7 @@ class Learner:
         self.error: str | None = None
         self.training_error: str | None = None
         self.wants_training = False
+        self.loading_since: float | None = None
         self._adapted: Encoder | None = None
         self._threads: list[threading.Thread] = []
         self._stopped, self._edited = threading.Event(), threading.Event()
@@ -80,7 +86,7 @@ class Learner:
         self._stopped.set()
         self._edited.set()
         for thread in self._threads:
-            thread.join(timeout=3)  # A download cannot be interrupted.
+            thread.join(timeout=3)
         if self.process:
             self.process.stop()
 
@@ -101,13 +107,12 @@ class Learner:
         self.wants_training, self.training_error = bool(self._threads), None
         if not self._threads:
             self.catch_up()
-            snapshot = self._current()
-            if not (self.trained and self.trained.is_current(snapshot)):
-                training.run(Inputs.of(snapshot, self.folder))
+            if inputs := self._work_due(self._current(), wanted=True):
+                training.run(inputs)
                 self._take_over(self.frozen)
 
     def retry(self) -> None:
-        self.error = self.training_error = None
+        self.error = self.training_error = self.loading_since = None
 
     def embed(self) -> bool:
         """Load the backbone, or embed one batch. Returns whether there was anything to do."""
@@ -146,12 +151,14 @@ class Learner:
         if last and (last.snapshot, last.encoder) == (snapshot, encoder):
             has_grown = embedded > 1.25 * last.embedded or embedded == len(ready)
             if not has_grown or embedded == last.embedded:
-                last.measure_movement()  # Only now, when no edit is waiting.
                 return False
         with collect_notices():
             head = encoder.fit_head(snapshot, snapshot.training)
+        if head and (trained := self.trained) and trained.is_current(snapshot):
+            names = [each.name for each in snapshot.categories.values()]
+            head = replace(head, trained=trained.answers(names))
         queue = pick_queue(snapshot, encoder, ready, head)
-        self.ranking = Ranking(snapshot, encoder, frozen, head, queue, embedded)
+        self.ranking = Ranking(snapshot, encoder, head, queue, embedded)
         return True
 
     def supervise_training(self) -> bool:
@@ -159,8 +166,10 @@ class Learner:
         snapshot = self._current()
         try:
             if self.process is None:
-                if self._is_training_due(snapshot):
-                    self.process = TrainingProcess(Inputs.of(snapshot, self.folder))
+                if self.frozen and self.frozen.rows is snapshot.rows and not self.training_error:
+                    wanted, self.wants_training = self.wants_training, False
+                    if inputs := self._work_due(snapshot, wanted):
+                        self.process = TrainingProcess(inputs)
             elif self.process.has_ended():
                 self.training_error = self.process.error
                 if self.training_error is None:
@@ -180,24 +189,28 @@ class Learner:
             self.process.stop()
         self.process = None
 
-    def _is_training_due(self, snapshot: Snapshot) -> bool:
+    def _work_due(self, snapshot: Snapshot, wanted: bool) -> Inputs | None:
+        """Training, or running the last model on texts that it has not seen, or nothing."""
         trained, labels = self.trained, len(snapshot.training)
-        if self.frozen is None or self.frozen.rows is not snapshot.rows or self.training_error:
-            return False
-        wanted, self.wants_training = self.wants_training, False
-        if trained and trained.fits(snapshot):
-            has_grown = labels >= RETRAINING_GROWTH * len(trained.job.labels)
-            is_due = wanted or (has_grown and labels >= FIRST_TRAINING_LABELS)
-            return is_due and not trained.is_current(snapshot)
-        return wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
+        if not snapshot.state.is_started:
+            return None
+        if not (trained and trained.suits(snapshot)):
+            is_due = wanted or labels >= FIRST_TRAINING_LABELS or bool(snapshot.audited)
+            return Inputs.of(snapshot, self.folder) if is_due else None
+        enough = max(FIRST_TRAINING_LABELS, RETRAINING_GROWTH * len(trained.job.labels))
+        if (wanted or labels >= enough) and trained.job != snapshot.job:
+            return Inputs.of(snapshot, self.folder)
+        return None if trained.fits(snapshot) else Inputs.of(snapshot, self.folder, trained)
 
     def _load(self, snapshot: Snapshot) -> None:
-        from simplextune.app.project.encoder import Encoder, open_backbone
+        from simplextune.app.project.encoder import Encoder
 
         saved = snapshot.state.settings.get("backbone")
         name = self._wanted_backbone or saved or choose_backbone(snapshot.rows.texts)
         is_loaded = self.frozen is not None and name == self._loaded_backbone
-        backbone = self.frozen.backbone if self.frozen and is_loaded else open_backbone(name)
+        backbone = self.frozen.backbone if self.frozen and is_loaded else self._open_backbone(name)
+        if backbone is None:
+            return
         if name != saved and snapshot.rows is self._current().rows:
             self._remember(Change(settings={"backbone": name}))
         encoder, indices = Encoder(backbone, snapshot.rows), snapshot.rows.indices
@@ -213,12 +226,32 @@ class Learner:
                 notify("The last model cannot be used, so it will be trained again.")
         self.frozen, self._loaded_backbone = encoder, name
 
+    def _open_backbone(self, name: str) -> Any:
+        """None if it is given up. A download cannot be interrupted, so it has its own thread."""
+        from simplextune.app.project.encoder import open_backbone
+
+        opened: Future = Future()
+
+        def work() -> None:
+            try:
+                with handle_notices(self._on_notice):
+                    opened.set_result(open_backbone(name))
+            except Exception as error:
+                opened.set_exception(error)
+
+        self.loading_since = time.monotonic()
+        threading.Thread(target=work, daemon=True).start()
+        while self.loading_since and not self._stopped.is_set():
+            if wait([opened], _POLL_SECONDS).done:
+                self.loading_since = None
+                return opened.result()
+        return None
+
     def _take_over(self, frozen: Any) -> None:
         """Load the trained model, and fit the live head on its embeddings from now on."""
-        trained = TrainedModel(self.folder, frozen.rows, frozen.backbone)
+        self.trained = trained = TrainedModel(self.folder, frozen.rows, frozen.backbone)
         if trained.is_complete:
             self._adapted = frozen.adapted(trained.estimator, frozen.rows, trained.embeddings)
-        self.trained = trained
 
     def _loop(self, step: Callable[[], bool], event: threading.Event) -> None:
         with handle_notices(self._on_notice):

@@ -1,14 +1,13 @@
-"""The live head's guesses and queue, and "movement": the share of guesses new labels change."""
+"""The live head's queue, and its learning curve."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from simplextune.app.project.head import LiveHead, features_of
+from simplextune.app.project.head import LiveHead, features_of, marks_of
 from simplextune.app.project.snapshot import Snapshot
-from simplextune.app.workflow.picking import pick_rows
+from simplextune.app.workflow.picking import doubt_of, pick_rows
 from simplextune.errors import collect_notices
 
 if TYPE_CHECKING:
@@ -17,16 +16,10 @@ if TYPE_CHECKING:
 # The queue is picked from this many unlabelled texts, so a larger file does not slow a refit.
 WORKING_ROWS = 4000
 QUEUE_LENGTH = 12
-# Below this many labels a category, and with no teacher, the head's doubts say little.
-TYPICAL_ROWS_PER_CATEGORY = 2
 RECENT_DECISIONS = 1000
-# Movement is measured on this many texts.
-PROBE_ROWS = 1000
-# The guesses have settled when movement is below this, with this many labels a category.
-SETTLED_BELOW = 0.05
-SETTLED_AFTER = 5
-_FEWEST_RECENT_LABELS = 10
-_CURVE_POINTS = 12
+FEWEST_FOR_CURVE = 20
+_CURVE_FOLDS = 4
+_CURVE_SHARES = (0, 0.25, 0.5, 1)
 
 
 def pick_queue(
@@ -37,10 +30,13 @@ def pick_queue(
     if not len(rows):
         return []
     doubt = disputed = None
-    enough = TYPICAL_ROWS_PER_CATEGORY * len(snapshot.categories)
-    if head and (snapshot.teacher or len(snapshot.training) >= enough):
+    categories, labels = snapshot.categories.values(), list(snapshot.training.values())
+    # A head that knows little more than the categories' names has doubts that say little.
+    is_taught = snapshot.teacher or any(each.examples for each in categories)
+    if head and (is_taught or len(labels) >= 2 * len(categories)):
         found = head.guess(rows)
-        doubt, disputed = found.doubt, found.disputed
+        doubt = doubt_of(found.scores, marks_of(head.task, labels).sum(axis=0))
+        disputed = found.disputed
     centre = head.centre if head else vectors[rows].mean(axis=0, dtype=np.float32)
     decided = [i for i in snapshot.decisions if ready[i] and i not in snapshot.audited]
     features, covered = (
@@ -49,66 +45,48 @@ def pick_queue(
     return rows[pick_rows(features, doubt, covered, QUEUE_LENGTH, disputed)].tolist()
 
 
-def recent_labels(labels: int, categories: int) -> int:
-    """How many of the latest labels movement is measured over.
-
-    The window grows with the labels. A fixed one would show convergence while the model improves.
-    """
-    return max(_FEWEST_RECENT_LABELS, categories, labels // 5)
-
-
 @dataclass
 class Ranking:
-    """A head and a queue, with the snapshot and the encoder that they came from.
-
-    Attributes
-    ----------
-    frozen : Encoder
-        Movement is measured on this one. An adapted encoder has already learnt the latest labels,
-        so leaving them out of its head would change too little.
-    embedded : int
-        The number of texts that had been embedded.
-    movement : float or None
-        The share of the guesses that the `recent_labels` changed, once measured.
-    """
+    """A head and a queue, with the snapshot and the encoder that they came from."""
 
     snapshot: Snapshot
     encoder: "Encoder"
-    frozen: "Encoder"
     head: LiveHead | None
     queue: list[int]
-    embedded: int
-    movement: float | None = None
-    _is_measured: bool = False
+    embedded: int  # the number of texts that had been embedded
 
-    @property
-    def is_settled(self) -> bool:
-        enough = len(self.snapshot.training) >= SETTLED_AFTER * len(self.snapshot.categories)
-        return enough and self.movement is not None and self.movement < SETTLED_BELOW
 
-    def measure_movement(self) -> None:
-        if not self._is_measured:
-            self._is_measured = True
-            self.movement = self._movement_at(len(self.snapshot.training))
+@dataclass
+class Curve:
+    """Pairs of (labels, micro-F1), all scored on the same `rows`, of the audit or else held out."""
 
-    def movement_curve(self) -> list[tuple[int, float]]:
-        """Pairs of (number of labels, movement), found by refitting, up to the current number."""
-        last = len(self.snapshot.training)
-        step = max(_FEWEST_RECENT_LABELS, last // _CURVE_POINTS)
-        points = ((count, self._movement_at(count)) for count in range(last, 0, -step))
-        return sorted((count, share) for count, share in points if share is not None)
+    points: list[tuple[int, float]]
+    rows: int
+    is_audit: bool
 
-    def _movement_at(self, count: int) -> float | None:
-        if count < (recent := recent_labels(count, len(self.snapshot.categories))):
-            return None
-        probe = np.flatnonzero(self.frozen.ready)[:PROBE_ROWS]
-        guesses = []
-        for first in (count - recent, count):
-            labels = dict(islice(self.snapshot.training.items(), first))
+
+def learning_curve(snapshot: Snapshot, frozen: "Encoder") -> Curve | None:
+    """How well heads on the user's first labels do on rows that they have not seen.
+
+    The embeddings are the frozen ones, since an adapted encoder has learnt every label.
+    """
+    labels = [index for index in snapshot.training if frozen.ready[index]]
+    if len(labels) < FEWEST_FOR_CURVE:
+        return None
+    folds = [labels[start::_CURVE_FOLDS] for start in range(_CURVE_FOLDS)]
+    if snapshot.is_audited:
+        folds = [[index for index in snapshot.audited if frozen.ready[index]]]
+    points = []
+    for share in _CURVE_SHARES:
+        hits = marked = used = 0
+        for fold in folds:
+            rest = sorted(set(labels) - set(fold), key=lambda i: (snapshot.decisions[i].order, i))
+            first = {index: snapshot.labels[index] for index in rest[: round(share * len(rest))]}
             with collect_notices():
-                is_own = self.encoder is self.frozen and first == len(self.snapshot.training)
-                head = self.head if is_own else self.frozen.fit_head(self.snapshot, labels)
-            if head is None:
-                return None
-            guesses.append(head.guess(probe).marks)
-        return float((guesses[0] != guesses[1]).any(axis=1).mean())
+                if (head := frozen.fit_head(snapshot, first)) is None:
+                    return None
+            truth = marks_of(head.task, [snapshot.labels[index] for index in fold])
+            guessed, used = head.guess(fold).marks, len(first)
+            hits, marked = hits + (truth & guessed).sum(), marked + truth.sum() + guessed.sum()
+        points.append((used, float(2 * hits / max(marked, 1))))
+    return Curve(points, sum(map(len, folds)), snapshot.is_audited)

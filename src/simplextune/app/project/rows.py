@@ -19,6 +19,7 @@ from simplextune.app.workflow.label_cells import label_key
 from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
 from simplextune.app.workflow.model_info import Columns
 from simplextune.app.workflow.options import DataOptions
+from simplextune.app.workflow.questions import new_label_column
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import LabelSets, text_hash
@@ -29,7 +30,8 @@ class Rows:
     """A table's distinct texts, sorted by hash, so that the first N are a random sample.
 
     Copies of a text share a key, and so a label. A copy that the file labels differently has a
-    key of its own, so that each row keeps the label that the user gave it.
+    key of its own, so that each row keeps the label that the user gave it. A labelled text
+    that the table lacks, such as one of last month's file, has an index too, and no row.
 
     Attributes
     ----------
@@ -41,6 +43,9 @@ class Rows:
         For each row of the table, its index, or -1 if it has no text.
     first_row, copies, is_answer : array
         For each index: its first row, its number of rows, and False for a text such as "n/a".
+        With no row they are -1, 0 and False.
+    hashes : set of str
+        Those of the table's own texts.
     file_labels : dict
         The labels that the user gave in the file, as names or codes, by key.
     """
@@ -52,13 +57,23 @@ class Rows:
         self.table, self.columns = table, Columns(text=text, label=[label])
         every, given = _parse(table, self.columns, state, code_book)
         keys = _row_keys([each and text_hash(each) for each in every], given, state)
-        self.keys = sorted(set(keys) - {""})
+        self.hashes = set(map(hash_of, keys)) - {""}
+        earlier = {
+            key: each.text
+            for key, each in state.labels.items()
+            if each.categories is not None and hash_of(key) not in self.hashes
+        }
+        self.keys = sorted({*keys, *earlier} - {""})
         self.indices = {key: index for index, key in enumerate(self.keys)}
         self.of_row = np.array([self.indices.get(key, -1) for key in keys], int)
         found, first, copies = np.unique(self.of_row, return_index=True, return_counts=True)
-        self.first_row, self.copies = first[found >= 0], copies[found >= 0]
-        self.texts = [every[row] for row in self.first_row]
+        self.first_row, self.copies = np.full(len(self), -1), np.zeros(len(self), int)
+        own = found >= 0
+        self.first_row[found[own]], self.copies[found[own]] = first[own], copies[own]
+        rows = zip(self.keys, self.first_row.tolist(), strict=True)
+        self.texts = [earlier[key] if row < 0 else every[row] for key, row in rows]
         self.is_answer = np.array([not is_non_answer(each) for each in self.texts], bool)
+        self.is_answer &= self.copies > 0
         pairs = zip(keys, given, strict=True)
         self.file_labels = {key: names for key, names in pairs if key and names is not None}
         self._orders: dict[str, np.ndarray] = {}
@@ -130,11 +145,16 @@ def guess_columns(table: Table, options: DataOptions, code_book: CodeBook) -> di
         elif not label:
             found = choose_columns(table, text)[1]
             label = [name for name in found if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
-    name = label[0] if len(label) == 1 else table.free_name(selection.DEFAULT_LABEL)
+    name = label[0] if len(label) == 1 else free_label_column(table, text)
     settings = {"text": text, "label": name, "multilabel": False}
     with suppress(InputError):  # The column is new, or can be read in two ways.
         settings["multilabel"] = guess_kind(table, [name], code_book.spellings) is LabelSets
     return settings
+
+
+def free_label_column(table: Table, text: list[str]) -> str:
+    """A name for a new label column, which tells one question's from another's."""
+    return table.free_name(new_label_column(table, text) if text else selection.DEFAULT_LABEL)
 
 
 def _parse(

@@ -26,6 +26,7 @@ class Job:
     other: str | None
     labels: dict[str, Any]
     teacher: dict[str, Any]
+    columns: list[Any] | None = None  # as the user last chose them
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +42,13 @@ class Snapshot:
 
     @cached_property
     def decisions(self) -> dict[int, Label]:
-        """The labels and skips of the texts that are in the file, by index, the oldest first."""
-        indices = self.rows.indices
-        found = ((indices[key], x) for key, x in self.state.labels.items() if key in indices)
+        """The labels and skips that suit the project's kind, by index, the oldest first."""
+        indices, labels = self.rows.indices, self.state.labels.items()
+        found = (
+            (indices[key], each)
+            for key, each in labels
+            if key in indices and (each.categories is None or self.state.suits(each.categories))
+        )
         return dict(sorted(found, key=lambda each: each[1].order))
 
     @cached_property
@@ -84,18 +89,41 @@ class Snapshot:
         return dict.fromkeys(self.rows.of_row[self.audit_rows].tolist())
 
     @cached_property
+    def audited_keys(self) -> list[str]:
+        return [self.rows.keys[index] for index in self.audited]
+
+    @cached_property
+    def held_out(self) -> set[int]:
+        """The texts of the audit, and of the audits of the project's other files."""
+        files, indices = self.state.settings.get("files", {}).values(), self.rows.indices
+        audits = filter(None, (each["settings"]["audit"] for each in files))
+        others = (indices[key] for each in audits for key in each.get("keys", ()) if key in indices)
+        return {*self.audited, *others}
+
+    @property
+    def is_audited(self) -> bool:
+        """Whether there is an audit, and each of its rows has a label."""
+        return bool(self.audited) and not self.audit_to_do
+
+    @cached_property
+    def skipped(self) -> list[int]:
+        """The texts that were skipped, the longest ago first."""
+        skipped = (index for index, each in self.decisions.items() if each.categories is None)
+        return [index for index in skipped if index not in self.audited]
+
+    @cached_property
     def audit_to_do(self) -> list[int]:
         return [index for index in self.audited if index not in self.labels]
 
     @cached_property
     def training(self) -> dict[int, list[str]]:
         """The labels that models may learn from, the oldest first."""
-        return {i: ids for i, ids in self.labels.items() if i not in self.audited}
+        return {i: ids for i, ids in self.labels.items() if i not in self.held_out}
 
     @cached_property
     def is_undecided(self) -> np.ndarray:
         """For each text, whether it is neither labelled, skipped nor in the audit."""
-        is_undecided = np.ones(len(self.rows), bool)
+        is_undecided = self.rows.copies > 0
         is_undecided[[*self.decisions, *self.audited]] = False
         return is_undecided
 
@@ -107,20 +135,45 @@ class Snapshot:
     @cached_property
     def job(self) -> Job:
         keys, categories = self.rows.keys, self.categories.values()
+        answers = self.state.teacher.items()  # of every file, so that all have the same job
         return Job(
             backbone=self.state.settings.get("backbone"),
             multilabel=self.state.multilabel,
             code_book=self.state.code_book.to_json(),
             other=next((each.name for each in categories if each.is_other), None),
             labels={keys[index]: self.names(ids) for index, ids in self.training.items()},
-            teacher={keys[index]: self.names(ids) for index, ids in self.teacher.items()},
+            teacher={key: self.names(ids) for key, ids in answers if self._is_usable(ids)},
+            columns=self.state.settings.get("chosen_columns"),
         )
 
     def sheet(self, labelled: Container[int]) -> Sheet:
         """The file as the commands would read it, if it held these texts' labels and no others."""
         rows = enumerate(self.rows.of_row.tolist())
         labels = {i: self.names(ids) for i, ids in self.labels.items() if i in labelled}
-        return self._parsed.with_labels({row: labels.get(i) for row, i in rows if i >= 0})
+        indices = {row: index for row, index in rows if index >= 0}
+        sheet = self._parsed.with_labels({row: labels.get(i) for row, i in indices.items()})
+        felt = {row: self.sentiments(i) for row, i in indices.items() if i in labels}
+        return sheet.with_sentiments(felt) if self.state.has_sentiment else sheet
+
+    def sentiments(self, index: int) -> dict[str, str]:
+        """The user's sentiments for a labelled text, by the category's name."""
+        return {self.categories[id].name: x for id, x in self.decisions[index].sentiments.items()}
+
+    @property
+    def by(self) -> list[str]:
+        """The columns that the report groups by, of those that this file has."""
+        return list(filter(self.rows.table.matching, self.state.settings.get("by", ())))
+
+    @cached_property
+    def codings(self) -> dict[int, dict[str, list[str]]]:
+        """Each coder's category ids, by name, for each text that a colleague has labelled."""
+        return {
+            self.rows.indices[key]: {
+                name: ids for name, ids in given.items() if self._is_usable(ids)
+            }
+            for key, given in self.state.codings.items()
+            if key in self.rows.indices
+        }
 
     @cached_property
     def _parsed(self) -> Sheet:
@@ -144,7 +197,10 @@ class Snapshot:
     def answer(self, index: int) -> list[str] | None:
         """A language model's answer for a text, unless it names a category that is gone."""
         ids = self.state.teacher.get(self.rows.keys[index])
-        return ids if all(id in self.state.categories for id in ids or ()) else None
+        return ids if ids is not None and self._is_usable(ids) else None
+
+    def _is_usable(self, ids: list[str]) -> bool:
+        return self.state.suits(ids) and all(id in self.state.categories for id in ids)
 
     def names(self, ids: list[str]) -> str | list[str]:
         """A label as the estimators and the files have it: a name, or a list of names."""

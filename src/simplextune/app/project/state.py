@@ -1,13 +1,20 @@
 """A project's settings, categories and labels, as values that are never changed in place."""
 
-from dataclasses import dataclass, field
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simplextune.app.workflow import code_book as code_books
 from simplextune.errors import SimplextuneError
 from simplextune.tasks import Classes, LabelSets, Task
 
-TABLES = ("settings", "categories", "labels", "file_labels", "teacher")
+TABLES = ("settings", "categories", "labels", "file_labels", "teacher", "codings")
+READING = ("sheet", "encoding", "header_row")
+COLUMNS = ("text", "label", "multilabel")
+# The settings that each of a project's files has of its own.
+OF_A_FILE = (*READING, "text", "label", "audit", "skipped_quotes")
+# Who is editing, such as one tab of the page. Each undoes its own steps, and those of nobody.
+AUTHOR: ContextVar[str] = ContextVar("author", default="")
 
 
 class ConflictError(SimplextuneError):
@@ -41,20 +48,29 @@ class Label:
         Higher for a text that was first labelled later.
     checked : bool
         Whether the user has looked at it a second time.
+    by : str
+        Who gave it: a colleague's name, or "" for the user.
+    sentiments : dict
+        The user's sentiment for some of its categories, by id.
     """
 
     categories: list[str] | None
     text: str
     order: int = 0
     checked: bool = False
+    by: str = ""
+    sentiments: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Step:
-    """An edit that can be undone."""
+    """An edit that can be undone. `undone` is 0, or higher for a step that was undone later."""
 
     id: int
     description: str
+    of_categories: bool = False
+    undone: int = 0
+    author: str = ""  # It is not saved, since no tab outlasts the command.
 
 
 @dataclass(frozen=True)
@@ -62,7 +78,8 @@ class State:
     """The tables of a project. Texts are keyed as in `Rows`.
 
     `file_labels` has the labels that were last read from the file, by name, to tell which of them
-    were edited there since. `teacher` has a language model's answers, as category ids.
+    were edited there since. `teacher` has a language model's answers, as category ids, and
+    `codings` each colleague's, by name. `revision` grows with each change.
     """
 
     settings: dict[str, Any] = field(default_factory=dict)
@@ -70,11 +87,36 @@ class State:
     labels: dict[str, Label] = field(default_factory=dict)
     file_labels: dict[str, list[str]] = field(default_factory=dict)
     teacher: dict[str, list[str]] = field(default_factory=dict)
-    last_step: Step | None = None
+    codings: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    steps: tuple[Step, ...] = field(default=(), compare=False)
+    revision: int = field(default=0, compare=False)
+
+    def after(self, change: "Change") -> "State":
+        """The tables once a change is made."""
+        tables: dict[str, Any] = {}
+        for table in TABLES:
+            if edits := getattr(change, table):
+                tables[table] = values = dict(getattr(self, table))
+                for key, value in edits.items():
+                    values.pop(key, None)
+                    values.update({} if value is None else {key: value})
+        return replace(self, **tables)
 
     @property
     def step_id(self) -> int:
-        return self.last_step.id if self.last_step else 0
+        return self.steps[-1].id if self.steps else 0
+
+    @property
+    def to_undo(self) -> Step | None:
+        """The last step that this `AUTHOR` may undo."""
+        authors = ("", AUTHOR.get())
+        return next((x for x in reversed(self.steps) if not x.undone and x.author in authors), None)
+
+    @property
+    def to_redo(self) -> Step | None:
+        authors = ("", AUTHOR.get())
+        undone = (each for each in self.steps if each.undone and each.author in authors)
+        return max(undone, key=lambda each: each.undone, default=None)
 
     @property
     def is_started(self) -> bool:
@@ -84,6 +126,14 @@ class State:
     @property
     def multilabel(self) -> bool:
         return bool(self.settings.get("multilabel"))
+
+    def suits(self, ids: list[str]) -> bool:
+        """Whether a label has as many categories as a row may have now."""
+        return len(ids) == 1 or self.multilabel
+
+    @property
+    def has_sentiment(self) -> bool:
+        return bool(self.settings.get("sentiment"))
 
     @property
     def kind(self) -> type[Task]:
@@ -115,6 +165,11 @@ class Change:
     labels: dict[str, Label | None] = field(default_factory=dict)
     file_labels: dict[str, list[str] | None] = field(default_factory=dict)
     teacher: dict[str, list[str] | None] = field(default_factory=dict)
+    codings: dict[str, dict[str, list[str]] | None] = field(default_factory=dict)
+
+    def __or__(self, later: "Change") -> "Change":
+        tables = {table: getattr(self, table) | getattr(later, table) for table in TABLES}
+        return Change(self.description, **tables)
 
     def __bool__(self) -> bool:
         return any(getattr(self, table) for table in TABLES)

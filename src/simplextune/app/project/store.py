@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.project.history import Values, restore
 from simplextune.app.project.state import (
+    AUTHOR,
+    OF_A_FILE,
     TABLES,
     Category,
     Change,
-    ConflictError,
     Label,
     State,
     Step,
@@ -29,7 +31,8 @@ EMBEDDINGS_FILE = "embeddings.sqlite"
 _RECORDS: dict[str, type] = {"categories": Category, "labels": Label}
 _SCHEMA = (
     *(f"CREATE TABLE {name} (key TEXT PRIMARY KEY, value TEXT NOT NULL)" for name in TABLES),
-    "CREATE TABLE history (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT, undo TEXT)",
+    "CREATE TABLE history (id INTEGER PRIMARY KEY AUTOINCREMENT, description TEXT, undo TEXT, "
+    "redo TEXT, of_categories INTEGER NOT NULL DEFAULT 0, undone INTEGER NOT NULL DEFAULT 0)",
     f"PRAGMA user_version = {PROJECT_FORMAT}",
 )
 
@@ -56,40 +59,65 @@ class Store:
             self._db.close()
             raise
 
-    def commit(self, change: Change) -> None:
-        """Save a change. If that fails, the database and `state` stay as they were."""
-        with self._transaction():
-            if change.description:
-                # Undoing an import must not make the file's labels look new again.
-                undo = {
-                    table: {key: getattr(self.state, table).get(key) for key in edits}
-                    for table in TABLES
-                    if table != "file_labels" and (edits := getattr(change, table))
-                }
-                self._db.execute(
-                    "INSERT INTO history (description, undo) VALUES (?, ?)",
-                    (_dump(change.description), _dump(undo)),
-                )
-            state = self._write(change)
-        self.state = state
+    def commit(self, change: Change, flipped: Step | None = None) -> None:
+        """Save a change. If that fails, the database and `state` stay as they were.
 
-    def undo(self, step_id: int | None = None) -> Change:
-        """Take back the last step, which must be `step_id` if given. Returns what that changed."""
-        step = self.state.last_step
-        if step is None:
-            raise InputError("There is nothing to undo.")
-        if step_id not in (None, step.id):
-            raise ConflictError("Something was changed in another tab, so nothing was undone.")
+        `flipped` is the step that the change undoes or redoes.
+        """
         with self._transaction():
-            query = self._db.execute("SELECT undo FROM history WHERE id = ?", (step.id,))
-            tables = json.loads(query.fetchone()[0])
-            change = Change(step.description)
-            for table, values in tables.items():
-                setattr(change, table, {key: _record(table, x) for key, x in values.items()})
-            self._db.execute("DELETE FROM history WHERE id = ?", (step.id,))
-            state = self._write(change)
-        self.state = state
-        return change
+            steps = self.state.steps
+            if flipped:
+                steps = self._flip(flipped)
+            elif change.description:
+                steps = self._add_step(change)
+            for table in TABLES:
+                for key, value in getattr(change, table).items():
+                    self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
+                    if value is not None:
+                        self._db.execute(f"INSERT INTO {table} VALUES (?, ?)", (key, _dump(value)))
+        self.state = replace(
+            self.state.after(change), steps=steps, revision=self.state.revision + 1
+        )
+
+    def reversal(self, step: Step) -> tuple[Change, int]:
+        """What undoes a step, or redoes one that is undone. See `restore`."""
+        query = self._db.execute("SELECT undo, redo FROM history WHERE id = ?", (step.id,))
+        before, after = (text and _values(text) for text in query.fetchone())
+        if after is None:  # Format 1 did not keep what a step wrote.
+            after = self._present(before)
+            with self._transaction():
+                update = "UPDATE history SET redo = ? WHERE id = ?"
+                self._db.execute(update, (_dump(after), step.id))
+        return restore(self.state, *((after, before) if step.undone else (before, after)))
+
+    def _present(self, values: Values) -> Values:
+        """The values that the same keys have now."""
+        return {x: {key: getattr(self.state, x).get(key) for key in values[x]} for x in values}
+
+    def _add_step(self, change: Change) -> tuple[Step, ...]:
+        """Record a step. Its author can then no longer redo what they have undone."""
+        # Undoing an import must not make the file's labels look new. With other columns they are.
+        tables = [x for x in TABLES if x != "file_labels" or change.settings]
+        after = {table: edits for table in tables if (edits := getattr(change, table))}
+        if change.settings.keys() & set(OF_A_FILE):  # It can be undone only on that file.
+            after["settings"] = change.settings | {"file": self.state.settings.get("file")}
+        values = map(_dump, (change.description, self._present(after), after))
+        added = self._db.execute(
+            "INSERT INTO history (description, undo, redo, of_categories) VALUES (?, ?, ?, ?)",
+            (*values, bool(change.categories)),
+        )
+        assert added.lastrowid
+        assert change.description
+        new = Step(added.lastrowid, change.description, bool(change.categories), 0, AUTHOR.get())
+        gone = {x.id for x in self.state.steps if x.undone and x.author in ("", new.author)}
+        self._db.executemany("DELETE FROM history WHERE id = ?", [(id,) for id in gone])
+        return (*(step for step in self.state.steps if step.id not in gone), new)
+
+    def _flip(self, step: Step) -> tuple[Step, ...]:
+        undone = 0 if step.undone else 1 + max(each.undone for each in self.state.steps)
+        self._db.execute("UPDATE history SET undone = ? WHERE id = ?", (undone, step.id))
+        new = replace(step, undone=undone, author=AUTHOR.get())
+        return tuple(new if each is step else each for each in self.state.steps)
 
     def close(self) -> None:
         self._db.close()
@@ -111,8 +139,11 @@ class Store:
             if version:
                 migrate_project(self._db, version)
             self._db.execute("COMMIT")
-            tables = {table: dict(self._read(table)) for table in TABLES}
-            return State(**tables, last_step=self._last_step())
+            tables: dict[str, Any] = {table: dict(self._read(table)) for table in TABLES}
+            query = "SELECT id, description, of_categories, undone FROM history ORDER BY id"
+            found = self._db.execute(query)
+            steps = (Step(id, json.loads(text), bool(x), y) for id, text, x, y in found)
+            return State(**tables, steps=tuple(steps))
         except (sqlite3.Error, ValueError, TypeError) as error:
             if isinstance(error, InputError):
                 raise
@@ -135,25 +166,6 @@ class Store:
     def _read(self, table: str) -> Iterator[tuple[str, Any]]:
         for key, value in self._db.execute(f"SELECT key, value FROM {table} ORDER BY rowid"):
             yield key, _record(table, json.loads(value))
-
-    def _write(self, change: Change) -> State:
-        tables = {}
-        for table in TABLES:
-            if not (edits := getattr(change, table)):
-                continue
-            tables[table] = values = dict(getattr(self.state, table))
-            for key, value in edits.items():
-                values.pop(key, None)
-                self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
-                if value is not None:
-                    values[key] = value
-                    self._db.execute(f"INSERT INTO {table} VALUES (?, ?)", (key, _dump(value)))
-        return replace(self.state, **tables, last_step=self._last_step())
-
-    def _last_step(self) -> Step | None:
-        query = "SELECT id, description FROM history ORDER BY id DESC LIMIT 1"
-        found = self._db.execute(query).fetchone()
-        return found and Step(found[0], json.loads(found[1]))
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -219,6 +231,11 @@ def _create_folder(folder: Path) -> None:
 
 def _dump(value: Any) -> str:
     return json.dumps(value, default=asdict)
+
+
+def _values(text: str) -> Values:
+    tables = json.loads(text).items()
+    return {table: {key: _record(table, x) for key, x in each.items()} for table, each in tables}
 
 
 def _record(table: str, value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Training on a project's labels, here or in another process, and the model that comes of it."""
 
 import ctypes
-import io
 import json
 import logging
 import multiprocessing
@@ -9,7 +8,6 @@ import os
 import signal
 import sys
 import threading
-import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from multiprocessing.connection import Connection
@@ -22,6 +20,7 @@ import simplextune
 from simplextune.app.project.rows import Rows, hash_of
 from simplextune.app.project.snapshot import Job, Snapshot
 from simplextune.app.workflow.examples import gather_examples
+from simplextune.app.workflow.sentiment_model import score_sentiments
 from simplextune.app.workflow.training import TrainingData, train
 from simplextune.audit.novelty import Novelty
 from simplextune.errors import SimplextuneError, collect_notices
@@ -39,19 +38,31 @@ _BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 
 @dataclass
 class Inputs:
-    """All that a training needs, which can be sent to another process. `texts` are by hash."""
+    """All that a training needs, which can be sent to another process. `texts` are by hash.
+
+    With no `data`, the project's last model is only run on the texts, as for next month's file.
+    """
 
     job: Job
-    data: TrainingData
+    data: TrainingData | None
     texts: dict[str, str]
+    teacher: dict[Any, Any]
+    sentiment: bool
     folder: Path
 
     @classmethod
-    def of(cls, snapshot: Snapshot, folder: Path) -> Self:
-        rows, job = snapshot.rows, snapshot.job
-        sheet = snapshot.sheet(snapshot.training).take(rows.first_row.tolist())
+    def of(cls, snapshot: Snapshot, folder: Path, kept: "TrainedModel | None" = None) -> Self:
+        rows, job, first = snapshot.rows, snapshot.job, snapshot.rows.first_row
+        sheet = snapshot.sheet(snapshot.training).take(first[first >= 0].tolist())
+        texts = dict(zip(map(hash_of, rows.keys), rows.texts, strict=True))
+        sentiment = snapshot.state.has_sentiment
+        if kept:
+            return cls(kept.job, None, texts, sheet.teacher_answers(), sentiment, folder)
         with collect_notices():
             examples = gather_examples([sheet], needs_no_labels=True)
+        for index in (index for index in snapshot.training if first[index] < 0):
+            examples.texts.append(rows.texts[index])
+            examples.labels.append(job.labels[rows.keys[index]])
         columns = sheet.columns.replace(
             # With these, `predict --fill` on the original file keeps the labels given here.
             later_labels={key: x for key, x in job.labels.items() if key == hash_of(key)},
@@ -60,7 +71,7 @@ class Inputs:
         )
         book, teacher = sheet.code_book, sheet.teacher_answers()
         data = TrainingData(sheet.kind, columns, examples, book, job.other, teacher)
-        return cls(job, data, dict(zip(map(hash_of, rows.keys), rows.texts, strict=True)), folder)
+        return cls(job, data, texts, teacher, sentiment, folder)
 
 
 def run(inputs: Inputs, report: Callable[[float], None] = lambda share: None) -> None:
@@ -70,17 +81,19 @@ def run(inputs: Inputs, report: Callable[[float], None] = lambda share: None) ->
     """
     job, data, texts, folder = inputs.job, inputs.data, inputs.texts, inputs.folder
     with collect_notices():
-        model = train(data, backbone=job.backbone, random_state=0, verbose=False)
-        arrays = _assess(model, list(texts.values()), data.teacher, report)
+        if data is None:
+            model = simplextune.load(folder / FOLDER / MODEL, backbone=job.backbone)
+        else:
+            model = train(data, backbone=job.backbone, random_state=0, verbose=False)
+        arrays = _assess(model, inputs, report)
     with atomic_folder(folder / FOLDER) as draft:
         model.save(draft / MODEL)
         np.savez(draft / ARRAYS, keys=np.array(list(texts)), **arrays)
         (draft / JOB).write_text(json.dumps(asdict(job)), encoding="utf-8")
 
 
-def _assess(
-    model: Any, texts: list[str], teacher: dict, report: Callable[[float], None]
-) -> dict[str, Any]:
+def _assess(model: Any, inputs: Inputs, report: Callable[[float], None]) -> dict[str, Any]:
+    texts, teacher = list(inputs.texts.values()), inputs.teacher
     arrays: dict[str, np.ndarray] = {}
     for start in range(0, len(texts), _TEXTS_PER_REPORT):
         report(start / len(texts))
@@ -92,6 +105,8 @@ def _assess(
             "targets": model.task_.encode(found.predictions)[0].astype(np.int16),
             "embeddings": found.embeddings.astype(np.float16),
         }
+        if inputs.sentiment:
+            parts["sentiments"] = score_sentiments(model, batch, model.task_.labels)
         for name, part in parts.items():
             if name not in arrays:
                 arrays[name] = np.empty((len(texts), *part.shape[1:]), part.dtype)
@@ -117,8 +132,8 @@ class TrainedModel:
     rows : Rows
     is_complete : bool
         Whether it has scored every text of `rows`. The file may have gained texts since.
-    archive : bytes
-        The saved model, as a zip file.
+    files : dict
+        The content of each file of the saved model, by name.
     """
 
     def __init__(self, folder: Path, rows: Rows, backbone: Any) -> None:
@@ -126,7 +141,8 @@ class TrainedModel:
         self.job = Job(**json.loads((folder / JOB).read_text(encoding="utf-8")))
         self.estimator = simplextune.load(folder / MODEL, backbone=backbone)
         self.task_, self.manifest_ = self.estimator.task_, self.estimator.manifest_
-        self.columns_, self.archive = self.estimator.columns_, _zip(folder / MODEL)
+        self.columns_ = self.estimator.columns_
+        self.files = {path.name: path.read_bytes() for path in sorted((folder / MODEL).iterdir())}
         with np.load(folder / ARRAYS) as saved:
             self._arrays = dict(saved)
         self._places = {key: place for place, key in enumerate(self._arrays.pop("keys").tolist())}
@@ -135,21 +151,33 @@ class TrainedModel:
     @property
     def embeddings(self) -> np.ndarray:
         """One for each text of `rows`."""
-        places, every = (
-            [self._places[hash_of(x)] for x in self.rows.keys],
-            self._arrays["embeddings"],
-        )
+        return self._of_rows("embeddings")
+
+    def answers(self, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Its scores and its choices for each text of `rows`, as arrays of (texts, names)."""
+        columns = [self.task_.labels.index(name) for name in names]
+        marks = self.task_.matrix(self._of_rows("targets").astype(int)) > 0
+        return self._of_rows("scores")[:, columns], marks[:, columns]
+
+    def _of_rows(self, name: str) -> np.ndarray:
+        places, every = [self._places[hash_of(x)] for x in self.rows.keys], self._arrays[name]
         return every if places == list(range(len(every))) else every[places]
 
-    def fits(self, snapshot: Snapshot) -> bool:
-        """Whether it covers the snapshot's texts and categories, and trained on no audited text."""
+    def suits(self, snapshot: Snapshot) -> bool:
+        """Whether it has the snapshot's categories and columns, and trained on no audited text."""
         trained = {name: name == self.job.other for name in self.job.code_book}
         return (
-            self.is_complete
-            and self.rows is snapshot.rows
+            self.rows is snapshot.rows
+            and self.job.multilabel == snapshot.state.multilabel
+            and self.job.columns == snapshot.state.settings.get("chosen_columns")
             and trained == {each.name: each.is_other for each in snapshot.categories.values()}
-            and not any(snapshot.rows.keys[index] in self.job.labels for index in snapshot.audited)
+            and not any(key in self.job.labels for key in snapshot.audited_keys)
         )
+
+    def fits(self, snapshot: Snapshot) -> bool:
+        """Whether it `suits` the snapshot, and has an answer for each of its texts."""
+        lacks = snapshot.state.has_sentiment and "sentiments" not in self._arrays
+        return self.is_complete and not lacks and self.suits(snapshot)
 
     def is_current(self, snapshot: Snapshot) -> bool:
         """Whether training now would give the same model."""
@@ -164,6 +192,12 @@ class TrainedModel:
             **{name: self._arrays[name][indices] for name in ASSESSED},
         )
 
+    def saved_sentiments(self, texts: Sequence[str], categories: Sequence[str]) -> np.ndarray:
+        """What `score_sentiments` gave. A name that is no category, as for a non-answer, gets 0."""
+        scores = np.pad(self._arrays["sentiments"][self._indices(texts)], ((0, 0), (0, 1), (0, 0)))
+        columns = {name: column for column, name in enumerate(self.task_.labels)}
+        return scores[:, [columns.get(name, -1) for name in categories]]
+
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         return self._arrays["embeddings"][self._indices(texts)].astype(np.float32)
 
@@ -173,14 +207,6 @@ class TrainedModel:
 
     def _indices(self, texts: Sequence[str]) -> list[int]:
         return [self._places[text_hash(text)] for text in texts]
-
-
-def _zip(folder: Path) -> bytes:
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
-        for path in sorted(folder.iterdir()):
-            archive.write(path, path.name)
-    return buffer.getvalue()
 
 
 class TrainingProcess:
@@ -195,7 +221,7 @@ class TrainingProcess:
     """
 
     def __init__(self, inputs: Inputs) -> None:
-        self.job, self._folder = inputs.job, inputs.folder
+        self.job, self._folder, self.only_scores = inputs.job, inputs.folder, inputs.data is None
         context = multiprocessing.get_context("spawn")
         self._messages, sender = context.Pipe(duplex=False)
         self.process = context.Process(target=_run_as_child, args=(sender, inputs), daemon=True)

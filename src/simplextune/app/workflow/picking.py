@@ -13,7 +13,7 @@ from simplextune.app.workflow.predicting import Output, agrees, answer_rows
 from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.sources import LabelSource
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Generation, HeadTask, text_hash
+from simplextune.tasks import Generation, text_hash
 
 # More texts than this take longer to score, and give no better picks.
 MOST_TEXTS = 2500
@@ -81,13 +81,13 @@ def _cover(
     return picks
 
 
-def doubt_of(task: HeadTask, scores: np.ndarray, uncertainty: np.ndarray) -> np.ndarray:
-    """How much a label for each row would teach."""
-    if not task.is_exclusive:
-        return np.nan_to_num(uncertainty, nan=1)
-    # Margin sampling: a text between two categories teaches more than one far from them all.
-    top = np.sort(scores, axis=1)[:, -2:]
-    return 1 - (top[:, -1] - top[:, 0])
+def doubt_of(scores: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """How much a label for each row would teach, given each category's number of labels so far.
+
+    It is the variance of the row's label, p(1 - p), in which a category counts for less the more
+    labels it has. The square keeps many easy rows from outweighing a few doubtful ones.
+    """
+    return ((scores * (1 - scores)) @ (1 / (1 + labelled))) ** 2
 
 
 def pick_for_model(
@@ -100,7 +100,12 @@ def pick_for_model(
     features = found.embeddings - found.embeddings.mean(axis=0)
     features /= np.linalg.norm(features, axis=1, keepdims=True).clip(1e-9)
     has_learnt = teacher or model.manifest_.rows >= len(task.labels)
-    doubt = doubt_of(task, found.scores, found.uncertainty) if has_learnt else None
+    doubt = None
+    if has_learnt and task.has_labels:
+        # A model does not keep its labels, so each category is taken to have had its share.
+        doubt = doubt_of(found.scores, model.manifest_.rows * found.scores.mean(axis=0))
+    elif has_learnt:
+        doubt = np.nan_to_num(found.uncertainty, nan=1)
     guesses = zip(sample, task.plain(found.predictions), strict=True)
     disputed = np.array([x in teacher and not agrees(y, teacher[x]) for x, y in guesses])
     return rows[pick_rows(features, doubt, features[:0], count, disputed)].tolist()

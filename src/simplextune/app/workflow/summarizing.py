@@ -12,10 +12,8 @@ from simplextune.app.workflow.audit_checks import (
     warn_if_training_rows_are_unknown,
     warn_unless_random,
 )
-from simplextune.app.workflow.audits import Audit
 from simplextune.app.workflow.quotes import Quotes, Rows
 from simplextune.app.workflow.sentiments import SENTIMENTS
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.summary import MARGIN, AuditPlan, FileSummary, NewTheme
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.audit.estimates import Estimator, Mean, ScoredRows, Shares
@@ -30,22 +28,13 @@ from simplextune.audit.figures import (
 from simplextune.audit.levels import AnyOf, derived_level, split
 from simplextune.audit.summary import encode_labels
 from simplextune.audit.themes import find_themes
-from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import collect_notices, count, notify
 from simplextune.tasks import Assessment, HeadTask, LabelTask, Text
 from simplextune.tasks.novelty import Novelty
 
-DEFAULT_TARGET = USUAL_TARGET
 _FEWEST_FOR_THEMES, _MOST_FOR_THEMES, _BACKGROUND = 5, 400, 2000
 # An audit checks the sentiments only if this share of its rows have them.
 _FEWEST_WITH_SENTIMENT = 0.9
-
-
-def prepare_summary(
-    sheet: Sheet, audit: Audit, by: Sequence[str] = (), target_accuracy: float = DEFAULT_TARGET
-) -> SummaryData:
-    """`SummaryData.of`, for one file."""
-    return SummaryData.of([(sheet, audit)], by, target_accuracy)
 
 
 def summarize_file(model: Any, data: SummaryData) -> FileSummary:

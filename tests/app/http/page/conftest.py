@@ -1,5 +1,5 @@
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from browsers import chromium
@@ -7,25 +7,36 @@ from playwright.sync_api import expect
 from projects import TRUTH, write_csv
 
 from simplextune.app.http.page.server import PageServer
+from simplextune.app.http.page.workspace import Workspace
 from simplextune.app.http.server import LOOPBACK, listen
-from simplextune.app.project import Project
+from simplextune.app.workflow.options import DataOptions
 
 PATIENCE = 120_000
 
 
+@pytest.fixture(autouse=True)
+def own_settings(tmp_path, monkeypatch):
+    """The command's list of recent projects is the test's own."""
+    monkeypatch.setattr("simplextune.app.cli.label.get_app_dir", lambda name: tmp_path / name)
+
+
 @pytest.fixture
 def serve(tmp_path, folder_of):
-    """Serve a project in this process. The result has `address`, `project` and `stop`."""
+    """Serve a project in this process, or none with no rows. It has `address` and `project`."""
     with ExitStack() as stack:
 
         def serve(rows=TRUTH, classes=None, learns=True, header=("message",), draft=None):
-            path = write_csv(tmp_path / "t.csv", rows, header)
-            project = stack.enter_context(Project(path, backbone=folder_of("bert")))
-            if learns:
-                project.learner.start()
-            if classes:
-                project.start(classes)
-            server = PageServer(project, stack.enter_context(listen(LOOPBACK, 0)), draft)
+            workspace = Workspace(tmp_path / "recent.json", draft, folder_of("bert"))
+            stack.enter_context(closing(workspace))
+            if rows:
+                path = write_csv(tmp_path / "t.csv", rows, header)
+                project = workspace.open(path, None, DataOptions())
+                if learns:
+                    project.learner.start()
+                if classes:
+                    project.start(classes)
+            server = PageServer(workspace, stack.enter_context(listen(LOOPBACK, 0)))
+            server.project = workspace.project
             thread = threading.Thread(target=server.run)
             thread.start()
             stack.callback(thread.join)

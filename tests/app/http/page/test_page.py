@@ -1,6 +1,7 @@
 """The page in Chromium, used as a person would use it."""
 
 import shutil
+from collections import Counter
 
 import pytest
 from browsers import click, go, press, saved, shown
@@ -8,11 +9,14 @@ from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
 
 from simplextune import load
+from simplextune.app.project.learner import Learner
+from simplextune.app.workflow.code_book import CodeBook
 
 pytestmark = pytest.mark.slow
 
 MARKUP = '"><img src=x onerror=a=1><script>a=1</script>{{7*7}} &amp;'
-PAGES = ("Label", "In bulk", "Review", "Categories", "Language model", "Accuracy", "Finish")
+PAGES = ("File", "Label", "In bulk", "Review", "Categories", "Language model", "Colleagues")
+PAGES += ("Accuracy", "Report", "Finish")
 IS_TOO_WIDE = """() => [document.documentElement, document.getElementById('scroller')]
     .some(each => each.scrollWidth > each.clientWidth)"""
 
@@ -48,9 +52,15 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
     expect(page.locator(".progress-line")).to_contain_text("6 labelled")
 
     go(page, "Accuracy")
-    page.get_by_label("Size").select_option("50")
-    click(page, "Start an audit")
-    answer(page)
+    page.get_by_label("Rows to audit").fill("50")
+    page.get_by_role("button", name="Start an audit").dblclick()
+    slip = press(page, str(1 + (1 + list(CLASSES).index(TRUTH[shown(page)])) % 3))
+    page.get_by_role("link", name="Correct a slip").click()
+    click(page, "Change")
+    page.keyboard.type(f"{TRUTH[slip]}\n")
+    expect(page.locator(".done")).to_have_text("Changed")
+    page.go_back()
+    shown(page)
     expect(page.locator(".guess .tag, .badge, .options .active, mark, .similar li")).to_have_count(
         0
     )
@@ -59,7 +69,8 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
     give(project, {each: TRUTH[each] for each in rest})
     answer(page)
     answer(page)
-    expect(page.locator(".shares tbody tr")).to_have_count(3)
+    expect(page.locator(".figure")).to_have_count(2)
+    assert labels_of(project)[slip] == TRUTH[slip]
     accuracy = project.results.summary().whole.accuracy["estimate"]
     assert int(page.locator(".figure b").first.text_content()[:-1]) == pytest.approx(
         100 * accuracy, abs=0.5
@@ -69,21 +80,30 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
     page.reload()
     expect(page.get_by_label("Accuracy that you need")).to_have_value("0.8")
 
+    go(page, "Report")
+    expect(page.locator(".shares tbody tr")).to_have_count(3)
+    lines = page.locator(".shares tbody tr").all()
+    counted = {
+        x.locator("th").text_content(): int(x.locator("td").last.text_content()) for x in lines
+    }
     go(page, "Finish")
     for button in page.locator(".downloads button").all():
         with page.expect_download() as download:
             button.click()
         download.value.save_as(tmp_path / download.value.suggested_filename)
     rows = read_csv(tmp_path / "t-labelled.csv")
-    shutil.unpack_archive(tmp_path / "t-model.zip", tmp_path / "model")
-    model = load(tmp_path / "model")
+    shutil.unpack_archive(tmp_path / "t-model.zip", tmp_path)
+    model = load(tmp_path / "t-model")
+    assert f"is {accuracy:.1%} (95%" in (tmp_path / "t-model/README.md").read_text("utf-8")
+    assert Counter(row["label"] for row in rows) == Counter(counted)
     assert model.manifest_.rows == 6
     assert [row["prediction"] for row in rows] == list(model.predict(list(TRUTH)))
     own = {row["message"]: row["label"] for row in rows if row["label_source"] == "user"}
     assert own == labels_of(project)
     assert len(own) == len(read_csv(tmp_path / "t-labels.csv")) == 56
     assert "50 audited" in (tmp_path / "t-report.html").read_text("utf-8")
-    assert (tmp_path / "t-labelled.xlsx").read_bytes().startswith(b"PK")
+    for name in ("t-labelled.xlsx", "t-report.xlsx"):
+        assert (tmp_path / name).read_bytes().startswith(b"PK")
 
 
 def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
@@ -98,7 +118,10 @@ def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
     project.add_category("fish")  # as from another tab, which reloads the rows
     first_box.wait_for_element_state("hidden")
     expect(page.locator(".ticks input:checked")).to_have_count(2)
-    page.keyboard.press("Enter")
+    page.keyboard.press("Enter")  # A search does not inherit the category.
+    expect(page.locator("#toast")).to_contain_text("Choose the category")
+    page.get_by_label("Category").select_option(label="fruit")
+    click(page, "Label 2 rows as fruit")
     saved(page, 'Labelled 2 rows "fruit"')
     assert all("owl" in text for text in labels_of(project))
 
@@ -121,13 +144,47 @@ def test_labelling_in_bulk_reviewing_and_changing_categories(serve, visit):
     page.keyboard.press("Control+z")
     saved(page, "Renamed")
     assert sorted(labels_of(project).values()) == ["fruit", "owls"]
+    page.keyboard.press("Control+Shift+z")
+    saved(page, "Merged")
+
+    click(page, "Split owls")
+    page.get_by_label("The new category").fill("wrens")
+    page.locator("dialog .ticks input").first.check()
+    page.locator("dialog").get_by_role("button", name="Split").click()
+    saved(page, 'Split "wrens" from "owls"')
+    assert sorted(labels_of(project).values()) == ["owls", "wrens"]
+    click(page, "Undo: Merged")
+    expect(page.locator("#toast")).to_contain_text("Undone: Merged")
+    assert {"fruit", "wrens"} <= set(project.snapshot.state.code_book.names)
+    assert "wrens" in labels_of(project).values()
+
+
+def test_a_second_enter_labels_no_unread_rows_and_skipped_rows_can_be_returned_to(serve, visit):
+    server = serve(classes=CLASSES)
+    page, project = visit(server), server.project
+    skipped = [press(page, "ArrowRight") for _ in range(2)]
+    page.get_by_role("link", name="2 skipped").click()
+    expect(page.locator(".progress-line")).to_contain_text("2 skipped rows")
+    assert [press(page, "ArrowRight"), press(page, "1")] == skipped
+    assert (shown(page), labels_of(project)) == (skipped[0], {skipped[1]: "fruit"})
+
+    page.evaluate("performance.now = () => 0")  # No time passes in which to read.
+    go(page, "In bulk")
+    click(page, "Tick all")
+    box = page.locator(".ticks input").first.element_handle()
+    page.keyboard.press("Enter")
+    box.wait_for_element_state("hidden")
+    page.locator(".ticks input").evaluate_all("all => all.forEach(x => x.checked = true)")
+    page.keyboard.press("Enter")
+    assert page.evaluate("import('/static/api.js').then(x => x.state.saving)") == 0
+    assert len(labels_of(project)) == 11
 
 
 def test_many_categories_and_several_a_row_by_typing(serve, visit):
     server = serve()
     project, names = server.project, [f"topic_{n}" for n in range(75)] + ["card_lost", "café"]
     project.choose_columns(["message"], "label", multilabel=True)
-    project.start(dict.fromkeys(names, ""))
+    project.start(CodeBook.from_json({x: {"parent": "AB"[i % 2]} for i, x in enumerate(names)}))
     page = visit(server)
     expect(page.get_by_role("option")).to_have_count(77)
     page.keyboard.type("lost ca\ncafe\nbrand new\n")  # Enter alone adds no category.
@@ -136,6 +193,8 @@ def test_many_categories_and_several_a_row_by_typing(serve, visit):
     page.keyboard.press("Enter")
     expect(page.get_by_role("option")).to_have_count(78)
     expect(page.get_by_role("option", selected=True)).to_have_count(3)
+    expect(page.locator(".chosen-tags .tag")).to_have_count(3)
+    expect(page.locator(".options .parent")).to_have_count(3)
     text = press(page, "Enter")
     assert labels_of(project) == {text: ["card_lost", "café", "brand new"]}
 
@@ -152,7 +211,8 @@ def test_the_enter_that_ends_a_composition_in_safari_saves_nothing(serve, visit)
     assert labels_of(server.project) == {text: "birds"}
 
 
-def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit):
+def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit, monkeypatch):
+    monkeypatch.setattr(Learner, "catch_up", lambda _: None)
     server = serve([f"{text} {'old ' * 3000}" for text in first(9)], CLASSES, learns=False)
     one, two, project = visit(server), visit(server), server.project
     assert shown(one) == shown(two)
@@ -161,6 +221,16 @@ def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit):
     expect(two.locator("#toast")).to_contain_text('labelled "fruit" in another tab')
     assert labels_of(project) == {text: "fruit"}
 
+    mine = press(two, "3")
+    go(two, "Review")
+    expect(two.locator("main")).to_contain_text("Comparing your labels")  # No model has loaded.
+    project.learner.error = "No model."
+    expect(two.locator(".reviews li")).to_have_count(2)
+    one.keyboard.press("ArrowLeft")  # It undoes its own label, and the other tab shows that.
+    expect(two.locator(".reviews li")).to_have_count(1)
+    assert labels_of(project) == {mine: "birds"}
+
+    project._store._db.execute("VACUUM")
     project._store._db.execute("PRAGMA max_page_count = 1")
     waiting = shown(one)
     one.keyboard.press("2")
@@ -168,7 +238,7 @@ def test_two_tabs_a_full_disk_and_a_stopped_server(serve, visit):
     assert (shown(one), len(labels_of(project))) == (waiting, 1)
 
     server.stop()
-    expect(one.locator(".banner")).to_contain_text("simplextune has stopped")
+    expect(one.locator(".banner").first).to_contain_text("simplextune has stopped")
 
 
 def test_any_text_is_shown_as_text_and_fits_half_a_screen(serve, visit):

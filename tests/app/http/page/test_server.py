@@ -91,7 +91,7 @@ def test_a_large_or_malformed_request_gets_a_message(serve):
 
 
 def test_the_page_is_told_what_a_download_leaves_out(serve, monkeypatch):
-    def save_table(_, path):
+    def save_table(_, path, target_accuracy):
         notify(f"{path} will hold only the values.")
         path.write_text("values", "utf-8")
 
@@ -144,6 +144,16 @@ def test_the_command_explains_a_busy_port_an_open_project_and_a_bad_column(serve
             assert main(["label", "--no-browser", *map(str, arguments)]) == 2
             assert message in capsys.readouterr().err
     assert not (tmp_path / "other.csv.simplextune").exists()
+
+
+def test_the_command_needs_no_file(tmp_path, monkeypatch, capsys):
+    projects = []
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    monkeypatch.setattr(Server, "run", lambda self: projects.append(self.workspace.project))
+    assert main(["label", "--no-browser"]) == 0
+    assert (projects, list(tmp_path.iterdir())) == ([None], [])
+    assert main(["label", "--sheet", "2"]) == 2
+    assert "These options are for a file" in capsys.readouterr().err
 
 
 def test_the_wheel_holds_the_page(tmp_path):

@@ -9,7 +9,7 @@ from fake_llm import FakeLLM
 from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, first, give, labels_of
 
-from simplextune.app.http.page.api import Draft
+from simplextune.app.http.page.workspace import Draft
 from simplextune.app.llm.client import KEY_VARIABLE
 from simplextune.app.workflow.code_book import Category
 

@@ -1,42 +1,34 @@
 """The page's requests. Each edit answers with the new status, once the edit is on disk."""
 
-import tempfile
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import Response
 
-from simplextune.app.http.page.status import preview_of, status_of
+from simplextune.app.http.page.status import status_of
+from simplextune.app.http.page.workspace import Draft, Workspace
 from simplextune.app.http.server import json_response
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
-from simplextune.app.report.summary_report import Sentences
-from simplextune.app.workflow.code_book import Category, CodeBook
-from simplextune.app.workflow.summarizing import DEFAULT_TARGET
-from simplextune.errors import Notice, collect_notices
-from simplextune.store.files import write_errors
+from simplextune.app.project.state import AUTHOR, Change, ConflictError
+from simplextune.app.workflow.code_book import CodeBook
 
 MOST_ROWS = 1000
+TAB_HEADER = "x-simplextune-tab"
 
 
-@dataclass
-class Draft:
-    """The categories of a project that is being set up, and the one for texts that fit no other."""
-
-    categories: list[Category] = field(default_factory=list)
-    other: str | None = None
-
-    def code_book(self, project: Project) -> CodeBook:
-        """These categories, with repeats merged, and those that the file's labels add."""
-        book, in_file = CodeBook.of(self.categories), project.snapshot.rows.file_labels.values()
-        names = dict.fromkeys([*(name for names in in_file for name in names), self.other])
-        return CodeBook.of([*book, *(Category(x) for x in names if x and not book.find(x))])
+async def _workspace(request: Request) -> Workspace:
+    AUTHOR.set(request.headers.get(TAB_HEADER, ""))  # for the rest of this request
+    return request.app.state.workspace
 
 
-async def _project(request: Request) -> Project:
-    return request.app.state.project
+Space = Annotated[Workspace, Depends(_workspace)]
+
+
+async def _project(space: Space) -> Project:
+    if space.project is None:
+        raise ConflictError("The project was closed, perhaps in another tab.")
+    return space.project
 
 
 Open = Annotated[Project, Depends(_project)]
@@ -45,35 +37,25 @@ OptionalText = Annotated[str | None, Body(embed=True)]
 Examples = Annotated[list[str] | None, Body(embed=True)]
 Flag = Annotated[bool, Body(embed=True)]
 Decisions = Annotated[dict[str, list[str] | None], Body(embed=True)]
+Number = Annotated[int, Body(embed=True)]
+Queue = Literal["label", "audit", "skipped"]
 Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
 
 api = APIRouter(prefix="/api")
 
 
-def reply(project: Project, **values: Any) -> Response:
-    return json_response({"status": status_of(project), **values})
+def reply(project: Project | None, **values: Any) -> Response:
+    return json_response({"status": status_of(project) if project else {"file": None}, **values})
 
 
 @api.get("/status")
-def status(project: Open) -> Response:
-    project.refresh()
+def status(space: Space) -> Response:
+    if project := space.project:
+        project.refresh()
     return reply(project)
 
 
 # Setting up
-
-
-@api.get("/setup")
-def setup(project: Open, request: Request) -> Response:
-    return reply(project, preview=preview_of(project), draft=request.app.state.draft)
-
-
-@api.post("/columns")
-def columns(
-    project: Open, text: Annotated[list[str], Body()], label: Text, multilabel: Flag
-) -> Response:
-    project.choose_columns(text, label, multilabel)
-    return reply(project, preview=preview_of(project))
 
 
 @api.get("/themes")
@@ -104,9 +86,10 @@ def start(project: Open, draft: Draft) -> Response:
 
 
 @api.get("/next")
-def next_row(project: Open, audit: bool = False) -> Response:
+def next_row(project: Open, queue: Queue = "label") -> Response:
     browse = project.browse
-    return reply(project, row=browse.next_audit_row() if audit else browse.next_row())
+    find = {"audit": browse.next_audit_row, "skipped": browse.next_skipped_row}
+    return reply(project, row=find.get(queue, browse.next_row)())
 
 
 @api.get("/rows/{key}")
@@ -121,25 +104,37 @@ def reasons(project: Open, key: str) -> Response:
 
 @api.post("/labels")
 def label(
-    project: Open, decisions: Decisions, seen: Decisions, then: OptionalText = None
+    project: Open,
+    decisions: Decisions,
+    seen: Decisions,
+    then: Annotated[Queue | None, Body()] = None,
+    sentiments: Annotated[dict[str, dict[str, str]] | None, Body()] = None,
 ) -> Response:
-    project.label(decisions, seen)
-    # With `then`, "next" or "audit", the reply has the next row, which saves a second request.
-    return next_row(project, then == "audit") if then else reply(project)
-
-
-@api.post("/unskip")
-def unskip(project: Open) -> Response:
-    project.unskip()
-    return reply(project)
+    project.label(decisions, seen, sentiments)
+    # With `then`, the reply has that queue's next row, which saves a second request.
+    return next_row(project, then) if then else reply(project)
 
 
 @api.post("/undo")
-def undo(project: Open, step: Annotated[int, Body(embed=True)]) -> Response:
-    change = project.undo(step)
+def undo(project: Open, step: Number) -> Response:
+    return _flipped(project, *project.undo(step))
+
+
+@api.post("/redo")
+def redo(project: Open, step: Number) -> Response:
+    return _flipped(project, *project.redo(step))
+
+
+def _flipped(project: Project, change: Change, kept: int) -> Response:
     keys = [key for key in change.labels if key in project.snapshot.rows.indices]
-    is_one_row = len(keys) == 1 and not change.categories
-    return reply(project, undone=change.description, key=keys[0] if is_one_row else None)
+    key = keys[0] if len(keys) == 1 and not change.categories else None
+    return reply(project, description=change.description, kept=kept, key=key)
+
+
+@api.get("/labelled")
+def labelled(project: Open, category: str | None = None, audit: bool = False) -> Response:
+    rows = project.browse.labelled(category, audit)
+    return reply(project, rows=rows, total=len(rows))
 
 
 @api.get("/screenful")
@@ -166,8 +161,9 @@ def review(project: Open, count: Count, category: str | None = None) -> Response
 
 @api.get("/categories")
 def categories(project: Open) -> Response:
-    """With their examples, which the status only counts."""
-    return reply(project, categories=project.snapshot.categories)
+    """With their examples, which the status only counts, and the steps that changed them."""
+    steps = [each for each in project.snapshot.state.steps if each.of_categories]
+    return reply(project, categories=project.snapshot.categories, steps=steps[::-1])
 
 
 @api.post("/categories")
@@ -176,9 +172,10 @@ def add_category(
     name: Text,
     description: Text = "",
     examples: Examples = None,
+    parent: Text = "",
     is_other: Flag = False,
 ) -> Response:
-    id = project.add_category(name, description, is_other, examples or ())
+    id = project.add_category(name, description, is_other, examples=examples or (), parent=parent)
     return reply(project, id=id)
 
 
@@ -189,8 +186,17 @@ def edit_category(
     name: OptionalText = None,
     description: OptionalText = None,
     examples: Examples = None,
+    parent: OptionalText = None,
 ) -> Response:
-    project.edit_category(id, name, description, examples)
+    project.edit_category(id, name, description, examples=examples, parent=parent)
+    return reply(project)
+
+
+@api.post("/categories/{id}/split")
+def split_category(
+    project: Open, id: str, name: Text, keys: Annotated[list[str], Body()]
+) -> Response:
+    project.split_category(id, name, keys)
     return reply(project)
 
 
@@ -200,7 +206,7 @@ def remove_category(project: Open, id: str, merge_into: OptionalText = None) -> 
     return reply(project)
 
 
-# Training, the audit and the results
+# Training and the audit
 
 
 @api.post("/train")
@@ -215,14 +221,14 @@ def retry(project: Open) -> Response:
     return reply(project)
 
 
-@api.get("/movement")
-def movement(project: Open) -> Response:
-    return reply(project, curve=project.browse.movement_curve())
+@api.get("/curve")
+def curve(project: Open) -> Response:
+    return reply(project, curve=project.browse.learning_curve())
 
 
 @api.post("/audit")
-def draw_audit(project: Open, size: Annotated[int, Body(embed=True)]) -> Response:
-    project.draw_audit(size)
+def draw_audit(project: Open, size: Number, seen: Number) -> Response:
+    project.draw_audit(size, seen=seen)
     return reply(project)
 
 
@@ -236,33 +242,3 @@ def end_audit(project: Open) -> Response:
 def give_up_audit(project: Open) -> Response:
     project.give_up_audit()
     return reply(project)
-
-
-@api.get("/summary")
-def summary(project: Open, target: float = DEFAULT_TARGET) -> Response:
-    found = project.results.summary(target)
-    said = {name: getattr(Sentences(found), name) for name in ("accuracy", "basis", "threshold")}
-    return reply(project, summary=found.to_json(), said=said)
-
-
-@api.get("/download/{what}")
-def download(
-    project: Open,
-    what: Literal["table", "xlsx", "report", "model", "labels"],
-    target: float = DEFAULT_TARGET,
-) -> Response:
-    project.refresh()
-    results = project.results
-    save, suffix = {
-        "table": (results.save_table, results.table_suffix),
-        "xlsx": (results.save_table, ".xlsx"),
-        "report": (lambda path: results.save_report(path, target), ".html"),
-        "model": (results.save_model, ".zip"),
-        "labels": (results.save_labels, ".csv"),
-    }[what]
-    with write_errors("the download"), tempfile.TemporaryDirectory() as folder:
-        with collect_notices() as notices:
-            save(path := Path(folder, "download" + suffix))
-        for notice in notices:  # Such as what a workbook's copy cannot keep.
-            project.note(Notice(str(notice).replace(str(path), "The download")))
-        return Response(path.read_bytes(), media_type="application/octet-stream")

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Response
 from pydantic import Field
 
-from simplextune.app.http.page.api import Draft, Open, reply
+from simplextune.app.http.page.api import Open, reply
+from simplextune.app.http.page.workspace import Draft
 from simplextune.app.http.server import json_response
 from simplextune.app.llm import describing
 from simplextune.app.llm.client import Server

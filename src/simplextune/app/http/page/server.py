@@ -13,8 +13,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 
-from simplextune.app.http.page import language_model
-from simplextune.app.http.page.api import Draft, api
+from simplextune.app.http.page import api, file_api, language_model, results_api
+from simplextune.app.http.page.status import without_flags
+from simplextune.app.http.page.workspace import Workspace
 from simplextune.app.http.server import (
     Guard,
     Server,
@@ -23,7 +24,6 @@ from simplextune.app.http.server import (
     names_this_machine,
     new_app,
 )
-from simplextune.app.project import Project
 from simplextune.app.project.state import ConflictError
 from simplextune.errors import OutputError, SimplextuneError
 from simplextune.store.files import write_errors
@@ -54,26 +54,24 @@ _MEDIA_TYPES = {
 
 
 class PageServer(Server):
-    """Serves a project's page. `address` has the token.
+    """Serves a workspace's page. `address` has the token.
 
     Only the files under /static/, which hold nothing of the user's, need no token. It is not put
     in a cookie, which the browser would also send to every other port.
     """
 
-    def __init__(
-        self, project: Project, listener: socket.socket, draft: Draft | None = None
-    ) -> None:
+    def __init__(self, workspace: Workspace, listener: socket.socket) -> None:
         for suffix, kind in _MEDIA_TYPES.items():  # Windows often calls a script plain text.
             mimetypes.add_type(kind, suffix)
         app = new_app(MAX_REQUEST_BYTES, openapi_url=None)
-        app.state.project, app.state.draft = project, draft or Draft()
-        app.include_router(api)
-        app.include_router(language_model.api)
+        app.state.workspace = workspace
+        for routes in (api, file_api, results_api, language_model):
+            app.include_router(routes.api)
         app.mount("/static", StaticFiles(directory=_STATIC))
         app.get("/")(lambda: FileResponse(_STATIC / "index.html"))
         app.exception_handler(SimplextuneError)(_explain)
         app.exception_handler(RequestValidationError)(_explain_request)
-        self.project, self._token = project, secrets.token_urlsafe(24)
+        self.workspace, self._token = workspace, secrets.token_urlsafe(24)
         super().__init__(Guard(app, self._refusal, _HEADERS), listener, seconds_to_finish=3)
         self.address += f"/?token={self._token}"
 
@@ -82,9 +80,12 @@ class PageServer(Server):
         """The URL of a private file that leads to `address`, for opening a browser.
 
         Other accounts can read a browser's command line, so the token must not be on it. The file
-        is in the project's folder, since a sandboxed browser cannot read the temporary one.
+        is in the project's folder, or with no project in the user's, since a sandboxed browser
+        cannot read the temporary one.
         """
-        path = self.project.folder.resolve() / REDIRECT_FILE
+        path = Path.home() / f"simplextune-{self._listener.getsockname()[1]}.html"
+        if project := self.workspace.project:
+            path = project.folder.resolve() / REDIRECT_FILE
         page = (
             f'<!doctype html><meta http-equiv="refresh" content="0; url={self.address}">'
             f'<title>simplextune</title><a href="{self.address}">Open simplextune</a>'
@@ -115,7 +116,7 @@ class PageServer(Server):
 
 async def _explain(request: Request, error: SimplextuneError) -> Response:
     statuses: dict[type, int] = {ConflictError: 409, OutputError: 507}
-    return failure(statuses.get(type(error), 400), str(error))
+    return failure(statuses.get(type(error), 400), without_flags(str(error)))
 
 
 async def _explain_request(request: Request, error: RequestValidationError) -> Response:

@@ -1,18 +1,41 @@
 """Where a project stands, as plain values."""
 
+import re
+import time
 from collections import Counter
-from dataclasses import asdict
 from typing import Any
 
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.project import Project
-from simplextune.app.project.ranking import recent_labels
+from simplextune.app.project.reading import path_of
+from simplextune.app.project.rows import free_label_column
 from simplextune.app.project.snapshot import Snapshot
+from simplextune.app.project.state import COLUMNS, READING
 from simplextune.app.tables.cells import clean
-from simplextune.app.workflow.selection import DEFAULT_LABEL
 
 _PREVIEW_ROWS = 5
 _PREVIEW_CHARACTERS = 300
+# A backbone that takes longer than this to load is said to be slow, and can be tried again.
+PATIENCE_SECONDS = 45
+# The page's control for each flag that a message about a file may name.
+_CONTROLS = {
+    "--sheet": "Sheet",
+    "--header-row": "Header row",
+    "--encoding": "Encoding",
+    "--label": "Label column",
+    "--task classify": "one category",
+    "--task multilabel": "any number of them",
+}
+_CONTROL = re.compile(rf"({'|'.join(_CONTROLS)})\b")
+_OTHER_FLAG = re.compile(r"--(task|text|classes|project|teacher|force|backbone|seed|by)\b")
+
+
+def without_flags(message: str) -> str:
+    """A message with the page's controls in place of flags, and no advice that has no control."""
+    message = re.sub(r", or (use|choose another folder with) --(task|project)[^.]*", "", message)
+    message = _CONTROL.sub(lambda flag: f"“{_CONTROLS[flag[0]]}” on the File page", message)
+    first, *rest = re.split(r"(?<=\.) (?=[A-Z])", message)
+    return " ".join([first, *(each for each in rest if not _OTHER_FLAG.search(each))])
 
 
 def status_of(project: Project) -> dict[str, Any]:
@@ -20,7 +43,9 @@ def status_of(project: Project) -> dict[str, Any]:
     snapshot, learner = project.snapshot, project.learner
     state, rows, frozen, ranking = snapshot.state, snapshot.rows, learner.frozen, learner.ranking
     counts = Counter(id for ids in snapshot.labels.values() for id in ids)
-    recent = recent_labels(len(snapshot.training), len(snapshot.categories))
+    ready = frozen.ready if frozen and frozen.rows is rows else None
+    in_file, since = rows.copies > 0, learner.loading_since
+    labelled = int(in_file[list(snapshot.labels)].sum())
     return {
         "file": project.path.name,
         "folder": str(project.folder),
@@ -28,31 +53,30 @@ def status_of(project: Project) -> dict[str, Any]:
         "table_suffix": project.results.table_suffix,
         "started": state.is_started,
         "multilabel": state.multilabel,
+        "sentiment": state.has_sentiment,
+        "by": snapshot.by,
         "rows": len(rows.table),
-        "texts": len(rows),
+        "texts": int(in_file.sum()),
         "to_fill": int(rows.is_answer.sum() - rows.is_answer[list(snapshot.labels)].sum()),
-        "columns": [rows.columns.text, rows.columns.label[0], state.multilabel],
-        "labelled": len(snapshot.labels),
+        "reading": [state.settings.get(name) for name in ("file", *READING, *COLUMNS)],
+        "labelled": labelled,
+        "earlier_labels": len(snapshot.labels) - labelled,
         "non_answers": int(rows.copies[snapshot.is_undecided & ~rows.is_answer].sum()),
-        "skipped": sum(
-            x.categories is None and i not in snapshot.audited
-            for i, x in snapshot.decisions.items()
-        ),
+        "skipped": len(snapshot.skipped),
         "open": int(snapshot.is_open.sum()),
         "categories": [
             vars(each) | {"id": id, "labelled": counts[id], "examples": len(each.examples)}
             for id, each in snapshot.categories.items()
         ],
-        "last_step": state.last_step and asdict(state.last_step),
-        "embedded": int(frozen.ready.sum()) if frozen and frozen.rows is rows else None,
+        "revision": state.revision,
+        "undo": state.to_undo,
+        "redo": state.to_redo,
+        "embedded": None if ready is None else int(ready[in_file].sum()),
+        "labels_are_read": ready is not None and bool(ready[list(snapshot.labels)].all()),
+        "is_slow": since is not None and time.monotonic() - since > PATIENCE_SECONDS,
         "can_guess": bool(ranking and ranking.head and ranking.snapshot.rows is rows),
-        "movement": {
-            "share": ranking and ranking.movement,
-            "labels": recent,
-            "settled": bool(ranking and ranking.is_settled),
-        },
         "backbone": state.settings.get("backbone"),
-        "error": learner.error,
+        "error": learner.error and without_flags(learner.error),
         "teacher": {
             "source": state.settings.get("teacher"),
             "answers": len(state.teacher),
@@ -60,14 +84,24 @@ def status_of(project: Project) -> dict[str, Any]:
             "error": project.teacher.error,
         },
         "training": _training(snapshot, learner),
-        "audit": {"texts": len(snapshot.audited), "to_do": len(snapshot.audit_to_do)},
-        "notices": project.notices,
+        "audit": {
+            "texts": len(snapshot.audited),
+            "to_do": len(snapshot.audit_to_do),
+            "lack_sentiment": sum(
+                len(snapshot.labels[index]) > len(snapshot.decisions[index].sentiments)
+                for index in snapshot.audited
+                if index in snapshot.labels
+            ),
+            "finished": state.settings.get("audit", {}).get("finished", 0),
+        },
+        "notices": list(map(without_flags, project.notices)),
     }
 
 
 def preview_of(project: Project) -> dict[str, Any]:
     """The first rows of the file, the chosen columns, and the labels that the file has."""
-    rows = project.snapshot.rows
+    rows, state = project.snapshot.rows, project.snapshot.state
+    origin, others = rows.table.origin, state.settings.get("files", ())
     counts = Counter(name for names in rows.file_labels.values() for name in names)
     first, is_in_file = rows.table.rows[:_PREVIEW_ROWS], rows.columns.label[0] in rows.table.columns
     return {
@@ -75,9 +109,18 @@ def preview_of(project: Project) -> dict[str, Any]:
         "cells": [[clean(cell)[:_PREVIEW_CHARACTERS] for cell in row] for row in first],
         "text": rows.columns.text,
         "label": rows.columns.label[0],
-        "new_column": rows.table.free_name(DEFAULT_LABEL) if is_in_file else rows.columns.label[0],
-        "multilabel": project.snapshot.state.multilabel,
-        "texts": len(rows),
+        "new_column": free_label_column(rows.table, rows.columns.text)
+        if is_in_file
+        else rows.columns.label[0],
+        "multilabel": state.multilabel,
+        "texts": len(rows.hashes),
+        "reading": {name: state.settings.get(name) for name in READING},
+        "found": {"sheet": origin.sheet, "header_row": min(origin.header_rows, default=None)},
+        "sheets": origin.sheets,
+        "is_text": origin.format in ("csv", "json", "jsonl"),
+        "other_files": [str(path_of(name, project.folder)) for name in others],
+        "set_aside": sum(key in rows.indices for key in state.labels)
+        - len(project.snapshot.decisions),
         "file_labels": counts.most_common(),
     }
 
@@ -87,7 +130,8 @@ def _training(snapshot: Snapshot, learner: Learner) -> dict[str, Any]:
     return {
         "running": process is not None or learner.wants_training,
         "scored": process and process.scored,
-        "error": learner.training_error,
+        "error": learner.training_error and without_flags(learner.training_error),
+        "only_scores": bool(process and process.only_scores),
         "labels": model and len(model.job.labels),
         "usable": bool(model and model.fits(snapshot)),
         "current": bool(model and model.is_current(snapshot)),

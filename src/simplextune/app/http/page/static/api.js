@@ -8,6 +8,10 @@ let edits = 0; // Changes when an edit starts and when it ends.
 export const recalled = (name) => JSON.parse(sessionStorage.getItem(name) ?? "null");
 export const remember = (name, value) => sessionStorage.setItem(name, JSON.stringify(value));
 
+// The server lets each tab undo its own edits.
+const tab = recalled("tab") ?? String(Math.random());
+remember("tab", tab);
+
 /**
  * `link` is "down" if nothing answers, and "refused" if the token is out of date.
  * @type {{status: Status, link: "up" | "down" | "refused", saving: number, target: number}}
@@ -32,7 +36,11 @@ function setLink(link) {
 }
 
 async function send(path, body) {
-  const headers = { "X-Simplextune-Token": token, "Content-Type": "application/json" };
+  const headers = {
+    "X-Simplextune-Token": token,
+    "X-Simplextune-Tab": tab,
+    "Content-Type": "application/json",
+  };
   const method = body ? "POST" : "GET";
   let response, content;
   try {
@@ -55,11 +63,14 @@ async function send(path, body) {
   );
 }
 
+const isOlder = ({ folder, revision }) =>
+  folder === state.status?.folder && revision < state.status?.revision;
+
 export async function get(path, query = {}) {
   const before = edits;
   const reply = JSON.parse(await (await send(`${path}?${new URLSearchParams(query)}`)).text());
   // A status from before an edit must not replace the one that the edit brought.
-  if (reply.status && before === edits) {
+  if (reply.status && before === edits && !isOlder(reply.status)) {
     state.status = reply.status;
     announce();
   }
@@ -87,16 +98,23 @@ export async function post(path, body = {}) {
 
 /**
  * Save labels for some rows. `choose` gives a row's category ids, or null to skip it.
- * With `then`, "next" or "audit", the reply has the next row of that kind.
+ * With `then`, the name of a queue, the reply has its next row.
+ * `sentiments` has those of some categories, by the row's key.
  */
-export function saveLabels(rows, choose, then = null) {
+export function saveLabels(rows, choose, then = null, sentiments = {}) {
   const byKey = (value) => Object.fromEntries(rows.map((row) => [row.key, value(row)]));
-  return post("labels", { decisions: byKey(choose), seen: byKey((row) => row.label), then });
+  return post("labels", {
+    decisions: byKey(choose),
+    seen: byKey((row) => row.label),
+    then,
+    sentiments,
+  });
 }
 
-export async function download(what, name) {
+export async function download(what, name, query = {}) {
+  const search = new URLSearchParams({ target: String(state.target), ...query });
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await send(`download/${what}?target=${state.target}`));
+  link.href = URL.createObjectURL(await send(`download/${what}?${search}`));
   link.download = name;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);

@@ -16,37 +16,51 @@ import {
   waiting,
   whenChanged,
 } from "./dom.js";
-import { toast } from "./parts.js";
+import { flip, toast } from "./parts.js";
 import { accuracyPage } from "./views/accuracy.js";
 import { bulkPage } from "./views/bulk.js";
 import { categoriesPage } from "./views/categories.js";
+import { codersPage } from "./views/coders.js";
+import { filePage } from "./views/file.js";
 import { finishPage } from "./views/finish.js";
+import { homePage } from "./views/home.js";
 import { labelPage } from "./views/label.js";
+import { reportPage } from "./views/report.js";
 import { reviewPage } from "./views/review.js";
 import { teacherPage } from "./views/teacher.js";
 import { setupPage } from "./views/setup.js";
 
 const POLL_MILLISECONDS = 1000;
 const TABS = {
+  file: "File",
   label: "Label",
   bulk: "In bulk",
   review: "Review",
   categories: "Categories",
   teacher: "Language model",
+  coders: "Colleagues",
   accuracy: "Accuracy",
+  report: "Report",
   finish: "Finish",
 };
 /** @type {Record<string, (root: HTMLElement) => Page>} */
 const PAGES = {
-  label: (root) => labelPage(root, false),
-  audit: (root) => labelPage(root, true),
+  file: filePage,
+  label: (root) => labelPage(root, "label"),
+  skipped: (root) => labelPage(root, "skipped"),
+  audit: (root) => labelPage(root, "audit"),
+  audited: (root) => reviewPage(root, true),
   bulk: bulkPage,
-  review: reviewPage,
+  review: (root) => reviewPage(root, false),
   categories: categoriesPage,
   teacher: teacherPage,
+  coders: codersPage,
   accuracy: accuracyPage,
+  report: reportPage,
   finish: finishPage,
 };
+const TAB_OF = { audit: "accuracy", audited: "accuracy", skipped: "label" };
+const COMMAND = navigator.platform.startsWith("Mac") ? "⌘" : "Ctrl";
 /** @type {[string[], string][]} */
 const KEYS = [
   [["Enter"], "Confirm the guess, or the rows that are ticked"],
@@ -56,7 +70,8 @@ const KEYS = [
   [["↑", "↓"], "Move through the list"],
   [["→"], "Skip this row"],
   [["←"], "Undo, while you label"],
-  [[navigator.platform.startsWith("Mac") ? "⌘" : "Ctrl", "Z"], "Undo, on any page"],
+  [[COMMAND, "Z"], "Undo this tab's last change, on any page"],
+  [[COMMAND, "Shift", "Z"], "Redo"],
   [["[", "]"], "Go to the previous or the next page"],
 ];
 
@@ -66,13 +81,22 @@ const dismissed = new Set(recalled("dismissed"));
 let page = {};
 
 function pageName() {
+  if (!state.status.file) return "home";
   if (!state.status.started) return "setup";
+  if (!state.status.texts) return "file";
   const name = location.hash.slice(1);
   return Object.hasOwn(PAGES, name) ? name : "label";
 }
-const tabName = () => (pageName() === "audit" ? "accuracy" : pageName());
+const tabName = () => TAB_OF[pageName()] ?? pageName();
 
-const route = whenChanged(pageName, () => {
+// A page starts afresh when its rows are others. Those that choose the columns follow by themselves.
+const place = () => [
+  pageName(),
+  state.status.folder,
+  state.status.reading?.slice(0, ["setup", "file"].includes(pageName()) ? 1 : undefined),
+];
+
+const route = whenChanged(place, () => {
   const name = pageName();
   const link = ([id, title]) =>
     h(
@@ -81,13 +105,14 @@ const route = whenChanged(pageName, () => {
       title,
     );
   fill(byId("pages"), state.status.started && Object.entries(TABS).map(link));
-  document.title = `${state.status.file} · ${TABS[tabName()] ?? "Set up"} · simplextune`;
+  document.title = [state.status.file, TABS[tabName()], "simplextune"].filter(Boolean).join(" · ");
+  document.querySelector("dialog")?.close();
   const root = h(`.page.${name}-page`);
   fill(byId("main"), root);
   byId("scroller").scrollTop = 0;
   focusMain();
   page = {}; // A page may bring a new status while it is being built.
-  page = (PAGES[name] ?? setupPage)(root);
+  page = (PAGES[name] ?? (name === "home" ? homePage : setupPage))(root);
 });
 
 const banner = (kind, title, text, action) =>
@@ -102,12 +127,13 @@ const showBanners = whenChanged(
   () => [
     state.link,
     state.status?.error,
-    state.status?.training.error,
+    state.status?.is_slow,
+    state.status?.training?.error,
     state.status?.notices,
     dismissed.size,
   ],
   () => {
-    const { error, training, notices = [] } = state.status ?? {};
+    const { error, is_slow, training, notices = [] } = state.status ?? {};
     const retry = () => button("", () => post("retry").then(focusMain), "Try again");
     const dismiss = (text) => () => {
       remember("dismissed", [...dismissed.add(text)]);
@@ -138,6 +164,13 @@ const showBanners = whenChanged(
                 error,
                 retry(),
               ),
+            is_slow &&
+              banner(
+                "note",
+                "The model that reads the texts is slow to arrive.",
+                "It is downloaded the first time, so check your connection. You can label meanwhile.",
+                retry(),
+              ),
             training?.error &&
               banner("bad", "Training failed. Your labels are safe.", training.error, retry()),
             notices
@@ -151,7 +184,7 @@ const showBanners = whenChanged(
 /** What goes on in the background: a sentence, and a share, or true if its end is not known. */
 function activity() {
   const { embedded, texts, training, error, started, teacher } = state.status;
-  if (error || state.link !== "up") return [""];
+  if (error || state.link !== "up" || !state.status.file) return [""];
   if (teacher.asking) {
     const [done, total] = teacher.asking;
     return [`Asking the language model: ${number(done)} of ${number(total)}`, done / (total || 1)];
@@ -163,6 +196,7 @@ function activity() {
     return [`Reading the texts: ${number(embedded)} of ${number(texts)}`, embedded / texts];
   if (training.running && training.scored !== null)
     return [`Updating every row: ${percent(training.scored)}`, training.scored];
+  if (training.only_scores) return ["Starting the model on the new rows", true];
   if (training.running) return ["Training in the background", true];
   if (training.usable) return [`Model trained on ${number(training.labels)} labels`];
   return [started ? "Learning as you label" : "Your texts stay on this computer"];
@@ -175,10 +209,10 @@ const showActivity = whenChanged(activity, () => {
 });
 
 const showSaved = whenChanged(
-  () => [state.status.last_step, state.status.started, state.link],
+  () => [["undo", "redo", "started", "file"].map((name) => state.status[name]), state.link],
   () => {
-    const { last_step: step, started, file } = state.status;
-    fill(byId("file"), file);
+    const { undo: step, redo, started, file } = state.status;
+    fill(byId("file"), file ?? "simplextune");
     fill(
       byId("saved"),
       step
@@ -186,6 +220,7 @@ const showSaved = whenChanged(
         : started && "Each label is saved as you give it",
     );
     byId("undo").hidden = !step || state.link !== "up";
+    byId("redo").hidden = !redo || state.link !== "up";
   },
 );
 
@@ -198,15 +233,16 @@ function update() {
   page.update?.();
 }
 
-async function undo() {
-  const step = state.status.last_step;
+/** `verb` is "undo" or "redo". */
+async function flipLast(verb) {
+  const step = state.status[verb];
   if (state.saving) return;
-  if (!step) return toast("There is nothing to undo.");
-  const reply = await post("undo", { step: step.id });
-  toast(`Undone: ${reply.undone}`);
+  if (!step) return toast(`There is nothing to ${verb}.`);
+  const { key } = await flip(step);
   focusMain();
-  await page.undone?.(reply.key);
+  await page.undone?.(verb === "undo" ? key : null);
 }
+const undo = () => flipLast("undo");
 
 function showKeys() {
   const key = (name) => (name === "…" ? name : h("kbd", {}, name));
@@ -230,7 +266,8 @@ function showKeys() {
 function takesKey(event) {
   const isFree = !isTyping(event);
   const step = isFree && !event.metaKey && { "[": -1, "]": 1 }[event.key];
-  if (isFree && (event.ctrlKey || event.metaKey) && !event.shiftKey && event.key === "z") undo();
+  if (isFree && (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "z")
+    flipLast(event.shiftKey ? "redo" : "undo");
   else if (isFree && event.key === "?") showKeys();
   else if (step && state.status.started) {
     const names = Object.keys(TABS);
@@ -256,6 +293,7 @@ addEventListener("unhandledrejection", (event) => {
 });
 addEventListener("hashchange", update);
 byId("undo").addEventListener("click", undo);
+byId("redo").addEventListener("click", () => flipLast("redo"));
 byId("help").addEventListener("click", showKeys);
 fill(byId("main"), waiting("Opening…"));
 subscribe(update);

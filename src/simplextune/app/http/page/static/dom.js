@@ -50,12 +50,22 @@ export function textArea(value, attributes) {
 }
 export const linesOf = (area) => area.value.split("\n").filter((line) => line.trim());
 
-/** A select of [value, name] pairs. */
+/** A select of [value, name] pairs. Those with a third item go into a group of that name. */
 export function select(pairs, chosen, attributes) {
-  const options = pairs.map(([value, name]) =>
-    h("option", { value, selected: value === chosen }, name),
+  const option = ([value, name]) => h("option", { value, selected: value === chosen }, name);
+  const groups = groupsOf(pairs, (pair) => pair[2]).map(([label, members]) =>
+    label ? h("optgroup", { label }, members.map(option)) : members.map(option),
   );
-  return h("select", attributes, options);
+  return h("select", attributes, groups);
+}
+
+/**
+ * Pairs of a name and its items, in the order in which the names first occur.
+ * @returns {[string, any[]][]}
+ */
+export function groupsOf(items, nameOf) {
+  const names = [...new Set(items.map((item) => nameOf(item) || ""))];
+  return names.map((name) => [name, items.filter((item) => (nameOf(item) || "") === name)]);
 }
 
 /** A function that runs `action` whenever `signature` gives something new, and the first time. */

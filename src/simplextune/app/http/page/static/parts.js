@@ -6,7 +6,8 @@ import { button, count, fill, h, number, percent, waiting } from "./dom.js";
 const LONG_TEXT = 320;
 
 export const categoryOf = (id) => state.status.categories.find((each) => each.id === id);
-export const categoryPairs = () => state.status.categories.map((each) => [each.id, each.name]);
+export const categoryPairs = () =>
+  state.status.categories.map((each) => [each.id, each.name, each.parent]);
 
 export function dot(category) {
   // Steps of the golden angle keep neighbours apart, however many categories there are.
@@ -49,6 +50,7 @@ export function excerpt(text, words = []) {
 
 export function place(row) {
   const { unit } = state.status;
+  if (!row.copies) return "From an earlier file";
   const copies =
     row.copies > 1 ? `, and ${count(row.copies - 1, "more row")} with the same text` : "";
   return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
@@ -66,12 +68,6 @@ export function readingNote() {
   ];
 }
 
-export function movementSentence() {
-  const { share, labels } = state.status.movement;
-  if (share === null) return null;
-  return `Your last ${labels} labels changed ${percent(share)} of the model's guesses.`;
-}
-
 let toastTimer;
 
 export function toast(message, isProblem = false) {
@@ -79,6 +75,14 @@ export function toast(message, isProblem = false) {
   clearTimeout(toastTimer);
   fill(element, message && h(isProblem ? ".toast.bad" : ".toast", {}, message));
   toastTimer = setTimeout(() => fill(element), isProblem ? 9000 : 3500);
+}
+
+/** Undo a step, or redo one that is undone, and say what came of it. */
+export async function flip(step) {
+  const reply = await post(step.undone ? "redo" : "undo", { step: step.id });
+  const kept = reply.kept ? `. Kept: ${count(reply.kept, "later change")}.` : "";
+  toast(`${step.undone ? "Redone" : "Undone"}: ${reply.description}${kept}`);
+  return reply;
 }
 
 /** Have a model trained on the labels as they are, unless there is one or the last try failed. */
@@ -103,6 +107,7 @@ export function trainingProgress() {
   if (error || training.error)
     return h("p.problem", {}, "There is no model, for the reason above.");
   if (embedded === null) return waiting("Loading the model that reads the texts…");
+  if (training.scored === null && training.only_scores) return waiting("Starting the model…");
   if (training.scored === null) return waiting("Training. This takes a minute or two.");
   const bar = h("progress", { value: training.scored, "aria-label": "Rows categorised" });
   return waiting([`Categorising every row: ${percent(training.scored)}`, bar]);

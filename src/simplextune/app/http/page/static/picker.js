@@ -4,6 +4,7 @@ import { post, state } from "./api.js";
 import {
   fill,
   focusMain,
+  groupsOf,
   h,
   hasModifier,
   isComposing,
@@ -13,9 +14,10 @@ import {
   placeOf,
   textInput,
 } from "./dom.js";
-import { dot } from "./parts.js";
+import { dot, tags } from "./parts.js";
 
-// Up to this many categories keep their order, and so their keys. More are sorted by the guess.
+// Up to this many categories keep their order, and so their keys. More are sorted by the guess,
+// with those of one parent together.
 const FIXED_PLACES = 10;
 const plain = (text) =>
   text
@@ -53,7 +55,8 @@ export class Picker {
       "aria-multiselectable": String(state.status.multilabel),
       onmousedown: (event) => event.preventDefault(), // The focus stays where it is.
     });
-    this.element = h(".picker", {}, this.input, this.list);
+    this.chosen = h(".chosen-tags");
+    this.element = h(".picker", {}, this.input, this.chosen, this.list);
   }
 
   /** Offer the categories for a row, with its label or else its guess chosen. */
@@ -74,9 +77,9 @@ export class Picker {
   get all() {
     const { categories } = state.status;
     const score = (each) => this.row.scores[each.id] ?? -1;
-    return categories.length > FIXED_PLACES
-      ? [...categories].sort((a, b) => score(b) - score(a))
-      : categories;
+    const sorted = [...categories].sort((a, b) => score(b) - score(a));
+    const ordered = categories.length > FIXED_PLACES ? sorted : categories;
+    return groupsOf(ordered, (each) => each.parent).flatMap(([, members]) => members);
   }
 
   clear() {
@@ -110,9 +113,14 @@ export class Picker {
       reset && typed
         ? this.shown.find((x) => x.id)
         : wanted && this.shown.find((x) => x.id === wanted);
+    this.options = this.shown.map((each, place) => this.option(each, place, !typed));
+    const heading = ({ parent }, place) =>
+      !typed &&
+      parent !== (this.shown[place - 1]?.parent ?? "") &&
+      h("li.parent", { role: "presentation" }, h("bdi", {}, parent || "Others"));
     fill(
       this.list,
-      this.shown.map((each, place) => this.option(each, place, !typed)),
+      this.shown.map((each, place) => [heading(each, place), this.options[place]]),
     );
     if (reset) this.list.scrollTop = 0;
     this.highlight();
@@ -152,7 +160,7 @@ export class Picker {
   highlight() {
     this.input.removeAttribute("aria-activedescendant");
     this.shown.forEach((each, place) => {
-      const item = this.list.children[place];
+      const item = this.options[place];
       item.classList.toggle("active", each === this.active);
       item.ariaSelected = String(
         state.status.multilabel ? this.ticked.has(each.id) : each === this.active,
@@ -163,6 +171,7 @@ export class Picker {
       const least = offsetTop + offsetHeight - this.list.clientHeight;
       this.list.scrollTop = Math.max(least, Math.min(this.list.scrollTop, offsetTop));
     });
+    fill(this.chosen, state.status.multilabel && tags(this.choice));
     this.onChange();
   }
 

@@ -6,6 +6,7 @@ interface Category {
   description: string;
   position: number;
   is_other: boolean;
+  parent: string;
   examples: number;
   labelled: number;
 }
@@ -27,29 +28,45 @@ interface Row {
   label: string[] | null;
   guess: string[] | null;
   teacher: string[] | null;
+  by: string;
+  sentiments: Record<string, string>;
+  guessed_sentiments: Record<string, string>;
   scores: Record<string, number>;
 }
 
+interface Step {
+  id: number;
+  description: string;
+  undone: number;
+}
+
+/** With no project open, it has only `file`, which is null. */
 interface Status {
-  file: string;
+  file: string | null;
   folder: string;
   unit: string;
   table_suffix: string;
   started: boolean;
   multilabel: boolean;
+  sentiment: boolean;
+  by: string[];
   rows: number;
   texts: number;
   to_fill: number;
-  columns: [text: string[], label: string, multilabel: boolean];
+  reading: unknown[];
   labelled: number;
+  earlier_labels: number;
   non_answers: number;
   skipped: number;
   open: number;
   categories: Category[];
-  last_step: { id: number; description: string } | null;
+  revision: number;
+  undo: Step | null;
+  redo: Step | null;
   embedded: number | null;
   can_guess: boolean;
-  movement: { share: number | null; labels: number; settled: boolean };
+  labels_are_read: boolean;
+  is_slow: boolean;
   backbone: string | null;
   error: string | null;
   teacher: {
@@ -62,11 +79,12 @@ interface Status {
     running: boolean;
     scored: number | null;
     error: string | null;
+    only_scores: boolean;
     labels: number | null;
     usable: boolean;
     current: boolean;
   };
-  audit: { texts: number; to_do: number };
+  audit: { texts: number; to_do: number; finished: number; lack_sentiment: number };
   notices: string[];
 }
 

@@ -1,4 +1,4 @@
-// When to stop: how much the guesses still move, the labels so far, and the audit with its figures.
+// When to stop: the learning curve, the labels so far, and the audit with its figures.
 
 import { get, post, remember, state } from "../api.js";
 import {
@@ -16,29 +16,38 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { dot, ensureModel, movementSentence, trainingProgress } from "../parts.js";
+import { dot, ensureModel, trainingProgress } from "../parts.js";
 
-const AUDIT_SIZES = [
-  ["50", "50 rows: within 14 points"],
-  ["100", "100 rows: within 10 points"],
-  ["200", "200 rows: within 7 points"],
-];
-const TARGETS = ["0.8", "0.9", "0.95", "0.99"].map((each) => [each, percent(each)]);
-const MORE_ROWS = 50;
+const TARGETS = ["0.8", "0.85", "0.9", "0.95", "0.99"].map((each) => [each, percent(each)]);
 const FEW_LABELS = 3;
 
-async function drawAudit(size) {
-  if (state.saving) return;
-  await post("audit", { size });
-  ensureModel(true); // It trains while the user audits.
-  location.hash = "audit";
+/** A form that draws rows for the audit. A second press draws none, as `seen` is out of date. */
+function drawing(rows, name, verb, kind = "") {
+  const seen = state.status.audit.texts;
+  const size = h("input", { type: "number", min: 1, value: rows, required: true });
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    if (state.saving) return;
+    await post("audit", { size: Number(size.value), seen });
+    ensureModel(true); // It trains while the user audits.
+    location.hash = "audit";
+  };
+  const submit = h(`button${kind}`, { type: "submit" }, verb);
+  return h("form.actions.bottom", { onsubmit }, field(name, size), submit);
+}
+
+function giveUp() {
+  const text = state.status.audit.finished
+    ? "The audit that you finished stays, with its figures. The labels that you added go to training."
+    : "There will be no figures. The labels that you gave go to training.";
+  ask("Give up these rows", h("p", {}, text), "Give them up", () => post("audit/give-up"));
 }
 
 function chart(curve) {
-  const [width, height, left, top, bottom] = [440, 150, 40, 10, 36];
-  const most = Math.ceil(Math.max(0.1, ...curve.map(([, share]) => share)) * 10) / 10;
+  const [width, height, left, top, bottom] = [440, 190, 44, 20, 36];
+  const most = 1;
   const [first, last] = [curve[0][0], curve.at(-1)[0]];
-  const x = (labels) => left + 8 + ((width - left - 24) * (labels - first)) / (last - first);
+  const x = (labels) => left + 20 + ((width - left - 40) * (labels - first)) / (last - first);
   const y = (share) => top + (height - top - bottom) * (1 - share / most);
   return svg(
     "svg",
@@ -46,7 +55,7 @@ function chart(curve) {
       class: "chart",
       viewBox: `0 0 ${width} ${height}`,
       role: "img",
-      "aria-label": "The share of guesses that changed, by the number of labels",
+      "aria-label": "The score, by the number of labels",
     },
     [0, most / 2, most].map((share) => [
       svg("line", { x1: left, x2: width, y1: y(share), y2: y(share) }),
@@ -55,43 +64,17 @@ function chart(curve) {
     svg("polyline", {
       points: curve.map(([labels, share]) => `${x(labels)},${y(share)}`).join(" "),
     }),
-    curve.map(([labels, share], index) => [
+    curve.map(([labels, share]) => [
       svg("circle", { cx: x(labels), cy: y(share), r: 3 }),
-      (curve.length < 8 || (curve.length - index) % 2 === 1) &&
-        svg("text", { x: x(labels), y: height - 19, "text-anchor": "middle" }, number(labels)),
+      svg("text", { x: x(labels), y: y(share) - 8, "text-anchor": "middle" }, percent(share)),
+      svg("text", { x: x(labels), y: height - 19, "text-anchor": "middle" }, number(labels)),
     ]),
     svg("text", { x: (width + left) / 2, y: height - 2, "text-anchor": "middle" }, "labels"),
   );
 }
 
-function shareTable(summary) {
-  const shares = Object.entries(summary.shares).sort((a, b) => b[1].estimate - a[1].estimate);
-  const most = Math.max(0.01, ...shares.map(([, each]) => each.high ?? each.estimate));
-  const row = ([name, { estimate, low, high }]) => {
-    const category = state.status.categories.find((each) => each.name === name);
-    const range = h("span.range", { "--low": low / most, "--high": high / most });
-    return h(
-      "tr",
-      {},
-      h("th", { scope: "row" }, category && dot(category), h("bdi", {}, name)),
-      h("td.plot", {}, h("span.bar", { "--share": estimate / most }, range)),
-      h("td", {}, h("b", {}, percent(estimate, 1))),
-      h("td.quiet", {}, `${percent(low, 1)} to ${percent(high, 1)}`),
-      h("td", {}, number(summary.counts[name].estimate)),
-    );
-  };
-  const head = h(
-    "tr",
-    {},
-    h("th", {}, "Category"),
-    h("td.plot"),
-    ["Share", "95% interval", "Estimated rows"].map((name) => h("th", {}, name)),
-  );
-  return h("table.shares", {}, h("thead", {}, head), h("tbody", {}, shares.map(row)));
-}
-
-function figures({ summary, said }, reload) {
-  const safe = summary.auto_accept;
+function figures({ summary }, reload) {
+  const { auto_accept: safe, said } = summary;
   const onchange = async (event) => {
     remember("target", (state.target = Number(event.target.value)));
     await reload();
@@ -138,14 +121,22 @@ function figures({ summary, said }, reload) {
         ),
       ),
     ),
-    shareTable(summary),
     h("p.quiet", {}, said.basis),
+    state.status.sentiment &&
+      state.status.audit.lack_sentiment > 0 &&
+      h(
+        "p",
+        {},
+        `The sentiments are a guess until you give them for ${count(state.status.audit.lack_sentiment, "audited row")}. `,
+        h("a", { href: "#audited" }, "Audit the sentiments"),
+      ),
     h(
-      ".actions",
+      ".actions.bottom",
       {},
-      h("a.button.primary", { href: "#finish" }, "Finish"),
-      summary.known + summary.audited < summary.rows &&
-        button("", () => drawAudit(MORE_ROWS), `Audit ${MORE_ROWS} more rows`),
+      h("a.button.primary", { href: "#report" }, "See the shares"),
+      !summary.is_exact &&
+        drawing(summary.more_rows_needed ?? 50, "More rows", "Enlarge the audit"),
+      h("a.button.plain", { href: "#audited" }, "Correct a slip"),
       button(".plain", end, "End the audit…"),
     ),
   ];
@@ -153,21 +144,21 @@ function figures({ summary, said }, reload) {
 
 export function accuracyPage(root) {
   const audit = h("section.card.audit");
-  const movement = h("");
-  const advice = h("");
+  const learning = h("", {}, waiting("Measuring…"));
   const labels = h("");
   let loads = 0;
+  let curves = 0;
   fill(
     root,
     heading(
       "How good is it?",
-      "Label until the guesses settle. Then audit some random rows, for figures that you can quote.",
+      "Label until the curve flattens. Then audit some random rows, for figures that you can quote.",
     ),
     audit,
     h(
       ".halves",
       {},
-      h("section.card", {}, h("h2", {}, "Are the guesses still moving?"), advice, movement),
+      h("section.card", {}, h("h2", {}, "Do more labels still help?"), learning),
       h("section.card", {}, h("h2", {}, "Your labels"), labels),
     ),
   );
@@ -183,18 +174,17 @@ export function accuracyPage(root) {
     if (!texts && !to_fill)
       return show(h("p", {}, "Every row has your label, so there is nothing to estimate."));
     if (!texts) {
-      const size = select(AUDIT_SIZES, "100");
       return show(
         h(
           "p",
           {},
           "The rows that you label are picked for being hard, so they cannot tell how accurate the model is. In an audit you label random rows without seeing its guess. That gives its accuracy, each category's share of the file, and the rows that need no check.",
         ),
+        drawing(100, "Rows to audit", "Start an audit", ".primary"),
         h(
-          ".actions.bottom",
+          "p.quiet",
           {},
-          field("Size", size),
-          button(".primary", () => drawAudit(Number(size.value)), "Start an audit"),
+          "The margin is at most about 14 points with 50 rows, 10 with 100, and 7 with 200.",
         ),
       );
     }
@@ -209,7 +199,8 @@ export function accuracyPage(root) {
           ".actions",
           {},
           h("a.button.primary", { href: "#audit" }, "Go on with the audit"),
-          button(".plain", () => post("audit/give-up"), "Give it up"),
+          to_do < texts && h("a.button.plain", { href: "#audited" }, "Correct a slip"),
+          button(".plain", giveUp, "Give it up…"),
         ),
       );
     }
@@ -218,32 +209,36 @@ export function accuracyPage(root) {
         h("p", {}, "The audit is done. Its figures appear as soon as the model is ready."),
         trainingProgress(),
       );
-    if (!audit.querySelector(".shares")) show(waiting("Working out the figures…"));
+    if (!audit.querySelector(".figure")) show(waiting("Working out the figures…"));
     const reply = await get("summary", { target: state.target });
     if (turn === loads) show(figures(reply, showAudit));
   }
 
-  function showAdvice() {
-    const sentence = movementSentence();
-    const next = state.status.audit.texts ? "" : ", so this is a good time for an audit";
-    const verdict = state.status.movement.settled
-      ? `They have settled${next}.`
-      : "More labels are likely to help.";
+  async function showCurve() {
+    const turn = ++curves;
+    if (!state.status.labels_are_read && !state.status.error) return;
+    const { curve } = await get("curve");
+    if (turn !== curves) return;
+    if (!curve) return fill(learning, h("p", {}, "This shows once the model has 20 labels."));
+    const [[half, before], [all, now]] = curve.points.slice(-2);
+    const score = state.status.multilabel ? "micro-F1" : "accuracy";
+    const basis = curve.is_audit
+      ? `the audit's ${count(curve.rows, "text")}`
+      : `your ${count(curve.rows, "label")}, each left out in turn. Those rows were picked for being hard, so only an audit tells the file's ${score}`;
     fill(
-      advice,
+      learning,
       h(
         "p",
         {},
-        sentence
-          ? `${sentence} ${verdict}`
-          : `This shows after ${state.status.movement.labels} labels or so.`,
+        `From ${number(half)} labels to ${number(all)}, the ${score} went from ${percent(before)} to ${percent(now)}.`,
+      ),
+      chart(curve.points),
+      h(
+        "p.quiet",
+        {},
+        `This is the quick model that learns as you label, scored on ${basis}. A few points either way can be chance.`,
       ),
     );
-  }
-
-  async function showCurve() {
-    const { curve } = await get("movement");
-    fill(movement, curve.length > 1 && chart(curve));
   }
 
   function showLabels() {
@@ -277,13 +272,15 @@ export function accuracyPage(root) {
     whenChanged(
       () => [
         state.status.audit,
-        state.status.last_step,
+        state.status.revision,
         isWaiting() && [state.status.training, state.status.error, state.status.embedded === null],
       ],
       showAudit,
     ),
-    whenChanged(() => [state.status.movement, state.status.audit.texts], showAdvice),
-    whenChanged(() => state.status.movement, showCurve),
+    whenChanged(
+      () => [state.status.revision, state.status.labels_are_read, state.status.error],
+      showCurve,
+    ),
     whenChanged(() => state.status.categories, showLabels),
   ];
   if (isWaiting()) ensureModel(true);

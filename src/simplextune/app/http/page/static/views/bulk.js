@@ -20,10 +20,12 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { categoryOf, categoryPairs, excerpt, tags } from "../parts.js";
+import { categoryOf, categoryPairs, excerpt, tags, toast } from "../parts.js";
 
 const SCREENFUL = 10;
 const MOST_PASSED = 900;
+// Rows that have been on the screen for less than this, and were not touched, cannot have been read.
+const READING_MILLISECONDS = 1000;
 const TYPING_MILLISECONDS = 250;
 
 export function bulkPage(root) {
@@ -32,6 +34,7 @@ export function bulkPage(root) {
   let rows = [];
   let loads = 0;
   let timer;
+  let unreadUntil = 0;
   let isFresh = false; // Whether the rows on the screen are those of the category and the query.
   const passed = new Set(); // Rows that were left unticked, which are not offered again.
   const touched = new Map(); // The user's own ticks, which outlast a reload of the rows.
@@ -41,7 +44,12 @@ export function bulkPage(root) {
     type: "search",
     maxlength: 200,
     placeholder: "A word or a phrase",
-    oninput: () => restart(TYPING_MILLISECONDS),
+    // What is found has nothing to do with the category that was chosen before.
+    oninput: () => {
+      category = "";
+      showChooser();
+      restart(TYPING_MILLISECONDS);
+    },
   });
   const submit = button(".primary", save);
   const boxes = () => [...results.querySelectorAll("input")];
@@ -68,11 +76,16 @@ export function bulkPage(root) {
     const [turn, query] = [++loads, search.value.trim()];
     const count = SCREENFUL + passed.size;
     isFresh = false;
+    if (!query && !category)
+      return fill(results, empty("Choose a category", "Or search the texts."));
     const reply = await (query
       ? get("search", { query, count })
       : get("screenful", { category, count }));
     if (turn !== loads) return;
+    const before = new Set(rows.map((row) => row.key));
     rows = reply.rows.filter((row) => !passed.has(row.key)).slice(0, SCREENFUL);
+    if (rows.some((row) => !before.has(row.key)))
+      unreadUntil = performance.now() + READING_MILLISECONDS;
     isFresh = true;
     show(query, reply.matches);
   }
@@ -156,13 +169,14 @@ export function bulkPage(root) {
   }
 
   function keepTicks() {
+    unreadUntil = 0;
     boxes().forEach((box, place) => touched.set(rows[place].key, box.checked));
     showCount();
   }
 
   function showCount() {
     const size = ticked().length;
-    const name = h("bdi", {}, categoryOf(category).name);
+    const name = h("bdi", {}, categoryOf(category)?.name ?? "…");
     fill(
       submit,
       h(
@@ -175,8 +189,12 @@ export function bulkPage(root) {
   }
 
   async function save() {
-    if (!isFresh || state.saving || !rows.length) return;
+    if (!isFresh || state.saving || !rows.length || performance.now() < unreadUntil) return;
     const chosen = ticked();
+    if (chosen.length && !category) {
+      toast("Choose the category for these rows.");
+      return chooser.querySelector("select").focus();
+    }
     const withGuesses = (row) => [...new Set([category, ...(row.guess ?? [])])];
     focusMain();
     if (passed.size > MOST_PASSED) passed.clear();
@@ -185,16 +203,19 @@ export function bulkPage(root) {
     await saveLabels(chosen, state.status.multilabel ? withGuesses : () => [category]);
   }
 
-  const showCategories = whenChanged(categoryPairs, () => {
-    if (!categoryOf(category)) category = state.status.categories[0].id;
+  function showChooser() {
+    if (!categoryOf(category)) category = "";
     const onchange = (event) => {
       category = event.target.value;
-      restart();
+      return search.value.trim() ? load() : restart(); // The rows of a search keep their ticks.
     };
-    fill(chooser, field("Category", select(categoryPairs(), category, { onchange })));
-  });
+    const pairs = [["", "Choose a category"], ...categoryPairs()];
+    fill(chooser, field("Category", select(pairs, category, { onchange })));
+  }
+
+  const showCategories = whenChanged(categoryPairs, showChooser);
   const reload = whenChanged(
-    () => [state.status.last_step, state.status.can_guess, state.status.texts, state.status.error],
+    () => [state.status.revision, state.status.can_guess, state.status.error],
     load,
   );
 

@@ -1,4 +1,4 @@
-// Adding, renaming, merging and deleting categories.
+// Adding, renaming, splitting, merging and deleting categories.
 
 import { get, post, state } from "../api.js";
 import {
@@ -8,6 +8,7 @@ import {
   field,
   fill,
   focusMain,
+  groupsOf,
   h,
   heading,
   linesOf,
@@ -17,7 +18,7 @@ import {
   textInput,
   whenChanged,
 } from "../dom.js";
-import { categoryPairs, dot } from "../parts.js";
+import { categoryPairs, dot, excerpt, flip } from "../parts.js";
 import { examplesPanel } from "./examples.js";
 
 const OTHER = "None of these";
@@ -30,15 +31,32 @@ const OTHER = "None of these";
 function edit(category, old = { name: "" }) {
   const name = textInput({ value: old.name, maxlength: 200, required: true });
   const description = textInput({ value: old.description });
+  const parent = textInput({ value: old.parent, maxlength: 200, list: "parents" });
+  const parents = new Set(state.status.categories.map((each) => each.parent).filter(Boolean));
   const examples = textArea(old.examples?.join("\n") ?? "", { rows: 8 });
   const fields = [
     field("Name", name),
+    field("Parent, such as a wider theme (optional)", parent),
+    h(
+      "datalist",
+      { id: "parents" },
+      [...parents].map((value) => h("option", { value })),
+    ),
     field("Description (optional)", description),
     field("Examples, one on each line (optional)", examples),
-    h("p.quiet", {}, "The model learns from all three. Examples are never counted as your rows."),
+    h(
+      "p.quiet",
+      {},
+      "The model learns from the name, the description and the examples. Examples are never counted as your rows.",
+    ),
   ];
   const save = () => {
-    const typed = { name: name.value, description: description.value, examples: linesOf(examples) };
+    const typed = {
+      name: name.value,
+      parent: parent.value,
+      description: description.value,
+      examples: linesOf(examples),
+    };
     const changed = Object.entries(typed).filter(
       ([key, value]) => JSON.stringify(value) !== JSON.stringify(old[key]),
     );
@@ -76,6 +94,56 @@ function merge(category) {
   );
 }
 
+async function split(category) {
+  const { rows } = await get("labelled", { category: category.id });
+  const name = textInput({ maxlength: 200, required: true });
+  const boxes = rows.map(() => h("input", { type: "checkbox" }));
+  const item = (row, place) => h("li", {}, h("label", {}, boxes[place], excerpt(row.text)));
+  const fields = [
+    field("The new category", name),
+    h(
+      "p",
+      {},
+      "Tick the rows that move to it. The others stay in “",
+      h("bdi", {}, category.name),
+      "”.",
+    ),
+    rows.length
+      ? h("ul.ticks.scrolls", {}, rows.map(item))
+      : h("p.quiet", {}, "It has no labels yet."),
+  ];
+  const save = () => {
+    const keys = rows.filter((_, place) => boxes[place].checked).map((row) => row.key);
+    return post(`categories/${category.id}/split`, { name: name.value, keys });
+  };
+  ask("Split the category", fields, "Split", save).classList.add("wide");
+}
+
+/** The changes to the categories. Each can be undone by itself. */
+function changes(steps) {
+  const item = (step) => {
+    const verb = step.undone ? "Redo" : "Undo";
+    const onclick = () => flip(step).then(focusMain);
+    return h(
+      "li",
+      {},
+      h(step.undone ? "s.name.quiet" : "span.name", {}, step.description),
+      h(
+        "button.link",
+        { type: "button", "aria-label": `${verb}: ${step.description}`, onclick },
+        verb,
+      ),
+    );
+  };
+  return (
+    steps.length > 0 && [
+      h("h2", {}, "Changes"),
+      h("p.quiet", {}, "Undoing one keeps everything that you have done since."),
+      h("ul.changes.scrolls", {}, steps.map(item)),
+    ]
+  );
+}
+
 function remove(category) {
   const loss = category.labelled
     ? `, and ${count(category.labelled, "row")} will lose that label`
@@ -99,6 +167,7 @@ function remove(category) {
 export function categoriesPage(root) {
   let loads = 0;
   const list = h(".card.flush");
+  const history = h("section.card");
   const examples = examplesPanel(
     () => null,
     () => get("status"),
@@ -110,13 +179,14 @@ export function categoriesPage(root) {
       "Change them at any time. Your labels follow, and every change can be undone.",
     ),
     list,
+    history,
     h("section.card", {}, h("h2", {}, "Get examples from a chat"), examples.element),
   );
 
   async function show() {
     examples.update();
     const turn = ++loads;
-    const entries = (await get("categories")).categories;
+    const { categories: entries, steps } = await get("categories");
     if (turn !== loads) return;
     const { categories, multilabel } = state.status;
     const most = Math.max(1, ...categories.map((each) => each.labelled));
@@ -144,16 +214,22 @@ export function categoriesPage(root) {
           ".actions",
           {},
           action("Edit", () => edit(each, entries[each.id]), each),
+          action("Split", split, each),
           action("Merge", merge, each),
           action("Delete", remove, each),
         ),
       );
     };
+    const group = ([parent, members], _, all) => [
+      (parent || all.length > 1) && h("li.parent", {}, h("bdi", {}, parent || "Others")),
+      members.map(item),
+    ];
+    fill(history, changes(steps));
     const addOther = () => post("categories", { name: OTHER, is_other: true }).then(focusMain);
     const lacksOther = !multilabel && !categories.some((each) => each.is_other);
     fill(
       list,
-      h("ul.categories", {}, categories.map(item)),
+      h("ul.categories", {}, groupsOf(categories, (each) => each.parent).map(group)),
       h(
         ".card-foot",
         {},
@@ -168,5 +244,5 @@ export function categoriesPage(root) {
     );
   }
 
-  return { update: whenChanged(() => [state.status.categories, state.status.last_step], show) };
+  return { update: whenChanged(() => state.status.revision, show) };
 }

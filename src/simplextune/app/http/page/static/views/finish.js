@@ -1,7 +1,7 @@
 // The files to take away.
 
 import { download, state } from "../api.js";
-import { button, count, fill, h, heading, number, whenChanged } from "../dom.js";
+import { button, count, fill, h, heading, number, percent, whenChanged } from "../dom.js";
 import { ensureModel, readingNote, trainingProgress } from "../parts.js";
 
 export function finishPage(root) {
@@ -9,6 +9,7 @@ export function finishPage(root) {
   const stem = file.replace(/\.[^.]+$/, "");
   const model = h("section.card.readiness");
   const reportNote = h("p.quiet");
+  const amber = h("span");
   const needModel = [];
   let isImpatient = false;
 
@@ -43,7 +44,8 @@ export function finishPage(root) {
         h(
           "p",
           {},
-          "Every row with its category, whether that is yours or the model's, and a confidence. In Excel, the model's doubtful rows are amber.",
+          "Every row with its category, whether that is yours or the model's, and a confidence. ",
+          amber,
         ),
         !isWorkbook &&
           downloadButton(".primary", "xlsx", `${stem}-labelled.xlsx`, "Download for Excel"),
@@ -60,16 +62,22 @@ export function finishPage(root) {
           h(
             "p",
             {},
-            "One page to pass on or print, with each category's share, examples and the method.",
+            "The findings, each category's share, the quotes and the method, to print or as a workbook.",
           ),
           reportNote,
         ],
         downloadButton("", "report", `${stem}-report.html`, "Download the report"),
+        downloadButton("", "workbook", `${stem}-report.xlsx`, "As a workbook"),
       ),
       item(
         "The model",
         [
-          h("p", {}, "For next month's file. Unzip it, and run:"),
+          h(
+            "p",
+            {},
+            h("a", { href: "#file" }, "Next month's file"),
+            " needs no download. For the command line, unzip it and run:",
+          ),
           h("pre", {}, `simplextune predict ${quoted} new.xlsx --fill -o filled.xlsx`),
         ],
         downloadButton("", "model", `${folder}.zip`, "Download the model"),
@@ -93,7 +101,9 @@ export function finishPage(root) {
     };
     const ready = !to_fill
       ? "Every row has your label."
-      : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(to_fill)}.`;
+      : !labelled
+        ? `The model has filled in ${count(to_fill, "text")}.`
+        : `You labelled ${count(labelled, "text")}, and the model has filled in the other ${number(to_fill)}.`;
     fill(
       model,
       training.current
@@ -115,6 +125,12 @@ export function finishPage(root) {
       h("p.quiet", {}, readingNote()),
     );
     const lacksAudit = (!audit.texts || audit.to_do > 0) && to_fill > 0;
+    fill(
+      amber,
+      audit.texts && !audit.to_do
+        ? `In Excel, amber marks the rows to check for the rest to be ${percent(state.target)} right.`
+        : "In Excel, the model's doubtful rows are amber.",
+    );
     fill(
       reportNote,
       lacksAudit && [

@@ -1,6 +1,6 @@
 // One row at a time. In an audit the rows are random ones, and the page shows no guess.
 
-import { get, post, saveLabels, state } from "../api.js";
+import { get, saveLabels, state } from "../api.js";
 import {
   button,
   count,
@@ -14,18 +14,20 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { excerpt, marked, movementSentence, place, tags, teacherName, toast } from "../parts.js";
+import { excerpt, marked, place, tags, teacherName, toast } from "../parts.js";
 import { Picker } from "../picker.js";
 
+const ENOUGH_FOR_CURVE = 20;
 const LONG_TEXT = 400;
 const MOST_CHARACTERS = 20_000;
 
-export function labelPage(root, isAudit) {
+/** `queue` is "label", "audit" or "skipped". */
+export function labelPage(root, queue) {
+  const isAudit = queue === "audit";
   /** @type {Row} */
   let row = null;
   let isAwaitingGuess = false;
   let isBusy = false;
-  let lastMovement = null;
   const progress = h(".progress-line");
   const where = h("span");
   const because = h("span.because");
@@ -62,6 +64,7 @@ export function labelPage(root, isAudit) {
   function showGuess() {
     const { can_guess, embedded, error } = state.status;
     if (isAudit) return fill(guess, h("span.quiet", {}, "Choose what you think is right."));
+    if (!row.copies) return fill(guess);
     if (row.guess) return fill(guess, h("span.quiet", {}, "The model guesses"), tags(row.guess));
     const isComing = !error && (embedded === null || embedded < state.status.texts || can_guess);
     fill(
@@ -117,8 +120,8 @@ export function labelPage(root, isAudit) {
 
   function showEnd() {
     if (isAudit) return root.isConnected && location.replace("#accuracy");
+    if (queue === "skipped") return root.isConnected && location.replace("#label");
     const { skipped, audit } = state.status;
-    const unskip = () => work(() => post("unskip").then(load));
     fill(
       body,
       empty(
@@ -133,13 +136,13 @@ export function labelPage(root, isAudit) {
           { href: audit.to_do ? "#audit" : "#finish" },
           audit.to_do ? "Go on with the audit" : "Finish",
         ),
-        skipped > 0 && button("", unskip, "Bring back the skipped rows"),
+        skipped > 0 && h("a.button", { href: "#skipped" }, "Return to the skipped rows"),
       ),
     );
   }
 
   async function load(key) {
-    show((await (key ? get(`rows/${key}`) : get("next", { audit: isAudit }))).row);
+    show((await (key ? get(`rows/${key}`) : get("next", { queue }))).row);
   }
 
   /** One thing at a time: a key pressed meanwhile would act on a row that is not yet shown. */
@@ -157,7 +160,7 @@ export function labelPage(root, isAudit) {
     focusMain();
     return work(async () => {
       try {
-        const reply = await saveLabels([row], () => ids, isAudit ? "audit" : "next");
+        const reply = await saveLabels([row], () => ids, queue);
         toast(null);
         show(reply.row);
       } catch (error) {
@@ -169,7 +172,7 @@ export function labelPage(root, isAudit) {
   }
 
   function progressParts() {
-    const { labelled, texts, skipped, audit } = state.status;
+    const { labelled, texts, skipped, audit, earlier_labels: earlier } = state.status;
     if (isAudit) {
       const done = audit.texts - audit.to_do;
       return [
@@ -182,16 +185,16 @@ export function labelPage(root, isAudit) {
         h(
           "p.quiet",
           {},
-          "These rows were drawn at random. The guess is hidden, so that it cannot sway you.",
+          "These rows were drawn at random. The guess is hidden, so that it cannot sway you. ",
+          done > 0 && h("a", { href: "#audited" }, "Correct a slip"),
         ),
       ];
     }
-    // While the next figure is being measured, the last one stays.
-    if (movementSentence())
-      lastMovement = [
-        movementSentence(),
-        state.status.movement.settled && [" ", h("a", { href: "#accuracy" }, "Check its accuracy")],
-      ];
+    if (queue === "skipped") {
+      const back = h("a", { href: "#label" }, "Back to new rows");
+      return [h("p", {}, h("b", {}, count(skipped, "skipped row"))), h("p.quiet", {}, back)];
+    }
+    const curve = h("a", { href: "#accuracy" }, "See what your labels have taught the model");
     const first =
       state.status.open > 0 &&
       (state.status.categories.some((each) => each.examples)
@@ -206,22 +209,28 @@ export function labelPage(root, isAudit) {
         "p",
         {},
         h("b", {}, `${number(labelled)} labelled`),
-        h("span.quiet", {}, `of ${number(texts)}${skipped ? `, ${number(skipped)} skipped` : ""}`),
+        h(
+          "span.quiet",
+          {},
+          `of ${number(texts)}${earlier ? `, and ${number(earlier)} in earlier files` : ""}`,
+        ),
+        skipped > 0 && h("a", { href: "#skipped" }, `${number(skipped)} skipped`),
       ),
-      h("p.quiet", {}, (labelled >= state.status.movement.labels && lastMovement) || first),
+      h("p.quiet", {}, labelled + earlier >= ENOUGH_FOR_CURVE ? curve : first),
     ];
   }
 
   const { status } = state;
   const showProgress = whenChanged(
-    () => ["labelled", "texts", "skipped", "audit", "movement"].map((name) => state.status[name]),
+    () => ["labelled", "texts", "skipped", "audit"].map((name) => state.status[name]),
     () => fill(progress, progressParts()),
   );
   const showCategories = whenChanged(
     () => state.status.categories,
     () => picker.render(),
   );
-  let modelState = [status.can_guess, status.error].join();
+  const stateOfModel = () => String([state.status.can_guess, state.status.error]);
+  let modelState = stateOfModel();
   let open = status.open;
   work(load);
 
@@ -231,9 +240,9 @@ export function labelPage(root, isAudit) {
       if (isBusy) return; // The next row draws the categories anyway.
       showCategories();
       if (isAudit) return;
-      const now = [state.status.can_guess, state.status.error].join();
+      const now = stateOfModel();
       // When the model arrives, the row stays, since the user may be reading it.
-      if (row && !row.guess && !picker.isTouched && (state.status.can_guess || now !== modelState))
+      if (row && !picker.isTouched && !row.guess && (state.status.can_guess || now !== modelState))
         guessLate();
       if (!row && state.status.open !== open) work(load);
       [modelState, open] = [now, state.status.open];

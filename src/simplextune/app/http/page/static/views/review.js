@@ -1,10 +1,9 @@
-// The user's own labels, with the likely mistakes first.
+// The user's own labels, with the likely mistakes first, or those of the audit with no guess.
 
 import { get, saveLabels, state } from "../api.js";
 import {
   button,
   count,
-  dialog,
   empty,
   field,
   fill,
@@ -15,32 +14,39 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { categoryPairs, excerpt, place, tags, teacherName } from "../parts.js";
-import { Picker } from "../picker.js";
+import { categoryOf, categoryPairs, excerpt, place, tags, teacherName } from "../parts.js";
+import { changeLabel, sentimentFields } from "../correcting.js";
 
+const COMPARING = "Comparing your labels with each other…";
 const PAGE = 50;
 const MOST_ROWS = 1000;
 
-export function reviewPage(root) {
+export function reviewPage(root, isAudit) {
   let category = "";
   let size = PAGE;
   let loads = 0;
-  const results = h("", {}, waiting("Comparing your labels with each other…"));
+  let isAnswering = false;
+  const chooser = h(".toolbar");
+  const results = h("", {}, waiting(COMPARING));
   const onchange = (event) => {
     [category, size] = [event.target.value, PAGE];
     load();
   };
   fill(
     root,
-    heading(
-      "Review your labels",
-      "Each label is compared with what your other labels suggest, and with the language model's answer if you asked one. The model is often the one that is wrong, so keep what you stand by.",
-    ),
-    h(
-      ".toolbar",
-      {},
-      field("Category", select([["", "All categories"], ...categoryPairs()], "", { onchange })),
-    ),
+    isAudit
+      ? heading("The audit's labels", [
+          "The latest come first. Correct any slip, and ",
+          h("a", { href: "#accuracy" }, "go back"),
+          ".",
+        ])
+      : [
+          heading(
+            "Review your labels",
+            "Each label is compared with what your other labels suggest, and with the language model's answer if you asked one. The model is often the one that is wrong, so keep what you stand by.",
+          ),
+          chooser,
+        ],
     results,
   );
   const differs = (row, ids) => ids && String(ids) !== String(row.label);
@@ -48,9 +54,12 @@ export function reviewPage(root) {
 
   async function load() {
     const turn = ++loads;
-    const { rows, total } = await get("review", { count: size, ...(category && { category }) });
+    const { labels_are_read: isCompared, error } = state.status;
+    if (!isCompared && !error && !isAudit) return fill(results, waiting(COMPARING));
+    const { rows, total } = await (isAudit
+      ? get("labelled", { audit: true })
+      : get("review", { count: size, ...(category && { category }) }));
     if (turn !== loads) return;
-    const isLoading = state.status.embedded === null && !state.status.error;
     if (!total) {
       const label = h("a.button.primary", { href: "#label" }, "Label some rows");
       return fill(
@@ -82,8 +91,8 @@ export function reviewPage(root) {
       group(
         doubted.length
           ? "Your other labels"
-          : isLoading
-            ? "Your labels, not yet compared"
+          : isAudit || !isCompared
+            ? "Your labels"
             : "No label looks like a mistake",
         rows.filter((row) => !isDoubted(row)),
       ),
@@ -99,39 +108,33 @@ export function reviewPage(root) {
 
   /** Fill a list item. After an answer it stays in its place, and the focus moves to the next. */
   function item(element, row, outcome) {
-    const answer = async (ids) => {
+    const answer = async (ids, sentiments = null) => {
       if (state.saving) return;
-      await saveLabels([row], () => ids);
+      const expected = state.status.revision + 1;
+      isAnswering = true;
+      try {
+        await saveLabels([row], () => ids, null, { [row.key]: sentiments ?? {} });
+        if (state.status.revision === expected) revision = expected;
+      } finally {
+        isAnswering = false;
+        update();
+      }
+      if (sentiments) return (row.sentiments = sentiments); // The fields show them already.
       const sorted = [...ids].sort();
       item(
         element,
-        { ...row, label: sorted, guess: null, teacher: null },
+        {
+          ...row,
+          label: sorted,
+          guess: null,
+          teacher: null,
+          by: String(sorted) === String(row.label) ? row.by : "",
+        },
         String(sorted) === String(row.label) ? "Kept" : "Changed",
       );
       (element.nextElementSibling ?? element).querySelector(".actions button").focus();
     };
-    const choose = () => {
-      const done = (ids) => {
-        box.close();
-        answer(ids);
-      };
-      const picker = new Picker(done);
-      const save = state.status.multilabel && button(".primary", () => done(picker.choice), "Save");
-      const box = dialog(
-        "Change the label",
-        h("p", {}, excerpt(row.text)),
-        picker.element,
-        h(
-          ".actions",
-          {},
-          save,
-          button("", () => box.close(), "Cancel"),
-        ),
-      );
-      box.addEventListener("keydown", (event) => picker.key(event) && event.preventDefault());
-      picker.show({ ...row, guess: null });
-      picker.list.focus();
-    };
+    const choose = () => changeLabel(row, answer);
     const [byTeacher, byModel] = [differs(row, row.teacher), differs(row, row.guess)];
     return fill(
       element,
@@ -142,11 +145,12 @@ export function reviewPage(root) {
         h(
           "p.verdict",
           {},
-          h("span.quiet", {}, `${place(row)}. You chose`),
+          h("span.quiet", {}, `${place(row)}. `, h("bdi", {}, row.by || "You"), " chose"),
           tags(row.label),
           byTeacher && [h("span.quiet", {}, teacherName(), " answered"), tags(row.teacher)],
           byModel && [h("span.quiet", {}, "The model suggests"), tags(row.guess)],
         ),
+        sentimentFields(row, answer),
       ),
       h(
         ".actions",
@@ -162,13 +166,24 @@ export function reviewPage(root) {
     );
   }
 
-  const reload = whenChanged(
-    () => [state.status.can_guess, state.status.texts, state.status.teacher.answers],
-    load,
-  );
+  const showChooser = whenChanged(categoryPairs, () => {
+    if (!categoryOf(category)) category = "";
+    const pairs = [["", "All categories"], ...categoryPairs()];
+    fill(chooser, field("Category", select(pairs, category, { onchange })));
+  });
+  let revision, readiness; // What the list shows. An answer given here does not reorder it.
+
+  function update() {
+    const { status } = state;
+    const now = String([status.labels_are_read, status.error]);
+    showChooser();
+    if (isAnswering || (revision === status.revision && readiness === now)) return;
+    [revision, readiness] = [status.revision, now];
+    load();
+  }
+
   return {
-    update: reload,
-    undone: load,
+    update,
     key(event) {
       const step = !isTyping(event) && { ArrowDown: 1, ArrowUp: -1 }[event.key];
       const items = [...results.querySelectorAll("li")];

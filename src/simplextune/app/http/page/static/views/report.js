@@ -1,0 +1,296 @@
+// The report: findings, shares, groups and quotes. Every figure is the server's, and opens its rows.
+
+import { get, post, saveLabels, state } from "../api.js";
+import { SENTIMENTS, changeLabel, sentimentFields } from "../correcting.js";
+import {
+  button,
+  count,
+  dialog,
+  empty,
+  field,
+  fill,
+  groupsOf,
+  h,
+  heading,
+  number,
+  select,
+  waiting,
+  whenChanged,
+} from "../dom.js";
+import { ensureModel, excerpt, place, tags, trainingProgress } from "../parts.js";
+
+const PAGE = 50;
+const MOST_ROWS = 1000;
+const MOST_CHANGES = 6;
+const ARROWS = { 1: " ▲", "-1": " ▼", 0: "" };
+
+const titleOf = (rows) => rows.category ?? rows.parent ?? rows.sentiment;
+
+/** A row behind a figure. A correction makes it the user's label. */
+function rowItem(element, row) {
+  const save = async (ids, sentiments = {}) => {
+    await saveLabels([row], () => ids, null, { [row.key]: sentiments });
+    row = {
+      ...row,
+      label: [...ids].sort(),
+      by: "",
+      sentiments: { ...row.sentiments, ...sentiments },
+    };
+    rowItem(element, row);
+  };
+  const whose = row.label ? [h("bdi", {}, row.by || "You"), " chose"] : "The model guesses";
+  const ids = row.label ?? row.guess;
+  const verdict = h(
+    "p.verdict",
+    {},
+    h("span.quiet", {}, `${place(row)}. `, whose),
+    ids && tags(ids),
+  );
+  return fill(
+    element,
+    h(".subject", {}, excerpt(row.text), verdict, sentimentFields(row, save)),
+    h(
+      ".actions",
+      {},
+      button(".plain", () => changeLabel(row, save), "Change…"),
+    ),
+  );
+}
+
+function showRows(figure) {
+  const list = h("", {}, waiting("Finding the rows…"));
+  const title = [figure.category ?? figure.parent, figure.sentiment, figure.group].filter(Boolean);
+  const box = dialog(
+    title.join(" · "),
+    list,
+    h(
+      ".actions",
+      {},
+      button("", () => box.close(), "Close"),
+    ),
+  );
+  box.classList.add("wide");
+
+  async function load(size) {
+    const reply = await get("report/rows", { ...figure, count: size, target: state.target });
+    const more =
+      reply.has_more && size < MOST_ROWS && button(".link", () => load(2 * size), "Show more");
+    fill(
+      list,
+      h(
+        "p.quiet",
+        {},
+        `${count(reply.total, "row is", "rows are")} labelled or guessed so. A share can differ, as it allows for the model's mistakes.`,
+      ),
+      h(
+        "ul.reviews.scrolls",
+        {},
+        reply.rows.map((row) => rowItem(h("li"), row)),
+        more && h("li", {}, more),
+      ),
+    );
+  }
+  load(PAGE);
+}
+
+const figureButton = (figure, text, group = {}) =>
+  h(
+    "button.link",
+    {
+      type: "button",
+      title: figure.span || null,
+      onclick: () => showRows({ ...figure.rows, ...group }),
+    },
+    text,
+  );
+
+/** A table with a line for each parent and category. `figures` has one of each line. */
+function table(names, figures, cellsOf) {
+  const hasParents = figures.some((each) => each.rows.parent);
+  const line = ({ rows }, place) =>
+    h(
+      rows.category && hasParents ? "tr.child" : rows.category ? "tr" : "tr.parent",
+      {},
+      h("th", { scope: "row" }, h("bdi", {}, titleOf(rows))),
+      cellsOf(place),
+    );
+  const head = h(
+    "tr",
+    {},
+    ["Category", ...names].map((name) => h("th", {}, name)),
+  );
+  return h(
+    ".wide-table",
+    {},
+    h("table.shares", {}, h("thead", {}, head), h("tbody", {}, figures.map(line))),
+  );
+}
+
+function shares({ lines, is_exact: isExact, notes }) {
+  const most = Math.max(0.01, ...lines.map(({ share }) => share.high ?? share.estimate));
+  const hasSpans = !isExact && lines[0].span;
+  const cells = (place) => {
+    const line = lines[place];
+    const { estimate, low, high } = line.share;
+    const range = hasSpans && h("span.range", { "--low": low / most, "--high": high / most });
+    return [
+      h("td.plot", {}, h("span.bar", { "--share": estimate / most }, range)),
+      h("td", {}, figureButton(line, line.text), hasSpans && h("small", {}, line.span)),
+      !isExact && h("td", {}, `≈ ${number(line.estimated)}`),
+      h("td", {}, figureButton(line, number(line.counted))),
+    ];
+  };
+  const estimates = isExact ? ["Share"] : ["Estimated share", "Estimated rows"];
+  const names = ["", ...estimates, "Rows in the download"];
+  return h(
+    "section.card",
+    {},
+    h("h2", {}, "Shares"),
+    table(names, lines, cells),
+    h("p.quiet", {}, hasSpans && "Under each share is its 95% interval. ", notes.join(" ")),
+  );
+}
+
+function sentiments({ lines }) {
+  const own = lines.filter((line) => line.sentiments.length);
+  const cell = (each) => h("td", {}, figureButton(each, each.text), h("small", {}, each.span));
+  const title = [
+    "Sentiment, as a share of all rows",
+    !own[0]?.sentiments[0].span && h("span.badge", {}, "guess"),
+  ];
+  return (
+    own.length > 0 &&
+    h(
+      "section.card",
+      {},
+      h("h2", {}, title),
+      table(SENTIMENTS, own, (place) => own[place].sentiments.map(cell)),
+    )
+  );
+}
+
+function grouping({ by, said, groups, lines }) {
+  const cell = (each, place) =>
+    h(
+      "td",
+      {},
+      figureButton(each, each.text + ARROWS[each.direction], { by, group: groups[place].name }),
+      h("small", {}, each.span),
+    );
+  const names = groups.map(({ name, rows }) => [
+    h("bdi", {}, name),
+    h("small", {}, count(rows, "row")),
+  ]);
+  return h(
+    "section.card.grouping",
+    {},
+    h("h2", {}, "By ", h("bdi", {}, by)),
+    h("p", {}, said.slice(0, 1 + MOST_CHANGES).join(" ")),
+    table(
+      names,
+      lines.map(([first]) => first),
+      (place) => lines[place].map(cell),
+    ),
+  );
+}
+
+function quotes(listed) {
+  const item = ({ id, text, groups, sentiment }) => {
+    const about = [sentiment, id, ...Object.values(groups)].filter(Boolean).join(" · ");
+    const swap = button(".link", () => post("report/swap", { id }), "Swap");
+    return h("li", {}, h(".subject", {}, excerpt(text), h("small", { dir: "auto" }, about)), swap);
+  };
+  const group = ([name, members]) => [
+    h("h3", { dir: "auto" }, name),
+    h("ul", {}, members.map(item)),
+  ];
+  return h(
+    "section.card.quotes",
+    {},
+    h("h2", {}, "Quotes"),
+    h(
+      "p.quiet",
+      {},
+      "Read them first: a category or a sentiment that you did not give is a guess.",
+    ),
+    groupsOf(listed, (x) => x.category).map(group),
+  );
+}
+
+function choices(columns) {
+  const onchange = async () => {
+    const by = selects.map((each) => each.value).filter(Boolean);
+    await post("report", { by, sentiment: box.checked }).catch((error) => {
+      selects.forEach((each, place) => (each.value = state.status.by[place] ?? ""));
+      throw error;
+    });
+  };
+  const pairs = [["", "Nothing"], ...columns.map((name) => [name, name])];
+  const selects = [0, 1].map((place) => select(pairs, state.status.by[place], { onchange }));
+  const box = h("input", { type: "checkbox", checked: state.status.sentiment, onchange });
+  return h(
+    "section.card",
+    {},
+    h(".controls", {}, field("Group by", selects[0]), field("And by", selects[1])),
+    h("label.inline", {}, box, "Guess the sentiment on each of a row's categories"),
+  );
+}
+
+export function reportPage(root) {
+  const body = h(".page");
+  let loads = 0;
+  const finish = h("a", { href: "#finish" }, "downloads");
+  fill(
+    root,
+    heading("Report", [
+      "Click a figure to see and correct its rows. The ",
+      finish,
+      " follow what you choose here.",
+    ]),
+    body,
+  );
+
+  async function show() {
+    const turn = ++loads;
+    if (state.status.audit.to_do) {
+      const link = h("a.button.primary", { href: "#audit" }, "Go on with the audit");
+      return fill(
+        body,
+        empty("The audit is not finished", "The report would show you its guesses.", link),
+      );
+    }
+    if (!state.status.training.current)
+      return fill(body, h("section.card", {}, trainingProgress()));
+    if (!body.querySelector(".shares")) fill(body, waiting("Working out the figures…"));
+    const { report, columns } = await get("report", { target: state.target });
+    if (turn !== loads) return;
+    const findings = report.findings.map((text) => h("li", {}, text));
+    fill(
+      body,
+      choices(columns),
+      h("section.card", {}, h("h2", {}, "Findings"), h("ul.findings", {}, findings)),
+      shares(report),
+      sentiments(report),
+      report.groupings.map(grouping),
+      quotes(report.quotes),
+    );
+  }
+
+  const refresh = whenChanged(
+    () => [
+      state.status.revision,
+      state.status.training,
+      state.status.error,
+      state.status.embedded === null,
+    ],
+    show,
+  );
+  ensureModel(true);
+  return {
+    update() {
+      if (document.querySelector("dialog[open]")) return; // Corrections are learnt all at once.
+      ensureModel();
+      refresh();
+    },
+  };
+}

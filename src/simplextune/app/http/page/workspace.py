@@ -1,0 +1,101 @@
+"""The project that the page has open, the recent ones, and the folders to choose a file from."""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from simplextune.app.project import Project
+from simplextune.app.project.state import ConflictError
+from simplextune.app.project.store import FILE_NAME
+from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.workflow.options import DataOptions
+from simplextune.errors import InputError, SimplextuneError
+from simplextune.store.files import StrPath, atomic_file, expand
+
+MOST_RECENT = 8
+MOST_ENTRIES = 2000
+_TABLES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
+_TABLES |= {".json", ".jsonl", ".ndjson"}
+
+
+@dataclass
+class Draft:
+    """The categories of a project that is being set up, and the one for texts that fit no other."""
+
+    categories: list[Category] = field(default_factory=list)
+    other: str | None = None
+
+    def code_book(self, project: Project) -> CodeBook:
+        """These categories, with repeats merged, and those that the file's labels add."""
+        book, in_file = CodeBook.of(self.categories), project.snapshot.rows.file_labels.values()
+        names = dict.fromkeys([*(name for names in in_file for name in names), self.other])
+        return CodeBook.of([*book, *(Category(x) for x in names if x and not book.find(x))])
+
+
+class Workspace:
+    """Holds one project at a time, or none. `recent_file` lists those that were open before."""
+
+    def __init__(
+        self, recent_file: Path, draft: Draft | None = None, backbone: str | None = None
+    ) -> None:
+        self.project: Project | None = None
+        self.draft, self._backbone = draft or Draft(), backbone
+        self._recent_file, self._lock = recent_file, threading.Lock()
+
+    def open(self, path: StrPath, folder: StrPath | None, options: DataOptions) -> Project:
+        """The caller starts the project's learner."""
+        with self._lock:
+            if self.project:
+                raise ConflictError("A project is open already, perhaps in another tab.")
+            classes = CodeBook.of(self.draft.categories)
+            project = Project(path, folder, options, classes=classes, backbone=self._backbone)
+            self.project = project
+        self.remember(project)
+        return project
+
+    def close(self) -> None:
+        with self._lock:
+            project, self.project = self.project, None
+            if project:
+                project.close()
+
+    def recent(self) -> list[dict[str, str]]:
+        """The "file" and the "folder" of each project that is still there, the latest first."""
+        try:
+            listed = json.loads(self._recent_file.read_text("utf-8"))
+            return [
+                each
+                for each in listed
+                if Path(each["file"]).is_file() and Path(each["folder"], FILE_NAME).is_file()
+            ]
+        except (OSError, ValueError, TypeError, KeyError):  # The list is only a convenience.
+            return []
+
+    def remember(self, project: Project) -> None:
+        new = {"file": str(project.path.resolve()), "folder": str(project.folder.resolve())}
+        listed = [new, *(each for each in self.recent() if each["folder"] != new["folder"])]
+        with suppress(OSError, SimplextuneError):
+            self._recent_file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with atomic_file(self._recent_file) as draft:
+                draft.write_text(json.dumps(listed[:MOST_RECENT]), "utf-8")
+
+
+def list_folder(path: StrPath) -> dict:
+    """A folder's own folders and tables, but for hidden ones, projects and Excel's lock files."""
+    try:
+        folder = expand(path).resolve()
+        found = sorted(folder.iterdir(), key=lambda each: each.name.casefold())
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot look into {path}: {reason}.") from error
+    entries: list[dict] = []
+    for each in found:
+        with suppress(OSError):
+            is_shown = each.suffix != ".simplextune" and not each.name.startswith((".", "~$"))
+            if is_shown and ((is_folder := each.is_dir()) or each.suffix.lower() in _TABLES):
+                entries.append({"name": each.name, "path": str(each), "is_folder": is_folder})
+    entries.sort(key=lambda each: each["is_folder"])
+    parent = None if folder.parent == folder else str(folder.parent)
+    return {"path": str(folder), "parent": parent, "entries": entries[:MOST_ENTRIES]}
