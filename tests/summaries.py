@@ -62,6 +62,6 @@ class MadeUp:
             predictions = [np.array(self.labels)[x > 0.5].tolist() for x in scores]
         nothing = np.zeros(len(rows), bool)
         found = Assessment(predictions, scores, scores.max(axis=1), nothing, nothing, nothing)
-        guesses = 0.4 * np.eye(4)[self.felt] + [0.3, 0.1, 0.1, 0.1] if sentiment else None
+        guesses = 0.5 * np.eye(4)[self.felt] + [0.3, 0.1, 0.05, 0.05] if sentiment else None
         data = SummaryData.of([(sheet, audit)], by, sentiment=sentiment)
         return summarize_assessment(self.task, found, data, guesses)

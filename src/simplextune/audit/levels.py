@@ -22,6 +22,7 @@ from simplextune.audit.figures import (
 
 # From a level's own estimates and those of the level below it, the ones to give.
 Agree = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_ROUNDING = 3  # rows
 
 
 @dataclass
@@ -63,8 +64,12 @@ def derived_level(names: Sequence[Any], shares: Shares, below: Level, agree: Agr
 
 
 def _make_agree(figures: Figures, below: Figures, agree: Agree) -> None:
-    for ours, theirs in ((figures.means, below.means), (figures.counts, below.counts)):
-        _move(ours, agree(estimates_of(ours), estimates_of(theirs)))
+    means = agree(estimates_of(figures.means), estimates_of(below.means))
+    rows = figures.rows * means
+    # Many small counts below, each rounded, must not add up to one that belies its share.
+    counts = agree(rows, estimates_of(below.counts)).clip(rows - _ROUNDING, rows + _ROUNDING)
+    _move(figures.means, means)
+    _move(figures.counts, np.rint(counts).astype(int))
 
 
 def _move(intervals: list[Interval], estimates: np.ndarray) -> None:

@@ -38,7 +38,7 @@ def test_the_tables_hold_the_figures_and_the_charts_point_at_them(saved):
 
     book = openpyxl.load_workbook(path)
     charts = book["Charts"]._charts
-    assert [type(x).__name__[:3] for x in charts] == ["Bar", "Bar", "Bar", "Lin", "Bar", "Bar"]
+    assert [type(x).__name__[:3] for x in charts] == ["Bar", "Bar", "Bar", "Lin", "Bar"]
     series = charts[1].series[0]
     drawn = [x.value for (x,) in book["Chart data"][series.val.numRef.f.partition("!")[2]]]
     shares = sorted((x["estimate"] for x in found["shares"].values()), reverse=True)

@@ -71,6 +71,11 @@ def test_parents_and_sentiments_agree_with_their_categories(several, audited):
     assert json.loads(json.dumps(summary.to_json()))["sentiment_is_guess"] == (not audited)
 
 
+def test_a_guessed_sentiments_rows_match_its_share_among_many_rare_categories():
+    whole = MadeUp(60, 40).summary(sentiment=True).sentiments.whole
+    assert estimates_of(whole.counts) == pytest.approx(60 * estimates_of(whole.means), abs=3.5)
+
+
 def test_an_audit_with_few_sentiments_leaves_them_a_guess():
     made = MadeUp(300, 4)
     audited = made.draw(80)

@@ -41,8 +41,10 @@ def summarize(
     ] = None,
     as_json: options.Json = False,
     report: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Also write a report: a page (.html) or a workbook (.xlsx)."),
+        list[str] | None,
+        Option(
+            metavar="FILE", help="Also write a page (.html) or a workbook (.xlsx). It can repeat."
+        ),
     ] = None,
     skip_quote: Annotated[
         list[str] | None,
@@ -62,8 +64,8 @@ def summarize(
     paths = [*data, *(audit or ())]
     if paths.count("-") > 1:
         raise InputError("Only one file can come from stdin. Give the other by its name.")
-    if report is not None:
-        check_report(report, model, paths, or_workbook=True)
+    for path in report or ():
+        check_report(path, model, paths, or_workbook=True)
 
     from simplextune.app.workflow.audits import read_audits_of
     from simplextune.app.workflow.model_info import ModelInfo
@@ -92,9 +94,9 @@ def summarize(
     loaded = simplextune.load(model)
     summary = summarize_file(loaded, prepared)
     summary.quotes.skipped.update(skip_quote or ())
-    if report is not None:  # Save before printing, which fails on a closed pipe.
-        save_summary(report, summary, loaded.manifest_)
-        say(f"Wrote the report to {report}.")
+    for path in report or ():  # Save before printing, which fails on a closed pipe.
+        save_summary(path, summary, loaded.manifest_)
+        say(f"Wrote the report to {path}.")
     sentences = Sentences(summary)
     if as_json:
         show_json(summary.to_json())

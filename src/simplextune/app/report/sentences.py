@@ -22,6 +22,15 @@ class Sentences:
         """One of the summary's means: a percentage, or a plain number."""
         return f"{value:.1%}" if self.summary.labels else number(value)
 
+    def roughly(self, interval: Interval) -> tuple[str, str]:
+        """An estimate and its likely range, with whole percentages unless they are small."""
+        is_large = self.summary.labels and interval["estimate"] >= 0.05
+        spell = "{:.0%}".format if is_large else self.spell
+        low, high = interval["low"], interval["high"]
+        has_range = low is not None and high is not None and low < high
+        span = f" (likely range {spell(low or 0)} to {spell(high or 0)})" if has_range else ""
+        return spell(interval["estimate"]), span
+
     def span(self, interval: Interval) -> str:
         """The interval as "low to high", or "" if the estimate has none."""
         low, high = interval["low"], interval["high"]
@@ -37,21 +46,20 @@ class Sentences:
             if changes := self.changes(index)[:_LEADING]:
                 found.append(" ".join(sentence for _, sentence in changes))
             elif len(breakdown.grouping.by) == 1 and len(breakdown.groups) > 1:
-                found.append(f"By {breakdown.grouping.name}: {self.verdict(index)}")
+                name = "month" if breakdown.grouping.is_months else breakdown.grouping.name
+                found.append(f"By {name}: {self.verdict(index)}")
         return found + [self.whats_new] * bool(summary.novelty.is_new)
 
     def _largest(self, kind: str) -> str:
         level = self.summary.compared[kind]
         first, *others = (Column(kind, level, index) for index in level.order[:_LEADING])
         hedge = {"guess": "perhaps ", "estimate": "about ", "counted": ""}[basis_of(level.whole)]
-        mean = first.mean()
-        span = f" (likely range {self.span(mean)})" if hedge == "about " else ""
+        value, span = self.roughly(first.mean())
         if not level.names:
-            return f"The mean is {hedge}{self.spell(mean['estimate'])}{span}."
+            return f"The mean is {hedge}{value}{span}."
         noun = "parent category" if kind == "parent" else "category"
         return (
-            f"The commonest {noun} is {self._name(first)}, in {hedge}"
-            f"{self.spell(mean['estimate'])} of the rows{span}."
+            f"The commonest {noun} is {self._name(first)}, in {hedge}{value} of the rows{span}."
         ) + f" Next: {self._listed(others)}." * bool(others)
 
     def _sentiment_findings(self) -> list[str]:
@@ -60,18 +68,17 @@ class Sentences:
             parts = [x[index] for x in map(summary.by_sentiment, summary.outline) if x]
             parts = [x for x in parts if x.count()["estimate"]]
             parts.sort(key=lambda part: -part.mean()["estimate"])
-            basis, mean = basis_of(column.level.whole), column.mean()
-            note = {"guess": " (a guess)", "estimate": f" (likely range {self.span(mean)})"}
+            value, span = self.roughly(column.mean())
             found.append(
-                f"{self.spell(mean['estimate'])} of the rows are {column.name} about something"
-                f"{note.get(basis, '')}"
+                f"{value} of the rows are {column.name} about something"
+                + (" (a guess)" if column.level.whole.is_guess else span)
                 + f", most often {self._listed(parts[:_LEADING])}" * bool(parts)
                 + "."
             )
         return found
 
     def _listed(self, columns: Sequence[Column]) -> str:
-        return _joined([f"{self._name(x)} ({self.spell(x.mean()['estimate'])})" for x in columns])
+        return _joined([f"{self._name(x)} ({self.roughly(x.mean())[0]})" for x in columns])
 
     def _name(self, column: Column) -> str:
         return f"“{column.name[0] if isinstance(column.name, tuple) else column.name}”"
@@ -184,6 +191,8 @@ class Sentences:
             return f"{groups.capitalize()} differ no more than chance would make them."
         if not self.summary.whole.audited:
             return f"Without an audit, we cannot tell whether {groups} differ."
+        if self.summary.unaudited and breakdown.grouping.previous is None:
+            return f"While some rows have no audit, we cannot tell whether {groups} differ."
         return (
             f"The audit cannot tell whether {groups} differ: chance and its margins could explain "
             "each gap. That does not show that they are alike."

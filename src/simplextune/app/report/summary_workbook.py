@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from rich.cells import cell_len
 from xlsxwriter import Workbook
 from xlsxwriter.worksheet import Worksheet
 
@@ -23,7 +24,8 @@ _DIRECTIONS = {1: "higher", -1: "lower", 0: None}
 _DATA = "Chart data"
 _MOST_CHARTED_GROUPS = 12
 _LINE, _PAGE = 20, 960  # heights in pixels
-_PROSE = 105  # characters in a line
+_POINTS = 15  # the height of a line of text
+_PROSE = 80  # characters in a line
 
 Heading = tuple[str, int, str]  # a column's name, its width, and the name of its cells' format
 
@@ -31,7 +33,7 @@ Heading = tuple[str, int, str]  # a column's name, its width, and the name of it
 def save_workbook(path: StrPath, summary: FileSummary, backbone: str, training_rows: int) -> None:
     with atomic_file(path) as draft, draft.open("wb") as file:
         book, say = _Book(file, summary), Sentences(summary)
-        warnings = [say.unchecked, say.unchecked_sentiment, *summary.doubts]
+        warnings = [say.unchecked, say.next_audit, say.unchecked_sentiment, *summary.doubts]
         book.prose(
             "Findings",
             [
@@ -49,7 +51,7 @@ def save_workbook(path: StrPath, summary: FileSummary, backbone: str, training_r
             [
                 ("title", "How were these figures made?"),
                 *(("text", x) for x in (say.method(backbone, training_rows), *_KEY)),
-                *(("text", x) for x in (say.threshold, say.next_audit, say.whats_new)),
+                *(("text", x) for x in (say.threshold, say.whats_new)),
             ],
         )
         book.close()
@@ -69,11 +71,11 @@ class _Book:
         self.book = book = Workbook(file, {"in_memory": True})
         book.set_properties({"author": AUTHOR})
         styles: dict[str, dict[str, Any]] = {
-            "plain": {},
-            "text": {"text_wrap": True},
+            "plain": {"indent": 1},
+            "text": {"text_wrap": True, "indent": 1},
             "title": {"bold": True, "font_size": 16, "text_wrap": True},
             "warning": {"text_wrap": True, "bg_color": "#FCE9DA"},
-            "header": {"bold": True, "bg_color": "#E2E6EC", "text_wrap": True},
+            "header": {"bold": True, "bg_color": "#E2E6EC", "text_wrap": True, "align": "center"},
             "count": {"num_format": "#,##0"},
             "mean": {"num_format": "0.0%" if summary.labels else "#,##0.00##"},
         }
@@ -115,7 +117,7 @@ class _Book:
         sheet.set_column(0, 0, _PROSE)
         for row, (style, text) in enumerate(each for each in paragraphs if each[1]):
             size = 1.6 if style == "title" else 1
-            sheet.set_row(row, 15 * size * math.ceil(size * len(text) / _PROSE) + 9)
+            sheet.set_row(row, size * _height(text, _PROSE / size) + 6)
             self._write(sheet, row, 0, text, style)
 
     def table(self, name: str, headings: Sequence[Heading], rows: Iterable[Sequence[Any]]) -> None:
@@ -131,7 +133,11 @@ class _Book:
             for row, line in enumerate(lines, 1):
                 if line[index] is not None:
                     self._write(sheet, row, column, line[index], style)
-        sheet.set_row(0, 32)
+        wrapped = [(index, width) for index, (_, width, x) in enumerate(headings) if x == "text"]
+        for row, line in enumerate(lines, 1):
+            if (height := max(_height(line[x] or "", width) for x, width in wrapped)) > _POINTS:
+                sheet.set_row(row, height)
+        sheet.set_row(0, 2 * _POINTS)
         sheet.autofilter(0, 0, len(lines), len(kept) - 1)
         sheet.freeze_panes(1, 0)
         sheet.repeat_rows(0)
@@ -140,13 +146,13 @@ class _Book:
     def figures(self) -> None:
         summary, mean = self.summary, "Share" if self.summary.labels else "Mean"
         headings = [
-            ("Level", 22 if summary.sentiments else 10, "plain"),
+            ("Level", 24 if summary.sentiments else 12, "plain"),
             ("Parent", 24, "text"),
             ("Code", 8, "plain"),
-            ("Category", 44, "text"),
+            ("Category", 50, "text"),
             ("Sentiment", 12, "plain"),
             *((name, 9, "mean") for name in (mean, "Low", "High")),
-            *((name, 9, "count") for name in ("Rows", "Rows low", "Rows high", "Out of")),
+            *((name, 10, "count") for name in ("Rows", "Rows low", "Rows high", "Out of")),
             ("Audited", 10, "count"),
             ("Basis", 10, "plain"),
         ]
@@ -230,7 +236,7 @@ class _Book:
             if row > top and (row - top) * _LINE + height > _PAGE:
                 breaks.append(top := row)
             chart.set_size({"width": 760, "height": height})
-            sheet.insert_chart(row, 0, chart)
+            sheet.insert_chart(row, 0, chart, {"y_offset": 4})
             row += math.ceil(height / _LINE) + 1
         sheet.print_area(0, 0, row - 1, 11)
         sheet.set_h_pagebreaks(breaks)
@@ -259,7 +265,8 @@ class _Book:
             )
         for index, breakdown in enumerate(summary.breakdowns):
             grouping, chosen = breakdown.grouping, charted(summary, index)
-            if grouping.is_months or len(breakdown.groups) <= _MOST_CHARTED_GROUPS:
+            is_few = len(grouping.by) == 1 and len(breakdown.groups) <= _MOST_CHARTED_GROUPS
+            if grouping.is_months or is_few:
                 lines = [
                     [
                         name + " (guess)" * x.is_guess,
@@ -267,9 +274,12 @@ class _Book:
                     ]
                     for name, x in breakdown.groups.items()
                 ]
-                title = f"By {grouping.name}" + " (small gaps may be chance)"
+                title = (
+                    f"By {'month' if grouping.is_months else grouping.name} (gaps may be chance)"
+                )
+                names = [say.title(x) + " (guess)" * x.level.whole.is_guess for x in chosen]
                 shape = {"type": "line" if grouping.is_months else "column"}
-                yield self._chart(title, shape, list(map(say.title, chosen)), lines, _SERIES)
+                yield self._chart(title, shape, names, lines, _SERIES)
 
     def _chart(
         self,
@@ -311,11 +321,19 @@ class _Book:
         grid = {"visible": True, "line": {"color": "#E2E6EC"}}
         values: dict[str, Any] = {"major_gridlines": grid, "line": {"none": True}}
         values |= {"num_format": "0%", "min": 0} if self.summary.labels else {}
+        if has_margins:  # An axis does not stretch to its error bars.
+            values["max"] = math.ceil(20 * max(line[1] + line[3] for line in lines)) / 20
         chart.set_x_axis(values if is_bar else {})
         chart.set_y_axis({"reverse": True, "interval_unit": 1} if is_bar else values)
         chart.set_title({"name": [_DATA, top, 0], "name_font": {"size": 13}})
         chart.set_legend({"position": "bottom", "none": len(series) == 1 and is_bar})
         return chart, 120 + 17 * len(lines) if is_bar else 380
+
+
+def _height(text: str, width: float) -> float:
+    """LibreOffice does not fit a row to its wrapped text. Excel allows 409 points at most."""
+    lines = sum(math.ceil(1.1 * cell_len(line) / width) or 1 for line in text.split("\n"))
+    return min(_POINTS * lines, 409)
 
 
 def _with_margins(mean: Any) -> list[float]:

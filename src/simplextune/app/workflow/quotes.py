@@ -16,6 +16,7 @@ from simplextune.tasks.texts import cleaned, sides_of, text_key
 
 QUOTES = {None: 2, "positive": 2, "negative": 2, "neutral": 1, "mixed": 1}  # for each category
 _CANDIDATES = 20
+_SURE = 0.5  # A text is quoted for a guessed sentiment only if that is likelier than not.
 # In characters. A quote is never cut, so others are used only for want of better, up to a limit.
 _GOOD_LENGTHS, _LONGEST = (25, 280), 1500
 _VARIETY = 0.7  # How much a likeness to an earlier quote counts against a text.
@@ -131,14 +132,19 @@ class Quotes:
     """Typical, varied and whole texts. Add a row's id to `skipped` to swap it for the next."""
 
     rows: Rows
+    counts: Mapping[tuple[str, str | None], float]  # No more are quoted than are thought to exist.
     skipped: set[str] = field(default_factory=set)
     _ranked: dict[tuple[str, str | None], list[int]] = field(default_factory=dict, repr=False)
 
     def of(self, category: str, sentiment: str | None = None) -> list[Row]:
         if (key := (category, sentiment)) not in self._ranked:
-            self._ranked[key] = self._rank(self.rows.behind(category, sentiment=sentiment))
+            behind = np.array(self.rows.behind(category, sentiment=sentiment), int)
+            if sentiment and (likelihood := self.rows.sentiment_likelihood) is not None:
+                behind = behind[likelihood[behind, self.rows.labels.index(category)] >= _SURE]
+            self._ranked[key] = self._rank(behind.tolist())
         found = (self.rows[index] for index in self._ranked[key])
-        return list(islice((row for row in found if row.id not in self.skipped), QUOTES[sentiment]))
+        wanted = int(min(QUOTES[sentiment], self.counts.get(key, 0)))
+        return list(islice((row for row in found if row.id not in self.skipped), wanted))
 
     def _rank(self, behind: list[int]) -> list[int]:
         """Distinct texts, by maximal marginal relevance (Carbonell and Goldstein, 1998).
@@ -163,7 +169,7 @@ class Quotes:
         relevance = (
             alike.mean(axis=1)
             - 0.01 * np.arange(len(texts))
-            - 0.05 * self.rows.has[indices].sum(axis=1)
+            - 0.1 * self.rows.has[indices].sum(axis=1)
             + [index in self.rows.data.labels for index in indices]
             - 2 * np.array([not least <= len(text) <= most for text in texts])
         )

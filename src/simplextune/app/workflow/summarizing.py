@@ -90,7 +90,9 @@ def summarize_assessment(
             )
         if sentiment_scores is not None:
             felt, felt_marks = _sentiment_rows(rows, listed, sentiment_scores)
-            shares = Shares(felt, exclusive=False)
+            shares = Shares(_given(felt, rows, rows.scores), exclusive=False)
+            # Many faint probabilities would leave a row with no sentiment, so take its answer.
+            felt = _given(felt, rows, rows.scores if exclusive else predicted)
             pairs = derived_level(list(product(labels, SENTIMENTS)), shares, categories, split)
             any_of = AnyOf(
                 np.tile(np.eye(len(SENTIMENTS), dtype=bool), (len(labels), 1)), exclusive
@@ -117,7 +119,7 @@ def summarize_assessment(
             dict.fromkeys([*(x for y in data.audits for x in y.doubts), *map(str, doubts)])
         ),
         rows=listed,
-        quotes=Quotes(listed),
+        quotes=Quotes(listed, _counts(categories, pairs)),
         novelty=Novelty.untested(found.unfamiliar),
     )
 
@@ -166,7 +168,10 @@ def _any_of(
 def _sentiment_rows(
     rows: ScoredRows, listed: Rows, scores: np.ndarray
 ) -> tuple[ScoredRows, _Marks]:
-    """Rows with a column for each category and sentiment. `listed` gets their sentiments too."""
+    """Rows with a column for each category and sentiment, scored as if they had the category.
+
+    `listed` gets their sentiments too.
+    """
     data, size, labels = listed.data, len(rows), listed.labels
     given = data.sentiments or {}
     if unknown := len(labels) - scores.shape[1]:  # categories that only the user gave
@@ -184,14 +189,18 @@ def _sentiment_rows(
         likelihood.max(axis=2),
     )
 
-    # An audit's answers never enter the scores. Those of the other known rows may.
-    joint = scores * np.where(rows.known[:, None], rows.truth, rows.scores)[..., None]
     known, audited = _sentiment_audit(
         data, np.isin(np.arange(size), owners), listed.has.sum(axis=1) > 0
     )
     # An audit may have been drawn from the unlabelled rows only, so the others stand apart.
     strata = np.unique(2 * rows.strata + (rows.known & ~known), return_inverse=True)[1]
-    return ScoredRows(joint.reshape(size, -1), truth, audited, known, strata, known & False), marks
+    return ScoredRows(scores.reshape(size, -1), truth, audited, known, strata, known & False), marks
+
+
+def _given(felt: ScoredRows, rows: ScoredRows, categories: np.ndarray) -> ScoredRows:
+    """Times the chance of each category. A known row's label enters, but never an audit's."""
+    chances = np.where(rows.known[:, None], rows.truth, categories).astype(np.float32)
+    return replace(felt, scores=felt.scores * chances.repeat(len(SENTIMENTS), axis=1))
 
 
 def _sentiment_audit(
@@ -213,6 +222,12 @@ def _sentiment_audit(
                 f"sentiment for a category, so {outcome}. Fill in every row."
             )
     return known, audited
+
+
+def _counts(categories: Level, pairs: Level | None) -> dict[tuple[str, str | None], float]:
+    names = [(name, None) for name in categories.names] + (pairs.names if pairs else [])
+    counts = categories.whole.counts + (pairs.whole.counts if pairs else [])
+    return {name: each["estimate"] for name, each in zip(names, counts, strict=True)}
 
 
 def _plans(estimator: Estimator, names: Sequence[str]) -> list[AuditPlan]:
