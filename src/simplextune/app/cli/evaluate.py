@@ -12,28 +12,24 @@ from simplextune.errors import InputError, count
 if TYPE_CHECKING:
     from simplextune.app.report.evidence import Evidence
     from simplextune.app.workflow.examples import Examples
+    from simplextune.app.workflow.options import DataOptions
 
 _SHOWN = 5
 
 
+@options.reads_data()
 def evaluate(
+    reading: "DataOptions",
     model: options.Model,
     data: options.Data,
     as_json: options.Json = False,
     report: options.Report = None,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Score a model on the labelled rows of DATA."""
     from simplextune.app.report.pages import check_report, save_report
     from simplextune.app.workflow.audit_checks import warn_if_training_rows_are_unknown
     from simplextune.app.workflow.evaluation import rows_to_score
     from simplextune.app.workflow.model_info import ModelInfo
-    from simplextune.app.workflow.options import DataOptions
 
     if report is not None:
         check_report(report, model, [data])
@@ -41,7 +37,6 @@ def evaluate(
     writes_text = info.task.estimator == "generator"
     if writes_text and report is not None:
         raise InputError(NO_REPORT)
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     table = reading.read(data, info.column_names)
     examples, teacher = rows_to_score(info, table, reading)
 

@@ -1,6 +1,6 @@
 """`simplextune sample`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -8,8 +8,13 @@ from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say
 from simplextune.errors import listing
 
+if TYPE_CHECKING:
+    from simplextune.app.workflow.options import DataOptions
 
+
+@options.reads_data()
 def sample(
+    reading: "DataOptions",
     data: options.Data,
     size: Annotated[
         int | None, Option("-n", metavar="N", min=1, help="How many rows to draw, if not 100.")
@@ -29,21 +34,13 @@ def sample(
     ] = False,
     force: options.Force = False,
     verbatim: options.Verbatim = False,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Draw random rows of DATA to label, as an audit for summarize."""
     from simplextune.app.cli.destination import Destination
     from simplextune.app.tables.cells import quote
-    from simplextune.app.workflow.options import DataOptions
     from simplextune.errors import count
 
     destination = Destination.checked(output, data, force, verbatim)
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
 
     from simplextune.app.workflow.model_info import ModelInfo
     from simplextune.app.workflow.sampling import draw_sample, how_to_give_no_label

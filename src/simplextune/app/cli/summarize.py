@@ -11,11 +11,14 @@ from simplextune.errors import InputError
 
 if TYPE_CHECKING:
     from simplextune.app.report.sentences import Sentences
+    from simplextune.app.workflow.options import DataOptions
 
 _MARKS = {1: "higher *", -1: "lower *", 0: ""}
 
 
+@options.reads_data()
 def summarize(
+    reading: "DataOptions",
     model: options.Model,
     data: Annotated[
         list[str],
@@ -50,16 +53,9 @@ def summarize(
         list[str] | None,
         Option(metavar="ID", help="Quote another row in place of this one. It can repeat."),
     ] = None,
-    text: options.Text = None,
-    pair: options.Pair = None,
-    label: options.Label = None,
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    header_row: options.HeaderRow = None,
 ) -> None:
     """Estimate each category's share of DATA, and the model's accuracy on it."""
     from simplextune.app.report.pages import check_report
-    from simplextune.app.workflow.options import DataOptions
 
     paths = [*data, *(audit or ())]
     if paths.count("-") > 1:
@@ -79,7 +75,6 @@ def summarize(
     info, by = ModelInfo.read(model), by or []
     if sentiment:
         check_has_sentiment(info.task, info.pairs)
-    reading = DataOptions(text, pair, label, sheet, encoding, header_row)
     tables = [reading.read(path, [*info.column_names, *by]) for path in data]
     sheets = [read_for_summary(info, table, reading) for table in tables]
     audits = read_audits_of(sheets, audit or [], info, reading, sentiment)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from rich.cells import cell_len
@@ -71,8 +72,8 @@ class _Book:
         self.book = book = Workbook(file, {"in_memory": True})
         book.set_properties({"author": AUTHOR})
         styles: dict[str, dict[str, Any]] = {
-            "plain": {"indent": 1},
-            "text": {"text_wrap": True, "indent": 1},
+            "plain": {"indent": 1, "align": "left"},
+            "text": {"text_wrap": True, "indent": 1, "align": "left"},
             "title": {"bold": True, "font_size": 16, "text_wrap": True},
             "warning": {"text_wrap": True, "bg_color": "#FCE9DA"},
             "header": {"bold": True, "bg_color": "#E2E6EC", "text_wrap": True, "align": "center"},
@@ -330,6 +331,7 @@ class _Book:
         return chart, 120 + 17 * len(lines) if is_bar else 380
 
 
+@lru_cache(maxsize=4096)
 def _height(text: str, width: float) -> float:
     """LibreOffice does not fit a row to its wrapped text. Excel allows 409 points at most."""
     lines = sum(math.ceil(1.1 * cell_len(line) / width) or 1 for line in text.split("\n"))

@@ -10,7 +10,8 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow import questions, selection
-from simplextune.app.workflow.columns import answer_columns, choose_columns, model_inputs
+from simplextune.app.workflow.coders import blind_form
+from simplextune.app.workflow.columns import choose_columns, model_inputs
 from simplextune.app.workflow.label_cells import NO_LABEL, label_key
 from simplextune.app.workflow.model_info import Columns, ModelInfo
 from simplextune.app.workflow.options import DataOptions
@@ -74,18 +75,13 @@ def draw_sample(
         notify(f"{table.name} has only {count(len(present), 'row')} with a text, so all are taken.")
     rows = np.random.default_rng([seed, _STREAM]).permutation(present)[:size].tolist()
 
-    hidden = {*answer_columns(table), *table.matching(columns.teacher or "")}
-    hidden -= {*columns.text, columns.pair, *columns.label}
-    blank = {name: [None] * len(rows) for name in columns.label}
-    form = table.take(rows).without_columns(hidden).with_columns(blank)
+    form = blind_form(table, columns, rows)
     if info is None:
         drawn = Sample(rows, form, columns, _choices(table, columns.label), False, [])
     else:
         several = info.kind is LabelSets and len(columns.label) == 1
         formatted = columns.text_formatted(info.kind)
         drawn = Sample(rows, form, columns, columns.choices(info.task), several, formatted)
-    # The file's own sentiments would be out of place beside an empty label.
-    drawn.form = form = form.without_columns([sentiment_column(table, columns.label)])
     if sentiment:
         drawn.sentiment = sentiment_column(form, columns.label)
         drawn.form = form.with_blank_columns([drawn.sentiment])
