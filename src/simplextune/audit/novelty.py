@@ -96,7 +96,12 @@ def _clusters(
     # In a random order, so that ties between neighbours favour neither side.
     order = random.permutation(total)
     signs = _signs(np.r_[sketches, usual][order])
-    distances = -signs @ signs.T + np.arange(total, dtype=np.float32) / (4 * total)
+    distances = -signs @ signs.T + np.arange(total, dtype=np.float32) / (2 * total)
+    # All bits were cut at the usual rows' own mean. That gives two usual rows a correlation of
+    # -1 / len(usual), and two of the file's +1 / len(usual), which would pass for a cluster.
+    # Signs keep 2 / pi of a small correlation.
+    side = np.where(order < n, 0.5, -0.5).astype(np.float32)
+    distances += (side[:, None] + side) * (2 / np.pi * signs.shape[1] / 4 / len(usual))
     nearest = np.argpartition(distances, sizes[-1] - 1, axis=1)[:, : sizes[-1]]
     nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(), 1)
     # The surprise of each count of file rows in a neighbourhood: log10(_UNLIKELY / p), at least 0.
