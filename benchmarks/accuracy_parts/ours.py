@@ -62,9 +62,9 @@ class Remembered:
                 )
             )
 
-        def second(name, texts, problem, embed=views.embed):
+        def second(encoder, texts, embed=views.embed):
             return np.array(
-                self._recall(texts, lambda new: embed(name, [texts[x] for x in new], problem))
+                self._recall(texts, lambda new: embed(encoder, [texts[x] for x in new]))
             )
 
         def adapt(validation, evidence, texts, frozen, adapt=few_shot.adapt):

@@ -225,3 +225,30 @@ def test_label_sets_keep_their_shares_and_are_never_empty(quick):
 def test_what_cannot_be_learnt_is_refused(quick, arguments, y, message):
     with pytest.raises(SimplextuneError, match=message):
         quick(**arguments).fit(X if y else [], y or [])
+
+
+def test_the_score_is_not_that_of_a_view_which_the_model_cannot_follow(quick):
+    texts, labels = tiny.task(400, 5)[0], np.random.default_rng(0).integers(3, size=400)
+    # The backbone reads each of these words as the unknown token.
+    texts = [f"{x} {['zebras', 'quokka', 'jaguar'][y]}" for x, y in zip(texts, labels, strict=True)]
+    model = quick().fit(texts[:90], labels[:90], unlabeled=texts[90:])
+    assert model.validation_score_ < model.score(texts[90:], labels[90:]) + 0.2
+
+
+def test_validation_rows_teach_no_label(quick):
+    models = [quick().fit(X, Y, validation=(NEW, [name] * len(NEW))) for name in NAMES]
+    assert sum(model.validation_score_ for model in models) < 1.5
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_validation_rows_alone_give_a_model(quick, several):
+    y = [[label] for label in NEW_Y] if several else NEW_Y
+    model = quick(**DESCRIBED, multilabel=several).fit([], [], validation=(NEW, y))
+    assert np.isfinite(model.predict_proba(NEW)).all() and model.validation_score_ > 0.5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_label_may_be_on_every_weighted_row(quick, seed):
+    weights = np.random.default_rng(seed).random(len(X))
+    model = quick().fit(X, [[label, "big"] for label in Y], sample_weight=weights)
+    assert np.mean(["big" in row for row in model.predict(NEW)]) > 0.8

@@ -66,3 +66,21 @@ def test_a_bad_teacher_is_named(quick, teacher, message):
 def test_a_regressor_takes_no_teacher(quick):
     with pytest.raises(InputError, match="predicts numbers"):
         quick(estimator=TextRegressor).fit(X, range(60), teacher={X[0]: 1})
+
+
+def test_a_teachers_no_label_stands(quick):
+    teacher = {text: [TRUTH[text]] * (TRUTH[text] != "birds") for text in POOL}
+    model = quick(classes=["fruit", "tools"], multilabel=True).fit([], [], teacher=teacher)
+    assert model.predict(list(teacher), teacher=teacher) == list(teacher.values())
+
+
+def test_a_teacher_that_no_label_tests_is_followed_only_if_it_makes_sense(quick):
+    answers = np.random.default_rng(0).choice(list(CODES), len(NEW))
+    for teacher in (dict(zip(NEW, each, strict=True)) for each in (answers, NEW_Y)):
+        model = quick().fit(X[:30], Y[:30], unlabeled=NEW, teacher=teacher)
+        assert np.mean(model.predict(NEW, teacher=teacher) == NEW_Y) > 0.8
+
+
+def test_an_answer_may_be_a_row_of_zeros_and_ones_if_y_is(quick):
+    model = quick().fit(X, np.array(Y)[:, None] == np.array(list(CODES)))
+    assert model.predict(NEW[:1], teacher={NEW[0]: [0, 0, 1]}).tolist() == [[False, False, True]]

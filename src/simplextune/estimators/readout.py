@@ -167,18 +167,19 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         `embed` adds the embeddings.
         """
         readout, points, tokenize = self._readout, self._points(point), self.row_tokenizer()
-        texts, means = self.manifest_.read_texts(X), self._tensors[CLASS_MEANS].float().numpy()
+        texts = self.manifest_.read_texts(X)
         answers = Answers.read(teacher, self.task_, self.manifest_.pairs)
         scores, distances = np.zeros((len(texts), readout.head.outputs)), np.zeros(len(texts))
         if explain and (baseline or points[0] is not None):
             raise InputError("Only the centroid can be explained. Leave out point and baseline.")
         key_words: list[list[str]] | None = [] if explain else None
         embedded = np.zeros((len(texts), self._embedding_size), np.float32) if embed else None
-        for chunk, embeddings, found in self._run(texts, tokenize, points, baseline, key_words):
+        passes = self._run(texts, tokenize, points, baseline, key_words)
+        for chunk, embeddings, found, far in passes:
             if embedded is not None:
                 embedded[chunk] += embeddings.reshape(len(embeddings), -1) / len(points)
             scores[chunk] += found / len(points)
-            distances[chunk] += novelty.distances(embeddings, means) / len(points)
+            distances[chunk] += far / len(points)
         tokenize.report()
         assessment = readout.assess(
             scores, distances, inputs.index_of(X), baseline, answers.of(texts) if answers else None
@@ -218,7 +219,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         rows = sample_rows(texts, self.manifest_.text_hashes, len(usual.sketches))
         tokenize = self.row_tokenizer()
         passes = self._run([texts[row] for row in rows], tokenize, [None], True, first_only=True)
-        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, x, _ in passes)]
+        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, x, _, _ in passes)]
         return compare(usual.sketches, np.concatenate(sketches), rows, far)
 
     @torch_defaults()
@@ -226,7 +227,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         """The adapted backbone's embeddings, (rows, features)."""
         texts = self.manifest_.read_texts(X)
         embedded = np.zeros((len(texts), self._embedding_size), np.float32)
-        for chunk, embeddings, _ in self._run(texts, self.row_tokenizer(), [None], False):
+        for chunk, embeddings, _, _ in self._run(texts, self.row_tokenizer(), [None], False):
             embedded[chunk] = embeddings.reshape(len(embeddings), -1)
         return embedded
 
@@ -264,12 +265,13 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         baseline: bool,
         key_words: list[list[str]] | None = None,
         first_only: bool = False,
-    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield (slice of `texts`, embeddings, scores) for each point, in chunks of bounded memory.
+    ) -> Iterator[tuple[slice, np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield (slice of `texts`, embeddings, scores, distances) for each point, chunk by chunk.
 
         `key_words` is filled with each text's. With `first_only`, only first pieces are read.
         """
         readout, task = self._readout, self.task_
+        means = self._tensors[CLASS_MEANS].float().numpy()
         verbose = self.verbose if len(texts) > TEXTS_PER_CHUNK else False
         with progress_bar("Predicting", len(texts), verbose) as advance, memory_advice():
             for start in range(0, len(texts), TEXTS_PER_CHUNK):
@@ -291,6 +293,7 @@ class ReadoutEstimator(TransformerMixin, Estimator):
                         chunk,
                         mean_of_pieces(pooled, read.owners),
                         combine_pieces(scores, read.owners, task),
+                        mean_of_pieces(novelty.distances(pooled, means), read.owners),
                     )
                 advance(len(read))
 

@@ -79,7 +79,7 @@ def fit(problem: Problem) -> Fitted:
         state[f"head.{name}"] = found.adapted_weight * own + added.float()
 
     held, held_scores, weights = evidence.held_out, found.held_scores, found.held_weights
-    if problem.validation:  # no step has trained on these rows, so the model itself can be scored
+    if problem.validation:  # these rows have only calibrated the model, so it can be scored itself
         scores = task.activate(found.calibration(found.outputs))
         held_scores, weights = (
             combine_pieces(scores, evidence.owners, task)[held],
@@ -103,7 +103,7 @@ def fit(problem: Problem) -> Fitted:
             calibration=found.calibration,
             baseline_calibration=baseline.calibration,
             usual_distances=usual_distances,
-            teacher=fit_teacher(evidence, held_scores),
+            teacher=fit_teacher(evidence, found),
         ),
         history=adapted.trained.history if adapted.trained else [],
         validation=measured,

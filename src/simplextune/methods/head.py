@@ -5,8 +5,10 @@ The same function serves a fit, its frozen baseline and the labelling page. It n
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from sklearn.metrics import r2_score
 from sklearn.preprocessing import normalize
 
 from simplextune.methods import scoring
@@ -19,8 +21,8 @@ from simplextune.methods.linear import (
     ridge,
     with_neighbours,
 )
-from simplextune.methods.stacking import FOLDS, Stack, fit_stack
-from simplextune.tasks import LabelTask
+from simplextune.methods.stacking import FOLDS, LABEL_PRIOR, Stack, fit_stack
+from simplextune.tasks import LabelTask, Teacher
 from simplextune.tasks.calibration import Calibration, TeacherWeights
 from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.recipe import Recipe
@@ -33,6 +35,7 @@ _PROTOTYPE_SPREAD = 0.2
 # of each label's own correction.
 _TEACHER_PRIOR, _TEACHER_LABEL_PRIOR = np.array([[3.5, 1.5], [0.5, 0.25]]), 0.35
 _DISTILLATION_PENALTY = 0.1
+_LOWEST_FIDELITY = 0.5
 
 
 @dataclass
@@ -90,6 +93,10 @@ def fit_head(
         both = normalize(np.hstack([features, views[0]])[in_pool])
         verdict[in_pool] = propagate(verdict[in_pool], both, recipe.propagation)
 
+    if len(views) > 1 and len(held) and _fidelity(features, verdict) < _LOWEST_FIDELITY:
+        # The other views see something that the backbone cannot, so the score would be theirs.
+        return fit_head(evidence, recipe, views[:1], features, adapted)
+
     # The adapted model's own head stays. What the rest adds to it is learnt by least squares.
     adapted_weight = float(stack.weights[-1]) if adapted else 0.0
     own = adapted_weight * adapted.outputs if adapted else 0
@@ -107,12 +114,14 @@ def fit_head(
     return FittedHead(head, adapted_weight, calibration, outputs, held_scores, held_weights)
 
 
-def fit_teacher(evidence: Evidence, held_scores: np.ndarray) -> TeacherWeights | None:
+def fit_teacher(evidence: Evidence, found: FittedHead) -> TeacherWeights | None:
     """Learn from the user's labels how far to follow the teacher, and for which labels."""
     task, teacher, held = evidence.task, evidence.teacher, evidence.held_out
-    if teacher is None or not isinstance(task, LabelTask) or not teacher.answered[held].any():
+    if teacher is None or not isinstance(task, LabelTask) or not len(held):
         return None
-    rows, scores = held[teacher.answered[held]], held_scores[teacher.answered[held]]
+    if not teacher.answered[held].any():
+        return _trust_from_agreement(evidence, teacher, found)
+    rows, scores = held[teacher.answered[held]], found.held_scores[teacher.answered[held]]
     marks, usual = task.matrix(teacher.targets[rows]), task.outputs_of(scores.mean(axis=0))
     # The model counts by how far it is from its usual output, or it would overrule rare labels.
     members, targets = np.array([marks, task.outputs_of(scores) - usual]), evidence.targets[rows]
@@ -125,6 +134,19 @@ def fit_teacher(evidence: Evidence, held_scores: np.ndarray) -> TeacherWeights |
         trust=(trust + stack.slopes).tolist(),
         bias=(stack.bias - model * usual).tolist(),
     )
+
+
+def _trust_from_agreement(
+    evidence: Evidence, teacher: Teacher, found: FittedHead
+) -> TeacherWeights:
+    """Where no label tests a teacher, it is trusted as far as it foretells the model's answers."""
+    task, rows = evidence.task, np.flatnonzero(teacher.answered)
+    scores = task.activate(found.calibration(evidence.by_text(found.outputs)[rows]))
+    guesses = task.decide(scores, found.calibration.thresholds)
+    marks = task.matrix(teacher.targets[rows])
+    (trust,) = fit_stack(task, marks[None], _TEACHER_PRIOR[:1], guesses, np.ones(len(rows))).weights
+    bias = -trust * marks.mean(axis=0)
+    return TeacherWeights(model=1, trust=[trust] * task.n_outputs, bias=bias.tolist())
 
 
 def _joined(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) -> np.ndarray:
@@ -186,6 +208,11 @@ def _stack(evidence: Evidence, members: list[Member]) -> tuple[Stack, np.ndarray
         targets, weights = teacher.targets[rows], np.ones(len(rows))
     by_text = np.array([evidence.by_text(each.held)[rows] for each in members])
 
+    # Validation rows may be skewed, and must not teach. So they set no label's own bias.
+    is_validation = len(evidence.held_out) and not evidence.weights[evidence.held_out].any()
+    label_prior = 1e-3 if is_validation else LABEL_PRIOR
+    fit = partial(fit_stack, task, by_text, prior, targets, label_prior=label_prior)
+
     pieces = np.flatnonzero(np.isin(evidence.owners, evidence.held_out))
     by_piece = np.array([each.held[pieces] for each in members])
     outputs = np.zeros((len(pieces), task.n_outputs))
@@ -193,9 +220,16 @@ def _stack(evidence: Evidence, members: list[Member]) -> tuple[Stack, np.ndarray
         folds = task.strata(targets).argsort(kind="stable").argsort() % FOLDS
         for fold in np.unique(folds):
             own = folds[np.searchsorted(rows, evidence.owners[pieces])] == fold
-            without = fit_stack(task, by_text, prior, targets, weights * (folds != fold))
+            without = fit(weights * (folds != fold))
             outputs[own] = without(by_piece[:, own])
-    return fit_stack(task, by_text, prior, targets, weights), outputs
+    return fit(weights), outputs
+
+
+def _fidelity(features: np.ndarray, verdict: np.ndarray) -> float:
+    """The share of a verdict's variance that a distilled head gives for rows that are new to it."""
+    is_new = np.arange(len(features)) % FOLDS == 0
+    head = ridge(features, verdict, ~is_new * 1.0, 1.0)
+    return r2_score(verdict[is_new], head(features[is_new]), multioutput="variance_weighted")
 
 
 def _held_weights(evidence: Evidence) -> np.ndarray:
@@ -212,16 +246,19 @@ def _calibrate(
     The likeliest label of each row is seldom a rare one, so the rare ones would go missing.
     """
     task, labelled = evidence.task, (evidence.sources == LABELLED) & (evidence.weights > 0)
+    targets, weights = evidence.targets[evidence.held_out], _held_weights(evidence)
     counts = evidence.weights[labelled] @ task.matrix(evidence.targets[labelled])
     total = evidence.weights[labelled].sum()
     if evidence.shares_from_pool or not total:
         counts, total = counts + task.activate(pool).sum(axis=0), total + len(pool)
+    if not total:  # there are only validation rows
+        return task.calibrate(held_outputs, targets, weights, recipe.calibrate)
     return task.calibrate_to_shares(
         held_outputs,
-        evidence.targets[evidence.held_out],
-        _held_weights(evidence),
+        targets,
+        weights,
         sheet=np.r_[held_outputs, pool],
-        shares=counts / total,
+        shares=(counts / total).clip(0, 1),
         strength=0 if evidence.is_balanced else recipe.share_matching,
         adjust=recipe.calibrate,
     )

@@ -27,7 +27,8 @@ def weights_for_pool(evidence: Evidence, outputs: np.ndarray) -> np.ndarray:
     held, pool = evidence.held_out, np.flatnonzero(evidence.sources == UNLABELLED)
     if not (len(held) and evidence.has_pool and evidence.task.n_outputs > 1):
         return np.ones(len(held))
-    tops = np.sort(evidence.by_text(outputs)[np.r_[held, pool]], axis=1)
+    first_pieces = np.searchsorted(evidence.owners, np.r_[held, pool])  # the pool has no others
+    tops = np.sort(outputs[first_pieces], axis=1)
     margins = scale((tops[:, -1:] - tops[:, -2:-1]).astype(float))
     ours, theirs = np.split(margins[:, 0], [len(held)])
     if not mannwhitneyu(ours, theirs, alternative="less").pvalue < _PICKED_BELOW:

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from simplextune.tasks import HeadTask
 
 # The standard deviations of the normal priors for a label's own term, and for the shift of all.
-_LABEL_PRIOR, _SHIFT_PRIOR = 0.7, 5.0
+LABEL_PRIOR, _SHIFT_PRIOR = 0.7, 5.0
 FOLDS = 6
 
 
@@ -35,7 +35,7 @@ def fit_stack(
     targets: np.ndarray,
     weights: np.ndarray,
     marks: np.ndarray | float = 0,
-    label_prior: float = _LABEL_PRIOR,
+    label_prior: float = LABEL_PRIOR,
 ) -> Stack:
     """The maximum a posteriori stack.
 

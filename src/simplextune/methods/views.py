@@ -5,6 +5,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import normalize
 from sklearn.random_projection import SparseRandomProjection
 
+from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.names import SECOND_ENCODERS
@@ -26,32 +27,38 @@ def other_views(problem: Problem, evidence: Evidence, dataset: Dataset) -> list[
 
     They reach the model only through its answers on the pool, so without a pool there are none.
     """
-    recipe, views = problem.recipe, []
+    recipe, views, encoder = problem.recipe, [], _second_encoder(problem)
     texts = [text for text in dataset.strings if isinstance(text, str)]  # and not pairs
-    if (
-        not (texts and evidence.has_pool)
-        or evidence.pieces_of(LABELLED).sum() > MOST_LABELLED_PIECES
-    ):
+    has_many_labels = evidence.pieces_of(LABELLED).sum() > MOST_LABELLED_PIECES
+    if not texts or not evidence.has_pool or has_many_labels:
         return []
 
     def centred(features: np.ndarray) -> np.ndarray:
         return normalize(features - features[evidence.from_sheet].mean(axis=0))
 
-    if recipe.second_encoder and (name := SECOND_ENCODERS.get(recipe.backbone)):
-        try:
-            views.append(centred(embed(name, texts, problem)))
-        except BackboneError as error:
-            notify(f"The fit goes on without its second encoder, a little less well. {error}")
+    if encoder:
+        views.append(centred(embed(encoder, texts)))
     if recipe.ngram_weight:
         views.append(recipe.ngram_weight**0.5 * centred(ngrams(texts)))
     return views
 
 
-def embed(name: str, texts: list[str], problem: Problem) -> np.ndarray:
+def _second_encoder(problem: Problem) -> Backbone | None:
+    """It is fetched with the backbone, by any first fit, so that later ones need no network."""
+    if not (
+        problem.recipe.second_encoder and (name := SECOND_ENCODERS.get(problem.recipe.backbone))
+    ):
+        return None
+    try:
+        encoder = load_backbone(locate(name), problem.backbone.device)
+    except BackboneError as error:
+        notify(f"The fit goes on without its second encoder, which adds a little accuracy. {error}")
+        return None
+    return encoder.with_mixed_precision() if problem.recipe.mixed_precision else encoder
+
+
+def embed(encoder: Backbone, texts: list[str]) -> np.ndarray:
     """A sentence encoder's own embeddings."""
-    encoder = load_backbone(locate(name), problem.backbone.device)
-    if problem.recipe.mixed_precision:
-        encoder = encoder.with_mixed_precision()
     head = HeadSettings(outputs=1, n_vertices=1, pooling=encoder.resolve_pooling(None))
     tokens = encoder.tokenize(texts, encoder.conventions.max_length or 256)[0]
     return normalize(frozen_model(encoder, head).infer([(x,) for x in tokens])[0][:, 0].numpy())

@@ -71,23 +71,19 @@ class Predictor:
         texts, readout, task = self.manifest_.read_texts(X), self._readout, self.task_
         answers = Answers.read(teacher, task, self.manifest_.pairs)
         scores = np.zeros((len(texts), task.n_outputs))
-        distances, truncated = np.full(len(texts), readout.usual_distances[0]), 0
+        distances, truncated = np.zeros(len(texts)), 0
         for start in range(0, len(texts), TEXTS_PER_CHUNK):
             chunk = slice(start, start + TEXTS_PER_CHUNK)
             tokens = self._batcher.tokenize(texts[chunk])
             truncated += tokens.truncated
             pieces = np.zeros((len(tokens.owners), task.n_outputs))
-            embeddings: np.ndarray | None = None
+            far = np.full(len(pieces), readout.usual_distances[0])
             for rows, outputs in self._graph.run_all(self._batcher.batches(tokens)):
                 pieces[rows] = outputs[0]
                 if self._means is not None:
-                    if embeddings is None:
-                        embeddings = np.zeros((len(pieces), *outputs[1].shape[1:]), np.float32)
-                    embeddings[rows] = outputs[1]
+                    far[rows] = novelty.distances(outputs[1], self._means)
             scores[chunk] = combine_pieces(pieces, tokens.owners, task)
-            if self._means is not None and embeddings is not None:
-                embeddings = mean_of_pieces(embeddings, tokens.owners)
-                distances[chunk] = novelty.distances(embeddings, self._means)
+            distances[chunk] = mean_of_pieces(far, tokens.owners)
         report_truncated(truncated, len(texts) * self._batcher.inputs_per_row, self._batcher.limit)
         if isinstance(task, Numbers):
             scores = (scores - task.mean) / task.spread  # the graph gives the units of y

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +35,8 @@ class Answers:
             raise InputError("teacher is not a dict from each text to its label.")
         found, unknown = cls(task, [], {}), list[Any]()
         rows = {text: _as_labels(answer, text, pairs) for text, answer in given.items()}
+        if task.form in ("array", "frame"):  # an answer may then be a row of 0 and 1, as in y
+            rows = {text: _from_indicators(labels, task) for text, labels in rows.items()}
         codes = task.codes_of(label for labels in rows.values() for label in labels or ())
         for text, labels in rows.items():
             known = [codes[label] for label in labels or () if codes[label] != UNKNOWN]
@@ -56,6 +59,11 @@ class Answers:
             if (codes := self.codes.get(text_key(text))) is not None:
                 marks[row, codes], answered[row] = 1, True
         return Teacher(self.task.from_matrix(marks), answered)
+
+
+def _from_indicators(labels: list[Label] | None, task: LabelTask) -> list[Label] | None:
+    is_row = labels and len(labels) == task.n_outputs and set(labels) <= {0, 1}
+    return list(compress(task.labels, labels or ())) if is_row else labels
 
 
 def _as_labels(answer: Any, text: Any, pairs: bool) -> list[Label] | None:

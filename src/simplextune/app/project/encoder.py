@@ -129,7 +129,7 @@ class Encoder:
         centre = self.vectors[texts].mean(axis=0, dtype=np.float32)
         features = features_of(np.vstack([self.vectors[texts], *self._embedded(phrases)]), centre)
         found = fit_head(evidence, self._recipe, [features], features)
-        trust = fit_teacher(evidence, found.held_scores)
+        trust = fit_teacher(evidence, found)
         head = (task, found.head.weight, found.head.bias, centre, found.calibration)
         return LiveHead(*head, self.vectors, snapshot.teacher, trust)
 
