@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file
 from torch.nn import functional
 
-from simplextune import attach
+from simplextune import attach, load
 from simplextune.store import storage
 
 MANUAL = Path(__file__).parents[2] / "docs" / "export.md"
@@ -26,6 +26,13 @@ _TEXTS, _LABELS = tiny.task(18)
 PAIR_DATA = (list(zip(_TEXTS, reversed(_TEXTS), strict=True)), _LABELS)
 NUMBER_DATA = (_TEXTS, [1000 + 50 * len(text) for text in _TEXTS])
 SET_DATA = (_TEXTS, [[x, "long"][: 1 + row % 2] for row, x in enumerate(_LABELS)])
+
+
+def truncating(saved):
+    """A saved model that cuts a long text as other tools do, and does not read it in pieces."""
+    model = load(saved)
+    model.manifest_.recipe.read_length = None
+    return model
 
 
 def side_of(folder):

@@ -35,7 +35,7 @@ def test_full_fine_tuning_is_a_plain_checkpoint(saved, tmp_path):
     export(saved / "full", "merged", tmp_path)
     model = transformers.AutoModel.from_pretrained(tmp_path)
     found = served.scores_by_the_manual(model, tmp_path, TEXTS)
-    close(found, load(saved / "full").predict_proba(TEXTS))
+    close(found, served.truncating(saved / "full").predict_proba(TEXTS))
 
 
 def test_a_template_keeps_the_words_that_full_fine_tuning_left_alone(masked_model, tmp_path):

@@ -52,7 +52,7 @@ def opened(folder, saved, **options):
 def assert_scores_match(saved, to, folder, rows=TEXTS):
     export(saved, to, folder)
     found = served.scores_by_the_manual(opened(folder, saved), folder, rows)
-    close(found, load(saved).assess(rows).scores)
+    close(found, served.truncating(saved).assess(rows).scores)
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def assert_serves(saved, folder, rows):
     model = load(saved)
     expected, found = model.assess(rows), Predictor(folder).assess(rows)
     for size in (1, 3, len(rows)):
-        close(serve(folder, rows, size), expected.scores)
+        close(serve(folder, rows, size), served.truncating(saved).assess(rows).scores)
     close(found.scores, expected.scores)
     assert found.cut == expected.cut
     if expected.confidence is not None:

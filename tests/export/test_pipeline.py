@@ -15,7 +15,7 @@ POOLER = {"pooling": "pooler", "head": "linear"}
 
 
 def assert_pipeline_matches(saved, folder, rows=TEXTS):
-    model = load(saved)
+    model = served.truncating(saved)
     classify = transformers.pipeline("text-classification", str(folder), truncation=True, device=-1)
     inputs = [x if isinstance(x, str) else {"text": x[0], "text_pair": x[1]} for x in rows]
     found = [{x["label"]: x["score"] for x in row} for row in classify(inputs, top_k=None)]

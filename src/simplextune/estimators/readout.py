@@ -224,10 +224,11 @@ class ReadoutEstimator(TransformerMixin, Estimator):
 
     @torch_defaults()
     def embed(self, X: Any) -> np.ndarray:
-        """The adapted backbone's embeddings, (rows, features)."""
-        texts = self.manifest_.read_texts(X)
+        """The adapted backbone's embeddings, (rows, features), of the first `max_length` tokens."""
+        texts, tokenize = self.manifest_.read_texts(X), self.row_tokenizer()
+        tokenize.read_length = None  # as sentence-transformers' `encode`
         embedded = np.zeros((len(texts), self._embedding_size), np.float32)
-        for chunk, embeddings, _, _ in self._run(texts, self.row_tokenizer(), [None], False):
+        for chunk, embeddings, _, _ in self._run(texts, tokenize, [None], False):
             embedded[chunk] = embeddings.reshape(len(embeddings), -1)
         return embedded
 

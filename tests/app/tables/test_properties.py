@@ -75,7 +75,9 @@ def test_any_standard_csv_is_read_exactly(folder, rows, delimiter, quoting, enco
 
 @given(rows=rows_of(st.text(AWKWARD + "€ü", max_size=12)))
 def test_any_windows_1252_csv_is_read_exactly(folder, rows):
-    assert read_table(save_csv(folder / "t.csv", [HEADER, *rows], "cp1252")).rows == rows
+    # A few stray bytes fit several code pages. Detection is tested on real words.
+    path = save_csv(folder / "t.csv", [HEADER, *rows], "cp1252")
+    assert read_table(path, encoding="cp1252").rows == rows
 
 
 @settings(max_examples=150)

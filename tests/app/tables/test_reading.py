@@ -62,7 +62,8 @@ def test_every_way_of_saving_gives_the_same_rows(read, name):
     assert len(table.columns) == 3
     assert texts(table, ["id"]) == ["007", "008", "009"]
     assert texts(table, ["text"]) == TEXTS
-    assert read_labels(table, ["label"], Classes) == LABELS
+    assert texts(table, ["label"])[0] == "NA"  # the cell is kept, though it is no label
+    assert read_labels(table, ["label"], Classes) == [None, *LABELS[1:]]
 
 
 @pytest.mark.parametrize("name", ["semicolons.csv", "lines.jsonl", "list.json", "table.parquet"])

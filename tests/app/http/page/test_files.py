@@ -45,17 +45,19 @@ def test_a_file_is_chosen_read_in_another_way_and_followed_by_another(
     text, project = press(page, "2"), server.workspace.project
 
     go(page, "File")
-    page.get_by_role("checkbox", name="title").check()
+    with page.expect_response("**/api/columns"):
+        page.get_by_role("checkbox", name="title").check()
+    expect(page.locator("th.chosen")).to_have_count(2)
     saved(page, "Changed the columns")
-    page.get_by_label("any number of them").check()
-    page.wait_for_function("import('/static/api.js').then(x => x.state.status.multilabel)")
+    with page.expect_response("**/api/columns"):
+        page.get_by_label("any number of them").check()
     click(page, "Add a file")
     click(page, "june.csv")
     expect(page.locator("h1")).to_have_text("june.csv")
     ((joined, label),) = labels_of(project).items()
     assert (joined.startswith(text), joined.endswith("!"), label) == (True, True, ["tools"])
     go(page, "Label")
-    assert shown(page) == "an owl in June"
+    expect(page.locator(".row-text")).to_have_text("an owl in June")
 
     go(page, "File")
     click(page, "Close the project")
