@@ -4,7 +4,7 @@ import threading
 
 import openpyxl
 import pytest
-from browsers import click, go, press, saved, shown
+from browsers import click, go, press, saved
 from playwright.sync_api import expect
 from projects import CLASSES, first, labels_of, write_csv
 
