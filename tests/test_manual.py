@@ -34,7 +34,7 @@ def run(command):
 def beside_examples(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    # `label` would run until Ctrl-C. tests/web/ uses its page.
+    # `label` would run until Ctrl-C. tests/app/http/page/ uses its page.
     monkeypatch.setattr(Server, "run", lambda _: None)
     monkeypatch.setattr(Learner, "start", lambda _: None)
     monkeypatch.setattr(webbrowser, "open", lambda _: None)

@@ -41,6 +41,8 @@ def hub(_server, tmp_path, monkeypatch):
         "HF_HUB_DISABLE_IMPLICIT_TOKEN": False,
     }.items():
         monkeypatch.setattr(constants, name, value)
+    # Transformers keeps one client, with the endpoint of its first use.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None, raising=False)
     monkeypatch.setattr(_http.time, "sleep", lambda _: None)
     monkeypatch.setattr("simplextune.estimators.loading.load_backbone", _load_backbone_once)
 

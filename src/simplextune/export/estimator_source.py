@@ -103,11 +103,6 @@ class ReadoutSource(EstimatorSource):
         self.readout, self.task = self.manifest.readout, estimator.task_
         self.head = estimator.centroid_model().head
         self.conventions = replace(self.backbone.conventions, max_length=self.max_length)
-        if self.manifest.recipe.read_length:
-            self.notes = [
-                f"Other tools read a text's first {self.max_length} tokens as they are. "
-                "simplextune also cleans e-mails, and reads longer texts in pieces."
-            ]
         self.is_sentence_encoder = self.conventions.pooling == self.head.settings.pooling
 
     @property
