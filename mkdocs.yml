@@ -49,6 +49,7 @@ plugins:
 nav:
   - Home: index.md
   - Categorising a spreadsheet:
+      - install.md
       - Tutorial: tutorial.md
       - page.md
       - llm.md

@@ -28,16 +28,31 @@ jobs:
           cache: pip
           cache-dependency-path: constraints.txt
       - run: python -m pip install --constraint constraints.txt --editable ".[test]"
-      - name: Run the README's first commands, in the system's own encoding
-        shell: bash
-        run: |
-          python -m simplextune train examples/tickets.csv -o demo/tickets
-          python -m simplextune predict demo/tickets examples/new_tickets.csv -o demo/labelled.xlsx
       - run: python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
         env:
           OMP_NUM_THREADS: "1"
           SIMPLEXTUNE_REQUIRE_BROWSER: ${{ runner.os == 'Linux' && '1' || '' }}
           PYTHONUTF8: "1" # for the files that the tests themselves read and write
+
+  install:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, macos-latest, windows-latest]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v7
+      - run: uv tool install --python 3.13 --torch-backend auto .
+      - name: Run the README's first commands outside the clone, in the system's own encoding
+        shell: bash
+        working-directory: ${{ runner.temp }}
+        run: |
+          simplextune examples
+          simplextune train examples/tickets.csv -o tickets
+          simplextune predict tickets examples/new_tickets.csv -o labelled.xlsx
+          simplextune predict tickets examples/tickets.csv -o again.xlsx
 
   checks:
     strategy:
