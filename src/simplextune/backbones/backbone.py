@@ -14,7 +14,7 @@ from simplextune.backbones.checkpoints import as_backbone_error
 from simplextune.backbones.families import Family, family_of
 from simplextune.backbones.layers import StateCache
 from simplextune.backbones.packing import Tokens
-from simplextune.backbones.precision import Bfloat16Weights, gains_from_bfloat16
+from simplextune.backbones.precision import Precision, fastest_precision
 from simplextune.backbones.projection import Projection, load_projection
 from simplextune.backbones.runner import Runner, first_position, share_weights
 from simplextune.errors import InputError
@@ -54,7 +54,7 @@ class Backbone:
     lm_head: nn.Linear | None
     conventions: Conventions = field(default_factory=Conventions)
     _projection: Projection | None = None
-    _bfloat16: Bfloat16Weights | None = None
+    _precision: Precision | None = None
     _cache: StateCache | None = None
     # A tokenizer's truncation settings are shared state, so calls to it hold this lock.
     _tokenizing: threading.Lock = field(default_factory=threading.Lock)
@@ -83,10 +83,9 @@ class Backbone:
         return self.with_conventions(replace(old, prompt=prompt, default_prompt=default))
 
     def with_mixed_precision(self) -> Self:
-        """A backbone that multiplies matrices in bfloat16, or this one if that is no faster."""
-        if self.family is None or not gains_from_bfloat16(self.model, self.width):
-            return self
-        return replace(self, _bfloat16=Bfloat16Weights())
+        """A backbone whose products are in bfloat16 or int8, or this one if neither is faster."""
+        precision = fastest_precision(self.model, self.width) if self.family else None
+        return replace(self, _precision=precision) if precision else self
 
     def with_cache(self, blocks: int) -> Self:
         """A backbone that remembers each text's states after its first `blocks` blocks."""
@@ -111,7 +110,7 @@ class Backbone:
     def runner(self, first_tokens_only: bool = False, first_block: float = 0) -> Runner:
         """A copy to put adapters in, from the block `first_block` on. It shares the weights."""
         cache = self._cache if self._cache and self._cache.blocks <= first_block else None
-        return Runner(self.model, self.family, first_tokens_only, self._bfloat16, cache)
+        return Runner(self.model, self.family, first_tokens_only, self._precision, cache)
 
     @property
     def device(self) -> torch.device:

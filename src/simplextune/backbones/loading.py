@@ -98,6 +98,7 @@ def load_backbone(
             + (_FOR_TEMPLATES if purpose == "fill" else "Choose another backbone.")
         )
     model.requires_grad_(False).eval().to(device)
+    _reuse_freed_memory()
     pooler = getattr(model, "pooler", None)
     if pooler is not None:
         model.pooler = None
@@ -107,6 +108,15 @@ def load_backbone(
     family = checked_family(model, generates=purpose == "generate")
     backbone = Backbone(checkpoint, purpose, model, tokenizer, family, pooler, lm_head)
     return backbone.with_conventions(conventions)
+
+
+def _reuse_freed_memory() -> None:
+    """Allocate a large block and free it, which saves the page faults of every later batch.
+
+    glibc returns freed memory to the system above a threshold, which follows the largest block
+    freed so far, up to 32 MB (see M_MMAP_THRESHOLD in mallopt(3)). Elsewhere this does nothing.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 def _reduce(backbone: Backbone) -> tuple:

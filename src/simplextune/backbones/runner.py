@@ -21,7 +21,7 @@ from simplextune.backbones.layers import (
     StateCache,
 )
 from simplextune.backbones.packing import Pack
-from simplextune.backbones.precision import Bfloat16Weights
+from simplextune.backbones.precision import Precision
 
 
 def share_weights(model: nn.Module) -> Any:
@@ -58,7 +58,7 @@ class Runner(nn.Module):
 
     With `family=None` the texts are padded instead, which is slower but works for any model.
     With `first_tokens_only`, the output may hold each text's first token and no others.
-    With `bfloat16`, it runs in mixed precision. With `cache`, its first blocks run once a text.
+    With `precision`, its products are cheaper. With `cache`, its first blocks run once a text.
     """
 
     def __init__(
@@ -66,19 +66,19 @@ class Runner(nn.Module):
         stock: nn.Module,
         family: Family | None,
         first_tokens_only: bool = False,
-        bfloat16: Bfloat16Weights | None = None,
+        precision: Precision | None = None,
         cache: StateCache | None = None,
     ) -> None:
         super().__init__()
         self.model = share_weights(stock)
-        self.family, self.mixed_precision = family, bfloat16 is not None
+        self.family, self.precision = family, precision
         self.context = ForwardContext()
         for path, module in list(self.model.named_modules()):
             if type(module) is nn.Dropout:
                 self.model.set_submodule(path, Dropout(module.p, self.context))
         for layer in block_layers(self.model).values():
-            if bfloat16 and type(layer).__name__ in ("Linear", "Conv1D"):  # a subclass may do more
-                layer.forward = partial(bfloat16.linear, layer)
+            if precision and type(layer).__name__ in ("Linear", "Conv1D"):  # not a subclass
+                layer.forward = partial(precision.linear, layer)
         if family is not None:
             self._prepare_for_packs(family, first_tokens_only)
         if family is not None and cache is not None:
@@ -101,9 +101,9 @@ class Runner(nn.Module):
 
         An encoder-decoder reads `pack`, and gives an output for each token of `target`.
         """
-        if not self.mixed_precision:
+        if self.precision is None:
             return self._run(pack, target, **options)
-        with torch.autocast("cpu", torch.bfloat16):
+        with self.precision.scope():
             return self._run(pack, target, **options).float()
 
     def _run(self, pack: Pack, target: Pack | None, **options: Any) -> Tensor:
