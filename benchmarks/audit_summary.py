@@ -17,14 +17,14 @@ import numpy as np
 import pandas as pd
 from audit import Labelled, holds
 
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.sentiments import SENTIMENTS
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.report.summary_report import render_summary
 from simplextune.app.report.summary_workbook import save_workbook
 from simplextune.app.tables.table import FileInfo, Table
 from simplextune.app.workflow.audits import Audit
-from simplextune.app.workflow.code_book import Category, CodeBook
-from simplextune.app.workflow.model_info import Columns
-from simplextune.app.workflow.sentiments import SENTIMENTS
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.summarizing import summarize_assessment
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.tasks import Assessment, LabelSets

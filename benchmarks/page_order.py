@@ -20,11 +20,11 @@ from accuracy_parts.protocol import Sheet, scores
 from accuracy_parts.records import recorded
 from speed_timing import print_table
 
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project import Project
 from simplextune.app.project.ranking import pick_queue
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Label
-from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import collect_notices
 from simplextune.tasks import text_hash
 

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.predicting import Output, predict
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
 from simplextune.tasks import Classes, LabelSets
 

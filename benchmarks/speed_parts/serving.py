@@ -22,7 +22,7 @@ import pandas as pd
 import psutil
 from speed_timing import spread
 
-from simplextune.app.workflow.model_info import open_for_prediction
+from simplextune.app.parsing.model_info import open_for_prediction
 
 # How far a served probability may be from the offline one.
 TOLERANCE = 1e-4

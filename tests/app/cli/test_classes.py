@@ -8,7 +8,7 @@ import pytest
 import tiny
 
 from simplextune import TextClassifier, load
-from simplextune.app.workflow.model_info import ModelInfo
+from simplextune.app.parsing.model_info import ModelInfo
 
 
 @pytest.fixture

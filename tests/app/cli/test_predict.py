@@ -37,7 +37,7 @@ def test_chunks_are_written_as_they_come_and_their_counts_said_once(run, files, 
             written.append(sys.stdout.buffer.getvalue().count(b"\n"))
             yield chunk
 
-    monkeypatch.setattr("simplextune.app.workflow.options.read_chunks", watched)
+    monkeypatch.setattr("simplextune.app.parsing.options.read_chunks", watched)
     files.write("t.csv", [{"id": 1, "message": text} for text in ["owl " * 30, "", "saw"] * 3])
     result = run(f"predict {model} t.csv")
     assert written == [0, 4, 7]

@@ -87,7 +87,7 @@ def test_what_a_copy_cannot_keep_is_said_once_and_before_predicting(run, model):
 
     command = f"predict {model} book.xlsx --fill -o out.xlsx"
     with patch(
-        "simplextune.app.workflow.model_info.open_for_prediction", side_effect=KeyboardInterrupt
+        "simplextune.app.parsing.model_info.open_for_prediction", side_effect=KeyboardInterrupt
     ):
         before = run(command, 130).err
     after = run(command).err

@@ -5,7 +5,7 @@ from fake_llm import failed, said
 
 from simplextune.app.llm.asking import LONGEST_TEXT, Question, ask, plan_asking
 from simplextune.app.llm.client import KEY_VARIABLE, Server, ServerError
-from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.errors import InputError, OutputError, collect_notices
 
 BOOK = CodeBook.of([Category("billing", "1", examples=("a real text",)), Category("login", "2")])

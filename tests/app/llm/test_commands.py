@@ -14,7 +14,7 @@ from fake_llm import failed
 from simplextune.app.cli import main
 from simplextune.app.llm import asking
 from simplextune.app.llm.client import KEY_VARIABLE
-from simplextune.app.workflow.code_book import CodeBook
+from simplextune.app.parsing.code_book import CodeBook
 
 TEXTS = [
     "A billing fault",

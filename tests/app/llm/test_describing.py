@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from simplextune.app.llm.client import Server, ServerError
 from simplextune.app.llm.describing import describe, prompt, read_reply
-from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.errors import InputError, collect_notices
 
 BOOK = CodeBook.parse("billing, sign in, Delivery & returns")

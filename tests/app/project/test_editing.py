@@ -7,9 +7,9 @@ import pytest
 from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, labels_of, write_csv
 
 from simplextune.app.http.page.status import preview_of, status_of
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.state import ConflictError
-from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import InputError, SimplextuneError
 
 

@@ -13,9 +13,9 @@ import pytest
 from projects import CLASSES, TRUTH, first, give, ids_of, labels_of, write_csv
 
 from simplextune.app.http.page.status import status_of
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project.encoder import Encoder
 from simplextune.app.project.state import ConflictError
-from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, OutputError, collect_notices
 
 LABEL_AND_HANG = """

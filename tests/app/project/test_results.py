@@ -9,9 +9,9 @@ import pytest
 from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, read_csv, write_csv
 
 from simplextune import load, summarize
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project.state import ConflictError
 from simplextune.app.tables import Tint
-from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import OutputError
 from simplextune.tasks import text_hash
 

@@ -12,11 +12,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
+from simplextune.app.parsing.columns import texts
+from simplextune.app.parsing.label_cells import join_labels
+from simplextune.app.parsing.labels import read_labels
 from simplextune.app.tables import read_chunks, read_table, table_writer, write_table
 from simplextune.app.tables.cells import guard
-from simplextune.app.workflow.columns import texts
-from simplextune.app.workflow.label_cells import join_labels
-from simplextune.app.workflow.labels import read_labels
 from simplextune.errors import InputError
 from simplextune.tasks import LabelSets
 

@@ -6,9 +6,9 @@ import sys
 import pandas as pd
 import pytest
 
+from simplextune.app.parsing.columns import texts
+from simplextune.app.parsing.labels import read_labels
 from simplextune.app.tables import read_table
-from simplextune.app.workflow.columns import texts
-from simplextune.app.workflow.labels import read_labels
 from simplextune.errors import InputError, SimplextuneWarning
 from simplextune.tasks import Classes
 

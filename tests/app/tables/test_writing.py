@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
+from simplextune.app.parsing.columns import texts
 from simplextune.app.tables import check_output, read_chunks, read_table, table_writer, write_table
 from simplextune.app.tables.cells import guard, is_formula, unguard
-from simplextune.app.workflow.columns import texts
 from simplextune.errors import OutputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")

@@ -5,9 +5,9 @@ from itertools import permutations
 import pytest
 from stand_ins import OPTIONS, always, fill, info, labels
 
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.agreement import measure_agreement
 from simplextune.app.workflow.coders import hand_out, merge_sheets, settlement_form, take_back
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import Classes, LabelSets, Numbers
 

@@ -4,11 +4,11 @@ import pytest
 from stand_ins import OPTIONS, always, fill, info
 
 from simplextune import TextClassifier
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow import sentiment_model
-from simplextune.app.workflow.labels import names_in
 from simplextune.app.workflow.predicting import Output, predict
 from simplextune.app.workflow.sentiment_model import clauses_of, guess_sentiments
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import LabelSets
 

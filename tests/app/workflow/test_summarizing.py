@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from summaries import MadeUp
 
-from simplextune.app.workflow.sentiments import SENTIMENTS
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.audit.figures import estimates_of
 from simplextune.errors import InputError, collect_notices
 

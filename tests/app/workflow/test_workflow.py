@@ -6,13 +6,13 @@ from functools import partial
 import pytest
 from stand_ins import CLASSES, OPTIONS, always, fill, info, labels, trained
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.tables import Tint
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.picking import open_rows
 from simplextune.app.workflow.predicting import copy_labels
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError
 from simplextune.tasks import Classes, LabelSets, text_hash

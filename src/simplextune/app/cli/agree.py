@@ -10,10 +10,10 @@ from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
     from simplextune.app.cli.destination import Destination
+    from simplextune.app.parsing.options import DataOptions
+    from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow.agreement import Agreement, Score
     from simplextune.app.workflow.coders import Codings
-    from simplextune.app.workflow.options import DataOptions
-    from simplextune.app.workflow.sheet import Sheet
 
 
 @options.reads_data()
@@ -50,10 +50,11 @@ def agree(
     destination = Destination.checked(output, paths[0], force, verbatim, paths[1:])
     tables = reading.read_all(paths)
 
-    from simplextune.app.workflow import agreement, selection, training
-    from simplextune.app.workflow.code_book import CodeBook
+    from simplextune.app.parsing import selection
+    from simplextune.app.parsing.code_book import CodeBook
+    from simplextune.app.parsing.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.workflow import agreement, training
     from simplextune.app.workflow.coders import merge_sheets
-    from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
     from simplextune.tasks import TASKS
 
     book = CodeBook() if classes is None else CodeBook.parse(classes)

@@ -14,9 +14,9 @@ from simplextune.progress import progress_bar
 
 if TYPE_CHECKING:
     from simplextune.app.llm.asking import Answer, Plan
+    from simplextune.app.parsing.code_book import CodeBook
+    from simplextune.app.parsing.options import DataOptions
     from simplextune.app.tables import Table
-    from simplextune.app.workflow.code_book import CodeBook
-    from simplextune.app.workflow.options import DataOptions
     from simplextune.tasks import Text
 
 COLUMN = "llm_label"
@@ -61,9 +61,9 @@ def ask(
     from simplextune.app.cli.destination import Destination
     from simplextune.app.llm.asking import plan_asking
     from simplextune.app.llm.client import Server
-    from simplextune.app.workflow import selection
-    from simplextune.app.workflow.code_book import Category, CodeBook
-    from simplextune.app.workflow.sheet import Sheet
+    from simplextune.app.parsing import selection
+    from simplextune.app.parsing.code_book import Category, CodeBook
+    from simplextune.app.parsing.sheet import Sheet
     from simplextune.tasks import Classes
 
     server, book = Server(url, model), CodeBook.parse(classes)
@@ -97,8 +97,8 @@ def ask(
 
 def _has_several_labels(table: "Table", reading: "DataOptions", book: "CodeBook") -> bool:
     """Whether the labels that the user has so far show that a row may have several."""
-    from simplextune.app.workflow.labels import guess_kind
-    from simplextune.app.workflow.selection import columns_for_training
+    from simplextune.app.parsing.labels import guess_kind
+    from simplextune.app.parsing.selection import columns_for_training
     from simplextune.tasks import LabelSets
 
     several = False

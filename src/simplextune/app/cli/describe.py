@@ -45,8 +45,8 @@ def describe(
     """
     from simplextune.app.llm import describing
     from simplextune.app.llm.client import Server
+    from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.tables import check_output
-    from simplextune.app.workflow.code_book import CodeBook
 
     if (url is None) != (model is None) or (url is not None and reply is not None):
         raise InputError("Give --reply, or --llm with --llm-model, or none of them for the prompt.")

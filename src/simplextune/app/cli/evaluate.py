@@ -10,9 +10,9 @@ from simplextune.app.report.wording import BASELINE, metric_name, score
 from simplextune.errors import InputError, count
 
 if TYPE_CHECKING:
+    from simplextune.app.parsing.options import DataOptions
     from simplextune.app.report.evidence import Evidence
     from simplextune.app.workflow.examples import Examples
-    from simplextune.app.workflow.options import DataOptions
 
 _SHOWN = 5
 
@@ -26,10 +26,10 @@ def evaluate(
     report: options.Report = None,
 ) -> None:
     """Score a model on the labelled rows of DATA."""
+    from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.report.pages import check_report, save_report
     from simplextune.app.workflow.audit_checks import warn_if_training_rows_are_unknown
     from simplextune.app.workflow.evaluation import rows_to_score
-    from simplextune.app.workflow.model_info import ModelInfo
 
     if report is not None:
         check_report(report, model, [data])

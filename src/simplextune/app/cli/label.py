@@ -54,8 +54,8 @@ def label(
     from simplextune.app.http.page.server import PageServer
     from simplextune.app.http.page.workspace import Draft, Workspace
     from simplextune.app.http.server import LOOPBACK, listen
-    from simplextune.app.workflow.code_book import CodeBook
-    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.parsing.code_book import CodeBook
+    from simplextune.app.parsing.options import DataOptions
 
     code_book = CodeBook() if classes is None else CodeBook.parse(classes)
     reading = DataOptions(

@@ -153,7 +153,7 @@ def reads_data(*, without: Collection[str] = ()) -> Callable[[Callable], Callabl
     def decorate(command: Callable) -> Callable:
         @wraps(command)
         def run(**typed: Any) -> None:
-            from simplextune.app.workflow.options import DataOptions
+            from simplextune.app.parsing.options import DataOptions
 
             command(DataOptions(**{name: typed.pop(name) for name in added}), **typed)
 

@@ -13,10 +13,10 @@ from simplextune.app.cli.terminal import say
 from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
-    from simplextune.app.workflow.model_info import ModelInfo
-    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.parsing.model_info import ModelInfo
+    from simplextune.app.parsing.options import DataOptions
+    from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow.predicting import Predictions
-    from simplextune.app.workflow.sheet import Sheet
 
 
 @options.reads_data()
@@ -53,10 +53,11 @@ def predict(
 
     destination = Destination.checked(output, data, force, verbatim, audit or ())
 
-    from simplextune.app.workflow import predicting, selection
-    from simplextune.app.workflow.model_info import ModelInfo, open_for_prediction
-    from simplextune.app.workflow.sentiments import check_has_sentiment
-    from simplextune.app.workflow.sheet import Sheet
+    from simplextune.app.parsing import selection
+    from simplextune.app.parsing.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.parsing.sentiments import check_has_sentiment
+    from simplextune.app.parsing.sheet import Sheet
+    from simplextune.app.workflow import predicting
     from simplextune.progress import progress_bar
     from simplextune.runtime import is_export
 
@@ -115,8 +116,8 @@ def _sheet_to_fill(
     path: str, audits: list[str], reading: "DataOptions", info: "ModelInfo", sentiment: bool
 ) -> tuple["Sheet", int]:
     """The file with the user's labels from its audits and later training files, and how many."""
+    from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow.predicting import copy_labels, later_labels
-    from simplextune.app.workflow.sheet import Sheet
 
     table = reading.read(path, info.column_names)
     sheet = own = Sheet.for_model(table, reading, info)
@@ -166,9 +167,9 @@ def suggest(
 
     destination = Destination.checked(output, data, force, verbatim)
 
+    from simplextune.app.parsing.model_info import ModelInfo
+    from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow import picking
-    from simplextune.app.workflow.model_info import ModelInfo
-    from simplextune.app.workflow.sheet import Sheet
 
     info = ModelInfo.read(model)
     parsed = Sheet.for_model(reading.read(data, info.column_names), reading, info)

@@ -9,7 +9,7 @@ from simplextune.app.cli.terminal import say
 from simplextune.errors import listing
 
 if TYPE_CHECKING:
-    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.parsing.options import DataOptions
 
 
 @options.reads_data()
@@ -42,7 +42,7 @@ def sample(
 
     destination = Destination.checked(output, data, force, verbatim)
 
-    from simplextune.app.workflow.model_info import ModelInfo
+    from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.workflow.sampling import draw_sample, how_to_give_no_label
 
     info = None if model is None else ModelInfo.read(model)

@@ -77,7 +77,7 @@ def _adapter_facts(path: str) -> dict[str, Any]:
 
 
 def _model_facts(path: str) -> dict[str, Any]:
-    from simplextune.app.workflow.model_info import Columns
+    from simplextune.app.parsing.model_info import Columns
     from simplextune.estimators.loading import read_saved
 
     manifest, tensors = read_saved(path)

@@ -38,7 +38,7 @@ def serve(
     """Answer HTTP requests, as Hugging Face's text-classification endpoints do."""
     from simplextune.app.http.server import Server, is_loopback, listen
     from simplextune.app.http.serving.api import create_app
-    from simplextune.app.workflow.model_info import open_for_prediction
+    from simplextune.app.parsing.model_info import open_for_prediction
 
     if api_key is not None and not re.fullmatch("[!-~]+", api_key):
         raise InputError("An API key needs ASCII letters, digits or punctuation, and no spaces.")

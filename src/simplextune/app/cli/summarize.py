@@ -10,8 +10,8 @@ from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.errors import InputError
 
 if TYPE_CHECKING:
+    from simplextune.app.parsing.options import DataOptions
     from simplextune.app.report.sentences import Sentences
-    from simplextune.app.workflow.options import DataOptions
 
 _MARKS = {1: "higher *", -1: "lower *", 0: ""}
 
@@ -63,9 +63,9 @@ def summarize(
     for path in report or ():
         check_report(path, model, paths, or_workbook=True)
 
+    from simplextune.app.parsing.model_info import ModelInfo
+    from simplextune.app.parsing.sentiments import check_has_sentiment
     from simplextune.app.workflow.audits import read_audits_of
-    from simplextune.app.workflow.model_info import ModelInfo
-    from simplextune.app.workflow.sentiments import check_has_sentiment
     from simplextune.app.workflow.summary_data import SummaryData, read_for_summary
     from simplextune.audit.summary import check_target
     from simplextune.audit.threshold import USUAL_TARGET

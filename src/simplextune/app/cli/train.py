@@ -11,7 +11,7 @@ from simplextune.app.cli.terminal import say, show_table
 from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
-    from simplextune.app.workflow.options import DataOptions
+    from simplextune.app.parsing.options import DataOptions
     from simplextune.app.workflow.training import TrainingData
 
 
@@ -111,8 +111,8 @@ def train(
     held_out = None if validation is None else reading.read_another(validation, tables[0])
 
     # These imports take a second, so a fault in the files is reported before them.
+    from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.workflow import training
-    from simplextune.app.workflow.code_book import CodeBook
     from simplextune.app.workflow.evaluation import doubt_about_score
     from simplextune.tasks import TASKS, Generation
 
@@ -171,7 +171,7 @@ def train(
 
 def _summary(model: Any, data: "TrainingData") -> dict[str, str | None]:
     from simplextune.app.cli.wording import validation_line
-    from simplextune.app.workflow.sheet import is_same_label
+    from simplextune.app.parsing.sheet import is_same_label
 
     examples, counts = data.examples, data.class_counts
     rows = {"not labelled": len(examples.unlabelled), "with no answer": examples.non_answers}

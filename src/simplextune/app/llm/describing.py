@@ -7,8 +7,8 @@ from typing import Any
 
 from simplextune.app.llm.client import Chat, Server, ServerError, object_schema
 from simplextune.app.llm.messages import as_json, background, json_in
+from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.tables.cells import quote
-from simplextune.app.workflow.code_book import Category, CodeBook
 from simplextune.errors import InputError, listing, notify
 
 EXAMPLES = 8

@@ -6,7 +6,7 @@ from typing import Any
 
 import json_repair
 
-from simplextune.app.workflow.code_book import CodeBook
+from simplextune.app.parsing.code_book import CodeBook
 
 _CURLY = "\u201c\u201d\u201e\u00ab\u00bb"
 _START = re.compile(rf"(?:\[\s*)?\{{\s*[\"'{_CURLY}]")

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.project.head import Guesses, features_of
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.ranking import Curve, Ranking, learning_curve
 from simplextune.app.project.snapshot import Snapshot
-from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from simplextune.app.parsing.labels import names_in
 from simplextune.app.project.browsing import Browser, Row
 from simplextune.app.project.edits import MAX_NAME_CHARACTERS, new_label
 from simplextune.app.project.snapshot import Snapshot
@@ -12,7 +13,6 @@ from simplextune.app.tables import read_table, write_form
 from simplextune.app.tables.cells import quote
 from simplextune.app.workflow.agreement import Agreement, measure_agreement
 from simplextune.app.workflow.coders import hand_out, take_back
-from simplextune.app.workflow.labels import names_in
 from simplextune.errors import InputError, count
 from simplextune.store.files import StrPath
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import edits, reading
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.snapshot import Snapshot
@@ -12,8 +14,6 @@ from simplextune.app.project.state import COLUMNS, READING, Change, State, Step
 from simplextune.app.project.store import FILE_NAME, Store
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_void
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, Notice, SimplextuneError, collect_notices, handle_notices
 from simplextune.store.files import StrPath, expand
 

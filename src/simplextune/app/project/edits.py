@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.label_cells import NO_LABEL, label_key
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.project.rows import Rows, fingerprint, hash_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Category, Change, ConflictError, Label, State
 from simplextune.app.tables.cells import clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.label_cells import NO_LABEL, label_key
-from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.errors import InputError, count, listing
 
 MAX_NAME_CHARACTERS = 200

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from simplextune.app.parsing.label_cells import label_key
 from simplextune.app.project.state import Change, ConflictError, State
 from simplextune.app.tables.cells import quote
-from simplextune.app.workflow.label_cells import label_key
 
 # For each table, some of its keys with their values. None means that the key is absent.
 Values = dict[str, dict[str, Any]]

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
 
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import edits
 from simplextune.app.project.browsing import Browser
 from simplextune.app.project.coders import Coders
@@ -11,9 +13,7 @@ from simplextune.app.project.learner import Learner
 from simplextune.app.project.results import Results
 from simplextune.app.project.state import Change, ConflictError, State
 from simplextune.app.project.teacher import Teacher
-from simplextune.app.workflow.code_book import Category, CodeBook
 from simplextune.app.workflow.grouping import group_rows
-from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, collect_notices
 from simplextune.store.files import StrPath, expand
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import edits
 from simplextune.app.project.rows import Rows, guess_columns
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import OF_A_FILE, READING, Category, Change, Label, State
 from simplextune.app.tables import Table
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, collect_notices
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+from simplextune.app.parsing.label_cells import join_labels
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import ConflictError
@@ -17,9 +19,7 @@ from simplextune.app.report.summary_report import save_summary
 from simplextune.app.tables import Table, check_output, write_table
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.workflow.audits import Audit
-from simplextune.app.workflow.label_cells import join_labels
 from simplextune.app.workflow.predicting import fill_file
-from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.app.workflow.summarizing import summarize_file
 from simplextune.app.workflow.summary import FileSummary
 from simplextune.app.workflow.summary_data import SummaryData

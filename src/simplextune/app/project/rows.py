@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.columns import choose_columns, choose_text_columns
+from simplextune.app.parsing.label_cells import label_key
+from simplextune.app.parsing.labels import check_categories, guess_kind, names_in
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.questions import new_label_column
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.project.state import ConflictError, State
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow import selection
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.columns import choose_columns, choose_text_columns
-from simplextune.app.workflow.label_cells import label_key
-from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
-from simplextune.app.workflow.model_info import Columns
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.questions import new_label_column
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import LabelSets, text_hash
 from simplextune.tasks.cleaning import is_non_answer

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.state import Category, Label, State
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import collect_notices
 
 TEACHER_COLUMN = "llm_label"

@@ -4,7 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from simplextune.app.workflow import code_book as code_books
+from simplextune.app.parsing import code_book as code_books
 from simplextune.errors import SimplextuneError
 from simplextune.tasks import Classes, LabelSets, Task
 

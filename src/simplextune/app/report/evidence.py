@@ -10,9 +10,9 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import confusion_matrix
 
+from simplextune.app.parsing.label_cells import join_labels
 from simplextune.app.report.wording import number
 from simplextune.app.workflow.examples import Examples
-from simplextune.app.workflow.label_cells import join_labels
 from simplextune.errors import notify
 from simplextune.tasks import UNKNOWN, HeadTask, LabelTask, Text, metrics, text_hash
 

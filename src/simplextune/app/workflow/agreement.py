@@ -7,11 +7,11 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any
 
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.model_info import ModelInfo
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.coders import Codings, disputed_rows, labels_by_row
-from simplextune.app.workflow.labels import names_in
-from simplextune.app.workflow.model_info import ModelInfo
 from simplextune.app.workflow.predicting import answer_rows
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.errors import InputError
 from simplextune.tasks import HeadTask, Task, text_hash
 

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.columns import answer_columns, model_inputs
+from simplextune.app.parsing.label_cells import join_labels
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sources import NO_ANSWER, is_settlement
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_void, quote
-from simplextune.app.workflow import selection
 from simplextune.app.workflow.audit_checks import DRAW_AGAIN
 from simplextune.app.workflow.coders import match_rows
-from simplextune.app.workflow.columns import answer_columns, model_inputs
-from simplextune.app.workflow.label_cells import join_labels
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.sampling import how_to_give_no_label, row_ids, sample_label_columns
-from simplextune.app.workflow.sheet import Sheet
-from simplextune.app.workflow.sources import NO_ANSWER, is_settlement
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
 from simplextune.tasks.texts import text_key

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.columns import answer_columns
+from simplextune.app.parsing.labels import more_columns
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.sentiments import sentiment_column
+from simplextune.app.parsing.sheet import Sheet, is_same_label
+from simplextune.app.parsing.sources import CODED_BY, SourceColumns, filled_stems
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, quote
-from simplextune.app.workflow import selection
-from simplextune.app.workflow.columns import answer_columns
-from simplextune.app.workflow.labels import more_columns
-from simplextune.app.workflow.model_info import Columns
-from simplextune.app.workflow.sentiments import sentiment_column
-from simplextune.app.workflow.sheet import Sheet, is_same_label
-from simplextune.app.workflow.sources import CODED_BY, SourceColumns, filled_stems
 from simplextune.errors import InputError, count, notify
 from simplextune.tasks.texts import text_key
 

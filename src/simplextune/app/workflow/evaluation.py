@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.model_info import ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
-from simplextune.app.workflow import selection
 from simplextune.app.workflow.examples import Examples, gather_examples
-from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import TrainingData
 from simplextune.errors import InputError, count, listing
 from simplextune.tasks import Generation, Manifest, Text

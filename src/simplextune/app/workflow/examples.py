@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from simplextune.app.parsing.columns import joining_advice
+from simplextune.app.parsing.sheet import Sheet, is_same_label
+from simplextune.app.parsing.sources import LabelSource, SourceColumns, is_settlement
 from simplextune.app.tables.cells import quote
-from simplextune.app.workflow.columns import joining_advice
-from simplextune.app.workflow.sheet import Sheet, is_same_label
-from simplextune.app.workflow.sources import LabelSource, SourceColumns, is_settlement
 from simplextune.errors import InputError, count, listing, notify
 from simplextune.tasks import Text
 from simplextune.tasks.texts import text_key

@@ -10,12 +10,12 @@ from itertools import chain, pairwise
 import numpy as np
 import pandas as pd
 
+from simplextune.app.parsing.label_cells import NO_LABEL
+from simplextune.app.parsing.labels import guess_kind, read_labels
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, quote, spell
 from simplextune.app.tables.names import name_key
 from simplextune.app.tables.table import FileInfo
-from simplextune.app.workflow.label_cells import NO_LABEL
-from simplextune.app.workflow.labels import guess_kind, read_labels
 from simplextune.audit.figures import Grouping
 from simplextune.errors import InputError, collect_notices, listing, notify
 from simplextune.tasks import LabelSets

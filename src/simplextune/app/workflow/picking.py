@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sources import LabelSource
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import spell
 from simplextune.app.tables.xlsx_output.values import CELL_CHARACTERS, utf16_length
 from simplextune.app.workflow.predicting import Output, agrees, answer_rows
-from simplextune.app.workflow.sheet import Sheet
-from simplextune.app.workflow.sources import LabelSource
 from simplextune.errors import InputError, collect_notices, count, notify
 from simplextune.tasks import Generation, text_hash
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing import sentiments, sources
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.sheet import Sheet, is_same_label
+from simplextune.app.parsing.sources import LabelSource, SourceColumns
 from simplextune.app.tables import Table, Tint, check_fits, table_writer
 from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.tables.writing import Write
-from simplextune.app.workflow import sentiments, sources
-from simplextune.app.workflow.labels import names_in
-from simplextune.app.workflow.sheet import Sheet, is_same_label
-from simplextune.app.workflow.sources import LabelSource, SourceColumns
 from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
 from simplextune.store.files import StrPath
 from simplextune.tasks import Classes, HeadTask, Task, Text, text_hash

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from simplextune.app.workflow.sentiments import SENTIMENTS
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.errors import InputError, listing
 from simplextune.tasks import Text

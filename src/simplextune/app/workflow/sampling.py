@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simplextune.app.parsing import questions, selection
+from simplextune.app.parsing.columns import choose_columns, model_inputs
+from simplextune.app.parsing.label_cells import NO_LABEL, label_key
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sentiments import SENTIMENTS, check_has_sentiment, sentiment_column
+from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow import questions, selection
 from simplextune.app.workflow.coders import blind_form
-from simplextune.app.workflow.columns import choose_columns, model_inputs
-from simplextune.app.workflow.label_cells import NO_LABEL, label_key
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sentiments import SENTIMENTS, check_has_sentiment, sentiment_column
-from simplextune.app.workflow.sources import SourceColumns
 from simplextune.errors import InputError, collect_notices, count, notify
 from simplextune.tasks import Generation, LabelSets
 

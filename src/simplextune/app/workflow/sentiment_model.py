@@ -20,8 +20,8 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from simplextune.app.workflow.labels import names_in
-from simplextune.app.workflow.sentiments import SENTIMENTS, Sentiments, check_has_sentiment
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.sentiments import SENTIMENTS, Sentiments, check_has_sentiment
 from simplextune.errors import collect_notices
 from simplextune.tasks import Text
 from simplextune.tasks.texts import cleaned

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.workflow.audit_checks import (
     looks_random,
     warn_if_training_rows_are_unknown,
     warn_unless_random,
 )
 from simplextune.app.workflow.quotes import Quotes, Rows
-from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.app.workflow.summary import MARGIN, AuditPlan, FileSummary, NewTheme
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.audit.estimates import Estimator, Mean, ScoredRows, Shares

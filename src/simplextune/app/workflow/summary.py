@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.workflow.quotes import Quotes, Row, Rows
-from simplextune.app.workflow.sentiments import SENTIMENTS
 from simplextune.app.workflow.summary_data import Disagreement
 from simplextune.audit.figures import Breakdown, Figures, Interval, Level
 from simplextune.errors import listing

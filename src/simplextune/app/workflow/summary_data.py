@@ -11,10 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.model_info import ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_blank, quote
 from simplextune.app.tables.table import unique_names
-from simplextune.app.workflow import selection
 from simplextune.app.workflow.audit_checks import (
     check_not_trained_on,
     find_strata,
@@ -22,13 +27,8 @@ from simplextune.app.workflow.audit_checks import (
 )
 from simplextune.app.workflow.audits import Audit, distinct_labels
 from simplextune.app.workflow.grouping import group_files, month_groupings
-from simplextune.app.workflow.labels import names_in
-from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.predicting import later_labels
 from simplextune.app.workflow.sampling import NOT_FOR_TEXT, row_ids
-from simplextune.app.workflow.sheet import Sheet
-from simplextune.app.workflow.sources import SourceColumns
 from simplextune.audit.figures import Grouping
 from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import InputError, collect_notices, count, notify

@@ -8,17 +8,17 @@ from decimal import Decimal
 from typing import Any
 
 import simplextune
+from simplextune.app.parsing import selection
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.labels import check_categories, guess_kind, names_in
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sources import NO_ANSWER, LabelSource, label_sources
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, quote
-from simplextune.app.workflow import selection
-from simplextune.app.workflow.code_book import Category, CodeBook
 from simplextune.app.workflow.coders import with_settlements_after_coders
 from simplextune.app.workflow.examples import Examples, gather_examples
-from simplextune.app.workflow.labels import check_categories, guess_kind, names_in
-from simplextune.app.workflow.model_info import Columns
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sheet import Sheet
-from simplextune.app.workflow.sources import NO_ANSWER, LabelSource, label_sources
 from simplextune.errors import InputError, count, listing, notify
 from simplextune.store.files import StrPath
 from simplextune.tasks import Classes, Generation, LabelSets, Task, Text, text_hash

@@ -9,7 +9,7 @@ from projects import TRUTH, write_csv
 from simplextune.app.http.page.server import PageServer
 from simplextune.app.http.page.workspace import Workspace
 from simplextune.app.http.server import LOOPBACK, listen
-from simplextune.app.workflow.options import DataOptions
+from simplextune.app.parsing.options import DataOptions
 
 PATIENCE = 120_000
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from projects import CLASSES, first, labels_of, write_csv
 
 from simplextune.app.http.page.workspace import Draft
-from simplextune.app.workflow.code_book import Category
+from simplextune.app.parsing.code_book import Category
 from simplextune.errors import BackboneError
 
 pytestmark = pytest.mark.slow

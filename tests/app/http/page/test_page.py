@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
 
 from simplextune import load
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project.learner import Learner
-from simplextune.app.workflow.code_book import CodeBook
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from projects import CLASSES, TRUTH, answer_audit, first, give, labels_of, read_csv
 
 from simplextune import Recipe
-from simplextune.app.workflow.code_book import CodeBook
+from simplextune.app.parsing.code_book import CodeBook
 
 pytestmark = pytest.mark.slow
 

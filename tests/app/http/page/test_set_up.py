@@ -11,7 +11,7 @@ from projects import CLASSES, TRUTH, first, give, labels_of
 
 from simplextune.app.http.page.workspace import Draft
 from simplextune.app.llm.client import KEY_VARIABLE
-from simplextune.app.workflow.code_book import Category
+from simplextune.app.parsing.code_book import Category
 
 pytestmark = pytest.mark.slow
 

@@ -8,10 +8,10 @@ from fastapi.responses import Response
 from simplextune.app.http.page.status import status_of
 from simplextune.app.http.page.workspace import Draft, Workspace
 from simplextune.app.http.server import json_response
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
 from simplextune.app.project.state import AUTHOR, Change, ConflictError
-from simplextune.app.workflow.code_book import CodeBook
 
 MOST_ROWS = 1000
 TAB_HEADER = "x-simplextune-tab"

@@ -9,7 +9,7 @@ from simplextune.app.http.page.api import Flag, Open, Space, Text, reply
 from simplextune.app.http.page.status import preview_of
 from simplextune.app.http.page.workspace import list_folder
 from simplextune.app.http.server import json_response
-from simplextune.app.workflow.options import DataOptions
+from simplextune.app.parsing.options import DataOptions
 
 api = APIRouter(prefix="/api")
 

@@ -11,8 +11,8 @@ from simplextune.app.http.page.workspace import Draft
 from simplextune.app.http.server import json_response
 from simplextune.app.llm import describing
 from simplextune.app.llm.client import Server
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project import Project
-from simplextune.app.workflow.code_book import CodeBook
 from simplextune.errors import InputError, Notice, collect_notices
 
 api = APIRouter(prefix="/api")

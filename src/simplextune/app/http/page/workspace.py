@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import Project
 from simplextune.app.project.state import ConflictError
 from simplextune.app.project.store import FILE_NAME
-from simplextune.app.workflow.code_book import Category, CodeBook
-from simplextune.app.workflow.options import DataOptions
 from simplextune.errors import InputError, SimplextuneError
 from simplextune.store.files import StrPath, atomic_file, expand
 

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.code_book_layouts import is_code
+from simplextune.app.parsing.label_cells import NO_LABEL, join_labels, marks_for
+from simplextune.app.parsing.labels import names_in
 from simplextune.app.tables.cells import Cell, spell
-from simplextune.app.workflow.code_book import Category, CodeBook
-from simplextune.app.workflow.code_book_layouts import is_code
-from simplextune.app.workflow.label_cells import NO_LABEL, join_labels, marks_for
-from simplextune.app.workflow.labels import names_in
 from simplextune.errors import SavedModelError
 from simplextune.runtime import Predictor, is_export
 from simplextune.runtime.folder import manifest_of, read_metadata

@@ -1,9 +1,9 @@
 """What the columns mean in exports of Label Studio, doccano, Prodigy, Qualtrics and Jira."""
 
+from simplextune.app.parsing.label_cells import HASH
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_blank
 from simplextune.app.tables.json_layouts import submitted_annotations
-from simplextune.app.workflow.label_cells import HASH
 
 # The columns that a tool adds to every export, by a column that only that tool has.
 _METADATA = {

@@ -2,15 +2,15 @@ from pathlib import Path
 
 import pytest
 
-from simplextune.app.tables import read_table
-from simplextune.app.workflow.columns import (
+from simplextune.app.parsing.columns import (
     choose_columns,
     choose_text_columns,
     model_inputs,
     texts,
 )
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.selection import text_columns
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.selection import text_columns
+from simplextune.app.tables import read_table
 from simplextune.errors import InputError
 
 EXAMPLES = Path(__file__).parents[3] / "examples"

@@ -8,11 +8,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from simplextune.app.parsing import sources
+from simplextune.app.parsing.labels import names_in
+from simplextune.app.parsing.sources import AS_GUESSED, LabelSource
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, fold, is_void, quote
-from simplextune.app.workflow import sources
-from simplextune.app.workflow.labels import names_in
-from simplextune.app.workflow.sources import AS_GUESSED, LabelSource
 from simplextune.errors import InputError, count
 from simplextune.tasks import Task
 

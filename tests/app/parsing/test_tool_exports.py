@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.tables import read_table
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.options import DataOptions
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError, collect_notices
 from simplextune.tasks import Classes, LabelSets, Numbers

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.label_cells import join_labels
+from simplextune.app.parsing.labels import guess_kind, read_labels
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.tables import Table
 from simplextune.app.tables.table import FileInfo
-from simplextune.app.workflow.code_book import CodeBook
 from simplextune.app.workflow.examples import gather_examples
-from simplextune.app.workflow.label_cells import join_labels
-from simplextune.app.workflow.labels import guess_kind, read_labels
-from simplextune.app.workflow.model_info import Columns
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError, SimplextuneWarning, collect_notices
 from simplextune.tasks import TASKS

@@ -7,11 +7,11 @@ as in "Q2 code", else to the one on its left if each question has such a neighbo
 from collections.abc import Sequence
 from contextlib import suppress
 
+from simplextune.app.parsing.columns import candidate_columns, choose_text_columns
+from simplextune.app.parsing.labels import CATEGORY_NAMES, holds_sentences, is_for_labels
+from simplextune.app.parsing.sources import filled_by, filled_stems
 from simplextune.app.tables import Table
 from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, name_key
-from simplextune.app.workflow.columns import candidate_columns, choose_text_columns
-from simplextune.app.workflow.labels import CATEGORY_NAMES, holds_sentences, is_for_labels
-from simplextune.app.workflow.sources import filled_by, filled_stems
 from simplextune.errors import InputError
 
 DEFAULT_LABEL = "label"

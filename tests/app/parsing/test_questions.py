@@ -3,10 +3,10 @@
 import pytest
 from stand_ins import CLASSES, OPTIONS, always, fill, info, trained
 
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.model_info import ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.sheet import Sheet
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.model_info import ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError
 from simplextune.tasks import Classes

@@ -6,12 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void, quote
-from simplextune.app.tables.limits import MAX_CLASSES
-from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow import numeric, tool_exports
-from simplextune.app.workflow.label_cells import (
+from simplextune.app.parsing import numeric, tool_exports
+from simplextune.app.parsing.label_cells import (
     NO_LABEL,
     Splitter,
     as_label,
@@ -22,6 +18,10 @@ from simplextune.app.workflow.label_cells import (
     label_key,
     unpack,
 )
+from simplextune.app.tables import Table
+from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void, quote
+from simplextune.app.tables.limits import MAX_CLASSES
+from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import Classes, Generation, LabelSets, Numbers, Task
 

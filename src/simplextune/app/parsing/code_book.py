@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+from simplextune.app.parsing import code_book_layouts as layouts
+from simplextune.app.parsing.label_cells import as_label, label_key, possible_labels
 from simplextune.app.tables import Table, read_table, table_writer
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.tables.textfile import TextFile
-from simplextune.app.workflow import code_book_layouts as layouts
-from simplextune.app.workflow.label_cells import as_label, label_key, possible_labels
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.store.files import StrPath, atomic_file, expand
 

@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Self
 
+from simplextune.app.parsing.label_cells import is_marked, label_key, marks_for, unpack
+from simplextune.app.parsing.labels import more_columns
+from simplextune.app.parsing.numeric import values_of
+from simplextune.app.parsing.tool_exports import declined_rows
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void
 from simplextune.app.tables.names import name_key
-from simplextune.app.workflow.label_cells import is_marked, label_key, marks_for, unpack
-from simplextune.app.workflow.labels import more_columns
-from simplextune.app.workflow.numeric import values_of
-from simplextune.app.workflow.tool_exports import declined_rows
 
 MODEL, USER, CHECKED = "model", "user", "yes"
 NO_ANSWER = "no answer"  # What is predicted for a text such as "n/a".

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
+from simplextune.app.parsing import selection, sentiments, sources
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.columns import model_inputs
+from simplextune.app.parsing.label_cells import indicator_length, label_key
+from simplextune.app.parsing.labels import more_columns, names_in, read_labels
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.questions import question_columns
+from simplextune.app.parsing.sentiments import Sentiments, sentiment_column
+from simplextune.app.parsing.sources import NO_ANSWER, Filling, LabelSource, SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
-from simplextune.app.workflow import selection, sentiments, sources
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.columns import model_inputs
-from simplextune.app.workflow.label_cells import indicator_length, label_key
-from simplextune.app.workflow.labels import more_columns, names_in, read_labels
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.questions import question_columns
-from simplextune.app.workflow.sentiments import Sentiments, sentiment_column
-from simplextune.app.workflow.sources import NO_ANSWER, Filling, LabelSource, SourceColumns
 from simplextune.errors import collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Task, Text, text_hash
 from simplextune.tasks.cleaning import is_bare_no, is_non_answer

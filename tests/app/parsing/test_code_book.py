@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from simplextune.app.workflow.code_book import Category, CodeBook
+from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.errors import InputError, collect_notices
 
 FULL = CodeBook(

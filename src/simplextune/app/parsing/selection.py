@@ -6,11 +6,8 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from itertools import count
 
-from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, is_void, quote, spell
-from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow.code_book import CodeBook
-from simplextune.app.workflow.columns import (
+from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.columns import (
     candidate_columns,
     choose_columns,
     choose_text_columns,
@@ -18,25 +15,28 @@ from simplextune.app.workflow.columns import (
     named_label_columns,
     obvious_label_columns,
 )
-from simplextune.app.workflow.label_cells import NO_LABEL, holds_marks, label_key, possible_labels
-from simplextune.app.workflow.labels import is_for_labels, is_missing
-from simplextune.app.workflow.model_info import Columns, ModelInfo
-from simplextune.app.workflow.numeric import values_of
-from simplextune.app.workflow.options import DataOptions
-from simplextune.app.workflow.questions import (
+from simplextune.app.parsing.label_cells import NO_LABEL, holds_marks, label_key, possible_labels
+from simplextune.app.parsing.labels import is_for_labels, is_missing
+from simplextune.app.parsing.model_info import Columns, ModelInfo
+from simplextune.app.parsing.numeric import values_of
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.parsing.questions import (
     DEFAULT_LABEL,
     columns_of_others,
     named_for,
     new_label_column,
     own_label_column,
 )
-from simplextune.app.workflow.sources import (
+from simplextune.app.parsing.sources import (
     NO_ANSWER,
     LabelSource,
     SourceColumns,
     filled_by,
     label_sources,
 )
+from simplextune.app.tables import Table
+from simplextune.app.tables.cells import Cell, is_void, quote, spell
+from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.errors import InputError, listing, notify
 from simplextune.tasks import Generation, LabelSets
 
