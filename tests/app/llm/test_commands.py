@@ -78,7 +78,7 @@ def test_a_server_describes(run, llm):
     [
         ("--llm-model m", "--llm with"),
         ("-o a.json", "needs --reply"),
-        ("--reply no", "Cannot read"),
+        ("--reply no", "no file"),
     ],
 )
 def test_bad_options_of_describe(options, message, run):

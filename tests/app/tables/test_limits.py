@@ -14,7 +14,7 @@ from simplextune.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
 
-CELL, COLUMNS = limits.MAX_CELL_CHARACTERS, limits.MAX_COLUMNS
+CELL, COLUMNS = limits.CELL_CHARACTERS.most, limits.COLUMNS.most
 
 
 def save_as(frame, path):
@@ -43,7 +43,7 @@ def assert_refused_cheaply(path, message="which is the limit"):
     [
         ("cell.csv", lambda: 'text,label\n"' + "a" * (CELL + 1) + '",b\n'),
         ("lines.csv", lambda: 'text,label\n"' + ("a" * 999 + "\n") * (CELL // 900) + '",b\n'),
-        ("line.csv", lambda: "a" * (limits.MAX_LINE_CHARACTERS + 1)),
+        ("line.csv", lambda: "a" * (limits.LINE_CHARACTERS.most + 1)),
         ("wide.csv", lambda: ",".join(f"c{i}" for i in range(COLUMNS + 1))),
         pytest.param("widest.csv", lambda: "column name," * 1_000_000, marks=pytest.mark.slow),
         ("wide.jsonl", lambda: json.dumps(dict.fromkeys(range(COLUMNS + 1)))),
@@ -68,24 +68,24 @@ def test_deep_json_is_refused(tmp_path):
 def test_workbook_is_refused_by_its_declared_size_and_never_unpacked(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
         archive.writestr("xl/sharedStrings.xml", " ")
-        archive.infolist()[0].file_size = 2 * limits.MAX_UNPACKED_BYTES
-    assert_refused_cheaply(tmp_path / "t.xlsx", "unpacks to 1,000 MB")
+        archive.infolist()[0].file_size = 2 * 10**6 * limits.WORKBOOK_MB.most
+    assert_refused_cheaply(tmp_path / "t.xlsx", "unpacks to more than 500 MB")
 
 
 @pytest.mark.parametrize(
     ("limit", "name"),
     [
-        ("reading.MAX_CELLS_IN_MEMORY", "t.csv"),
-        ("workbook.MAX_CELLS_IN_MEMORY", "t.xlsx"),
-        ("parquet.MAX_UNPACKED_BYTES", "t.parquet"),
-        ("jsonfile.MAX_JSON_BYTES", "t.json"),
+        (limits.CELLS_IN_MEMORY, "t.csv"),
+        (limits.CELLS_IN_MEMORY, "t.xlsx"),
+        (limits.ROW_GROUP_MB, "t.parquet"),
+        (limits.JSON_MB, "t.json"),
     ],
 )
 def test_limits_on_a_whole_file_hold(tmp_path, monkeypatch, limit, name):
     frame, path = pd.DataFrame({"id": range(100), "text": "word"}), tmp_path / name
     save_as(frame, path)
     assert len(read_table(path)) == 100
-    monkeypatch.setattr(f"simplextune.app.tables.{limit}", 100)
+    monkeypatch.setattr(limit, "most", 0)
     assert_refused_cheaply(path)
 
 
@@ -94,14 +94,14 @@ def test_limits_on_a_whole_file_hold(tmp_path, monkeypatch, limit, name):
     [("t.csv", "a,b\n", b"1,2,3\n"), ("t.jsonl", '{"a": 1, "b": 2}\n', b"{oops\n")],
 )
 def test_too_many_cells_are_refused_before_the_rest_is_parsed(read, monkeypatch, name, rows, fault):
-    monkeypatch.setattr("simplextune.app.tables.reading.MAX_CELLS_IN_MEMORY", 100)
+    monkeypatch.setattr(limits.CELLS_IN_MEMORY, "most", 100)
     with pytest.raises(InputError, match="more than 100 cells"):
         read(rows.encode() * 60 + fault, name)
 
 
 @pytest.mark.parametrize("row", ["a,b\n" + ",\n" * 9, '"a' + "\nb" * 9 + '",c\r\n'])
 def test_empty_rows_and_line_breaks_do_not_count_as_cells(read, monkeypatch, row):
-    monkeypatch.setattr("simplextune.app.tables.reading.MAX_CELLS_IN_MEMORY", 100)
+    monkeypatch.setattr(limits.CELLS_IN_MEMORY, "most", 100)
     assert len(read("text,label\n" + row * 50)) == 50
 
 
@@ -113,7 +113,7 @@ def test_oversized_last_cell_is_refused_before_the_first_chunk(tmp_path, suffix)
         next(read_chunks(tmp_path / f"t.{suffix}", rows=1))
 
 
-@pytest.mark.parametrize("step", ["read_delimited", "_table"])
+@pytest.mark.parametrize("step", ["read_delimited", "Table.whole"])
 def test_running_out_of_memory_is_one_message(read, monkeypatch, step):
     monkeypatch.setattr(f"simplextune.app.tables.reading.{step}", Mock(side_effect=MemoryError))
     with pytest.raises(InputError, match=r"not enough memory to read t\.csv"):

@@ -169,7 +169,7 @@ def test_escapes_are_undone_once(tmp_path, shared):
 
 
 def test_formatted_empty_cells_do_not_count_as_cells(read, monkeypatch):
-    monkeypatch.setattr("simplextune.app.tables.workbook.MAX_CELLS_IN_MEMORY", 10)
+    monkeypatch.setattr("simplextune.app.tables.limits.CELLS_IN_MEMORY.most", 10)
     sheet = sheet_of(["text"], ["a"], ["b"])
     for place in ("XFD2", "XFD3", "A1048576"):
         sheet[place].number_format = "0.00"

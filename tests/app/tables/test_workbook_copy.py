@@ -24,7 +24,7 @@ from openpyxl.worksheet.table import Table as SheetTable
 
 from simplextune.app.tables import Tint, check_fits, read_chunks, read_table, table_writer
 from simplextune.app.tables.xlsx_output.package import Package
-from simplextune.app.tables.xlsx_output.sheet import Sheet
+from simplextune.app.tables.xlsx_output.sheet import SheetXml
 from simplextune.errors import OutputError, SimplextuneWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -446,7 +446,7 @@ def test_rows_are_read_a_few_at_a_time(book):
     book.save("in.xlsx")
     empty = "".join(f'<row r="{number}"><c r="A{number}"/></row>' for number in range(5, 10_001))
     patch([(SHEET, "(?=</sheetData>)", empty)])
-    sheet = Sheet(Package(Path("in.xlsx").read_bytes()), SHEET)
+    sheet = SheetXml(Package(Path("in.xlsx").read_bytes()), SHEET)
     held = {number: len(sheet.element("sheetData")) for number, _, _ in sheet.read_rows()}
     assert list(held) == list(range(1, 10_001))
     assert max(held.values()) < 2_500

@@ -1,6 +1,5 @@
 """`simplextune describe`, and the options that it shares with `ask`."""
 
-import sys
 from typing import Annotated
 
 from typer import Option
@@ -46,7 +45,7 @@ def describe(
     from simplextune.app.llm import describing
     from simplextune.app.llm.client import Server
     from simplextune.app.parsing.code_book import CodeBook
-    from simplextune.app.tables import check_output
+    from simplextune.app.tables import check_output, read_text
 
     if (url is None) != (model is None) or (url is not None and reply is not None):
         raise InputError("Give --reply, or --llm with --llm-model, or none of them for the prompt.")
@@ -60,7 +59,7 @@ def describe(
     if output is not None:
         check_output(output, inputs=[reply] if reply else [], force=force)
     if reply is not None:
-        result = describing.read_reply(book, _read(reply), about)
+        result = describing.read_reply(book, read_text(reply), about)
     else:
         with progress_bar("Describing", len(describing.wanted(book)), None) as advance:
             result = describing.describe(book, Server(url or "", model or ""), about, advance)
@@ -76,15 +75,3 @@ def describe(
             f"run this again with --classes {output or 'THIS_CODE_BOOK'} and the new reply.\n"
         )
         (show if output else say)(result.rest_prompt)
-
-
-def _read(name: str) -> str:
-    from simplextune.app.tables.textfile import TextFile
-    from simplextune.store.files import expand
-
-    if name == "-":
-        return sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    try:
-        return "".join(TextFile.open(expand(name), name, None).lines())
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error

@@ -9,7 +9,7 @@ from typing import Self, TextIO, cast
 from simplextune.app.cli.terminal import Results
 from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_form
 from simplextune.app.tables.writing import Write
-from simplextune.app.tables.xlsx_output.options import Choices
+from simplextune.app.tables.xlsx_output import Choices
 
 
 @dataclass(frozen=True)

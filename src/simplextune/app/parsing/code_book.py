@@ -11,11 +11,10 @@ from typing import Any, Self
 
 from simplextune.app.parsing import code_book_layouts as layouts
 from simplextune.app.parsing.label_cells import as_label, label_key, possible_labels
-from simplextune.app.tables import Table, read_table, table_writer
+from simplextune.app.tables import Table, read_table, read_text, table_writer
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.table import FileInfo
-from simplextune.app.tables.textfile import TextFile
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.store.files import StrPath, atomic_file, expand
 
@@ -169,14 +168,9 @@ class CodeBook:
     @classmethod
     def read(cls, path: StrPath, known: Sequence[str] = ()) -> Self:
         """From a text file, JSON or a table. `known` names tell a first row from a header."""
-        file, name = expand(path), str(path)
-        if not file.is_file():
-            raise InputError(f"There is no file {name}. Check its name and folder.")
-        if file.suffix.lower() in _TEXT_SUFFIXES:
-            try:
-                return cls.from_text("".join(TextFile.open(file, name, None).lines()), name)
-            except OSError as error:
-                raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+        name = str(path)
+        if expand(path).suffix.lower() in _TEXT_SUFFIXES:
+            return cls.from_text(read_text(path), name)
         with collect_notices():  # They are about the header, and the file may have none.
             table = read_table(name)
             rows = [table.header, *table.rows]
@@ -241,9 +235,8 @@ class CodeBook:
         header = [field for field in layouts.FIELDS if not unused.get(field)]
         records = [asdict(each) | {"examples": "\n".join(each.examples)} for each in self]
         rows = [[record[field] for field in header] for record in records]
-        table = Table(FileInfo(str(path)), header, header, rows, list(range(2, len(rows) + 2)))
         with table_writer(path, as_text=header) as write:
-            write(table)
+            write(Table.of(FileInfo(str(path)), header, rows))
 
 
 def _one_line(cell: Cell) -> str:

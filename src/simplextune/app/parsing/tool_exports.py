@@ -3,7 +3,7 @@
 from simplextune.app.parsing.label_cells import HASH
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, is_blank
-from simplextune.app.tables.json_layouts import submitted_annotations
+from simplextune.app.tables.jsonfile import submitted_annotations
 
 # The columns that a tool adds to every export, by a column that only that tool has.
 _METADATA = {

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import unguard
-from simplextune.app.tables.grid import grid_rows, no_header
+from simplextune.app.tables.grid import no_header, table_in
 from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header, usual_names
-from simplextune.app.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from simplextune.app.tables.names import name_key
-from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
+from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table
 from simplextune.app.tables.textfile import TextFile
 from simplextune.errors import InputError, notify
 
@@ -94,9 +94,9 @@ def _is_valid(lines: list[str], dialect: Dialect) -> bool:
     return not any(map(_SINGLE_QUOTED.fullmatch, quoted))
 
 
-def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
+def read_delimited(file: TextFile, options: ReadOptions) -> Table:
     # The limit is global to the process, so only ever raise it.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS + 1))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS.most + 1))
     origin = FileInfo(file.name)
     header_line = options.header_row or _header_line(file, options)
     top = _sample(_lines(file, header_line))
@@ -104,9 +104,9 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
         raise no_header(origin, options)
     dialect = detect_dialect(top)
     width = len(names := next(dialect.reader(top, strict=False)))
-    if options.max_cells is not None:
+    if not options.is_streamed:
         n_names = sum(map(bool, names))
-        origin.check_width(n_names)
+        limits.COLUMNS.check(n_names, file.name)
         for n_rows in _row_counts(file):
             options.check_size(origin, (n_rows - header_line - _EXTRA_HEADER_ROWS) * n_names)
     origin = replace(origin, delimiter=dialect.delimiter if width > 1 else None)
@@ -120,7 +120,7 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
                 yield line, cells
         for line, cells in _rows(file, header_line, dialect):
             text = dialect.delimiter.join(cells)
-            if len(text) > MAX_CELL_CHARACTERS:
+            if len(text) > limits.CELL_CHARACTERS.most:
                 origin.check_cells(line, cells)
             if len(cells) < width:
                 short.add(line)
@@ -128,7 +128,7 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
                 joined.add(line)
             yield line, list(map(unguard, cells)) if "'" in text else cells
 
-    rows = grid_rows(origin, records, header_line, options)
+    table = table_in(origin, records, header_line, options)
     if oddities := dialect.oddities():
         notify(
             f"Read {origin.name} with {' and '.join(oddities)}. If that is wrong, save it as xlsx."
@@ -143,7 +143,7 @@ def read_delimited(file: TextFile, options: ReadOptions) -> RowStream:
             f"{origin.where(*sorted(joined))}: a quote mark joins several lines into one row. "
             "If they are separate rows, remove it."
         )
-    return rows
+    return table
 
 
 def _header_line(file: TextFile, options: ReadOptions) -> int:
@@ -161,7 +161,7 @@ def _header_line(file: TextFile, options: ReadOptions) -> int:
     reader = csv.reader(map(with_commas, _sample(chain([text], lines))))
     records, line = [], first
     for cells in reader:
-        cells = [cell.strip("'") for cell in cells[:MAX_COLUMNS]]
+        cells = [cell.strip("'") for cell in cells[: limits.COLUMNS.most]]
         if "".join(cells).strip():
             records.append((line, cells))
         if len(records) == HEADER_SEARCH_ROWS:
@@ -189,10 +189,15 @@ def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record
         for cells in reader:
             if not width:
                 width = len(cells)
-                origin.check_width(width - cells.count(""))
+                limits.COLUMNS.check(width - cells.count(""), file.name)
             elif len(cells) > width:
                 if not _only_ends_in_separators(cells, width):
-                    raise _too_long(origin, line, header_line, cells, width, dialect)
+                    raise InputError(
+                        f"{origin.where(line)} has {len(cells)} cells, and the header has {width}. "
+                        'Put straight double quotes (") around any cell that holds '
+                        f"{dialect.delimiter!r}. If line {header_line} is not the header, use "
+                        "--header-row."
+                    )
                 del cells[width:]
             # Writers mark an empty cell in a file of one column as "", so that it is not skipped.
             if any(map(str.strip, cells)) or (width == 1 and cells == [""]):
@@ -200,26 +205,11 @@ def _rows(file: TextFile, header_line: int, dialect: Dialect) -> Iterator[Record
             line = header_line + reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
-            fault = (
-                f"has a cell of more than {MAX_CELL_CHARACTERS:,} characters, which is the limit. "
-                "Shorten it, or remove a quote mark that is left open there."
-            )
-        else:
-            fault = (
-                "has quote marks that do not pair up. Put double quotes around the whole cell, "
-                'and double those inside it ("").'
-            )
-        raise InputError(f"{origin.where(line)} {fault}") from error
-
-
-def _too_long(
-    origin: FileInfo, line: int, header_line: int, cells: list[str], width: int, dialect: Dialect
-) -> InputError:
-    return InputError(
-        f"{origin.where(line)} has {len(cells)} cells, and the header has {width}. "
-        f'Put straight double quotes (") around any cell that holds {dialect.delimiter!r}. '
-        f"If line {header_line} is not the header, use --header-row."
-    )
+            raise limits.CELL_CHARACTERS.error(origin.where(line)) from error
+        raise InputError(
+            f"{origin.where(line)} has quote marks that do not pair up. Put double quotes around "
+            'the whole cell, and double those inside it ("").'
+        ) from error
 
 
 def _only_ends_in_separators(cells: list[str], width: int) -> bool:

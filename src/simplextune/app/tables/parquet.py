@@ -3,66 +3,47 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import Cell, spell
-from simplextune.app.tables.limits import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES
-from simplextune.app.tables.table import FileInfo, ReadOptions, RowStream, Table, unique_names
+from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table, unique_names
 from simplextune.errors import InputError, OutputError
 
 _BATCH_ROWS = 256
 
 
-def read_parquet(path: Path, name: str, options: ReadOptions) -> RowStream:
+def read_parquet(path: Path, name: str, options: ReadOptions) -> Table:
     with _opened(path, name) as file:
         schema, n_rows = file.schema_arrow, file.metadata.num_rows
         sizes = [file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups)]
-    if max(sizes, default=0) > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"A row group of {name} unpacks to more than {MAX_UNPACKED_BYTES // 10**6:,} MB, "
-            "which is the limit. Write the file again with a smaller row_group_size."
-        )
-    FileInfo(name).check_width(len(schema))
+    limits.ROW_GROUP_MB.check(max(sizes, default=0) / 10**6, name)
+    limits.COLUMNS.check(len(schema), name)
     types = dict(zip(unique_names(schema.names), schema.types, strict=True))
     origin = FileInfo(name, unit="row", rows=n_rows, arrow_types=types, format="parquet")
     options.check_size(origin, n_rows * len(schema))
 
-    def batches() -> Iterator[Any]:
+    def records() -> Iterator[Record]:
         with _opened(path, name) as file:
-            yield from file.iter_batches(batch_size=_BATCH_ROWS, use_threads=False)
+            batches = file.iter_batches(batch_size=_BATCH_ROWS, use_threads=False)
+            columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
+            yield from enumerate((list(row) for x in columns for row in zip(*x, strict=True)), 1)
 
-    def rows() -> Iterator[list[Any]]:
-        with _arrow_errors(name):
-            for batch in batches():
-                yield from map(list, zip(*(c.to_pylist() for c in batch.columns), strict=True))
-
-    # A first pass finds damage and oversized cells before work starts on the file.
-    first = 1
-    for batch in batches():
-        for column in batch.columns:
-            if column.nbytes > MAX_CELL_CHARACTERS:
-                with _arrow_errors(name):
-                    cells = column.to_pylist()
-                for number, cell in enumerate(cells, start=first):
-                    origin.check_cells(number, [cell])
-        first += len(batch)
-    return RowStream(origin, schema.names, lambda: enumerate(rows(), start=1))
+    for record in records():  # This finds damage and oversized cells before work starts.
+        origin.check_cells(*record)
+    return Table.of(replace(origin, records=records), schema.names)
 
 
 @contextmanager
 def _opened(path: Path, name: str) -> Iterator[Any]:
-    with _arrow_errors(name), pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-        yield file
-
-
-@contextmanager
-def _arrow_errors(name: str) -> Iterator[None]:
     try:
-        yield
+        with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+            yield file
     except (InputError, MemoryError):
         raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
@@ -72,13 +53,13 @@ def _arrow_errors(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def to_parquet(path: Path) -> Iterator[Callable[[Table], None]]:
+def to_parquet(path: Path) -> Iterator[Callable[..., None]]:
     """Buffer the chunks on disk, because a column's type is known only after its last cell."""
     parts: list[Path] = []
     types: dict[str, Any] = {}
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
 
-        def add(table: Table) -> None:
+        def add(table: Table, tints: object = None) -> None:
             arrays = {}
             for position, name in enumerate(table.columns):
                 cells = [row[position] for row in table.rows]

@@ -5,8 +5,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from traceback import clear_frames
@@ -14,8 +13,7 @@ from traceback import clear_frames
 from simplextune.app.tables.cells import quote
 from simplextune.app.tables.delimited import read_delimited
 from simplextune.app.tables.jsonfile import read_json
-from simplextune.app.tables.limits import MAX_CELLS_IN_MEMORY
-from simplextune.app.tables.table import ReadOptions, Record, RowStream, Table, unique_names
+from simplextune.app.tables.table import ReadOptions, Table
 from simplextune.app.tables.textfile import TextFile
 from simplextune.errors import InputError, listing, notify
 from simplextune.store.files import StrPath, expand
@@ -56,10 +54,11 @@ def read_table(
         Column names that the user gave or a model was trained on. They help to find the header,
         and the file need not have them.
     """
-    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns), MAX_CELLS_IN_MEMORY)
-    with _opened(path, options) as stream, _memory_errors(stream.origin.name):
-        options.check_size(stream.origin, stream.origin.rows * len(stream.header))
-        return _table(stream, list(stream.records()))
+    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns))
+    with _opened(path) as (file, name):
+        table = _read(file, name, options)
+        options.check_size(table.origin, table.origin.rows * len(table.header))
+        return table.whole()
 
 
 def read_chunks(
@@ -75,65 +74,40 @@ def read_chunks(
 
     The whole file is checked before the first chunk. There is always one, if only an empty one.
     """
-    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns))
-    with _opened(path, options) as stream:
-        records = stream.records()
-        yield _table(stream, list(islice(records, rows)))
-        while chunk := list(islice(records, rows)):
-            yield _table(stream, chunk)
+    options = ReadOptions(sheet, encoding, header_row, tuple(expected_columns), is_streamed=True)
+    with _opened(path) as (file, name):
+        table = _read(file, name, options)
+        records = table.origin.records()
+        yield table.with_records(islice(records, rows))
+        while chunk := table.with_records(islice(records, rows)):
+            yield chunk
 
 
-def _table(stream: RowStream, records: list[Record]) -> Table:
-    rows, lines = [cells for _, cells in records], [line for line, _ in records]
-    columns = unique_names(stream.header)
-    numbers = dict(zip(columns, stream.column_numbers, strict=False))
-    headings = {columns[index]: heading for index, heading in stream.headings.items()}
-    return Table(stream.origin, stream.header, columns, rows, lines, numbers, headings)
+def read_text(path: StrPath) -> str:
+    """Read a file, or with "-" standard input, that is text and not a table."""
+    with _opened(path) as (file, name):
+        return "".join(TextFile.open(file, name, None).lines())
 
 
 @contextmanager
-def _opened(path: StrPath, options: ReadOptions) -> Iterator[RowStream]:
-    name = "standard input" if str(path) == "-" else str(path)
-    if options.header_row is not None and options.header_row < 1:
-        raise InputError(f"--header-row counts from 1, so it cannot be {options.header_row}.")
+def _opened(path: StrPath) -> Iterator[tuple[Path, str]]:
+    """A file that can be read twice, and its name. What a pipe holds is copied to disk."""
+    file, is_stdin = expand(path), str(path) == "-"
+    name = "standard input" if is_stdin else str(path)
     try:
-        with _on_disk(path) as local:
-            with _memory_errors(name):
-                stream = _read(local, name, options)
-            names = zip(stream.header, unique_names(stream.header), strict=True)
-            if again := [quote(new) for old, new in names if new.startswith(f"{old.strip()} (")]:
-                notify(f"{name} repeats a column's name. The repeat is called {listing(again)}.")
-            yield replace(stream, origin=replace(stream.origin, records=stream.records))
+        with ExitStack() as stack:
+            if is_stdin or file.is_fifo():
+                pipe = sys.stdin.buffer if is_stdin else stack.enter_context(file.open("rb"))
+                file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input")
+                with file.open("wb") as copy:
+                    shutil.copyfileobj(pipe, copy)
+            yield file, name
     except FileNotFoundError as error:
         raise InputError(f"There is no file {name}. Check its name and folder.") from error
     except IsADirectoryError as error:
         raise InputError(f"{name} is a folder. Name a file in it.") from error
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def _on_disk(path: StrPath) -> Iterator[Path]:
-    """A file that can be read twice: the path itself, or a copy of what a pipe holds."""
-    file = expand(path)
-    if str(path) != "-" and not file.is_fifo():
-        yield file
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "input")
-        with copy.open("wb") as target:
-            if str(path) == "-":
-                shutil.copyfileobj(sys.stdin.buffer, target)
-            else:
-                with file.open("rb") as pipe:
-                    shutil.copyfileobj(pipe, target)
-        yield copy
-
-
-@contextmanager
-def _memory_errors(name: str) -> Iterator[None]:
-    try:
-        yield
     except MemoryError as error:
         clear_frames(error.__traceback__)  # Frees the rows that were read.
         raise InputError(
@@ -142,7 +116,18 @@ def _memory_errors(name: str) -> Iterator[None]:
         ) from None
 
 
-def _read(path: Path, name: str, options: ReadOptions) -> RowStream:
+def _read(path: Path, name: str, options: ReadOptions) -> Table:
+    """Check the whole file, and return its columns. `origin.records` then gives its rows."""
+    if options.header_row is not None and options.header_row < 1:
+        raise InputError(f"--header-row counts from 1, so it cannot be {options.header_row}.")
+    table = _by_format(path, name, options)
+    names = zip(table.header, table.columns, strict=True)
+    if again := [quote(new) for old, new in names if new.startswith(f"{old.strip()} (")]:
+        notify(f"{name} repeats a column's name. The repeat is called {listing(again)}.")
+    return table
+
+
+def _by_format(path: Path, name: str, options: ReadOptions) -> Table:
     """Detect the file's format from its content and extension, and call that format's reader."""
     with path.open("rb") as stream:
         magic = stream.read(4)

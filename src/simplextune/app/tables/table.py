@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import Cell, clean, quote
-from simplextune.app.tables.limits import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from simplextune.app.tables.names import name_key
 from simplextune.errors import InputError, listing
 
@@ -37,19 +37,9 @@ class FileInfo:
         """A location for a message, such as "tickets.csv, line 12"."""
         return f"{self.name}, {self.unit}{'s' if len(lines) > 1 else ''} {listing(lines)}"
 
-    def check_width(self, width: int) -> None:
-        if width > MAX_COLUMNS:
-            raise InputError(
-                f"{self.name} has more than {MAX_COLUMNS:,} columns, which is the limit. "
-                "Save a copy with the columns that you need."
-            )
-
     def check_cells(self, line: int, cells: Iterable[Cell]) -> None:
-        if any(isinstance(cell, str) and len(cell) > MAX_CELL_CHARACTERS for cell in cells):
-            raise InputError(
-                f"{self.where(line)} has a cell of more than {MAX_CELL_CHARACTERS:,} "
-                "characters, which is the limit. Shorten it."
-            )
+        if any(isinstance(cell, str) and len(cell) > limits.CELL_CHARACTERS.most for cell in cells):
+            raise limits.CELL_CHARACTERS.error(self.where(line))
 
 
 @dataclass(frozen=True)
@@ -60,25 +50,11 @@ class ReadOptions:
     encoding: str | None = None
     header_row: int | None = None
     expected_columns: tuple[str, ...] = ()
-    max_cells: int | None = None  # None if the rows are not all held in memory.
+    is_streamed: bool = False  # The rows will not all be held in memory.
 
     def check_size(self, origin: FileInfo, n_cells: int) -> None:
-        if self.max_cells is not None and n_cells > self.max_cells:
-            raise InputError(
-                f"{origin.name} has more than {self.max_cells:,} cells, which is the limit. "
-                "Save a copy with the rows and columns that you need."
-            )
-
-
-@dataclass(frozen=True)
-class RowStream:
-    """What the reader of each format returns. Each record has one cell for each header name."""
-
-    origin: FileInfo
-    header: list[str]
-    records: Callable[[], Iterator[Record]]
-    column_numbers: Sequence[int] = ()
-    headings: Mapping[int, str] = field(default_factory=dict)  # By index into `header`.
+        if not self.is_streamed:
+            limits.CELLS_IN_MEMORY.check(n_cells, origin.name)
 
 
 @dataclass(frozen=True)
@@ -109,6 +85,11 @@ class Table:
     lines: list[int]
     column_numbers: Mapping[str, int] = field(default_factory=dict)
     headings: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, origin: FileInfo, header: list[str], rows: Sequence[list[Cell]] = ()) -> Self:
+        """A table under a header of one row. A reader gives no rows, and `origin.records`."""
+        return cls(origin, header, unique_names(header), [*rows], [*range(2, len(rows) + 2)])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -167,8 +148,12 @@ class Table:
 
     def whole(self) -> Self:
         """Every row of the file of which this is a chunk, while the file is still open."""
-        records = list(self.origin.records())
-        return replace(self, rows=[row for _, row in records], lines=[line for line, _ in records])
+        return self.with_records(self.origin.records())
+
+    def with_records(self, records: Iterable[Record]) -> Self:
+        """The same columns, with these rows."""
+        listed = list(records)
+        return replace(self, rows=[row for _, row in listed], lines=[line for line, _ in listed])
 
     def free_name(self, name: str) -> str:
         """`name` if no column has it, else the first of `name_2`, `name_3`... that none has."""
@@ -191,6 +176,14 @@ class Table:
         """The table with an empty column for each name that it lacks."""
         absent = {name: [None] * len(self) for name in names if name not in self.columns}
         return self.with_columns(absent) if absent else self
+
+    def with_cells(self, changes: Mapping[int, Mapping[str, Cell]]) -> Self:
+        """A copy with some cells replaced, by row and then by column. The columns must exist."""
+        columns = {x: self.column(x) for x in {name for row in changes.values() for name in row}}
+        for row, cells in changes.items():
+            for name, cell in cells.items():
+                columns[name][row] = cell
+        return self.with_columns(columns)
 
     def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> Self:
         """A copy with these columns added on the right. One that exists is replaced in place."""

@@ -12,8 +12,8 @@ from typing import Self
 
 import chardet
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import quote
-from simplextune.app.tables.limits import MAX_LINE_CHARACTERS
 from simplextune.errors import InputError, notify
 
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
@@ -86,7 +86,7 @@ class TextFile:
         """The first characters, however long the first line is."""
         return next(self.blocks(characters), "")
 
-    def lines(self, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+    def lines(self, longest: int = limits.LINE_CHARACTERS.most) -> Iterator[str]:
         """Each line with its ending.
 
         A byte-order mark is dropped, also where files were joined. A Markdown code fence around
@@ -97,10 +97,7 @@ class TextFile:
             try:
                 for number, line in enumerate(iter(partial(file.readline, longest + 1), ""), 1):
                     if len(line) > longest:
-                        raise InputError(
-                            f"{self.name}, line {number} is longer than {longest:,} characters, "
-                            "which is the limit. Check that the file has a line for each row."
-                        )
+                        raise limits.LINE_CHARACTERS.error(f"{self.name}, line {number}")
                     if _BAD_BYTE in line:
                         raise self._not_text(number, line)
                     line = line.removeprefix("\ufeff")

@@ -5,28 +5,32 @@ import zipfile
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from openpyxl.utils import get_column_letter
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import fold, is_blank, quote
-from simplextune.app.tables.grid import grid_rows, no_header
+from simplextune.app.tables.grid import no_header, table_in
 from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header
-from simplextune.app.tables.limits import MAX_CELLS_IN_MEMORY, MAX_UNPACKED_BYTES, SHEET_ROWS
-from simplextune.app.tables.sheets import Sheet, SparseRow, calamine_sheets, ods_sheets, xlsx_sheets
-from simplextune.app.tables.table import FileInfo, ReadOptions, Record, RowStream
+from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table
+from simplextune.app.tables.worksheets import (
+    SparseRow,
+    Worksheet,
+    calamine_sheets,
+    ods_sheets,
+    xlsx_sheets,
+)
 from simplextune.app.tables.xlsx_output.package import in_usual_form
 from simplextune.errors import InputError, count, listing, notify
 
 
-def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> RowStream:
+def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> Table:
     """Read a zip archive, which is xlsx or ods, or else an xls file."""
-    options = replace(options, max_cells=MAX_CELLS_IN_MEMORY)  # A sheet is always held whole.
     with _library_errors(name, is_zip):
         kind = _zipped_format(path, name) if is_zip else "xls"
-        _check_bytes(name, path.stat().st_size)
+        limits.WORKBOOK_MB.check(path.stat().st_size / 10**6, name)
         content = path.read_bytes()
         if kind == "xlsx":
             sheets = xlsx_sheets(content := in_usual_form(content))
@@ -38,7 +42,7 @@ def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> 
         origin = FileInfo(
             name, "row", sheet=sheet.title, sheets=titles, format=kind, workbook=workbook
         )
-        records, column_numbers = _dense(_checked_rows(sheet, origin, options))
+        records, column_numbers = _dense(_checked_rows(sheet, origin))
     if not records:
         raise no_header(origin, options)
     top = records[:HEADER_SEARCH_ROWS]
@@ -46,14 +50,14 @@ def read_workbook(path: Path, name: str, is_zip: bool, options: ReadOptions) -> 
     if copied := _fill_down(records, column_numbers, sheet, header_row):
         notify(f"{name} has merged cells, read as the value of each row: {listing(copied)}.")
     summed = sheet.summed_rows
-    rows = grid_rows(origin, lambda: iter(records), header_row, options, column_numbers, summed)
-    first = rows.origin.header_rows[-1]
+    table = table_in(origin, lambda: iter(records), header_row, options, column_numbers, summed)
+    first = table.origin.header_rows[-1]
     if hidden := [line for line, _ in records if line > first and line in sheet.hidden_rows]:
         notify(
             f"Read {count(len(hidden), 'hidden row')} with the rest ({origin.where(*hidden)}). "
             "To leave out rows that are hidden or filtered, delete them."
         )
-    return rows
+    return table
 
 
 @contextmanager
@@ -75,7 +79,7 @@ def _library_errors(name: str, is_zip: bool) -> Iterator[None]:
 
 def _zipped_format(path: Path, name: str) -> str:
     with zipfile.ZipFile(path) as archive:
-        _check_bytes(name, sum(member.file_size for member in archive.infolist()))
+        limits.WORKBOOK_MB.check(sum(part.file_size for part in archive.infolist()) / 10**6, name)
         members = archive.namelist()
     if "content.xml" in members:
         return "ods"
@@ -87,15 +91,7 @@ def _zipped_format(path: Path, name: str) -> str:
     return "xlsx"
 
 
-def _check_bytes(name: str, size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{name} unpacks to {size // 10**6:,} MB, and the limit is "
-            f"{MAX_UNPACKED_BYTES // 10**6:,} MB. Save the sheet that you need as CSV."
-        )
-
-
-def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
+def _choose(sheets: list[Worksheet], name: str, wanted: str | None) -> Worksheet:
     """The sheet with the `wanted` name or number.
 
     By default, the first sheet that has all the columns of the longest visible sheet.
@@ -113,7 +109,7 @@ def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
     if len(sheets) == 1:
         return sheets[0]
 
-    def size_and_names(sheet: Sheet) -> tuple[tuple[bool, int], set[str]]:
+    def size_and_names(sheet: Worksheet) -> tuple[tuple[bool, int], set[str]]:
         top, _ = _dense(list(islice(sheet.rows(), HEADER_SEARCH_ROWS)))
         names = set(map(fold, top[find_header(top, "row")][1])) - {""} if top else set()
         return (sheet.is_visible, len(top)), names
@@ -131,19 +127,15 @@ def _choose(sheets: list[Sheet], name: str, wanted: str | None) -> Sheet:
     return chosen
 
 
-def _checked_rows(sheet: Sheet, origin: FileInfo, options: ReadOptions) -> list[SparseRow]:
+def _checked_rows(sheet: Worksheet, origin: FileInfo) -> list[SparseRow]:
     rows: list[SparseRow] = []
     columns: set[int] = set()
     for number, cells in sheet.rows():
-        if number > SHEET_ROWS:
-            raise InputError(
-                f"The sheet {quote(sheet.title)} of {origin.name} has more than {SHEET_ROWS:,} "
-                "rows, which is the limit. Save it as CSV."
-            )
         columns.update(cells)
-        origin.check_width(len(columns))
+        limits.SHEET_ROWS.check(number, origin.name)
+        limits.COLUMNS.check(len(columns), origin.name)
+        limits.CELLS_IN_MEMORY.check(len(rows) * len(columns), origin.name)  # It is held whole.
         origin.check_cells(number, cells.values())
-        options.check_size(origin, len(rows) * len(columns))
         rows.append((number, cells))
     return rows
 
@@ -155,7 +147,7 @@ def _dense(rows: list[SparseRow]) -> tuple[list[Record], list[int]]:
 
 
 def _fill_down(
-    records: list[Record], column_numbers: list[int], sheet: Sheet, header_row: int
+    records: list[Record], column_numbers: list[int], sheet: Worksheet, header_row: int
 ) -> list[str]:
     """Copy each merged cell below the header into the rows that it spans. Return the ranges."""
     lines = [line for line, _ in records]

@@ -1,6 +1,5 @@
 """From tables to a file or a stream, whole or in chunks."""
 
-import codecs
 import csv
 import io
 import json
@@ -8,23 +7,19 @@ import math
 import os
 import shutil
 import tempfile
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import Protocol, TextIO
+from typing import Protocol, TextIO, cast
 
 from simplextune.app.tables.cells import Cell, guard, spell
-from simplextune.app.tables.table import FileInfo, Record, Table
-from simplextune.app.tables.xlsx_output.options import Choices, SheetOptions, Tints
+from simplextune.app.tables.table import FileInfo, Table
+from simplextune.app.tables.xlsx_output import Choices, SheetOptions, Tints
 from simplextune.errors import OutputError, notify
 from simplextune.store.files import StrPath, atomic_file, check_writable, expand
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SUFFIXES = (".csv", ".tsv", *_WORKBOOKS, ".jsonl", ".ndjson", ".json", ".parquet")
-Add = Callable[[Table], None]
 
 
 class Write(Protocol):
@@ -67,13 +62,13 @@ def check_fits(table: Table, path: StrPath | None) -> None:
         The output, or None for a stream.
     """
     origin, suffix = table.origin, Path(path or "").suffix.lower()
-    if suffix not in _WORKBOOKS:
+    if not is_workbook(path):
         return
     # These import openpyxl, which is slow.
     from simplextune.app.tables.xlsx_output.copied import CopiedWorkbook, damage_explained
     from simplextune.app.tables.xlsx_output.values import check_lengths, check_row_count
 
-    if _can_copy(origin):
+    if origin.workbook:
         with damage_explained(origin):
             book = CopiedWorkbook(table, SheetOptions(), io.BytesIO(), suffix)
             for notice in book.losses:
@@ -123,10 +118,7 @@ def table_writer(
         and footer come back untouched.
     """
     writer = _opened(target, verbatim, SheetOptions(as_text, choices or {}, copy=copy))
-    is_workbook = (
-        isinstance(target, str | os.PathLike) and Path(target).suffix.lower() in _WORKBOOKS
-    )
-    return _with_totals(writer, is_workbook) if copy else writer
+    return _with_totals(writer, is_workbook(target)) if copy else writer
 
 
 def write_table(table: Table, target: StrPath | TextIO, *, verbatim: bool = False) -> None:
@@ -159,69 +151,57 @@ def write_form(
         write(table)
 
 
-def _can_copy(origin: FileInfo) -> bool:
-    return origin.workbook is not None and bool(origin.header_rows)
+def is_workbook(target: object) -> bool:
+    """Whether an output is an xlsx or xlsm file."""
+    return isinstance(target, str | os.PathLike) and Path(target).suffix.lower() in _WORKBOOKS
 
 
 @contextmanager
 def _opened(target: StrPath | TextIO, verbatim: bool, options: SheetOptions) -> Iterator[Write]:
     if not isinstance(target, str | os.PathLike):
-        with to_stream(target, verbatim) as add:
-            yield _without_tints(add)
+        yield _csv_writer(target, verbatim, "\n", ",")
+        target.flush()
         return
     check_output(target, force=True)
     suffix = Path(target).suffix.lower()
     with atomic_file(target) as draft:
         if suffix in _WORKBOOKS:
-            with _to_workbook(draft, suffix, options) as write:
-                yield write
+            writer = _to_workbook(draft, suffix, options)
+        elif suffix in (".csv", ".tsv"):
+            writer = _to_csv(draft, "\t" if suffix == ".tsv" else None, verbatim)
+        elif suffix == ".parquet":
+            from simplextune.app.tables.parquet import to_parquet
+
+            writer = to_parquet(draft)
         else:
-            with _to_plain_file(draft, suffix, verbatim) as add:
-                yield _without_tints(add)
+            writer = _to_json(draft, lines=suffix != ".json")
+        with writer as write:
+            yield write
 
 
 @contextmanager
-def _with_totals(writer: AbstractContextManager[Write], is_workbook: bool) -> Iterator[Write]:
+def _with_totals(writer: AbstractContextManager[Write], to_workbook: bool) -> Iterator[Write]:
     """Put the rows that reading set aside back in their places. A workbook's copy has them."""
-    last: Table | None = None
-    waiting: deque[Record] = deque()
-
-    def flush(table: Table, before: float) -> None:
-        while waiting and waiting[0][0] < before:
-            line, cells = waiting.popleft()
-            known = dict(zip(table.column_numbers, cells, strict=True))
-            write(replace(table, rows=[list(map(known.get, table.columns))], lines=[line]))
+    n_rows, last_line = 0, 0
 
     def add(table: Table, tints: Tints | None = None) -> None:
-        nonlocal last
-        if last is None and not (is_workbook and _can_copy(table.origin)):
-            waiting.extend(table.origin.set_aside)
-        last, start = table, 0
-        while waiting and (end := bisect_left(table.lines, waiting[0][0])) < len(table):
-            part = {name: column[start:end] for name, column in (tints or {}).items()}
-            write(table.take(range(start, end)), part)
-            flush(table, table.lines[start := end])
-        rest = {name: column[start:] for name, column in (tints or {}).items()}
-        write(table.take(range(start, len(table))), rest)
+        nonlocal n_rows, last_line
+        origin, n_rows = table.origin, n_rows + len(table)
+        if not origin.set_aside or (to_workbook and origin.workbook):
+            return write(table, tints)
+        end = math.inf if n_rows >= origin.rows else max(table.lines, default=0)
+        rows = dict(zip(table.lines, table.rows, strict=True))
+        for line, cells in origin.set_aside:
+            if last_line < line < end:
+                read = dict(zip(table.column_numbers, cells, strict=True))
+                rows[line] = list(map(read.get, table.columns))
+        merged = table.with_records(sorted(rows.items()))
+        by_line = {x: dict(zip(table.lines, y, strict=True)) for x, y in (tints or {}).items()}
+        last_line = max(rows, default=last_line)
+        return write(merged, {x: list(map(y.get, merged.lines)) for x, y in by_line.items()})
 
     with writer as write:
         yield add
-        if last is not None:
-            flush(last, math.inf)
-
-
-def _without_tints(add: Callable[[Table], None]) -> Write:
-    return lambda table, tints=None: add(table)
-
-
-def _to_plain_file(path: Path, suffix: str, verbatim: bool) -> AbstractContextManager[Add]:
-    if suffix in (".csv", ".tsv"):
-        return to_delimited(path, tabs=suffix == ".tsv", verbatim=verbatim)
-    if suffix == ".parquet":
-        from simplextune.app.tables.parquet import to_parquet
-
-        return to_parquet(path)
-    return to_json(path, lines=suffix != ".json")
 
 
 @contextmanager
@@ -234,18 +214,35 @@ def _to_workbook(path: Path, suffix: str, options: SheetOptions) -> Iterator[Wri
 
         def write(table: Table, tints: Tints | None = None) -> None:
             nonlocal book
-            if book is None and options.copy and _can_copy(table.origin):
+            if book is None and options.copy and table.origin.workbook:
                 with damage_explained(table.origin):
                     book = CopiedWorkbook(table, options, spool, suffix)
             book = book or NewWorkbook(table, options, spool)
             book.add(table, tints or {})
 
         yield write
-        book = book or NewWorkbook(Table(FileInfo(""), [], [], [], []), options, spool)
+        book = book or NewWorkbook(Table.of(FileInfo(""), []), options, spool)
         book.save(path, with_macros=suffix == ".xlsm")
 
 
-def delimited_text(table: Table, delimiter: str, ending: str, header: bool, verbatim: bool) -> str:
+def _csv_writer(stream: TextIO, verbatim: bool, ending: str, delimiter: str | None) -> Write:
+    """Without a delimiter, it is a semicolon if the input has those, and else a comma."""
+    has_header = False
+
+    def add(table: Table, tints: Tints | None = None) -> None:
+        nonlocal has_header
+        mark = delimiter or (";" if table.origin.delimiter == ";" else ",")
+        rows = table.rows if has_header else [table.header, *table.rows]
+        text = "".join(_csv_line(row, mark, verbatim) + ending for row in rows)
+        if not has_header and text.startswith("ID"):  # Excel would take it for its SYLK format.
+            text = f'"{table.header[0]}"{text[len(table.header[0]) :]}'
+        has_header = True
+        stream.write(text.encode(errors="replace").decode())  # JSON can hold half of an emoji.
+
+    return add
+
+
+def _csv_line(row: list[Cell], delimiter: str, verbatim: bool) -> str:
     def show(cell: Cell) -> str:
         text = spell(cell)
         if isinstance(cell, float):
@@ -253,57 +250,30 @@ def delimited_text(table: Table, delimiter: str, ending: str, header: bool, verb
             return text.replace(".", ",") if delimiter == ";" else text
         return text if verbatim else guard(text)
 
-    def line(row: list[Cell]) -> str:
-        # The writer quotes both kinds of line break only if its own lines end in both.
-        buffer = io.StringIO()
-        csv.writer(buffer, delimiter=delimiter, lineterminator="\r\n").writerow(map(show, row))
-        return buffer.getvalue()[:-2] + ending
-
-    text = "".join(map(line, [table.header, *table.rows] if header else table.rows))
-    if header and text.startswith("ID"):  # Excel would take the file for one in its SYLK format.
-        text = f'"{table.header[0]}"{text[len(table.header[0]) :]}'
-    return text.encode(errors="replace").decode()  # JSON can hold half of an emoji; UTF-8 cannot.
+    # The writer quotes both kinds of line break only if its own lines end in both.
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter=delimiter, lineterminator="\r\n").writerow(map(show, row))
+    return buffer.getvalue()[:-2]
 
 
 @contextmanager
-def to_stream(stream: TextIO, verbatim: bool) -> Iterator[Add]:
-    started = False
-
-    def add(table: Table) -> None:
-        nonlocal started
-        stream.write(delimited_text(table, ",", "\n", not started, verbatim))
-        started = True
-
-    yield add
-    stream.flush()
-
-
-@contextmanager
-def to_delimited(path: Path, tabs: bool, verbatim: bool) -> Iterator[Add]:
-    is_ascii = True
-    with tempfile.TemporaryFile(dir=path.parent) as body:
-
-        def add(table: Table) -> None:
-            nonlocal is_ascii
-            delimiter = "\t" if tabs else ";" if table.origin.delimiter == ";" else ","
-            text = delimited_text(table, delimiter, "\r\n", body.tell() == 0, verbatim)
-            is_ascii = is_ascii and text.isascii()
-            body.write(text.encode())
-
-        yield add
+def _to_csv(path: Path, delimiter: str | None, verbatim: bool) -> Iterator[Write]:
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as body:
+        yield _csv_writer(cast(TextIO, body), verbatim, "\r\n", delimiter)
         body.seek(0)
-        with path.open("wb") as file:
-            if not is_ascii:  # Excel needs a BOM to read UTF-8, but some scripts fail on one.
-                file.write(codecs.BOM_UTF8)
+        # Excel needs a byte-order mark to read UTF-8, but some scripts fail on one.
+        encoding = "utf-8" if all(map(str.isascii, body)) else "utf-8-sig"
+        body.seek(0)
+        with path.open("w", encoding=encoding, newline="") as file:
             shutil.copyfileobj(body, file)
 
 
 @contextmanager
-def to_json(path: Path, lines: bool) -> Iterator[Add]:
+def _to_json(path: Path, lines: bool) -> Iterator[Write]:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         separator = "[\n"
 
-        def add(table: Table) -> None:
+        def add(table: Table, tints: Tints | None = None) -> None:
             nonlocal separator
             for row in table.rows:
                 cells = (None if isinstance(c, float) and not math.isfinite(c) else c for c in row)

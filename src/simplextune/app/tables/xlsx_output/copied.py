@@ -18,10 +18,10 @@ from openpyxl.utils.escape import unescape
 
 from simplextune.app.tables.cells import Cell, is_blank, quote
 from simplextune.app.tables.table import FileInfo, Table
-from simplextune.app.tables.xlsx_output.options import SheetOptions, Tint, Tints
+from simplextune.app.tables.xlsx_output import SheetOptions, Tint, Tints
 from simplextune.app.tables.xlsx_output.package import Package, is_true, serialize
 from simplextune.app.tables.xlsx_output.placement import Area, Placement
-from simplextune.app.tables.xlsx_output.sheet import Sheet, width_for
+from simplextune.app.tables.xlsx_output.sheet import SheetXml, width_for
 from simplextune.app.tables.xlsx_output.values import GENERAL, TEXT, CellMaker, check_lengths
 from simplextune.errors import OutputError, count, listing, notify
 
@@ -34,7 +34,7 @@ class CopiedWorkbook:
         self._package, self.losses = open_copy(first.origin, suffix)
         parts = self._package.sheets()
         parts = {unescape(title): part for title, part in parts.items()} | parts
-        self._sheet = Sheet(self._package, str(parts[str(first.origin.sheet)]))
+        self._sheet = SheetXml(self._package, str(parts[str(first.origin.sheet)]))
         self._maker = CellMaker(self._package)
         self._placement = Placement(self._sheet, first)
         self._added = self._placement.columns
@@ -111,7 +111,7 @@ class CopiedWorkbook:
 
     def _rows(self, lines: list[int]) -> Iterator[tuple[int, Element, dict[int, Element]]]:
         """The sheet's rows in order, with an empty one for each of `lines` that it leaves out."""
-        existing = Sheet(self._package, self._sheet.part).read_rows()
+        existing = SheetXml(self._package, self._sheet.part).read_rows()
         empty = ((line, Element("row", r=str(line)), dict[int, Element]()) for line in lines)
         merged = heapq.merge(existing, empty, key=lambda row: row[0])
         return (next(same) for _, same in groupby(merged, key=lambda row: row[0]))

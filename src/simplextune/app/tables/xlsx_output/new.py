@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -14,9 +14,9 @@ from openpyxl.utils import get_column_letter
 
 from simplextune.app.tables.cells import Cell, is_blank
 from simplextune.app.tables.table import Table
-from simplextune.app.tables.xlsx_output.options import SheetOptions, Tint, Tints
+from simplextune.app.tables.xlsx_output import SheetOptions, Tint, Tints
 from simplextune.app.tables.xlsx_output.package import Package, serialize
-from simplextune.app.tables.xlsx_output.sheet import Sheet, height_for, width_for
+from simplextune.app.tables.xlsx_output.sheet import SheetXml, height_for, width_for
 from simplextune.app.tables.xlsx_output.values import (
     DIGITS,
     GENERAL_DIGITS,
@@ -46,7 +46,7 @@ class NewWorkbook:
         # An OpenDocument sheet may have a title that Excel does not allow.
         title = _NOT_IN_TITLES.sub(" ", first.origin.sheet or "")[:_TITLE_CHARACTERS].strip("' ")
         part = package.add_sheet(escape(title) or "Sheet1")
-        self._sheet, self._maker = Sheet(package, part, package.edit(part)), CellMaker(package)
+        self._sheet, self._maker = SheetXml(package, part, package.edit(part)), CellMaker(package)
         self._convert = _converter(first, options)
         self._rows = 0
         top = zip(first.columns, first.header, *first.rows[:100], strict=True)
@@ -108,22 +108,7 @@ class NewWorkbook:
         self._spool.write(serialize(row))
 
 
-def _converter(first: Table, options: SheetOptions) -> Callable[[list[Cell]], list[Cell]]:
-    """Only CSV needs its types inferred. Other formats say which of their values are text."""
-    origin = first.origin
-    if origin.delimiter is None:
-        return list
-    skip = [
-        position
-        for position, name in enumerate(first.columns)
-        if name in options.as_text or name not in first.column_numbers
-    ]
-    is_whole = options.is_form or len(first) == origin.rows or not options.copy
-    rows = first.rows if is_whole else (cells for _, cells in origin.records())
-    return converter(rows, origin.delimiter == ";", skip)
-
-
-def value_of(text: str, decimal_comma: bool) -> Cell:
+def _value_of(text: str, decimal_comma: bool) -> Cell:
     """Parse the text as a number or date if that is unambiguous, or else return the text."""
     if _DATE.fullmatch(text):
         with suppress(ValueError):
@@ -140,31 +125,35 @@ def value_of(text: str, decimal_comma: bool) -> Cell:
     return Decimal(plain) if match["decimal"] and plain.endswith("0") else float(plain)
 
 
-def converter(
-    rows: Iterable[list[Cell]], decimal_comma: bool, skip: Collection[int]
-) -> Callable[[list[Cell]], list[Cell]]:
-    """A function that converts a row's numbers and dates, in the columns where they are common.
+def _converter(first: Table, options: SheetOptions) -> Callable[[list[Cell]], list[Cell]]:
+    """A function that gives a CSV row's numbers and dates their types, in columns of mostly those.
 
     In a column that has an id such as 007, all whole numbers stay text, so that it sorts and
-    matches as one. Columns in `skip` are not converted.
+    matches as one. Other formats say which of their values are text.
     """
+    if first.origin.delimiter is None:
+        return list
+    decimal_comma = first.origin.delimiter == ";"
+    is_chunk = options.copy and len(first) < first.origin.rows
+    rows = (cells for _, cells in first.origin.records()) if is_chunk else first.rows
     balance: Counter[int] = Counter()
     with_ids = set()
     for row in rows:
         for position, cell in enumerate(row):
             if isinstance(cell, str) and not is_blank(cell):
-                is_text = isinstance(value_of(cell, decimal_comma), str)
+                is_text = isinstance(_value_of(cell, decimal_comma), str)
                 if is_text and cell.isdecimal():
                     with_ids.add(position)
                 else:
                     balance[position] += -1 if is_text else 1
-    positions = [p for p, lead in balance.items() if lead >= 0 and p not in skip]
+    read = first.column_numbers.keys() - options.as_text
+    positions = [p for p, lead in balance.items() if lead >= 0 and first.columns[p] in read]
 
     def convert(row: list[Cell]) -> list[Cell]:
         row = list(row)
         for position in positions:
             if isinstance(row[position], str):
-                value = value_of(row[position], decimal_comma)
+                value = _value_of(row[position], decimal_comma)
                 if not (isinstance(value, int) and position in with_ids):
                     row[position] = value
         return row

@@ -11,7 +11,7 @@ from openpyxl.utils import get_column_letter, range_boundaries
 from simplextune.app.tables.limits import SHEET_ROWS
 from simplextune.app.tables.table import Table
 from simplextune.app.tables.xlsx_output.package import append_counted, is_true
-from simplextune.app.tables.xlsx_output.sheet import COLUMNS, Sheet
+from simplextune.app.tables.xlsx_output.sheet import COLUMNS, SheetXml
 from simplextune.app.tables.xlsx_output.values import escape
 from simplextune.errors import OutputError, notify
 
@@ -32,7 +32,7 @@ class Area(NamedTuple):
     @classmethod
     def of(cls, element: Element) -> Self:
         left, top, right, bottom = range_boundaries(element.attrib["ref"])
-        return cls(left or 1, top or 1, right or COLUMNS, bottom or SHEET_ROWS)
+        return cls(left or 1, top or 1, right or COLUMNS, bottom or SHEET_ROWS.most)
 
     def __str__(self) -> str:
         left, right = get_column_letter(self.left), get_column_letter(self.right)
@@ -60,7 +60,7 @@ class Placement:
         By row, the columns whose cell holds a formula.
     """
 
-    def __init__(self, sheet: Sheet, table: Table) -> None:
+    def __init__(self, sheet: SheetXml, table: Table) -> None:
         self._sheet, self._table = sheet, table
         self._header = table.origin.header_rows
         self._last = max(table.column_numbers.values())

@@ -50,7 +50,7 @@ def height_for(values: Iterable[Cell], widths: Iterable[int]) -> int:
     return min(_LINE_POINTS * max([1, *lines]), _TALLEST)
 
 
-class Sheet:
+class SheetXml:
     """`root` has all of the sheet but its rows. For an existing sheet, `read_rows` fills it."""
 
     def __init__(self, package: Package, part: str, root: Element | None = None) -> None:

@@ -16,7 +16,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, to_excel
 from simplextune.app.tables.cells import Cell, is_formula, spell
 from simplextune.app.tables.limits import SHEET_ROWS
 from simplextune.app.tables.table import FileInfo, Record
-from simplextune.app.tables.xlsx_output.options import Tint
+from simplextune.app.tables.xlsx_output import Tint
 from simplextune.app.tables.xlsx_output.package import (
     Package,
     append_counted,
@@ -149,9 +149,9 @@ class Styles:
 
 
 def check_row_count(rows: int) -> None:
-    if rows >= SHEET_ROWS:
+    if rows >= SHEET_ROWS.most:
         raise OutputError(
-            f"An xlsx sheet holds {SHEET_ROWS:,} rows, with its header. Write to a .csv file."
+            f"An xlsx sheet holds {SHEET_ROWS.most:,} rows, with its header. Write to a .csv file."
         )
 
 

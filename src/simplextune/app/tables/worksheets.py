@@ -19,9 +19,8 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import fromstring, iterparse
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from simplextune.app.tables import limits
 from simplextune.app.tables.cells import Cell, ErrorValue, is_blank, quote
-from simplextune.app.tables.limits import MAX_ODS_CELLS
-from simplextune.errors import InputError
 
 SparseRow = tuple[int, dict[int, Cell]]  # A row's number, and its cells by column number.
 # Such as SUM(B2:B9). A running total, such as SUM(B$2:B9), does not match.
@@ -30,7 +29,7 @@ _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
 
 
-class Sheet(ABC):
+class Worksheet(ABC):
     """One sheet. What it records of its rows is complete once `rows` has run to its end."""
 
     def __init__(self, title: str, is_visible: bool) -> None:
@@ -38,7 +37,7 @@ class Sheet(ABC):
         self.is_visible = is_visible
         self.merged: list[tuple[int, int, int]] = []  # First column, first row and last row.
         self.hidden_rows: set[int] = set()
-        self.summed_rows: set[int] = set()  # See `footer_start`.
+        self.summed_rows: set[int] = set()  # Where a formula or a table adds up the cells above.
 
     def rows(self) -> Iterator[SparseRow]:
         """The rows that are not blank."""
@@ -48,24 +47,20 @@ class Sheet(ABC):
     def _rows(self) -> Iterator[SparseRow]: ...
 
 
-def xlsx_sheets(content: bytes) -> list[Sheet]:
+def xlsx_sheets(content: bytes) -> list[Worksheet]:
     reader = _XlsxReader(io.BytesIO(content), read_only=True, keep_links=False)
     reader.read()
     return [_XlsxSheet(sheet) for sheet in reader.wb.worksheets]
 
 
-def ods_sheets(content: bytes, name: str) -> list[Sheet]:
+def ods_sheets(content: bytes, name: str) -> list[Worksheet]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive, archive.open("content.xml") as xml:
         layouts = read_layouts(xml)
     # calamine holds the empty cells too, and ends the process if it cannot have the memory.
     sizes = {title: layout.last_row * layout.last_column for title, layout in layouts.items()}
-    if sum(sizes.values()) > MAX_ODS_CELLS:
-        title = max(sizes, key=sizes.__getitem__)
-        raise InputError(
-            f"{name} spans more than {MAX_ODS_CELLS:,} cells, which is the limit for ods. "
-            f"Its sheet {quote(title)} reaches row {layouts[title].last_row:,} and column "
-            f"{layouts[title].last_column:,}. Delete any stray cells, or save it as xlsx."
-        )
+    title = max(sizes, key=sizes.__getitem__)
+    corner = f"row {layouts[title].last_row:,} and column {layouts[title].last_column:,}"
+    limits.ODS_CELLS.check(sum(sizes.values()), name, f"{quote(title)} reaches {corner}. ")
     sheets = calamine_sheets(content)
     for sheet in sheets:
         layout = layouts[sheet.title]
@@ -75,7 +70,7 @@ def ods_sheets(content: bytes, name: str) -> list[Sheet]:
     return sheets
 
 
-def calamine_sheets(content: bytes) -> list[Sheet]:
+def calamine_sheets(content: bytes) -> list[Worksheet]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     worksheets = (sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet)
     return [
@@ -112,7 +107,7 @@ class _XlsxParser(WorkSheetParser):
         return cell
 
 
-class _XlsxSheet(Sheet):
+class _XlsxSheet(Worksheet):
     """Read by openpyxl's parser, because `iter_rows` pads each row out to its last formatted cell,
     and gives neither merged cells nor hidden rows unless the whole workbook is loaded.
     """
@@ -165,7 +160,7 @@ class _XlsxSheet(Sheet):
         return value
 
 
-class _CalamineSheet(Sheet):
+class _CalamineSheet(Worksheet):
     def __init__(self, book: CalamineWorkbook, title: str, is_visible: bool) -> None:
         super().__init__(title, is_visible)
         self._book = book
@@ -186,7 +181,7 @@ def _whole(cell: Cell) -> Cell:
 
 @dataclass
 class OdsLayout:
-    """A sheet's last filled row and column, and its merged cells and hidden rows as in `Sheet`."""
+    """A sheet's last filled row and column, and its merged cells and hidden rows as in `Worksheet`."""
 
     last_row: int = 0
     last_column: int = 0
