@@ -19,6 +19,7 @@ from audit import Labelled, holds
 
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.non_answers import is_bare_no, is_non_answer
 from simplextune.app.parsing.sentiments import SENTIMENTS
 from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.report.summary_report import render_summary
@@ -28,7 +29,6 @@ from simplextune.app.workflow.audits import Audit
 from simplextune.app.workflow.summarizing import summarize_assessment
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.tasks import Assessment, LabelSets
-from simplextune.tasks.cleaning import is_bare_no, is_non_answer
 
 ROWS, GROUPS = 900, 3
 AUDITS = [[50], [150], [100, 30, 30]]  # of one file, or of each group as a file of its own

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simplextune.tasks.cleaning import is_bare_no, is_non_answer, message_of
+from simplextune.tasks.cleaning import message_of
 
 OWN = "I cannot reset my password"
 OLD = "The refund of your invoice is on its way."
@@ -135,27 +135,3 @@ def test_a_text_never_becomes_empty(text):
 def test_a_deep_thread_of_bare_quotes_gives_its_first_message():
     thread = "".join(f"{'>' * depth}{GMAIL}\n" for depth in range(1100))
     assert message_of(f"{thread}> {OLD}") == OLD
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["n/a", " N.A. ", ".", "-", "???", "", "xxx", "No comment!", "idk", "I don\u2019t know",
-     "k.A.", "Weiss nicht", "no se", "Je ne sais pas.", "n.v.t.", "不知道。"],
-)  # fmt: skip
-def test_non_answers(text):
-    assert is_non_answer(text)
-    assert not is_bare_no(text)
-
-
-@pytest.mark.parametrize(
-    "text", ["Slow", "Refund", "ok", "10", "👍", ":(", "$$$", "慢", "No parking", "idk, too slow"]
-)
-def test_short_answers(text):
-    assert not is_non_answer(text)
-    assert not is_bare_no(text)
-
-
-@pytest.mark.parametrize("text", ["Nothing.", "no", "None", "Nope", "Rien", "特になし"])
-def test_a_bare_no_is_told_apart(text):
-    assert is_bare_no(text)
-    assert not is_non_answer(text)

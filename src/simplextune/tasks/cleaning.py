@@ -1,4 +1,4 @@
-"""What the writer of a text wrote, and whether they answered at all.
+"""What the writer of a text wrote: no HTML, quoted reply, signature or disclaimer.
 
 Every text passes through here, and most are not e-mails. The reply parsers on PyPI assume that
 they are: they cut at a list item or at "Thanks,", or know few languages. So each rule below needs
@@ -8,7 +8,6 @@ two signs of a mail program's work. Every pattern is bounded, which keeps the ti
 
 import html
 import re
-import unicodedata
 from collections.abc import Iterator
 
 
@@ -286,68 +285,3 @@ def _is_name(line: str) -> bool:
 def _is_sentence(line: str) -> bool:
     small = sum(word[0].islower() for word in line.split())
     return bool(_POSTSCRIPT.match(line)) or small >= (6 if _CONTACT.search(line) else 3)
-
-
-# Non-answers
-
-
-def is_non_answer(text: str) -> bool:
-    """Whether the text only declines to answer, as "n/a", ".", "no comment" and "idk" do.
-
-    Emoji, numbers and a bare "no" or "nothing" are answers: see `is_bare_no`.
-    """
-    if len(text) > _LONGEST_PHRASE and len(text := text.strip()) > _LONGEST_PHRASE:
-        return False
-    key = _phrase_key(text)
-    if not key:
-        return not _EMOTICON.search(text)
-    return key in _NON_ANSWERS or set(key) == {"x"}
-
-
-def is_bare_no(text: str) -> bool:
-    """Whether the text is only "no", "none" or "nothing", in one of the common languages.
-
-    That answers "What could be better?", but not "What is your message about?". Only the
-    categories or the user's labels can tell which was asked.
-    """
-    return len(text) <= _LONGEST_PHRASE and _phrase_key(text) in _BARE_NO
-
-
-def _phrase_key(text: str) -> str:
-    """The text without case, accents, spaces and punctuation."""
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(each for each in letters if unicodedata.category(each)[0] in "LNS")
-
-
-def _phrases(listed: str) -> frozenset[str]:
-    return frozenset(map(_phrase_key, listed.split(",")))
-
-
-_LONGEST_PHRASE = 40
-_EMOTICON = re.compile(r"[:;]['-]?[()/]")
-_NON_ANSWERS = _phrases(
-    """n/a, nan, null, blank, not applicable, does not apply, no comment, no comments, n/c,
-    no further comment, no further comments, no other comments, no additional comments, no answer,
-    no response given, no opinion, no idea, idk, dk, dunno, don't know, I don't know, do not know,
-    I do not know, not sure, I'm not sure, I am not sure, unsure, can't say, prefer not to say,
-    nothing to add, nothing to say, nothing else to add, nothing more to add, asdf, asdfg, qwerty,
-    k. A., keine Angabe, keine Angaben, kein Kommentar, keine Ahnung, weiß nicht, ich weiß nicht,
-    ich weiß es nicht, entfällt, keine Anmerkungen, sans objet, sans commentaire, sans commentaires,
-    pas de commentaire, pas de commentaires, aucun commentaire, sans avis, je ne sais pas,
-    ne sais pas, je sais pas, nsp, jsp, aucune idée, néant, rien à ajouter, no aplica, ns/nc, no sé,
-    no lo sé, ni idea, sin comentario, sin comentarios, ningún comentario, não sei, não se aplica,
-    sem comentário, sem comentários, nada a declarar, non so, non lo so, non saprei,
-    nessun commento, n.v.t., geen commentaar, geen idee, geen mening, geen opmerkingen, weet niet,
-    weet ik niet, vet inte, vet ej, vet ikke, ved ikke, ingen kommentar, en tiedä, nie wiem,
-    nie dotyczy, bez komentarza, nevím, bilmiyorum, yorum yok, не знаю, без комментариев,
-    нет комментариев, затрудняюсь ответить, 不知道, 不清楚, 无可奉告, 不适用, 无评论, わからない,
-    わかりません, 分からない, ノーコメント, 該当なし, 모름, 모르겠습니다, 해당 없음,
-    لا أعرف, لا تعليق"""
-)
-_BARE_NO = _phrases(
-    """no, nope, nah, none, nil, nothing, nothing else, nothing really, not really, no thanks,
-    no thank you, nein, nichts, nix, keine, non, rien, aucun, aucune, RAS, rien à dire,
-    rien à signaler, nada, ninguno, ninguna, não, nenhum, nenhuma, niente, nulla, nessuno, nee,
-    niets, niks, geen, nej, nei, inget, ingenting, nie, nic, brak, yok, hayır, нет, ничего, 无, 無,
-    没有, 沒有, なし, 特になし, ありません, 特にありません, 없음, 없습니다, لا, لا شيء"""
-)

@@ -24,8 +24,9 @@ import platformdirs
 from simplextune.app.llm.client import Chat, NoReply, Server, ServerError, object_schema
 from simplextune.app.llm.messages import as_json, background, json_in
 from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.non_answers import is_bare_no, is_non_answer
 from simplextune.errors import InputError, OutputError, count, notify
-from simplextune.tasks.cleaning import is_bare_no, is_non_answer, message_of
+from simplextune.tasks.cleaning import message_of
 from simplextune.tasks.texts import Text, sides_of
 
 # With the categories, this fits the 4,096 tokens that local servers allow by default.

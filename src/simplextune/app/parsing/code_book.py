@@ -109,6 +109,10 @@ class CodeBook:
         """The category with this name or code, whatever its case and spacing."""
         return self._by_key.get(label_key(label))
 
+    def is_named_in(self, cell: Cell) -> bool:
+        """Whether a cell, which may hold several labels, refers to any category."""
+        return any(map(self.find, possible_labels(cell)))
+
     def updated(self, other: Iterable[Category]) -> "CodeBook":
         """These categories with the fields that `other` gives them, and then its new ones."""
         merged = {each.name: each for each in self}

@@ -8,11 +8,11 @@ from statistics import fmean
 
 from simplextune.app.parsing import tool_exports
 from simplextune.app.parsing.label_cells import holds_marks, unpack
-from simplextune.app.parsing.labels import marks_own_name, more_columns, stem_of
+from simplextune.app.parsing.labels import marks_own_name, more_columns
 from simplextune.app.parsing.sources import CODED_BY, added_columns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_error, is_void, quote
-from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key
+from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key, stem_of
 from simplextune.errors import InputError
 from simplextune.tasks import Text
 

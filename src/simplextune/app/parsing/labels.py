@@ -1,9 +1,12 @@
-"""From a table's label columns to typed labels, and which kind of task they make."""
+"""From a table's label columns to typed labels, and which kind of task they make.
+
+Each kind has a reader in `_READERS`. `label_cells` takes one cell apart, and `numeric` one number.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from simplextune.app.parsing import numeric, tool_exports
@@ -21,20 +24,17 @@ from simplextune.app.parsing.label_cells import (
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void, quote
 from simplextune.app.tables.limits import MAX_CLASSES
-from simplextune.app.tables.names import LABEL_NAMES, name_key
+from simplextune.app.tables.names import is_for_labels, stem_of
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import Classes, Generation, LabelSets, Numbers, Task
 
 # Each spelling of a label that is known to exist, with its name: `CodeBook.spellings`.
 Known = Mapping[str, str]
 
-CATEGORY_NAMES = LABEL_NAMES[1] | {"code", "codes"}
-
 # What programs and people write for a missing value. "None" is often a real category.
 _MISSING = re.compile(r"<?n[./]?a>?|nan|null|\\n|-+|\?+|\.|[(\[](blank|empty|missing|null)[)\]]")
 _NONE = {NO_LABEL, "(none)"}
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,3}|[^\W\d]{2}\S*")
-_RANK = re.compile(r"^(primary|main|first|secondary|second|third|additional|other)|[.#(]?\d\d?\)?$")
 
 
 def read_labels(
@@ -75,7 +75,7 @@ def guess_kind(
         return LabelSets
     cells = [cell[0] if isinstance(cell, list) else cell for cell in cells if cell is not None]
     cells += [cell for cell in earlier if not is_missing(cell)]
-    if not known and numeric.looks_numeric(cells) and _are_quantities(table, column, cells):
+    if not known and numeric.are_quantities(table, column, cells):
         return Numbers
     if not lengths and (cell := Splitter(map(_text, cells), known).evidence()):
         notify(
@@ -91,38 +91,9 @@ def guess_kind(
     return Classes
 
 
-def _are_quantities(table: Table, column: str, cells: list[Cell]) -> bool:
-    """Whether numbers with decimals are that, and not codes. The column's name may say."""
-    name, found = stem_of(column), numeric.reading_as_codes(cells)
-    subject = f"In the column {quote(column)} of {table.name}, {quote(found and found[0])} could be"
-    if name in CATEGORY_NAMES - {"sentiment"}:
-        if found and found[2] == Classes.name and "," in found[0]:
-            raise InputError(
-                f"{subject} one code or two. Say which, with --task classify or --task multilabel."
-            )
-        return False
-    if found and name not in LABEL_NAMES[2]:
-        raise InputError(
-            f"{subject} a quantity or {found[1]}. "
-            f"Say which, with --task regress or --task {found[2]}."
-        )
-    notify("The labels are read as quantities. If they are categories, use --task classify.")
-    return True
-
-
 def is_missing(cell: Cell) -> bool:
     """Whether a cell is blank, a formula's error, or a word for a missing value such as "NA"."""
     return is_void(cell) or bool(_MISSING.fullmatch(label_key(cell)))
-
-
-def stem_of(column: str) -> str:
-    """The `name_key` without a number or a rank: "code" for "Code 2" and for "Main code"."""
-    return _RANK.sub("", name_key(column))
-
-
-def is_for_labels(column: str) -> bool:
-    """Whether a column is named like one of labels."""
-    return stem_of(column) in LABEL_NAMES[0] | CATEGORY_NAMES
 
 
 def holds_sentences(cells: Iterable[Cell]) -> bool:
@@ -131,11 +102,6 @@ def holds_sentences(cells: Iterable[Cell]) -> bool:
     # A script without spaces has about three characters a word.
     words = [len(_WORD.findall(text[:200])) for text in set(filled)]
     return len(words) > len(filled) / 4 and sum(words) >= 2.5 * len(words)
-
-
-def _follows_a_question(table: Table, column: str) -> bool:
-    before = table.columns[: table.columns.index(column)][-1:]
-    return any(not is_for_labels(x) and holds_sentences(table.column(x)) for x in before)
 
 
 def more_columns(table: Table, column: str) -> list[str]:
@@ -150,8 +116,10 @@ def more_columns(table: Table, column: str) -> list[str]:
             return []
     if same[0] != column:  # The user chose a later one, and means that one alone.
         return []
-    if len(same) > 1 and all(_follows_a_question(table, name) for name in same):
-        return []
+    left_of = {name: left for left, name in pairwise(table.columns) if not is_for_labels(left)}
+    follow = (x in left_of and holds_sentences(table.column(left_of[x])) for x in same)
+    if len(same) > 1 and all(follow):
+        return []  # Each is for a question of its own.
     saved = re.compile(rf"{re.escape(column)} \(\d+\)")  # How a repeat is written to JSON.
     return [name for name in table.columns if name in same[1:] or saved.fullmatch(name)]
 

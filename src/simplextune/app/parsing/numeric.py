@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from simplextune.app.tables.cells import Cell, clean, quote
+from simplextune.app.tables.names import CATEGORY_NAMES, LABEL_NAMES, stem_of
 from simplextune.app.tables.table import Table
-from simplextune.errors import InputError
+from simplextune.errors import InputError, notify
 
 _PARTS = re.compile(
     r"(?P<sign>[+-]?)(?P<before>[$€£¥]?) ?(?P<inner>-?)(?P<digits>[\d.,' ]*\d[.,]?)"
@@ -24,15 +25,29 @@ class _Readings:
     unit: str = ""
 
 
-def looks_numeric(cells: list[Cell]) -> bool:
-    """Whether these filled cells are numbers, some with decimals. Whole numbers are categories."""
-    readings = [values for cell in cells if (values := _read(cell).values)]
-    fractional = any(not value.is_integer() for values in readings for value in values.values())
+def are_quantities(table: Table, column: str, cells: list[Cell]) -> bool:
+    """Whether these filled cells are numbers with decimals, and not codes. The name may say."""
+    readings = [values for cell in cells if (values := values_of(cell))]
     # A few cells that are not numbers are typing mistakes, which `numbers` reports.
-    return fractional and len(readings) >= 0.8 * len(cells)
+    if len(readings) < 0.8 * len(cells) or all(x.is_integer() for each in readings for x in each):
+        return False
+    name, (cell, reading, task) = stem_of(column), _as_codes(cells)
+    subject = f"In the column {quote(column)} of {table.name}, {quote(cell)} could be"
+    if name in CATEGORY_NAMES - {"sentiment"}:
+        if task == "classify" and "," in cell:
+            raise InputError(
+                f"{subject} one code or two. Say which, with --task classify or --task multilabel."
+            )
+        return False
+    if task and name not in LABEL_NAMES[2]:
+        raise InputError(
+            f"{subject} a quantity or {reading}. Say which, with --task regress or --task {task}."
+        )
+    notify("The labels are read as quantities. If they are categories, use --task classify.")
+    return True
 
 
-def reading_as_codes(cells: list[Cell]) -> tuple[str, str, str] | None:
+def _as_codes(cells: list[Cell]) -> tuple[str, str, str]:
     """If these numbers may well be codes: one such cell, its other reading, and the task for that.
 
     "1,3" may be two codes if most cells are whole numbers, and 1 and 3 are among them. "1.2" may be
@@ -42,7 +57,7 @@ def reading_as_codes(cells: list[Cell]) -> tuple[str, str, str] | None:
     whole = [text.partition(".")[0] for text in texts if re.fullmatch(r"\d+(\.0)?", text)]
     parted = {x: re.split("[.,]", x) for x in texts if re.fullmatch(r"\d+([.,]0*[1-9]\d*)+", x)}
     if {parts[-1] for parts in parted.values()} <= {"5", "50", "25", "75"}:
-        return None
+        return "", "", ""
     alone = set(whole)
     lists = [text for text, parts in parted.items() if "," in text and alone.issuperset(parts)]
     if lists and 2 * len(whole) >= len(texts):
@@ -50,7 +65,7 @@ def reading_as_codes(cells: list[Cell]) -> tuple[str, str, str] | None:
     parents = {parts[0] for parts in parted.values()}
     if parents.isdisjoint({"0", *alone}) and len(set(texts)) < 0.8 * len(texts):
         return next(iter(parted)), "a category's code", "classify"
-    return None
+    return "", "", ""
 
 
 def numbers(table: Table, column: str, cells: list[Cell]) -> list[float | None]:

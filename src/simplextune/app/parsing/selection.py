@@ -1,10 +1,11 @@
-"""Which columns a step reads: those the user named, else the model's, else the obvious ones."""
+"""Which columns a step reads: those the user named, else the model's, else the obvious ones.
 
-from collections import Counter
-from collections.abc import Iterable, Sequence, Sized
+`columns` judges a table by itself, and `questions` keeps apart a sheet's several label columns.
+"""
+
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import astuple, replace
-from itertools import count
 
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.columns import (
@@ -15,30 +16,25 @@ from simplextune.app.parsing.columns import (
     named_label_columns,
     obvious_label_columns,
 )
-from simplextune.app.parsing.label_cells import NO_LABEL, holds_marks, label_key, possible_labels
-from simplextune.app.parsing.labels import is_for_labels, is_missing
+from simplextune.app.parsing.label_cells import holds_marks, possible_labels
 from simplextune.app.parsing.model_info import Columns, ModelInfo
-from simplextune.app.parsing.numeric import values_of
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.questions import (
     DEFAULT_LABEL,
+    column_of_own,
     columns_of_others,
     named_for,
     new_label_column,
     own_label_column,
 )
 from simplextune.app.parsing.sources import (
-    NO_ANSWER,
-    LabelSource,
     SourceColumns,
-    filled_by,
-    label_sources,
 )
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_void, quote, spell
-from simplextune.app.tables.names import LABEL_NAMES, name_key
+from simplextune.app.tables.names import LABEL_NAMES, is_for_labels, name_key
 from simplextune.errors import InputError, listing, notify
-from simplextune.tasks import Generation, LabelSets
+from simplextune.tasks import LabelSets
 
 
 def text_columns(table: Table, options: DataOptions) -> Columns:
@@ -61,21 +57,15 @@ def columns_for_training(
     columns = text_columns(table, options)
     if not columns.teacher and (asked := set(table.matching("llm_label")) - {*columns.label}):
         notify(f"To learn from the language model's answers, add --teacher {min(asked)}.")
-    new = new_label_column(table, columns.text)
-    exclude = columns.inputs + columns_of_others(table, columns.text)
     if len(code_book) > 1 or columns.teacher:
         if not code_book and columns.teacher:
             cells = set(map(spell, table.column(columns.teacher)))
             code_book = code_book.including(x for cell in cells for x in possible_labels(cell) if x)
-        columns.label = columns.label or _label_column_for(tables, columns.text, exclude, code_book)
+        columns.label = columns.label or _label_column_for(tables, columns, code_book)
     elif options.label:
         columns.label = named_label_columns(table, options.label)
-    elif own := own_label_column(table, columns.text):
-        columns.label = [own]
-    elif any(_adds_label_column(each, table, new, exclude) for each in tables[1:]):
-        columns.label = [new]
     else:
-        columns.label = obvious_label_columns(table, exclude)
+        columns.label = _obvious_label(table, columns, tables[1:])
     advice = joining_advice(table, columns.text, [*columns.label, columns.teacher or ""])
     if advice and not options.text and not columns.pair:
         notify(advice)
@@ -148,10 +138,7 @@ def columns_for_model(
     if labelled:
         others = columns_of_others(table, columns.text)
         named = options.label or [x for x in _if_present(table, label) if x not in others]
-        own = [] if named else [*filter(None, [own_label_column(table, columns.text)])]
-        columns.label = choose_columns(table, columns.text, named or own, columns.inputs + others)[
-            1
-        ]
+        columns.label = named_label_columns(table, named) or _obvious_label(table, columns)
         _check_distinct(columns)
         if not named:
             _announce(table, "label", columns.label, saved.label)
@@ -171,9 +158,7 @@ def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Colu
         )
     elif not options.label and not _if_present(table, columns.label):
         with suppress(InputError):
-            own, *more = (
-                [its_own] if its_own else obvious_label_columns(table, columns.inputs + others)
-            )
+            own, *more = _obvious_label(table, columns)
             share = _share_of_categories(table, own, info.code_book)
             is_meant = own == its_own or name_key(own) in LABEL_NAMES[0]
             if not more and (is_meant if share is None else share >= 0.5):
@@ -186,7 +171,7 @@ def columns_to_fill(table: Table, options: DataOptions, info: ModelInfo) -> Colu
         raise InputError(f"This model's task is {info.task.name}, which takes one --label column.")
     _check_distinct(columns)
     if len(columns.label) == 1:
-        columns.label = [_column_of_own(table, columns, info, bool(options.label))]
+        columns.label = [column_of_own(table, columns, info, bool(options.label))]
     if absent := [name for name in columns.label if name not in table.columns]:
         notify(f"{table.name} has no column {listing(map(quote, absent))}, so it is added.")
     return columns
@@ -198,72 +183,26 @@ def _is_another_question(table: Table, columns: Columns, info: ModelInfo) -> boo
     return bool(trained) and trained.isdisjoint(columns.text)
 
 
-def _column_of_own(table: Table, columns: Columns, info: ModelInfo, is_named: bool) -> str:
-    """The label column, or else another if it holds another question's or code book's labels."""
-
-    def fault_of(column: str, is_named: bool) -> str | None:
-        fillings = filled_by(table, column)
-        texts = [x for each in fillings for x in each.text if x in table.columns]
-        if texts and set(texts).isdisjoint(columns.text):
-            return f"the labels of the texts in {quote(texts[0])}"
-        meant = list(dict.fromkeys(x for each in fillings for x in each.meanings))
-        ours = {label_key(x) for meanings in info.meanings.values() for x in meanings}
-        foreign = _if_half([x for x in meant if label_key(x) not in ours], meant)
-        if foreign := foreign or _foreign_labels(table, column, info, is_named):
-            return f"the labels of another code book, such as {listing(map(quote, foreign), 3)}"
-        return None
-
-    if not (fault := fault_of(columns.label[0], is_named)):
-        return columns.label[0]
-    fault = f"The column {quote(columns.label[0])} of {table.name} holds {fault}"
-    if is_named:
-        raise InputError(f"{fault}. Name a new column with --label, or clear that one.")
-    notify(f"{fault}. It is left as it is.")
-    names = (table.spelling(f"model_{DEFAULT_LABEL}" + f"_{n}" * (n > 1)) for n in count(1))
-    return next(name for name in names if not fault_of(name, False))
+def _obvious_label(table: Table, columns: Columns, later: Sequence[Table] = ()) -> list[str]:
+    """The question's own column, else the one that `suggest` added, else the obvious ones."""
+    if own := own_label_column(table, columns.text):
+        return [own]
+    exclude = columns.inputs + columns_of_others(table, columns.text)
+    names = candidate_columns(table, exclude)
+    if later and LABEL_NAMES[0].isdisjoint(map(name_key, names)):
+        new = new_label_column(table, columns.text)
+        if any(all(map(each.matching, [*names, new])) for each in later):
+            return [new]
+    return obvious_label_columns(table, exclude)
 
 
-def _if_half(unknown: list[str], labels: Sized) -> list[str]:
-    return unknown if 2 * len(unknown) >= len(labels) else []
-
-
-def _foreign_labels(table: Table, column: str, info: ModelInfo, is_named: bool) -> list[Cell]:
-    """The labels in a column that show it to belong to another code book, if any do.
-
-    Where the user has typed this model's categories, it is theirs. Otherwise most of the distinct
-    labels that a model filled in must be this model's: one that both have, such as "other", may be
-    on most rows. In a column that the user named, their own labels do not count against it.
-    """
-    if column not in table.columns or info.kind is Generation or info.columns.indicator_length:
-        return []
-
-    def is_known(cell: Cell) -> bool:
-        if info.task.has_labels:
-            return any(map(info.code_book.find, possible_labels(cell)))
-        return bool(values_of(cell))
-
-    own, filled = Counter[str](), Counter[str]()
-    for cell, source in zip(table.column(column), label_sources(table, [column]), strict=True):
-        (own if source is LabelSource.USER else filled)[spell(cell)] += 1
-    for cell in {*own, *filled}:
-        if is_missing(cell) or label_key(cell) in (NO_LABEL, NO_ANSWER, "[]"):
-            del own[cell], filled[cell]
-    others = [cell for cell in own if not is_known(cell)]
-    is_mostly_known = 2 * sum(own[cell] for cell in others) <= own.total()
-    if is_mostly_known and len(own) - len(others) > 1:
-        return []
-    if unknown := _if_half([x for x in filled if not is_known(x)], filled):
-        return unknown
-    return [] if is_named or is_mostly_known or len(others) < 2 else others
-
-
-def _label_column_for(
-    tables: Sequence[Table], text: Sequence[str], exclude: Sequence[str], code_book: CodeBook
-) -> list[str]:
+def _label_column_for(tables: Sequence[Table], columns: Columns, code_book: CodeBook) -> list[str]:
     """The column that holds the categories, else one that is meant for labels, else a new one.
 
     A file with no labels yet often has a column such as "region", which must not be learnt.
     """
+    first, text = tables[0], columns.text
+    exclude = columns.inputs + columns_of_others(first, text)
     for table in tables:
         names = candidate_columns(table, exclude)
         marks = [x for x in names if code_book.find(x) and holds_marks(_filled(table.column(x)))]
@@ -280,22 +219,13 @@ def _label_column_for(
                 "Choose one with --label."
             )
         if found:
-            return [tables[0].spelling(found[0])]
-    first, new = tables[0], new_label_column(tables[0], text)
-    is_only_question = name_key(new) == DEFAULT_LABEL
+            return [first.spelling(found[0])]
+    new = new_label_column(first, text)
     for name in candidate_columns(first, exclude):
-        if name_key(name) in LABEL_NAMES[0] and is_only_question:
-            return [name]
-        if is_for_labels(name) and not _filled(first.column(name)):
+        is_usual = name_key(name) in LABEL_NAMES[0] and name_key(new) == DEFAULT_LABEL
+        if is_usual or (is_for_labels(name) and not _filled(first.column(name))):
             return [name]
     return [first.free_name(new)]
-
-
-def _adds_label_column(later: Table, first: Table, new: str, exclude: Sequence[str]) -> bool:
-    """Whether `later` is a sheet that `suggest` made from a file with no label column."""
-    names = candidate_columns(first, exclude)
-    has_own = any(name_key(name) in LABEL_NAMES[0] for name in names)
-    return not has_own and all(map(later.matching, [*names, new]))
 
 
 def _share_of_categories(table: Table, column: str, code_book: CodeBook) -> float | None:
@@ -306,8 +236,7 @@ def _share_of_categories(table: Table, column: str, code_book: CodeBook) -> floa
     if not is_for_labels(column):
         code_book = CodeBook().including(code_book.names)
     cells = _filled(table.column(column))[:1000] if code_book else []
-    matches = [any(map(code_book.find, possible_labels(cell))) for cell in cells]
-    return sum(matches) / len(matches) if matches else None
+    return sum(map(code_book.is_named_in, cells)) / len(cells) if cells else None
 
 
 def _filled(cells: Iterable[Cell]) -> list[Cell]:

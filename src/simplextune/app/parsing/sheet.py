@@ -1,16 +1,15 @@
 """A table parsed once into typed values: each row's text, label, source and teacher's answer."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
-from simplextune.app.parsing import selection, sentiments, sources
+from simplextune.app.parsing import non_answers, selection, sentiments, sources
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.columns import model_inputs
-from simplextune.app.parsing.label_cells import indicator_length, label_key
+from simplextune.app.parsing.label_cells import indicator_length
 from simplextune.app.parsing.labels import more_columns, names_in, read_labels
 from simplextune.app.parsing.model_info import Columns, ModelInfo
 from simplextune.app.parsing.options import DataOptions
@@ -21,7 +20,6 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
 from simplextune.errors import collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Task, Text, text_hash
-from simplextune.tasks.cleaning import is_bare_no, is_non_answer
 from simplextune.tasks.texts import text_key
 
 _FILLED = (LabelSource.MODEL, LabelSource.UNKNOWN)
@@ -194,11 +192,9 @@ class Sheet:
         It is if the user or the teacher has labelled one, or if the code book has a place for it.
         """
         rows = zip(self.texts, self.labels, self.teacher, strict=True)
-        signs = [x for x, *given in rows if isinstance(x, str) and given != [None, None]]
-        for each in self.code_book:
-            signs += [re.split(r"[,.;!]", example)[0] for example in each.examples]
-            signs += [] if label_key(each.name).startswith("none of") else each.name.split()[:1]
-        return self.columns.no_is_an_answer or any(map(is_bare_no, signs))
+        labelled = (x for x, *given in rows if isinstance(x, str) and given != [None, None])
+        is_known = self.columns.no_is_an_answer or non_answers.has_place_for_no(self.code_book)
+        return is_known or any(map(non_answers.is_bare_no, labelled))
 
     @cached_property
     def set_apart(self) -> dict[int, Any]:
@@ -206,7 +202,7 @@ class Sheet:
 
         The label is the one that the user gave to that text, or a category such as "No comment".
         """
-        home = next((name for name in self.code_book.names if _is_home(name)), None)
+        home = non_answers.category_for_them(self.code_book)
         default = NO_ANSWER if home is None else [home] if self.kind is LabelSets else home
         found = {}
         for row, text in enumerate(self.texts):
@@ -226,30 +222,40 @@ class Sheet:
     def _declines(self, text: Text | None, counting_no: bool) -> bool:
         if not self.kind.has_labels or not isinstance(text, str):
             return False
-        return is_non_answer(text) or (counting_no and is_bare_no(text))
+        return non_answers.is_non_answer(text) or (counting_no and non_answers.is_bare_no(text))
 
     def with_labels(self, given: Mapping[int, Any]) -> Self:
         """As if the user had typed these labels into these rows. None removes one of theirs."""
         changes = {x: y for x, y in given.items() if not is_same_label(self.labels[x], y)}
         if not changes:
             return self
-        label, labels, found = self.columns.label, list(self.labels), list(self.sources)
-        names = SourceColumns.find(self.table, label)
+        labels, found = list(self.labels), list(self.sources)
+        for row, new in changes.items():
+            labels[row], found[row] = new, LabelSource.NONE if new is None else LabelSource.USER
+        return replace(self, table=self._typed(changes), labels=labels, sources=found)
+
+    def blank_form(self, rows: Sequence[int]) -> Table:
+        """Some rows with empty label cells. Whatever is typed there counts as the user's label."""
+        names = SourceColumns.find(self.table, self.columns.label)
+        form = self._typed(dict.fromkeys(rows)).take(rows)
+        return form.without_columns([names.checked]) if names.record in form.columns else form
+
+    def _typed(self, given: Mapping[int, Any]) -> Table:
+        """The table with these labels by row, and with no trace of a model's in those rows."""
+        label, names = self.columns.label, SourceColumns.find(self.table, self.columns.label)
         more = more_columns(self.table, label[0]) if self.kind is LabelSets else []
         cleared = [name for name in (*more, names.record) if name in self.table.columns]
         cells = {name: self.table.column(name) for name in (*label, *cleared)}
-        for row, new in changes.items():
-            labels[row], found[row] = new, LabelSource.NONE if new is None else LabelSource.USER
+        for row, new in given.items():
             written = self.columns.label_cells(new) + [None] * len(cleared)
             for column, cell in zip(cells.values(), written, strict=True):
                 column[row] = cell
         if names.source in self.table.columns:
             cells[names.source] = [
-                None if row in changes and sources.says_model(cell) else cell
+                None if row in given and sources.says_model(cell) else cell
                 for row, cell in enumerate(self.table.column(names.source))
             ]
-        table = sentiments.without_guesses(self.table.with_columns(cells), label, list(changes))
-        return replace(self, table=table, labels=labels, sources=found)
+        return sentiments.without_guesses(self.table.with_columns(cells), label, list(given))
 
     def is_open(self, row: int) -> bool:
         """Whether a model may write the row's label."""
@@ -303,21 +309,6 @@ class Sheet:
         record = spell(cells[0]) if self.columns.indicator_length else None
         return [*cells, sources.MODEL, record or self.columns.prediction_cell(prediction), checked]
 
-    def blank_form(self, rows: Sequence[int]) -> Table:
-        """Some rows with empty label cells. Whatever is typed there counts as the user's label."""
-        names = SourceColumns.find(self.table, self.columns.label)
-        form, cleared = self.table.take(rows), list(self.columns.label)
-        form = sentiments.without_guesses(form, self.columns.label, range(len(form)))
-        if names.record in form.columns:
-            cleared.append(names.record)
-            form = form.without_columns([names.checked])  # There is no filled label left to check.
-        if names.source in form.columns:
-            kept = [
-                None if sources.says_model(cell) else cell for cell in form.column(names.source)
-            ]
-            form = form.with_columns({names.source: kept})
-        return form.with_columns({name: [None] * len(form) for name in cleared})
-
 
 def is_same_label(one: Any, other: Any) -> bool:
     """Whether two labels are equal. The order of several does not count."""
@@ -332,8 +323,3 @@ def _categories(labels: Iterable[Any]) -> list[str]:
 
 def _key(text: Any) -> str:
     return text_key(text)[0]
-
-
-def _is_home(category: str) -> bool:
-    """Whether a category is named like a non-answer. "X" and "-" are only short names."""
-    return sum(map(str.isalpha, category)) > 2 and is_non_answer(category)

@@ -14,6 +14,7 @@ from simplextune.app.parsing.columns import choose_columns, choose_text_columns
 from simplextune.app.parsing.label_cells import label_key
 from simplextune.app.parsing.labels import check_categories, guess_kind, names_in
 from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.non_answers import is_non_answer
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.questions import new_label_column
 from simplextune.app.parsing.sheet import Sheet
@@ -23,7 +24,6 @@ from simplextune.app.tables.cells import quote
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.errors import InputError
 from simplextune.tasks import LabelSets, text_hash
-from simplextune.tasks.cleaning import is_non_answer
 
 
 class Rows:

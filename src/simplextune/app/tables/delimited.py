@@ -10,8 +10,8 @@ from typing import Any
 from simplextune.app.tables import limits
 from simplextune.app.tables.cells import unguard
 from simplextune.app.tables.grid import no_header, table_in
-from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header, usual_names
-from simplextune.app.tables.names import name_key
+from simplextune.app.tables.header import HEADER_SEARCH_ROWS, find_header
+from simplextune.app.tables.names import name_key, usual_names
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table
 from simplextune.app.tables.textfile import TextFile
 from simplextune.errors import InputError, notify

@@ -21,8 +21,8 @@ from simplextune.app.tables.header import (
     is_detail,
     is_number,
     read_header,
-    usual_names,
 )
+from simplextune.app.tables.names import usual_names
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table
 from simplextune.errors import InputError, count, notify
 

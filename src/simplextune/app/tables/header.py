@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from simplextune.app.tables.cells import Cell, is_blank, spell
-from simplextune.app.tables.names import TEXT_NAMES, USUAL_NAMES, name_key
+from simplextune.app.tables.names import TEXT_NAMES, name_key, usual_names
 from simplextune.app.tables.table import Record
 
 HEADER_SEARCH_ROWS = 30
@@ -61,12 +61,6 @@ def empty_between(upper: Record, lower: Record, unit: str) -> int:
     if distance and unit == "line":
         distance -= sum(len(_LINE_BREAK.findall(cell)) for cell in upper[1] if cell)
     return max(distance, 0)
-
-
-def usual_names(cells: Sequence[Cell]) -> int:
-    """How many of the usual column names, such as "id" and "text", the cells hold."""
-    short = (cell for cell in cells if isinstance(cell, str) and 0 < len(cell) < 30)
-    return len(USUAL_NAMES.intersection(map(name_key, short)))
 
 
 def is_detail(cells: Row) -> bool:

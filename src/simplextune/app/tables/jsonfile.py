@@ -8,8 +8,7 @@ from typing import Any
 
 from simplextune.app.tables import limits
 from simplextune.app.tables.cells import quote, spell
-from simplextune.app.tables.header import usual_names
-from simplextune.app.tables.names import name_key
+from simplextune.app.tables.names import name_key, usual_names
 from simplextune.app.tables.table import FileInfo, ReadOptions, Record, Table, unique_names
 from simplextune.app.tables.textfile import TextFile
 from simplextune.errors import InputError, listing, notify

@@ -1,6 +1,7 @@
 """The names that people give to columns."""
 
 import re
+from collections.abc import Sequence
 
 from simplextune.app.tables.cells import Cell, fold
 
@@ -30,6 +31,24 @@ LABEL_NAMES = (
     ),
     _keys("score rating stars"),
 )
+CATEGORY_NAMES = LABEL_NAMES[1] | {"code", "codes"}
 ID_NAME = re.compile(r"(^|[\s_-])(id|uuid|key|no|nr|number|index|#)$|^unnamed: \d+$")
 # What suggests that a row is a header.
-USUAL_NAMES = _keys("id date subject title response answer code").union(*TEXT_NAMES, *LABEL_NAMES)
+_USUAL = _keys("id date subject title response answer code").union(*TEXT_NAMES, *LABEL_NAMES)
+_RANK = re.compile(r"^(primary|main|first|secondary|second|third|additional|other)|[.#(]?\d\d?\)?$")
+
+
+def stem_of(column: str) -> str:
+    """The `name_key` without a number or a rank: "code" for "Code 2" and for "Main code"."""
+    return _RANK.sub("", name_key(column))
+
+
+def is_for_labels(column: str) -> bool:
+    """Whether a column is named like one of labels."""
+    return stem_of(column) in LABEL_NAMES[0] | CATEGORY_NAMES
+
+
+def usual_names(cells: Sequence[Cell]) -> int:
+    """How many of the usual column names, such as "id" and "text", the cells hold."""
+    short = (cell for cell in cells if isinstance(cell, str) and 0 < len(cell) < 30)
+    return len(_USUAL.intersection(map(name_key, short)))

@@ -177,14 +177,6 @@ class Table:
         absent = {name: [None] * len(self) for name in names if name not in self.columns}
         return self.with_columns(absent) if absent else self
 
-    def with_cells(self, changes: Mapping[int, Mapping[str, Cell]]) -> Self:
-        """A copy with some cells replaced, by row and then by column. The columns must exist."""
-        columns = {x: self.column(x) for x in {name for row in changes.values() for name in row}}
-        for row, cells in changes.items():
-            for name, cell in cells.items():
-                columns[name][row] = cell
-        return self.with_columns(columns)
-
     def with_columns(self, columns: Mapping[str, Sequence[Cell]]) -> Self:
         """A copy with these columns added on the right. One that exists is replaced in place."""
         added = [name for name in columns if name not in self.columns]

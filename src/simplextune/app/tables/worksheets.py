@@ -59,8 +59,9 @@ def ods_sheets(content: bytes, name: str) -> list[Worksheet]:
     # calamine holds the empty cells too, and ends the process if it cannot have the memory.
     sizes = {title: layout.last_row * layout.last_column for title, layout in layouts.items()}
     title = max(sizes, key=sizes.__getitem__)
-    corner = f"row {layouts[title].last_row:,} and column {layouts[title].last_column:,}"
-    limits.ODS_CELLS.check(sum(sizes.values()), name, f"{quote(title)} reaches {corner}. ")
+    bottom, right = layouts[title].last_row, layouts[title].last_column
+    corner = f"Its sheet {quote(title)} reaches row {bottom:,} and column {right:,}. "
+    limits.ODS_CELLS.check(sum(sizes.values()), name, corner)
     sheets = calamine_sheets(content)
     for sheet in sheets:
         layout = layouts[sheet.title]
@@ -181,7 +182,7 @@ def _whole(cell: Cell) -> Cell:
 
 @dataclass
 class OdsLayout:
-    """A sheet's last filled row and column, and its merged cells and hidden rows as in `Worksheet`."""
+    """A sheet's last filled row and column, its merged cells and its hidden rows."""
 
     last_row: int = 0
     last_column: int = 0
