@@ -14,6 +14,7 @@ from simplextune.backbones.loading import load_backbone
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.register_profile("quick", settings.get_profile("seeded"), max_examples=5)
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import onnxruntime themselves
+os.environ["SIMPLEXTUNE_CACHE"] = "off"  # A test of the cache gives it a folder of its own.
 torch.set_num_threads(1)  # tiny models gain nothing from threads, and the workers share the cores
 
 

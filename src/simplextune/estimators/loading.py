@@ -25,20 +25,24 @@ from simplextune.training.recipe import Recipe
 ESTIMATORS: dict[str, type[Estimator]] = {
     each.type: each for each in (TextClassifier, TextRegressor, TextGenerator)
 }
+_MEMORY_ADVICE = "Close other programs, or load {} on a device with more memory."
 
 
 def read_saved(path: StrPath) -> tuple[Manifest, dict[str, Tensor]]:
     """A saved estimator's checked manifest, and its tensors. No backbone is loaded."""
     values, tensors = storage.read(path)
+    return _checked(values, path), tensors
+
+
+def _checked(values: dict[str, Any], path: StrPath) -> Manifest:
     manifest = Manifest.read(values, path)
     try:
         Recipe.from_saved(manifest.recipe)
     except (InputError, TypeError) as error:
         raise storage.damaged(path, f"recipe is wrong ({str(error).rstrip('.')})") from None
-    return manifest, tensors
+    return manifest
 
 
-@torch_defaults()
 def load(
     path: StrPath,
     *,
@@ -64,10 +68,24 @@ def load(
     token : str, optional
         For a private model. By default, the token of `hf auth login` or of HF_TOKEN.
     """
-    advice = f"Close other programs, or load {path} on a device with more memory."
     path = find_model(path, revision, token)
+    with memory_advice(_MEMORY_ADVICE.format(path)):
+        return restore(path, *storage.read_raw(path), backbone, device, dtype)
+
+
+@torch_defaults()
+def restore(
+    path: Path,
+    values: dict[str, Any],
+    weights: bytes,
+    backbone: StrPath | Backbone | None = None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+) -> Any:
+    """The estimator of what `storage.read_raw(path)` gave, whatever the folder holds by now."""
+    advice = _MEMORY_ADVICE.format(path)
     with memory_advice(advice):
-        manifest, tensors = read_saved(path)
+        tensors, manifest = storage.tensors_of(weights, path), _checked(values, path)
         loaded = _backbone(path, manifest, backbone, device, dtype)
     if not manifest.bundled:
         manifest.backbone, manifest.recipe.backbone = loaded.checkpoint, loaded.checkpoint.id

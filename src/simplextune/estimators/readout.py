@@ -20,6 +20,7 @@ from simplextune.methods.baseline import restore_baseline
 from simplextune.methods.familiarity import USUAL_TENSORS, UsualRows
 from simplextune.methods.problem import BASELINE_TENSORS, CLASS_MEANS
 from simplextune.progress import progress_bar
+from simplextune.runtime.outputs import Reading, outputs_type, sketch
 from simplextune.tasks import Assessment, HeadTask, Readout, Text, inputs, novelty
 from simplextune.tasks.novelty import Novelty
 from simplextune.tasks.pieces import combine_pieces, mean_of_pieces
@@ -217,20 +218,31 @@ class ReadoutEstimator(TransformerMixin, Estimator):
         if usual is None:
             return Novelty.untested(far)
         rows = sample_rows(texts, self.manifest_.text_hashes, len(usual.sketches))
-        tokenize = self.row_tokenizer()
-        passes = self._run([texts[row] for row in rows], tokenize, [None], True, first_only=True)
-        sketches = [usual.sketches[:0], *(usual.sketch(x) for _, x, _, _ in passes)]
-        return compare(usual.sketches, np.concatenate(sketches), rows, far)
+        found = self.outputs([texts[row] for row in rows], Reading.FOR_DRIFT)
+        return compare(usual.sketches, sketch(found["embedding"], usual.centre), rows, far)
 
-    @torch_defaults()
     def embed(self, X: Any) -> np.ndarray:
         """The adapted backbone's embeddings, (rows, features), of the first `max_length` tokens."""
-        texts, tokenize = self.manifest_.read_texts(X), self.row_tokenizer()
-        tokenize.read_length = None  # as sentence-transformers' `encode`
-        embedded = np.zeros((len(texts), self._embedding_size), np.float32)
-        for chunk, embeddings, _, _ in self._run(texts, tokenize, [None], False):
-            embedded[chunk] = embeddings.reshape(len(embeddings), -1)
-        return embedded
+        return self.outputs(self.manifest_.read_texts(X), Reading.EMBED)["embedding"].copy()
+
+    @torch_defaults()
+    def outputs(self, texts: list[Text], reading: Reading) -> np.ndarray:
+        """A record of `outputs_type` for each text, which is what the command line caches."""
+        tokenize = self.row_tokenizer()
+        if reading is Reading.EMBED:
+            tokenize.read_length = None
+        found = np.zeros(len(texts), outputs_type(self._readout.head, self._tensors))
+        first_only = reading is Reading.FOR_DRIFT
+        passes = self._run(texts, tokenize, [None], reading.is_frozen, first_only=first_only)
+        for chunk, embeddings, scores, distances in passes:
+            found["embedding"][chunk] = embeddings.reshape(len(embeddings), -1)
+            found["scores"][chunk], found["distance"][chunk] = scores, distances
+        if tokenize.truncated and reading.is_whole:  # The tokenizer only counts them.
+            for row, text in enumerate(texts):
+                tokenize.truncated = 0
+                tokenize.read([text])
+                found["cut"][row] = tokenize.truncated
+        return found
 
     def transform(self, X: Any) -> np.ndarray:
         """`embed`, under the name that `Pipeline` and `ColumnTransformer` call."""

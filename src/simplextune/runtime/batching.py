@@ -18,7 +18,7 @@ TOKENS_PER_BATCH = 256
 
 @dataclass
 class Tokenized:
-    """The tokens of some inputs, and the number of texts that were truncated.
+    """The tokens of some inputs, and for each input whether it was truncated.
 
     A row is one input, or two for a pair that is compared. `owners` has the text of each row: a
     long text has a row for each of its pieces.
@@ -26,7 +26,7 @@ class Tokenized:
 
     ids: list[list[int]]
     type_ids: list[list[int]]
-    truncated: int
+    truncated: np.ndarray
     owners: np.ndarray
 
 
@@ -55,7 +55,8 @@ class Batcher:
     def tokenize(self, texts: Sequence[Text]) -> Tokenized:
         texts = cleaned(texts) if self.recipe.clean_texts else texts
         encoded = self.tokenizer.encode_batch_fast(self.format.inputs(texts))
-        truncated, owners = sum(bool(each.overflowing) for each in encoded), np.arange(len(texts))
+        truncated = np.array([bool(each.overflowing) for each in encoded])
+        owners = np.arange(len(texts))
         if not self.recipe.read_length:
             ids, types = [x.ids for x in encoded], [x.type_ids for x in encoded]
             return Tokenized(ids, types, truncated, owners)
@@ -75,9 +76,10 @@ class Batcher:
             parts = min(max(parts, 1), len(rows))
             for some in (rows[part::parts] for part in range(parts)):
                 indices = [row * step + side for row in some for side in range(step)]
-                yield some, self._inputs(tokens, indices, length)
+                yield some, self.inputs(tokens, indices, length)
 
-    def _inputs(self, tokens: Tokenized, indices: list[int], length: int) -> dict[str, np.ndarray]:
+    def inputs(self, tokens: Tokenized, indices: list[int], length: int) -> dict[str, np.ndarray]:
+        """The graph's inputs for some of the token lists, padded to `length`."""
         ids = np.full((len(indices), length), self.padding, np.int64)
         mask, types = np.zeros_like(ids), np.zeros_like(ids)
         for place, index in enumerate(indices):

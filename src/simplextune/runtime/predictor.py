@@ -75,7 +75,7 @@ class Predictor:
         for start in range(0, len(texts), TEXTS_PER_CHUNK):
             chunk = slice(start, start + TEXTS_PER_CHUNK)
             tokens = self._batcher.tokenize(texts[chunk])
-            truncated += tokens.truncated
+            truncated += int(tokens.truncated.sum())
             pieces = np.zeros((len(tokens.owners), task.n_outputs))
             far = np.full(len(pieces), readout.usual_distances[0])
             for rows, outputs in self._graph.run_all(self._batcher.batches(tokens)):

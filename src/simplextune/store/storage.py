@@ -123,11 +123,16 @@ def read_raw(path: StrPath) -> tuple[dict[str, Any], bytes]:
 def read(path: StrPath) -> tuple[dict[str, Any], dict[str, "Tensor"]]:
     """Return the manifest and the tensors that `write` was given."""
     manifest, weights = read_raw(path)
+    return manifest, tensors_of(weights, path)
+
+
+def tensors_of(weights: bytes, path: StrPath) -> dict[str, "Tensor"]:
+    """The tensors in the content of a weights' file. `path` names the model in an error."""
     from safetensors import SafetensorError
     from safetensors.torch import load
 
     try:
-        return manifest, load(weights)
+        return load(weights)
     except SafetensorError as error:
         raise damaged(path, f"{WEIGHTS} cannot be read ({error})") from None
 

@@ -9,7 +9,7 @@ from simplextune.app.cli.ask import ask
 from simplextune.app.cli.bench import bench
 from simplextune.app.cli.describe import describe
 from simplextune.app.cli.evaluate import evaluate
-from simplextune.app.cli.installation import examples
+from simplextune.app.cli.installation import cache, examples
 from simplextune.app.cli.label import label
 from simplextune.app.cli.predict import predict, suggest
 from simplextune.app.cli.sample import sample
@@ -50,7 +50,7 @@ def _global_options(
 for command in (
     *(label, describe, ask),
     *(train, predict, evaluate, suggest, sample, summarize, agree),
-    *(inspect, export, serve, push, examples),
+    *(inspect, export, serve, push, examples, cache),
 ):
     app.command()(command)
 app.add_typer(bench)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-import simplextune
 from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say
 from simplextune.errors import InputError, count, listing
@@ -54,10 +53,11 @@ def predict(
     destination = Destination.checked(output, data, force, verbatim, audit or ())
 
     from simplextune.app.parsing import selection
-    from simplextune.app.parsing.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.parsing.sentiments import check_has_sentiment
     from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow import predicting
+    from simplextune.app.workflow.cached_model import open_cached
     from simplextune.progress import progress_bar
     from simplextune.runtime import is_export
 
@@ -85,7 +85,7 @@ def predict(
             rest = (Sheet.for_model(x, reading, info, columns) for x in chunks if not is_workbook)
         destination.check(wanted.preview(first))
 
-        loaded = open_for_prediction(model)  # the slow step, now that everything is checked
+        loaded = open_cached(model, verbose=False)  # now that everything is checked
         verbose = False if destination.is_screen else None
         with (
             destination.open(**wanted.formats(first)) as write,
@@ -170,11 +170,12 @@ def suggest(
     from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow import picking
+    from simplextune.app.workflow.cached_model import open_cached
 
     info = ModelInfo.read(model)
     parsed = Sheet.for_model(reading.read(data, info.column_names), reading, info)
     rows = picking.open_rows(parsed, destination.name.lower().endswith((".xlsx", ".xlsm")))
-    form, columns = picking.suggest(simplextune.load(model), parsed, rows, most), parsed.columns
+    form, columns = picking.suggest(open_cached(model), parsed, rows, most), parsed.columns
     destination.write_form(form, **columns.form(info.kind, info.task.labels))
     say(
         f"Wrote {count(len(form), 'row')} to {destination.name}. Fill in "

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-import simplextune
 from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.errors import InputError
@@ -81,12 +80,12 @@ def summarize(
     prepared = SummaryData.of(list(zip(sheets, audits, strict=True)), by, target, sentiment)
     prepared.check_ids(skip_quote or ())
 
-    # Everything has been checked, so torch is imported now.
     from simplextune.app.report.sentences import Sentences
     from simplextune.app.report.summary_report import save_summary
+    from simplextune.app.workflow.cached_model import open_cached
     from simplextune.app.workflow.summarizing import summarize_file
 
-    loaded = simplextune.load(model)
+    loaded = open_cached(model)
     summary = summarize_file(loaded, prepared)
     summary.quotes.skipped.update(skip_quote or ())
     for path in report or ():  # Save before printing, which fails on a closed pipe.
