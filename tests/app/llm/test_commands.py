@@ -15,6 +15,8 @@ from simplextune.app.cli import main
 from simplextune.app.llm import asking
 from simplextune.app.llm.client import KEY_VARIABLE
 from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.options import DataOptions
+from simplextune.app.workflow.training import prepare_training
 
 TEXTS = [
     "A billing fault",
@@ -73,6 +75,17 @@ def test_a_server_describes(run, llm):
     assert [len(book[name]["examples"]) for name in ("billing", "login")] == [8, 8]
 
 
+def test_descriptions_go_to_another_host_only_after_a_yes(run, llm):
+    Path("book.csv").write_text("name,typical row\nbilling,Ann paid twice\nlogin,Bob is out\n")
+    line = f"describe --llm {llm.url} --llm-model big:cloud"
+    said = run(f"{line} --classes book.csv", 2).err
+    assert "ollama.com" in said and "Ann paid twice" in said and not llm.requests
+    run(f"{line} {CLASSES}")
+    run(f"{line} --classes book.csv", 0, "yes\n")
+    run(f"{line} --classes book.csv --yes")
+    assert ["Ann paid" in str(each.body) for each in llm.requests] == [False, True, True]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -100,6 +113,15 @@ def test_several_labels_by_the_flag_or_by_the_users_labels(ask):
     pd.DataFrame({"text": TEXTS, "label": ["billing|login", *[""] * 5]}).to_csv("in.csv")
     ask("-o again.csv")
     assert answers("again.csv") == answers()
+
+
+def test_an_answer_that_no_category_applies_reaches_the_model(ask):
+    Path("in.csv").write_text("text\nBoth login and billing\nWhat fine weather\n")
+    ask("--task multilabel")
+    assert answers() == ["billing|login", "none"]
+    options = DataOptions(teacher="llm_label")
+    data = prepare_training([options.read("out.csv")], options)
+    assert list(data.teacher.values()) == [["billing", "login"], []]
 
 
 def test_another_host_gets_nothing_without_a_yes(ask, llm):

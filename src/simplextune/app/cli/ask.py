@@ -1,14 +1,12 @@
 """`simplextune ask`."""
 
-import sys
 from contextlib import closing, suppress
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from simplextune.app.cli import describe, options
-from simplextune.app.cli.terminal import say
+from simplextune.app.cli.terminal import require_yes, say
 from simplextune.errors import InputError, collect_notices, count
 from simplextune.progress import progress_bar
 
@@ -20,11 +18,6 @@ if TYPE_CHECKING:
     from simplextune.tasks import Text
 
 COLUMN = "llm_label"
-
-
-class TaskName(StrEnum):
-    classify = "classify"
-    multilabel = "multilabel"
 
 
 @options.reads_data(without=["label"])
@@ -41,14 +34,10 @@ def ask(
     sample: Annotated[
         int | None, Option("-n", metavar="N", min=1, help="Ask about a random N texts only.")
     ] = None,
-    yes: Annotated[
-        bool, Option("--yes", help="Agree to send the texts, if the server is another machine.")
-    ] = False,
-    other: Annotated[
-        str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
-    ] = None,
+    yes: describe.Yes = False,
+    other: options.Other = None,
     task: Annotated[
-        TaskName | None,
+        Literal["classify", "multilabel"] | None,
         Option(help="One category a row, or several. Without it, as your labels suggest."),
     ] = None,
     force: options.Force = False,
@@ -63,6 +52,7 @@ def ask(
     from simplextune.app.llm.client import Server
     from simplextune.app.parsing import selection
     from simplextune.app.parsing.code_book import Category, CodeBook
+    from simplextune.app.parsing.label_cells import join_labels
     from simplextune.app.parsing.sheet import Sheet
     from simplextune.tasks import Classes
 
@@ -81,11 +71,11 @@ def ask(
     column = table.free_name(COLUMN)
     destination.check(table.with_blank_columns([column]))  # Before anything is paid for.
 
-    several = task is TaskName.multilabel if task else _has_several_labels(table, reading, book)
+    several = task == "multilabel" if task else _has_several_labels(table, reading, book)
     plan = plan_asking(server, book, texts, multilabel=several, about=about, sample=sample)
     answers = _answers(plan, yes)
-    labels = [None if each is None else answers.get(each) for each in parsed.texts]
-    cells = [parsed.columns.prediction_cell(x if several else x[0]) if x else None for x in labels]
+    names = [None if each is None else answers.get(each) for each in parsed.texts]
+    cells = [None if each is None else join_labels(each) for each in names]
     with destination.open(as_text=[column]) as write:
         write(table.with_columns({column: cells}))
     answered = sum(cell is not None for cell in cells)
@@ -119,15 +109,11 @@ def _answers(plan: "Plan", agreed: bool) -> dict["Text", "Answer"]:
         return answers
     say(plan.notice)
     if plan.needs_consent and not agreed:
-        say("Send them? Type yes or no:")
-        with suppress(OSError, ValueError, AttributeError):  # There may be no stdin.
-            agreed = sys.stdin.readline().strip().lower() in ("y", "yes")
-        if not agreed:
-            raise InputError("Nothing was sent. Answer yes, or give --yes, to send the texts.")
+        require_yes("the texts")
     total = sum(map(len, plan.waiting.values()))
     with (
         progress_bar("Asking", total, None) as advance,
-        closing(asking.ask(plan, agreed=agreed)) as arriving,
+        closing(asking.ask(plan, agreed=True)) as arriving,
     ):
         try:
             for text, answer in arriving:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from simplextune.app.cli.options import DEVICE, optional, passes_on
 from simplextune.app.cli.terminal import say, show, show_table
 from simplextune.errors import InputError, TrainingError
 
@@ -18,136 +19,87 @@ bench = Typer(
     rich_markup_mode=None,
 )
 
-Out = Annotated[str, Option(metavar="DIR", help="The folder for the records and the plots.")]
-Glue = Annotated[
-    str | None,
-    Option(metavar="DIR", help="GLUE as TASK/train.parquet and so on. Without it, from the Hub."),
-]
-Backbone = Annotated[
-    str | None, Option(metavar="ID", help="A Hub id or a folder. Without it, the paper's.")
-]
-Task = Annotated[str | None, Option(metavar="NAME", help="A task of GLUE.")]
-Size = Annotated[int | None, Option(metavar="K", help="The number of labelled rows.")]
-Seeds = Annotated[int | None, Option(metavar="N", min=1, help="How many seeds to train with.")]
-TestRows = Annotated[int | None, Option(metavar="N", min=2, help="Cut the test set to N rows.")]
-MaxEpochs = Annotated[int | None, Option(metavar="N", min=1, help="Train for at most N epochs.")]
-Changes = Annotated[
-    list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Change the paper's recipe, as in pooling=mean."),
-]
-Rate = Annotated[float | None, Option(metavar="RATE", help="The learning rate.")]
-Device = Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Run the fits on this Dask scheduler's workers.")
-]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the number of runs, and stop.")]
-
 OUT = "bench-results"
+
+_GLUE = {
+    "data": optional(str, "DIR", "GLUE as TASK/train.parquet and so on. Without it, from the Hub.")
+}
+_ONE_TASK = _GLUE | {
+    "task": optional(str, "NAME", "A task of GLUE."),
+    "size": optional(int, "K", "The number of labelled rows."),
+    "learning_rate": optional(float, "RATE", "The learning rate."),
+}
+_SEEDS = {"seeds": optional(int, "N", "How many seeds to train with.", least=1)}
+# Every experiment has these, unless its own options replace one.
+_SHARED = {
+    "backbone": optional(str, "ID", "A Hub id or a folder. Without it, the paper's."),
+    "test_rows": optional(int, "N", "Cut the test set to N rows.", least=2),
+    "max_epochs": optional(int, "N", "Train for at most N epochs.", least=1),
+    "changes": optional(
+        list[str], "NAME=VALUE", "Change the paper's recipe, as in pooling=mean.", "--set"
+    ),
+    "device": DEVICE,
+    "scheduler": optional(str, "ADDRESS", "Run the fits on this Dask scheduler's workers."),
+}
 
 
 def _listed(what: str) -> Any:
-    return Option(metavar="A,B", help=f"{what}, with commas between them.")
+    return optional(str, "A,B", f"{what}, with commas between them.")
 
 
-@bench.command()
-def glue(
-    data: Glue = None,
-    out: Out = OUT,
-    tasks: Annotated[str | None, _listed("Tasks, such as sst2 and rte")] = None,
-    sizes: Annotated[str | None, _listed("Numbers of labelled rows")] = None,
-    methods: Annotated[str | None, _listed("Methods, or paper, ablations or all")] = None,
-    draws: Annotated[
-        int | None, Option(metavar="N", min=1, help="Draws of rows for each task and size.")
-    ] = None,
-    backbone: Backbone = None,
-    test_rows: TestRows = None,
-    grid: Annotated[
-        int | None, Option(metavar="N", min=1, help="Cut each method's grid to N settings.")
-    ] = None,
-    max_epochs: MaxEpochs = None,
-    changes: Changes = None,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    dry_run: DryRun = False,
-) -> None:
-    """The prefix paper's Table 1 and ablations: few-shot GLUE."""
-    _run("glue", **locals())
+def _add_experiment(name: str, summary: str, **own: Any) -> None:
+    """The options that are typed become the fields of the experiment's class."""
+
+    @bench.command(name, help=summary)
+    @passes_on(_SHARED | own)
+    def run(
+        typed: dict[str, Any],
+        out: Annotated[
+            str, Option(metavar="DIR", help="The folder for the records and the plots.")
+        ] = OUT,
+        dry_run: Annotated[
+            bool, Option("--dry-run", help="Print the number of runs, and stop.")
+        ] = False,
+    ) -> None:
+        _run(name, out, dry_run, **typed)
 
 
-@bench.command()
-def ranks(
-    data: Glue = None,
-    out: Out = OUT,
-    task: Task = None,
-    size: Size = None,
-    ranks: Annotated[str | None, _listed("Ranks")] = None,
-    matrices: Annotated[str | None, _listed("Sets of matrices, such as q and qkvo")] = None,
-    seeds: Seeds = None,
-    backbone: Annotated[
-        str | None, Option(metavar="ID", help="A Hub id or a folder. Without it, BERT-base.")
-    ] = None,
-    learning_rate: Rate = None,
-    test_rows: TestRows = None,
-    max_epochs: MaxEpochs = None,
-    changes: Changes = None,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    dry_run: DryRun = False,
-) -> None:
-    """The LoRA paper's Table 6, rank by adapted matrices, and its subspace similarities."""
-    _run("ranks", **locals())
-
-
-@bench.command()
-def e2e(
-    data: Annotated[
-        str | None,
-        Option(metavar="DIR", help="E2E's trainset.csv, devset.csv and testset_w_refs.csv."),
-    ] = None,
-    out: Out = OUT,
-    methods: Annotated[str | None, _listed("Of lora, prefix, lora-simplex, prefix-simplex")] = None,
-    seeds: Seeds = None,
-    backbone: Backbone = None,
-    share: Annotated[
-        float | None, Option(metavar="P", help="Cut the training and validation rows to a share.")
-    ] = None,
-    test_rows: Annotated[
-        int | None, Option(metavar="N", min=1, help="Cut the test set to N inputs.")
-    ] = None,
-    beams: Annotated[int | None, Option(metavar="N", min=1, help="The number of beams.")] = None,
-    max_epochs: MaxEpochs = None,
-    changes: Changes = None,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    dry_run: DryRun = False,
-) -> None:
-    """The LoRA paper's GPT-2 on E2E: LoRA beside prefix tuning, by BLEU."""
-    _run("e2e", **locals())
-
-
-@bench.command()
-def triangle(
-    data: Glue = None,
-    out: Out = OUT,
-    task: Task = None,
-    size: Size = None,
-    adapter: Annotated[
-        str | None, Option(metavar="NAME", help="prefix, lora, bottleneck or unipelt.")
-    ] = None,
-    backbone: Backbone = None,
-    steps: Annotated[
-        int | None, Option(metavar="N", min=2, help="Measure in N steps along each edge.")
-    ] = None,
-    learning_rate: Rate = None,
-    test_rows: TestRows = None,
-    max_epochs: MaxEpochs = None,
-    changes: Changes = None,
-    device: Device = None,
-    scheduler: Scheduler = None,
-    dry_run: DryRun = False,
-) -> None:
-    """Draw the loss over a triangle of three trained vertices."""
-    _run("triangle", **locals())
+_add_experiment(
+    "glue",
+    "The prefix paper's Table 1 and ablations: few-shot GLUE.",
+    **_GLUE,
+    tasks=_listed("Tasks, such as sst2 and rte"),
+    sizes=_listed("Numbers of labelled rows"),
+    methods=_listed("Methods, or paper, ablations or all"),
+    draws=optional(int, "N", "Draws of rows for each task and size.", least=1),
+    grid=optional(int, "N", "Cut each method's grid to N settings.", least=1),
+)
+_add_experiment(
+    "ranks",
+    "The LoRA paper's Table 6, rank by adapted matrices, and its subspace similarities.",
+    **_ONE_TASK,
+    **_SEEDS,
+    ranks=_listed("Ranks"),
+    matrices=_listed("Sets of matrices, such as q and qkvo"),
+    backbone=optional(str, "ID", "A Hub id or a folder. Without it, BERT-base."),
+)
+_add_experiment(
+    "e2e",
+    "The LoRA paper's GPT-2 on E2E: LoRA beside prefix tuning, by BLEU.",
+    data=optional(str, "DIR", "E2E's trainset.csv, devset.csv and testset_w_refs.csv."),
+    **_SEEDS,
+    methods=_listed("Of lora, prefix, lora-simplex, prefix-simplex"),
+    share=optional(float, "P", "Cut the training and validation rows to a share."),
+    test_rows=optional(int, "N", "Cut the test set to N inputs.", least=1),
+    beams=optional(int, "N", "The number of beams.", least=1),
+)
+_add_experiment(
+    "triangle",
+    "Draw the loss over a triangle of three trained vertices.",
+    **_ONE_TASK,
+    adapter=optional(str, "NAME", "prefix, lora, bottleneck or unipelt."),
+    steps=optional(int, "N", "Measure in N steps along each edge.", least=2),
+)
 
 
 @bench.command()
@@ -180,14 +132,14 @@ def _experiments() -> dict[str, Any]:
 
 
 def _run(
-    name: str, out: str, dry_run: bool, device: str | None, scheduler: str | None, **options: Any
+    name: str, out: str, dry_run: bool, device: Any = None, scheduler: Any = None, **fields: Any
 ) -> None:
     """Run the fits that have no record yet, and print the report."""
     from simplextune.bench import runner
     from simplextune.bench.records import Record, Records
     from simplextune.store.files import check_writable, expand
 
-    experiment = _experiments()[name](**{key: x for key, x in options.items() if x is not None})
+    experiment = _experiments()[name](**fields)
     if dry_run:
         show(f"{experiment.count()} run{'s' * (experiment.count() != 1)}")
         return

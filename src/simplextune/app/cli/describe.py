@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from simplextune.app.cli import options
-from simplextune.app.cli.terminal import say, show, show_json
+from simplextune.app.cli.terminal import require_yes, say, show, show_json
 from simplextune.errors import InputError, listing
 from simplextune.progress import progress_bar
 
@@ -15,6 +15,7 @@ Classes = Annotated[
 About = Annotated[
     str, Option(metavar="TEXT", help="A line on what the texts are, and in which language.")
 ]
+Yes = Annotated[bool, Option("--yes", help="Agree to send, if the server is another machine.")]
 URL = Option(
     "--llm",
     metavar="URL",
@@ -36,6 +37,7 @@ def describe(
         str | None,
         Option("--output", "-o", metavar="FILE", help="The code book to write: JSON, CSV or xlsx."),
     ] = None,
+    yes: Yes = False,
     force: options.Force = False,
 ) -> None:
     """Have a chat model write a description and examples for each category. No text is sent.
@@ -61,8 +63,13 @@ def describe(
     if reply is not None:
         result = describing.read_reply(book, read_text(reply), about)
     else:
+        server = Server(url or "", model or "")
+        if notice := describing.consent_notice(book, server):
+            say(notice)
+            if not yes:
+                require_yes("the descriptions")
         with progress_bar("Describing", len(describing.wanted(book)), None) as advance:
-            result = describing.describe(book, Server(url or "", model or ""), about, advance)
+            result = describing.describe(book, server, about, advance)
     if output is None:
         show_json(result.code_book.to_json())
     else:

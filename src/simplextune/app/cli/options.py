@@ -1,7 +1,7 @@
 """The arguments that several commands share. Each is None, or off, unless the user typed it."""
 
 import glob
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from enum import StrEnum
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -16,16 +16,6 @@ class TaskName(StrEnum):
     multilabel = "multilabel"
     regress = "regress"
     generate = "generate"
-
-
-class RecipeName(StrEnum):
-    auto = "auto"
-    paper = "paper"
-
-
-class ClassWeight(StrEnum):
-    none = "none"
-    balanced = "balanced"
 
 
 class ExportFormat(StrEnum):
@@ -94,6 +84,9 @@ OptionalModel = Annotated[
         help="A model, which gives the columns and the categories.",
     ),
 ]
+Other = Annotated[
+    str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
+]
 Data = Annotated[str, Argument(metavar="DATA", help=f"A {FORMATS} file, or - for stdin.")]
 Text = Annotated[
     list[str] | None,
@@ -136,6 +129,33 @@ Report = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
+
+def optional(kind: Any, metavar: str | None, text: str, *flags: str, least: Any = None) -> Any:
+    """An option for `passes_on`. Without `flags`, it is named after its argument."""
+    return Annotated[kind | None, Option(*flags, metavar=metavar, help=text, min=least)]
+
+
+def passes_on(added: Mapping[str, Any], gather: Callable = dict) -> Callable[[Callable], Callable]:
+    """Give a command more options. Its first argument is then `gather(**those that were typed)`."""
+
+    def decorate(command: Callable) -> Callable:
+        @wraps(command)
+        def run(*earlier: Any, **values: Any) -> None:
+            typed = {name: x for name in added if (x := values.pop(name)) is not None}
+            command(gather(**typed), *earlier, **values)
+
+        parameters = [*signature(command).parameters.values()][1:] + [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for name, hint in added.items()
+        ]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
+
+
+DEVICE = optional(str, "D", "cpu, cuda, cuda:1 or mps.")
 _READING = {
     "text": Text,
     "pair": Pair,
@@ -148,21 +168,10 @@ _READING = {
 
 def reads_data(*, without: Collection[str] = ()) -> Callable[[Callable], Callable]:
     """Give a command the options for reading a file, as its first argument: a `DataOptions`."""
-    added = {name: hint for name, hint in _READING.items() if name not in without}
 
-    def decorate(command: Callable) -> Callable:
-        @wraps(command)
-        def run(**typed: Any) -> None:
-            from simplextune.app.parsing.options import DataOptions
+    def gather(**typed: Any) -> Any:
+        from simplextune.app.parsing.options import DataOptions
 
-            command(DataOptions(**{name: typed.pop(name) for name in added}), **typed)
+        return DataOptions(**typed)
 
-        parameters = [*signature(command).parameters.values()][1:] + [
-            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hint)
-            for name, hint in added.items()
-        ]
-        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
-
-    return decorate
+    return passes_on({name: x for name, x in _READING.items() if name not in without}, gather)

@@ -6,10 +6,10 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
-from simplextune.errors import Notice, OutputError, handle_notices
+from simplextune.errors import InputError, Notice, OutputError, handle_notices
 
 # Control characters other than tab and line feed, bidirectional overrides and lone surrogates.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -23,6 +23,15 @@ def escape_controls(text: str) -> str:
 def say(message: str) -> None:
     """Print a line to stderr."""
     print(escape_controls(message), file=sys.stderr)
+
+
+def require_yes(what: str) -> None:
+    """Wait for the user to agree that `what` is sent, and raise if they do not."""
+    say("Send them? Type yes or no:")
+    with suppress(OSError, ValueError, AttributeError):  # There may be no stdin.
+        if sys.stdin.readline().strip().lower() in ("y", "yes"):
+            return
+    raise InputError(f"Nothing was sent. Answer yes, or give --yes, to send {what}.")
 
 
 class Results(io.TextIOBase):

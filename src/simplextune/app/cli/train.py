@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from simplextune.app.cli import options
+from simplextune.app.cli.options import optional
 from simplextune.app.cli.terminal import say, show_table
 from simplextune.errors import InputError, count, listing
 
@@ -14,9 +15,35 @@ if TYPE_CHECKING:
     from simplextune.app.parsing.options import DataOptions
     from simplextune.app.workflow.training import TrainingData
 
+# By the names of the estimator's arguments, which have the defaults.
+_ARGUMENTS = {
+    "backbone": optional(
+        str, "ID", "fast, balanced, accurate, multilingual, a Hub id or a folder."
+    ),
+    "adapter": optional(str, "NAME", "Such as lora, prefix or lora+prefix."),
+    "n_vertices": optional(
+        int, "N", "The number of vertices. 1 is ordinary tuning.", "--vertices", least=1
+    ),
+    "recipe": optional(Literal["auto", "paper"], None, "Our best settings, or the prefix paper's."),
+    "random_state": optional(int, "N", "The same seed gives the same model.", "--seed", least=0),
+    "template": optional(str, "TEXT", 'Classify by filling a blank: "{text} It was {mask}."'),
+    "prompt": optional(
+        str, "TEXT", "Put this before each text, in place of the backbone's prompt."
+    ),
+    "class_weight": optional(
+        Literal["none", "balanced"], None, "Weigh each row equally, or each category."
+    ),
+    "max_length": optional(int, "N", "The number of tokens at which a text is truncated."),
+    "learning_rate": optional(float, "RATE", "Such as 0.0005. Lower it if training diverges."),
+    "batch_size": optional(int, "N", "Rows in a step. Lower it if memory runs out.", least=1),
+    "device": options.DEVICE,
+}
+
 
 @options.reads_data()
+@options.passes_on(_ARGUMENTS)
 def train(
+    arguments: dict[str, Any],
     reading: "DataOptions",
     data: Annotated[
         list[str],
@@ -38,9 +65,7 @@ def train(
             help='The categories, as "a, b, c" or a code book. With these, DATA needs no labels.',
         ),
     ] = None,
-    other: Annotated[
-        str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
-    ] = None,
+    other: options.Other = None,
     teacher: Annotated[
         str | None,
         Option(metavar="COL", help="A column of earlier guesses to learn from, such as llm_label."),
@@ -49,48 +74,9 @@ def train(
         str | None, Option(metavar="FILE", help="Rows to score on, in place of held-out ones.")
     ] = None,
     report: options.Report = None,
-    backbone: Annotated[
-        str | None,
-        Option(metavar="ID", help="fast, balanced, accurate, multilingual, a Hub id or a folder."),
-    ] = None,
-    adapter: Annotated[
-        str | None, Option(metavar="NAME", help="Such as lora, prefix or lora+prefix.")
-    ] = None,
-    vertices: Annotated[
-        int | None, Option(metavar="N", min=1, help="The number of vertices. 1 is ordinary tuning.")
-    ] = None,
-    recipe: Annotated[
-        options.RecipeName | None, Option(help="Our best settings, or the prefix paper's.")
-    ] = None,
-    seed: Annotated[
-        int | None, Option(metavar="N", min=0, help="The same seed gives the same model.")
-    ] = None,
     label_descriptions: Annotated[
         str | None, Option(metavar="FILE", help="Each label, with a phrase in plain words.")
     ] = None,
-    template: Annotated[
-        str | None,
-        Option(metavar="TEXT", help='Classify by filling a blank: "{text} It was {mask}."'),
-    ] = None,
-    prompt: Annotated[
-        str | None,
-        Option(
-            metavar="TEXT", help="Put this before each text, in place of the backbone's prompt."
-        ),
-    ] = None,
-    class_weight: Annotated[
-        options.ClassWeight | None, Option(help="Weigh each row equally, or each category.")
-    ] = None,
-    max_length: Annotated[
-        int | None, Option(metavar="N", help="The number of tokens at which a text is truncated.")
-    ] = None,
-    learning_rate: Annotated[
-        float | None, Option(metavar="RATE", help="Such as 0.0005. Lower it if training diverges.")
-    ] = None,
-    batch_size: Annotated[
-        int | None, Option(metavar="N", min=1, help="Rows in a step. Lower it if memory runs out.")
-    ] = None,
-    device: Annotated[str | None, Option(metavar="D", help="cpu, cuda, cuda:1 or mps.")] = None,
 ) -> None:
     """Train a model on DATA: its labels, a code book, a teacher's answers, or any mix."""
     from simplextune.app.cli.wording import NO_REPORT
@@ -98,10 +84,8 @@ def train(
     from simplextune.store.files import check_writable
     from simplextune.store.storage import check_destination
 
-    start, paths = (
-        time.monotonic(),
-        [path for name in data for path in options.matching_files(name)],
-    )
+    start = time.monotonic()
+    paths = [path for name in data for path in options.matching_files(name)]
     check_writable(output, folder=True)
     check_destination(output)
     if report is not None:
@@ -125,28 +109,14 @@ def train(
         other=other,
         descriptions_file=label_descriptions,
     )
-    training.check_has_labels(prepared.kind, "--class-weight", class_weight)
-    training.check_has_labels(prepared.kind, "--template", template)
+    training.check_has_labels(prepared.kind, "--class-weight", arguments.get("class_weight"))
+    training.check_has_labels(prepared.kind, "--template", arguments.get("template"))
     if report is not None and prepared.kind is Generation:
         raise InputError(NO_REPORT)
     if report is not None and not (prepared.validation or prepared.examples).texts:
         raise InputError("--report needs labelled rows to score the model on. Leave it out.")
 
-    arguments = {
-        "backbone": backbone,
-        "adapter": adapter,
-        "n_vertices": vertices,
-        "recipe": recipe and recipe.value,
-        "random_state": seed,
-        "prompt": prompt,
-        "template": template,
-        "class_weight": class_weight and class_weight.value,
-        "max_length": max_length,
-        "learning_rate": learning_rate,
-        "batch_size": batch_size,
-        "device": device,
-    }
-    model = training.train(prepared, **{name: x for name, x in arguments.items() if x is not None})
+    model = training.train(prepared, **arguments)
     model.save(output)
     if report is not None:
         from simplextune.app.report.evidence import from_fit

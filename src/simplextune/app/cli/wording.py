@@ -7,7 +7,7 @@ from simplextune.app.report.wording import BASELINE, metric_name, score
 from simplextune.errors import count
 
 NO_REPORT = (
-    "--report is for classes and numbers, and this model writes text. Leave it out: "
+    "--report is for categories and numbers, and this model writes text. Leave it out: "
     "evaluate prints the scores, and predict shows what the model writes."
 )
 

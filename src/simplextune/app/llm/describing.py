@@ -9,7 +9,7 @@ from simplextune.app.llm.client import Chat, Server, ServerError, object_schema
 from simplextune.app.llm.messages import as_json, background, json_in
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.tables.cells import quote
-from simplextune.errors import InputError, listing, notify
+from simplextune.errors import InputError, count, listing, notify
 
 EXAMPLES = 8
 CATEGORIES_PER_REQUEST = 6  # A local model writes this many within its context and our time-out.
@@ -60,11 +60,26 @@ def read_reply(code_book: CodeBook, reply: str, about: str = "") -> Described:
     return _described(code_book.updated(written), about)
 
 
+def consent_notice(code_book: CodeBook, server: Server) -> str | None:
+    """What to ask a user who has not read the prompt, if it takes more than names off the machine.
+
+    Examples are of little use unless they follow the user's descriptions. But a description may
+    quote the sheet, or be a column of texts that was taken for one.
+    """
+    descriptions = [each.description for each in code_book if each.description]
+    if server.is_local or not descriptions:
+        return None
+    return (
+        f"With the names, {count(len(descriptions), 'description')} of yours will be sent to "
+        f"{server.route}: {listing(map(quote, descriptions), 3)}."
+    )
+
+
 def describe(
     code_book: CodeBook,
     server: Server,
     about: str = "",
-    advance: Callable[[int], None] = lambda count: None,
+    advance: Callable[[int], None] = lambda _: None,
 ) -> Described:
     """Have the server's model describe the categories, and ask once more for any that it skips.
 
