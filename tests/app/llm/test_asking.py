@@ -96,6 +96,27 @@ def test_a_server_that_refuses_every_text_ends_the_run(plan, llm):
     assert len(set(llm.texts)) == 5
 
 
+def test_a_server_that_breaks_midway_ends_the_run(plan, llm):
+    llm.reply = lambda _: failed(400, "Out of memory.") if len(llm.requests) > 1 else None
+    with pytest.raises(ServerError, match="Out of memory"):
+        list(ask(plan()))
+    assert len(set(llm.texts)) == 6
+
+
+def test_a_model_that_names_no_category_is_stopped_once(plan, llm):
+    llm.reply = lambda _: "Who can say?"
+    with pytest.raises(ServerError, match="first 5 replies"):
+        list(ask(plan()))
+    assert len(llm.requests) == 5
+    list(ask(plan()))
+    assert len(llm.requests) == len(RIGHT)
+
+
+def test_a_whole_answer_counts_though_spaces_ran_on_after_it(plan, llm):
+    llm.reply = lambda _: said('{"category": "login"}\n\n  ', "length")
+    assert dict(ask(plan(["hello"]))) == {"hello": ["login"]}
+
+
 def test_an_answer_outside_the_categories_is_not_paid_for_again(plan, llm):
     llm.reply = lambda _: said(None, refusal="I cannot help with that.")
     assert dict(ask(plan(["login"]))) == plan(["login"]).known == {"login": None}
@@ -128,6 +149,7 @@ def test_a_damaged_cache_is_named(plan, tmp_path):
         ('{"category": "Billing"}', ["billing"], ["billing"]),
         ('Sure!\n```json\n{"category": "login", "why": "..."}\n```', ["login"], None),
         ("**Login.**", ["login"], ["login"]),
+        ("**Category:** login", ["login"], ["login"]),
         ('{"label": 2}', ["login"], ["login"]),
         ('{"categories": ["login", "billing", "login"]}', None, ["billing", "login"]),
         ('{"categories": ["login", "spam"]}', None, ["login"]),

@@ -84,10 +84,10 @@ def test_a_redirect_is_not_followed(llm):
 def test_the_key_is_not_shown_or_logged(status, llm, monkeypatch, caplog):
     monkeypatch.setenv(KEY_VARIABLE, f"{KEY}\n")
     caplog.set_level(logging.DEBUG)
-    llm.reply = lambda request: failed(status, f"Bad: {request.headers['authorization']}")
+    llm.reply = lambda _: failed(status, f"Bad: {KEY} or {KEY[:9]}***")
     with pytest.raises(ServerError) as error:
         replies(llm.url)
-    assert KEY not in "".join(traceback.format_exception(error.value)) + caplog.text
+    assert KEY[:9] not in "".join(traceback.format_exception(error.value)) + caplog.text
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_an_option_that_the_server_refuses_is_dropped_once(refused, llm):
     assert llm.requests[-1].body.keys() == llm.requests[-2].body.keys() == kept
 
 
-@pytest.mark.parametrize(("status", "times"), [(429, 5), (503, 2)])
+@pytest.mark.parametrize(("status", "times"), [(429, 5), (503, 5)])
 def test_a_busy_server_is_asked_again(status, times, llm):
     llm.reply = lambda _: failed(status) if len(llm.requests) <= times else "ok"
     assert replies(llm.url) == ["ok"]
@@ -141,3 +141,14 @@ def test_a_reply_of_another_form(body, llm):
 def test_reasoning_is_left_out(llm):
     llm.reply = lambda _: said('<think>Perhaps {"category": "bug"}</think>\nbilling')
     assert replies(llm.url) == ["billing"]
+
+
+def test_a_reply_in_parts(llm):
+    llm.reply = lambda _: said([{"type": "thinking"}, {"type": "text", "text": "billing"}])
+    assert replies(llm.url) == ["billing"]
+
+
+def test_a_gateways_error_under_the_status_200(llm):
+    llm.reply = lambda _: failed(200, "Overloaded.")
+    with pytest.raises(NoReply, match="Overloaded"):
+        replies(llm.url)

@@ -17,6 +17,7 @@ from simplextune.app.llm.client import KEY_VARIABLE
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.workflow.training import prepare_training
+from simplextune.errors import collect_notices
 
 TEXTS = [
     "A billing fault",
@@ -120,7 +121,9 @@ def test_an_answer_that_no_category_applies_reaches_the_model(ask):
     ask("--task multilabel")
     assert answers() == ["billing|login", "none"]
     options = DataOptions(teacher="llm_label")
-    data = prepare_training([options.read("out.csv")], options)
+    with collect_notices():
+        book = CodeBook.parse("billing, login")
+        data = prepare_training([options.read("out.csv")], options, code_book=book)
     assert list(data.teacher.values()) == [["billing", "login"], []]
 
 

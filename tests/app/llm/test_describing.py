@@ -38,6 +38,9 @@ def curly(text, opening="\u201c", closing="\u201d"):
         curly(json.dumps(WRITTEN), "\u201e", "\u201c"),
         CLEAN.replace('"\n    ]', '",\n    ],'),
         repr(WRITTEN),
+        CLEAN.replace("[", "\\[").replace("]", "\\]"),
+        CLEAN.replace("{\n", "{ // a remark\n"),
+        CLEAN.replace("sign in", "SignIn"),
         json.dumps({"categories": [{"name": name} | each for name, each in WRITTEN.items()]}),
         "\nNext:\n".join(f"```\n{json.dumps({name: each})}\n```" for name, each in WRITTEN.items()),
         CLEAN.replace("billing", "1. Billing issues").replace("sign in", "Sign-In"),
@@ -60,6 +63,15 @@ def test_quotation_marks_inside_an_example(example):
     for spelt in (example, json.dumps(example)[1:-1]):
         book = read_reply(BOOK, CLEAN.replace("Late", spelt)).code_book
         assert book.categories[2].examples == (example, "Wet box")
+
+
+def test_one_lost_character_never_gives_a_category_the_examples_of_another():
+    for at in range(len(CLEAN)):
+        with collect_notices():
+            book = read_reply(BOOK, CLEAN[:at] + CLEAN[at + 1 :]).code_book
+        for each in book:
+            others = {x for name in WRITTEN.keys() - {each.name} for x in WRITTEN[name]["examples"]}
+            assert others.isdisjoint(each.examples), CLEAN[at - 20 : at + 1]
 
 
 def test_a_reply_cut_anywhere_keeps_its_whole_categories_and_the_rest_completes_it():

@@ -81,8 +81,8 @@ def ask(
     answered = sum(cell is not None for cell in cells)
     say(f"Wrote {count(len(table), 'row')} to {destination.name}, {answered:,} with an answer.")
     if unanswered := sum(answer is None for answer in answers.values()):
-        say(f"{count(unanswered, 'text')} got no answer within the categories.")
-    say(f"To learn from the answers, train with --teacher {column}.")
+        say(f"{count(unanswered, 'text')} got no answer, or one outside the categories.")
+    say(f"To learn from the answers, train with the same categories and --teacher {column}.")
 
 
 def _has_several_labels(table: "Table", reading: "DataOptions", book: "CodeBook") -> bool:
@@ -120,7 +120,7 @@ def _answers(plan: "Plan", agreed: bool) -> dict["Text", "Answer"]:
                 answers[text] = answer
                 advance(1)
         except BaseException:
-            if len(answers) > len(plan.known):
+            if any(answer is not None for answer in answers.values()):
                 say("The answers so far are saved. The same command asks about the rest.")
             raise
     return answers

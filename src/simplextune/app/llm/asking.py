@@ -9,6 +9,7 @@ Each text is a request of its own, so that what one text says cannot change anot
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -32,8 +33,9 @@ from simplextune.tasks.texts import Text, sides_of
 # With the categories, this fits the 4,096 tokens that local servers allow by default.
 LONGEST_TEXT = 8_000
 REMOTE_REQUESTS = 6  # at a time. A local server would only queue them, until they time out.
-FIRST_FAILURES = 5  # If so many fail and none has worked, the fault is not in the texts.
+MOST_FAILURES = 5  # The texts come in a random order, so as many in a row are not their fault.
 _BYTES_PER_TOKEN, _REPLY_TOKENS = 4, 15
+_BARE = re.compile(r"""^\W*category\W*:[\s"'`*]*|^[\s"'`*]+|["'`*. ]+$""", re.IGNORECASE)
 
 # The names of a text's categories, or None for no answer. An empty list says that none applies.
 Answer = list[str] | None
@@ -83,7 +85,7 @@ class Question:
         if objects and (self._field in objects[-1] or len(objects[-1]) == 1):
             value = objects[-1].get(self._field, next(iter(objects[-1].values())))
         else:
-            value = reply if self.code_book.find(reply) else reply.strip("\"'`*. \n")
+            value = reply if self.code_book.find(reply) else _BARE.sub("", reply)
         listed = value if isinstance(value, list) else [value]
         found = {self.code_book.find(each) for each in listed if isinstance(each, str | int)}
         names = [each.name for each in self.code_book if each in found]
@@ -184,15 +186,24 @@ def ask(plan: Plan, *, agreed: bool = False) -> Generator[tuple[Text, Answer], N
     if not plan.waiting:
         return
     failures: list[NoReply] = []
+    in_a_row, has_answered = 0, bool(plan.known)
     with Chat(plan.server) as chat, closing(_outcomes(plan, chat)) as outcomes:
         for done, (message, outcome) in enumerate(outcomes, 1):
+            in_a_row = in_a_row + 1 if isinstance(outcome, NoReply) else 0
             if isinstance(outcome, NoReply):
                 failures.append(outcome)
-                none_worked = len(failures) == done and not plan.known
-                if none_worked and done == min(FIRST_FAILURES, plan.rows):
+                # A run that resumes starts with the texts that failed before.
+                are_repeats = in_a_row == done and plan.known
+                if in_a_row == min(MOST_FAILURES, plan.rows) and not are_repeats:
                     raise ServerError(str(outcome))
             answer = None if isinstance(outcome, NoReply) else outcome
             yield from ((text, answer) for text in plan.waiting[message])
+            has_answered = has_answered or answer is not None
+            if not has_answered and done == MOST_FAILURES < plan.rows:
+                raise ServerError(
+                    f"None of the first {done} replies of {plan.server.model} names a category. "
+                    "Try a larger model, or ask again to go on."
+                )
     if failures:
         notify(
             f"The requests for {count(len(failures), 'text')} failed, and are made again if you "
@@ -232,7 +243,8 @@ def _request(plan: Plan, chat: Chat, message: str) -> Answer | NoReply:
     try:
         for _ in range(2):
             reply = chat.reply(messages, question.schema)
-            if reply.text and not reply.is_cut:
+            # Held to a schema, some models finish the object and then write spaces without end.
+            if reply.text and (not reply.is_cut or reply.text[0] + reply.text[-1] == "{}"):
                 break
         else:
             return NoReply("The model's reply was empty or cut off. It may need a longer context.")

@@ -14,7 +14,7 @@ from simplextune.errors import InputError, SimplextuneError
 KEY_VARIABLE = "SIMPLEXTUNE_LLM_KEY"
 REPLY_SECONDS = 300.0  # A local model may have to be loaded first.
 # The client repeats a request twice by itself, and obeys Retry-After. Limits are often per minute,
-# so after that we wait this long, and try again.
+# and a model may be loading, so after that we wait this long, and try again.
 RATE_LIMIT_WAITS = (15.0, 30.0, 60.0)
 _HEADERS_SENT = (
     "host",
@@ -177,8 +177,13 @@ class Chat:
 
     def _send(self, messages: list[dict[str, str]], options: dict[str, Any]) -> Reply:
         try:
-            choice = self._create(model=self.server.model, messages=messages, **options).choices[0]
+            response = self._create(model=self.server.model, messages=messages, **options)
+            if fault := getattr(response, "error", None):  # Gateways send it with the status 200.
+                raise NoReply(f"{self.server.url} answered: {self._words_of(fault)}.")
+            choice = response.choices[0]
             text = choice.message.content or choice.message.refusal or ""
+            if isinstance(text, list):  # Some reasoning models reply in parts.
+                text = "".join(part["text"] for part in text if part["type"] == "text")
             text = text.rpartition("</think>")[2].strip()
         except (ValueError, LookupError, TypeError, AttributeError):  # The client checks nothing.
             raise NoReply(f"{self.server.url} did not reply as a chat server does.") from None
@@ -192,7 +197,8 @@ class Chat:
             try:
                 return self._client.chat.completions.create(**request)
             except openai.APIError as error:
-                passes = isinstance(error, openai.RateLimitError) and "quota" not in str(error.code)
+                is_busy = getattr(error, "status_code", None) in (429, 503)
+                passes = is_busy and "quota" not in str(error.code)
                 if not (passes and waits) or self.closing.wait(waits.pop(0)):
                     raise self._explained(error) from None  # The cause holds the request's key.
 
@@ -203,15 +209,14 @@ class Chat:
         if isinstance(error.__cause__, httpx2.ReadTimeout):
             return NoReply(f"{url} gave no reply within {REPLY_SECONDS:g} seconds.")
         if status is None:
-            cause = self._without_key(str(error.__cause__))
+            cause = self._words_of(error.__cause__)
             return ServerError(f"Cannot reach {url} ({cause}). Is its server running?")
         if status in (401, 403):  # These replies often quote a part of the key.
             what = "refused the key in" if self._key else "needs a key. Put it in"
             return ServerError(f"{url} {what} the environment variable {KEY_VARIABLE}.")
         if status < 400:
             return ServerError(f"{url} redirects elsewhere. Give the address that it leads to.")
-        body = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-        said = " ".join(self._without_key(str(body)).split())[:300].rstrip(".")
+        said = self._words_of(error.body)
         message = f"{url} answered {status}: {said}."
         if status in (400, 413, 422) or re.search("response_format|json.schema", said):
             return _Refused(message)
@@ -219,8 +224,12 @@ class Chat:
             message += " Check the model's name, and the address, which usually ends in /v1."
         return NoReply(message) if status == 500 else ServerError(message)
 
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if self._key else text
+    def _words_of(self, fault: Any) -> str:
+        """What the server said, on one short line, and with no word that has an end of the key."""
+        words = str(fault.get("message", fault) if isinstance(fault, dict) else fault).split()
+        ends = (self._key[:8], self._key[-4:]) if self._key else ()
+        shown = ("[key]" if any(end in word for end in ends) else word for word in words)
+        return " ".join(shown)[:300].rstrip(".")
 
 
 class _Refused(NoReply):

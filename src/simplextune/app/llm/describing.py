@@ -9,6 +9,7 @@ from simplextune.app.llm.client import Chat, Server, ServerError, object_schema
 from simplextune.app.llm.messages import as_json, background, json_in
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.tables.cells import quote
+from simplextune.app.tables.names import name_key
 from simplextune.errors import InputError, count, listing, notify
 
 EXAMPLES = 8
@@ -125,7 +126,7 @@ def _described(code_book: CodeBook, about: str) -> Described:
 
 def _written(code_book: CodeBook, reply: str) -> list[Category]:
     """The code book's categories that the reply describes, with its words added."""
-    entries = [entry for value in json_in(reply) for entry in _entries(value)]
+    entries = [entry for value in json_in(reply) for entry in _entries(value) if entry.name]
     taken = {found.name for entry in entries if (found := code_book.find(entry.name))}
     written: dict[str, Category] = {}
     unknown = []
@@ -177,7 +178,9 @@ def _renamed(code_book: CodeBook, name: str) -> Category | None:
     for each in code_book:
         ours = _stems(each.name)
         changes_meaning = any(x.isdigit() or x in ("no", "non", "not") for x in ours ^ theirs)
-        if ours and theirs and (ours <= theirs or theirs <= ours) and not changes_meaning:
+        if name_key(each.name) == name_key(name):
+            same.append(each)
+        elif ours and theirs and (ours <= theirs or theirs <= ours) and not changes_meaning:
             (same if ours == theirs else alike).append(each)
     found = same or alike
     return found[0] if len(found) == 1 else None

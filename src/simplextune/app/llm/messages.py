@@ -2,6 +2,9 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import Any
 
 import json_repair
@@ -9,7 +12,12 @@ import json_repair
 from simplextune.app.parsing.code_book import CodeBook
 
 _CURLY = "\u201c\u201d\u201e\u00ab\u00bb"
-_START = re.compile(rf"(?:\[\s*)?\{{\s*[\"'{_CURLY}]")
+_START = re.compile(rf"\{{(?=\s*(?://.*\s*)?[\"'{_CURLY}])")
+_KEY = r"""(?:"(?:\\.|[^\\"\n]){1,300}"|'[^'\n]{1,300}')\s*:\s*"""
+_OBJECT = re.compile(f"({_KEY})?{_START.pattern}")
+_MOST_OBJECTS = 5_000
+# A chat's copy button escapes Markdown's marks outside a code block. JSON has no such escapes.
+_ESCAPE = re.compile(r"(\\\\)|\\(?=[][{}()_*#&<>!.+~`|-])")
 # A quotation mark ends a string only if JSON's punctuation follows. Others are part of the text.
 _END = rf"(?=[ \t]*(?::\s*[\"{_CURLY}{{\[\dn]|,\s*[\"{_CURLY}{{}}\]/]|[\]}}]|,?\s*$))"
 _STRING = re.compile(
@@ -36,19 +44,34 @@ def background(code_book: CodeBook, about: str) -> list[str]:
 
 
 def json_in(reply: str) -> list[Any]:
-    """The JSON values in a reply. Of one that was cut off, only the finished objects count."""
+    """The JSON objects in a reply. Of one that was cut off, only the finished parts count."""
     values = []
-    for part in re.split(r"(?m)^[ \t]*```", reply):
+    for part in re.split(r"(?m)^[ \t]*```", _ESCAPE.sub(r"\1", reply)):
         if start := _START.search(part):
-            text = _STRING.sub(_straightened, part[start.start() :])
-            outline = _STRING.sub(lambda string: " " * len(string[0]), text)
-            if outline.count("{") > outline.count("}"):
-                text = text[: outline.rfind("}") + 1]
-            try:
-                values.append(json_repair.loads(text))
-            except (ValueError, RecursionError):  # Nested more deeply than any answer is.
-                continue
+            for piece in _objects(_STRING.sub(_straightened, part[start.start() :])):
+                with suppress(ValueError, RecursionError):  # Nested more deeply than any answer is.
+                    values.append(json_repair.loads(piece))
     return values
+
+
+def _objects(text: str) -> Iterator[str]:
+    """Each valid object, and each damaged one up to the start of the next. A key stays with it.
+
+    Repaired as a whole, a reply that lacks one quotation mark gives a category another's examples.
+    """
+    starts, end = list(islice(_OBJECT.finditer(text), _MOST_OBJECTS)), 0
+    for start, following in zip_longest(starts, starts[1:]):
+        if start.end() <= end:
+            continue
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, start.end() - 1)
+        except (ValueError, RecursionError):
+            if following:
+                end = following.start()
+            else:
+                end = _STRING.sub(lambda string: " " * len(string[0]), text).rfind("}") + 1
+        if end > start.end():
+            yield f"{{{text[start.start() : end]}}}" if start[1] else text[start.start() : end]
 
 
 def _straightened(string: re.Match[str]) -> str:
