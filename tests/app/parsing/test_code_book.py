@@ -175,7 +175,7 @@ def test_update_keeps_what_the_other_lacks():
         ("c.csv", "Code,Label\n1,a\n1,b\n", 'the code 1 to both "a" and "b"'),
         ("c.csv", "Code,Name\n1,a\n2,a\n", '"a" the codes 1 and 2'),
         ("c.json", '{"a": ["x", "y"], "b": []}', "examples or subcategories"),
-        ("c.json", '{"a": "x",\n"b"}', "not valid JSON.*line 2"),
+        ("c.json", '{"a": "x",\n"b"}', "line 2 is not valid JSON"),
         ("c.json", "7", "must be a list"),
         ("c.txt", "\n".join(f"c{i}" for i in range(1001)), "the limit is 1,000"),
     ],
@@ -213,7 +213,13 @@ def test_title_above_a_list_is_no_category(parse, name, content):
 
 @pytest.mark.parametrize(
     "content",
-    ["Other categories\nfees\nstaff\n", "Other\n\nfees\n\nstaff\n", "Other\nfees: a\nstaff: b\n"],
+    [
+        "Late fees\nFood\nStaff\n",
+        "API errors\nfees\nstaff\n",
+        "Other categories\nfees\nstaff\n",
+        "Other\n\nfees\n\nstaff\n",
+        "Other\nfees: a\nstaff: b\n",
+    ],
 )
 def test_first_category_is_no_title(parse, content):
     assert len(parse(content, "c.txt")) == 3
@@ -223,9 +229,17 @@ def test_first_category_is_no_title(parse, content):
     ("name", "content"),
     [
         ("c.txt", "Spring survey\nfees: a\nstaff: b\n"),
+        ("c.txt", "What guests wrote\nfees\nstaff\n"),
+        ("c.csv", "Spring Survey\nFees\nStaff\n"),
+        ("c.csv", "Guests 2026\nFees\nStaff\n"),
         ("c.csv", "Spring survey,\nfees,a\nstaff,b\n"),
     ],
 )
 def test_line_that_could_be_a_title_or_a_category_is_refused(parse, name, content):
     with pytest.raises(InputError, match="could be a title or a category"):
         parse(content, name)
+
+
+def test_an_edited_json_book_gets_the_line_and_the_cause(parse):
+    with pytest.raises(InputError, match=r"line [23] .*a comma follows the last item"):
+        parse('{\n"fees": "money",\n}', "c.json")

@@ -15,7 +15,7 @@ from simplextune.app.tables.table import FileInfo
 from simplextune.app.workflow.examples import gather_examples
 from simplextune.app.workflow.training import prepare_training
 from simplextune.errors import InputError, SimplextuneWarning, collect_notices
-from simplextune.tasks import TASKS
+from simplextune.tasks import TASKS, Numbers
 
 pytestmark = pytest.mark.filterwarnings("error::simplextune.errors.SimplextuneWarning")
 
@@ -345,3 +345,10 @@ def test_later_file_wins_and_a_models_labels_are_ignored(read):
 def test_file_with_no_labels_is_refused():
     with pytest.raises(InputError, match="no row has both a text and a label"):
         examples(labelled("", ""))
+
+
+def test_one_slip_among_a_few_quantities_does_not_make_them_categories(read, said):
+    table = read("text,score\na,4.5\nb,about 3\nc,1.25\nd,2\n")
+    assert guess_kind(table, ["score"]) is Numbers
+    with pytest.raises(InputError, match='"about 3" in the column "score" is not a number'):
+        read_labels(table, ["score"], Numbers)

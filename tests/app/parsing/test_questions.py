@@ -114,3 +114,11 @@ def test_bare_codes_are_told_apart_by_the_column_that_they_were_learnt_from(read
     table, _ = fill(read("text,label\nu,\n"), always("1", task), info(task, label=["label"]))
     table, _ = fill(table, always("2", task), info(task, label=["urgency"]))
     assert (table.column("label"), table.column("model_label")) == (["1"], ["2"])
+
+
+@pytest.mark.parametrize(("codes", "is_told"), [("1" * 22 + "22", False), ("12" * 12, True)])
+def test_bare_codes_that_the_model_does_not_predict_are_pointed_out(read, said, codes, is_told):
+    task = Classes(labels=["1", "2"])
+    table = read("text,topic\n" + "".join(f"text {n},{x}\n" for n, x in enumerate(codes)))
+    Sheet.for_model(table, OPTIONS, info(task)).filled(["1"] * 21 + ["2"] * 3, {})
+    assert said("another code book") is is_told

@@ -102,6 +102,11 @@ def test_a_spreadsheets_own_encoding_is_found(read, encoding, first, second):
         assert read(content).column("text") == [first, second]
 
 
+def test_a_guessed_encoding_is_shown_by_the_words_that_it_gives(read):
+    with pytest.warns(SimplextuneWarning, match='Windows-1252, which gives "café", "Größe"'):
+        read("id,text\n1,The café was closed\n2,Größe falsch\n".encode("cp1252"))
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

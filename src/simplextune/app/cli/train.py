@@ -132,7 +132,8 @@ def train(
         "Report": report,
     }
     show_table((name, line) for name, line in lines.items() if line)
-    if doubt := doubt_about_score(prepared, model.manifest_):
+    has_score = model.manifest_.validation.score is not None  # or else the table says what to do
+    if has_score and (doubt := doubt_about_score(prepared, model.manifest_)):
         say(
             f"{doubt} For a figure that you can quote, audit a random sample of your file: "
             "simplextune sample, and then simplextune summarize --audit."

@@ -13,6 +13,7 @@ from simplextune.app.parsing import code_book_layouts as layouts
 from simplextune.app.parsing.label_cells import as_label, label_key, possible_labels
 from simplextune.app.tables import Table, read_table, read_text, table_writer
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
+from simplextune.app.tables.jsonfile import parse_json
 from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.table import FileInfo
 from simplextune.errors import InputError, collect_notices, notify
@@ -195,13 +196,11 @@ class CodeBook:
     @classmethod
     def from_text(cls, text: str, source: str = "The code book") -> Self:
         """From what was typed or pasted: JSON, a list on one line, or a category on each line."""
-        if not re.match(r'\s*(\{|\[\s*["{\d\]])', text) and not source.lower().endswith(".json"):
+        is_named_json = source.lower().endswith(".json") and text.strip()
+        if not (is_named_json or re.match(r'\s*(\{|\[\s*["{\d\]])', text)):
             return cls._of(layouts.from_lines(text, source), source)
-        try:
-            # Numbers stay as they were written, so that the code 1.10 does not become 1.1.
-            return cls.from_json(json.loads(text, parse_float=str, strict=False), source)
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"{source} is not valid JSON: {error}.") from None
+        # Numbers stay as they were written, so that the code 1.10 does not become 1.1.
+        return cls.from_json(parse_json(text, source, decimals=str), source)
 
     @classmethod
     def from_json(cls, value: Any, source: str = "The code book") -> Self:

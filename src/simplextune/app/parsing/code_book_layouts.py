@@ -4,7 +4,7 @@ Each reader gives an entry for each category: a dict with some of the `FIELDS`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
 from typing import Any
 
@@ -39,6 +39,7 @@ _TITLE = re.compile(
     r"\b(categories|cod(e|ing) ?(book|frame|list|scheme)|(of|our) (themes|topics|codes|labels)"
     r"|kategorien|codebuch|catégories|categorías)\b|^(themes|topics|codes|labels)$"
 )
+_OCCASION = re.compile(r"\b(20\d\d|survey|questionnaire|umfrage|befragung|enquête|encuesta)\b")
 _NUMBERED = re.compile(r"(\d+(?:\.\d+)*)([.)]|\s*[=-])?\s+(\S.*)")
 
 
@@ -96,18 +97,23 @@ def has_title(rows: Rows, numbers: Sequence[int], source: str, leads_in: bool = 
     A title has nothing beside it. It is worded like one, or stands apart, or leads in to a list.
     """
     first, *rest = ([text for text in map(clean, row) if text] for row in rows)
-    if len(first) != 1 or not rest:
+    if len(first) != 1 or not rest or re.match(r"(other|no|none)\b", fold(*first)):
         return False
     gaps = [below - above > 1 for above, below in pairwise(numbers)]
-    is_worded = _TITLE.search(fold(*first)) and not re.match(r"(other|no|none)\b", fold(*first))
-    if is_worded or leads_in or (gaps[0] and len(gaps) > 1 and not any(gaps[1:])):
+    if _TITLE.search(fold(*first)) or leads_in or (gaps[0] and len(gaps) > 1 and not any(gaps[1:])):
         notify(f"In {source}, {quote(*first)} is taken as a title, and not as a category.")
         return True
-    if len(rest) > 1 and min(map(len, rest)) > 1 and " " in first[0]:
-        raise InputError(
-            f"In {source}, {quote(*first)} could be a title or a category, as it alone has nothing "
-            "beside it. Delete it, or write it as the others are written."
-        )
+    signs: dict[str, Callable[[list[str]], object]] = {
+        "has nothing beside it": lambda row: len(row) == 1,
+        "starts with a capital": lambda row: row[0][0].isupper() and not row[0][:2].isupper(),
+        "names a survey or a year": lambda row: _OCCASION.search(fold(row[0])),
+    }
+    for words, shows in signs.items():
+        if len(rest) > 1 and " " in first[0] and shows(first) and not any(map(shows, rest)):
+            raise InputError(
+                f"In {source}, {quote(*first)} could be a title or a category, as it alone "
+                f"{words}. Delete it or, if it is a category, move it down the list."
+            )
     return False
 
 

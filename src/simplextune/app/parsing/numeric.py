@@ -28,8 +28,9 @@ class _Readings:
 def are_quantities(table: Table, column: str, cells: list[Cell]) -> bool:
     """Whether these filled cells are numbers with decimals, and not codes. The name may say."""
     readings = [values for cell in cells if (values := values_of(cell))]
-    # A few cells that are not numbers are typing mistakes, which `numbers` reports.
-    if len(readings) < 0.8 * len(cells) or all(x.is_integer() for each in readings for x in each):
+    slips = len(cells) - len(readings)  # A few are typing mistakes, which `numbers` reports.
+    are_whole = all(value.is_integer() for values in readings for value in values)
+    if are_whole or slips > max(len(cells) / 5, 1) or slips >= len(readings):
         return False
     name, (cell, reading, task) = stem_of(column), _as_codes(cells)
     subject = f"In the column {quote(column)} of {table.name}, {quote(cell)} could be"

@@ -1,6 +1,6 @@
 """A table parsed once into typed values: each row's text, label, source and teacher's answer."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self
 
 from simplextune.app.parsing import non_answers, selection, sentiments, sources
 from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.code_book_layouts import is_code
 from simplextune.app.parsing.columns import model_inputs
-from simplextune.app.parsing.label_cells import indicator_length
+from simplextune.app.parsing.label_cells import indicator_length, label_key
 from simplextune.app.parsing.labels import more_columns, names_in, read_labels
 from simplextune.app.parsing.model_info import Columns, ModelInfo
 from simplextune.app.parsing.options import DataOptions
@@ -263,6 +264,7 @@ class Sheet:
 
     def filled(self, predictions: Sequence[Any], added: Mapping[str, Sequence[Cell]]) -> Table:
         """The table with the predictions in its open rows, whose each label is, and `added`."""
+        self._check_codes(predictions)
         names = SourceColumns.for_filling(self.table, self.columns.label)
         written = [*self.columns.label, names.source, names.record, names.checked]
         table = self.table.with_blank_columns([*written[:-1], *added, names.checked])
@@ -275,6 +277,25 @@ class Sheet:
         )
         changed = [x for x in range(len(self)) if [*map(spell, old[x])] != [*map(spell, new[x])]]
         return sentiments.without_guesses(table, self.columns.label, changed)
+
+    def _check_codes(self, predictions: Sequence[Any]) -> None:
+        """Only its predictions can tell that a model means something else by the codes 1 to 5."""
+        if not self.code_book or not all(map(is_code, self.code_book.names)):
+            return
+        column, as_cell = self.columns.label[0], self.columns.prediction_cell
+        rows = zip(self.table.column(column), predictions, strict=True)
+        pairs = [(label_key(x), label_key(as_cell(y))) for x, y in rows if y and not is_blank(x)]
+        if len(pairs) < 20 or len(self.columns.label) > 1:
+            return
+        old, new = Counter(x for x, _ in pairs), Counter(y for _, y in pairs)
+        same = sum(x == y for x, y in pairs)
+        by_chance = sum(old[x] * new[x] for x in old) / len(pairs)
+        if same - by_chance < 0.15 * (len(pairs) - by_chance):  # Cohen's kappa
+            notify(
+                f"The model agrees with {same:,} of the {len(pairs):,} codes that were in "
+                f"{quote(column)}, which is about what chance gives. If they are of another code "
+                "book, do not use this output: name a new column with --label."
+            )
 
     def _fillings(self, predictions: Sequence[Any]) -> dict[str, list[Cell]]:
         """The column `COL_filled_by`, if the labels could be taken for another model's."""

@@ -23,7 +23,7 @@ def read_json(file: TextFile, lines_expected: bool, options: ReadOptions) -> Tab
         n_rows = sum(not line.isspace() for line in _lines(file))
         origin = FileInfo(file.name, rows=n_rows, format="jsonl")
         return _rows(origin, lambda: _json_lines(file), options)
-    document = _parse("".join(_lines(file)), file.name, first_line=1)
+    document = parse_json("".join(_lines(file)), file.name)
     objects = _records_of(document, file.name, options.expected_columns)
     origin = FileInfo(file.name, unit="record", rows=len(objects), format="json")
     return _rows(origin, lambda: enumerate(objects, start=1), options)
@@ -44,12 +44,13 @@ def _lines(file: TextFile) -> Iterator[str]:
 def _json_lines(file: TextFile) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(_lines(file), start=1):
         if line.strip():
-            yield number, _parse(line.rstrip(), file.name, number)
+            yield number, parse_json(line.rstrip(), file.name, number)
 
 
-def _parse(text: str, name: str, first_line: int) -> Any:
+def parse_json(text: str, name: str, first_line: int = 1, decimals: type = float) -> Any:
+    """The value, or an error that names the line and the cause."""
     try:
-        return json.loads(text, strict=False)
+        return json.loads(text, strict=False, parse_float=decimals)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name}, line {first_line + error.lineno - 1} is not valid JSON at character "

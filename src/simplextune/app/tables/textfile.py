@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ import chardet
 
 from simplextune.app.tables import limits
 from simplextune.app.tables.cells import quote
-from simplextune.errors import InputError, notify
+from simplextune.errors import InputError, listing, notify
 
 _WITH_BYTE_ORDER_MARK = ("utf-8-sig", "utf-16", "utf-32")
 _UNICODE = ("ascii", "utf-8", "utf-16-le", "utf-16-be", *_WITH_BYTE_ORDER_MARK)
@@ -26,6 +27,7 @@ _ENCODINGS = (
     *("mac-roman", "gb18030", "big5", "euc-jp", "koi8-r", "iso8859-2"),
 )
 _EXAMINED_BYTES = 32_000_000
+_NOT_ASCII = re.compile(r"[A-Za-z]{0,12}[^\0-\x7f]\w{0,12}")
 _CODE_FENCE = re.compile(r"```\w*\s*")
 
 # Python decodes a file in blocks, so its own error cannot tell the line of a bad byte.
@@ -43,13 +45,14 @@ class TextFile:
     def open(cls, path: Path, name: str, encoding: str | None) -> Self:
         """The file in the given encoding, or else in the one that chardet finds."""
         with path.open("rb") as file:
-            detected = chardet.detect(
-                file.read(_EXAMINED_BYTES + 1),
-                max_bytes=_EXAMINED_BYTES,
-                include_encodings=_ENCODINGS,
-                compat_names=False,
-                no_match_encoding=None,
-            )["encoding"]
+            content = file.read(_EXAMINED_BYTES + 1)
+        detected = chardet.detect(
+            content,
+            max_bytes=_EXAMINED_BYTES,
+            include_encodings=_ENCODINGS,
+            compat_names=False,
+            no_match_encoding=None,
+        )["encoding"]
         if encoding is None:
             if detected is None:
                 raise InputError(
@@ -57,8 +60,13 @@ class TextFile:
                     "or name its encoding with --encoding, such as utf-8."
                 )
             if detected not in _UNICODE:
-                shown = detected.replace("cp125", "Windows-125")
-                notify(f"Read {name} as {shown}. If its letters look wrong, use --encoding.")
+                # A few letters fit several code pages, so the user is shown them.
+                found = islice(_NOT_ASCII.finditer(content.decode(detected, "replace")), 3)
+                notify(
+                    f"Read {name} as {detected.replace('cp125', 'Windows-125')}, which gives "
+                    f"{listing(quote(word[0]) for word in found)}. If its letters look wrong, use "
+                    "--encoding, or save it as CSV UTF-8."
+                )
             return cls(path, name, "utf-8" if detected == "ascii" else detected)
         try:
             io.TextIOWrapper(io.BytesIO(), encoding)
