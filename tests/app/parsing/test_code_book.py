@@ -243,3 +243,8 @@ def test_line_that_could_be_a_title_or_a_category_is_refused(parse, name, conten
 def test_an_edited_json_book_gets_the_line_and_the_cause(parse):
     with pytest.raises(InputError, match=r"line [23] .*a comma follows the last item"):
         parse('{\n"fees": "money",\n}', "c.json")
+
+
+def test_verbatims_are_examples_which_no_prompt_holds(parse):
+    [fees] = parse("Category,Verbatim\nfees,Ann paid twice\n", "c.csv")
+    assert (fees.description, fees.examples) == ("", ("Ann paid twice",))

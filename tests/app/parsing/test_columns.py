@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from simplextune.app.parsing.columns import (
+    answer_columns,
     choose_columns,
     choose_text_columns,
     model_inputs,
@@ -98,3 +99,9 @@ def test_language_models_column_is_neither_the_label_nor_the_text(read):
 
 def test_failed_formula_is_no_text(read):
     assert texts(read("text\n#REF!\n#1 fan\n"), ["text"]) == ["", "#1 fan"]
+
+
+def test_a_second_questions_predictions_are_known_as_added(read):
+    added = {"Q2_label_as_filled", "Q2_label_prediction", "Q2_label_key_words"}
+    table = read(",".join(["Q2", "Q2_label", "Q2_label_notes", *sorted(added)]) + "\n")
+    assert answer_columns(table) == added

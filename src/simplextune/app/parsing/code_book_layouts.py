@@ -19,7 +19,7 @@ FIELDS = ("name", "code", "parent", "description", "examples")
 # The words of a table's header, by what they say of the column. An earlier set wins.
 _HEADER_WORDS = {
     "examples": "example examples quote quotes sample samples beispiel beispiele ankerbeispiel "
-    "exemple exemples ejemplo ejemplos",
+    "verbatim verbatims zitat zitate exemple exemples ejemplo ejemplos",
     "description": "description descriptions definition definitions meaning explanation about "
     "notes criteria beschreibung bedeutung définition descripción definición",
     "parent": "parent main group net oberkategorie hauptkategorie",

@@ -9,7 +9,7 @@ from statistics import fmean
 from simplextune.app.parsing import tool_exports
 from simplextune.app.parsing.label_cells import holds_marks, unpack
 from simplextune.app.parsing.labels import marks_own_name, more_columns
-from simplextune.app.parsing.sources import CODED_BY, added_columns
+from simplextune.app.parsing.sources import CODED_BY, added_columns, filled_stems
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_error, is_void, quote
 from simplextune.app.tables.names import ID_NAME, LABEL_NAMES, TEXT_NAMES, name_key, stem_of
@@ -58,12 +58,15 @@ def _first_of_each(table: Table, columns: Sequence[str]) -> list[str]:
 
 def answer_columns(table: Table) -> set[str]:
     """The columns that `predict`, `suggest` or `ask` added to the table."""
-    keys = {name: name_key(name) for name in table.columns}
+    # A second question's are named after its label column, as "Q2_label_confidence" is.
+    stems = re.compile("|".join(f"^{re.escape(stem)}_" for stem in filled_stems(table)))
+    bare = {name: stems.sub("", name) for name in table.columns}
+    keys = {name: name_key(each) for name, each in bare.items()}
     found = added_columns(table) | {name for name, key in keys.items() if _ASKED.fullmatch(key)}
     if not any(key.startswith("prediction") for key in keys.values()):
         return found  # a "confidence" without a "prediction" is the user's own
     found |= {name for name, key in keys.items() if _ADDED_NAME.fullmatch(key)}
-    return found | {name for name in keys if re.fullmatch(r"key_words(_\d+)?", name)}
+    return found | {name for name in keys if re.fullmatch(r"key_words(_\d+)?", bare[name])}
 
 
 def candidate_columns(table: Table, exclude: Sequence[str]) -> list[str]:
