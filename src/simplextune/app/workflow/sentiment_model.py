@@ -1,9 +1,9 @@
 """Guessing the sentiment towards each category of a text, with no labels.
 
-A text is split into clauses. Two logistic regressions on the frozen backbone's embeddings, fitted
-to model-written phrases, give each clause a polarity and a neutrality. A category gets their mean
-over the clauses, weighted by the model's probability of that category in each, blended with the
-whole text's. The phrases are English, and a multilingual backbone carries them to other languages.
+A text is split into clauses, and the frozen backbone reads each once. A head that is fitted to
+model-written phrases gives each clause a polarity and a neutrality. A category gets their mean over
+the clauses, weighted mostly by the probability of that category in each. The phrases are English,
+and a multilingual backbone carries them to other languages.
 """
 
 import json
@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import cycle
+from itertools import chain
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -19,6 +19,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
+from sklearn.svm import SVC
 
 from simplextune.app.parsing.labels import names_in
 from simplextune.app.parsing.sentiments import SENTIMENTS, Sentiments, check_has_sentiment
@@ -26,11 +27,11 @@ from simplextune.errors import collect_notices
 from simplextune.tasks import Text
 from simplextune.tasks.texts import cleaned
 
-# The whole text's part in the blend. It carries the negation and irony that a clause alone lacks.
+# This part of a category's weight is spread over the whole text, by the clauses' lengths.
 WHOLE_TEXT_WEIGHT = 0.3
-# The logit of "mixed" is the weaker of the strongest praise and the strongest complaint, less this.
-_MIXED_ABOVE = 1.0
-_SUBJECTS_PER_PHRASE = 3
+_LOGITS_PER_MARGIN = 2.5
+# A category is "mixed" only if its strongest praise and its strongest complaint both pass this.
+_MIXED_ABOVE = 1.2
 _TEXTS_AT_ONCE = 1024
 
 _CONTRASTS = (
@@ -43,7 +44,7 @@ _BOUNDARY = re.compile(
     rf"|\s(?=(?:{'|'.join(_CONTRASTS.split())})\b)",
     re.IGNORECASE,
 )
-_heads: "WeakKeyDictionary[Any, _Head]" = WeakKeyDictionary()  # by the backbone
+_heads: "WeakKeyDictionary[Any, _Head]" = WeakKeyDictionary()  # by the model
 
 
 def guess_sentiments(
@@ -94,67 +95,52 @@ def _is_one_word(text: str) -> bool:
 
 
 def _logits(model: Any, texts: list[str], categories: Sequence[str]) -> np.ndarray:
-    if model.backbone_ not in _heads:
-        _heads[model.backbone_] = _Head.fit(model)
+    if model not in _heads:
+        _heads[model] = _Head.fit(model)
     split = list(map(clauses_of, texts))
-    parts = list(dict.fromkeys(clause for each in split if len(each) > 1 for clause in each))
-    read = list(dict.fromkeys([*parts, *texts]))
-    index = {text: position for position, text in enumerate(read)}
-    polarity, neutrality = _heads[model.backbone_].logits(_frozen(model, read))
-    relevance, known = np.ones((len(read), len(categories))), list(map(str, model.task_.labels))
-    if parts:
-        probabilities = model.predict_proba(parts)
-        for column, name in enumerate(categories):
-            if name in known:
-                relevance[: len(parts), column] = probabilities[:, known.index(name)] ** 2 + 1e-12
+    clauses, sizes = list(chain.from_iterable(split)), list(map(len, split))
+    distinct = {clause: index for index, clause in enumerate(dict.fromkeys(clauses))}
+    found = model.assess(list(distinct), baseline=True, embed=True)
+    read = [distinct[clause] for clause in clauses]
+    polarity, neutrality = (x[read, None] for x in _heads[model].logits(found.embeddings))
+    known = dict(zip(map(str, model.task_.labels), found.scores[read].T, strict=True))
+    relevance = np.stack([known.get(x, np.ones(len(read))) for x in categories], 1) ** 2 + 1e-12
 
-    logits = np.zeros((len(texts), len(categories), len(SENTIMENTS)))
-    for row, (text, clauses) in enumerate(zip(texts, split, strict=True)):
-        own = [index[clause] for clause in clauses]
-        weights = relevance[own]  # (clauses, categories)
-        positive, neutral = (
-            (1 - WHOLE_TEXT_WEIGHT) * (x[own] @ weights) / weights.sum(axis=0)
-            + WHOLE_TEXT_WEIGHT * x[index[text]]
-            for x in (polarity, neutrality)
-        )
-        opinions = polarity[own, None] * weights / weights.max(axis=0)
-        mixed = np.minimum(opinions.max(axis=0), -opinions.min(axis=0)) - _MIXED_ABOVE
-        logits[row] = np.stack([positive, -positive, neutral, mixed], axis=1)
-    return logits
+    def by_text(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+        """From (clauses, columns) to (texts, columns)."""
+        return ufunc.reduceat(values, np.cumsum([0, *sizes[:-1]]))
+
+    def relative(ufunc: np.ufunc, values: np.ndarray) -> np.ndarray:
+        return values / by_text(ufunc, values).repeat(sizes, axis=0)
+
+    lengths = np.array([[len(clause) + 1] for clause in clauses])
+    weights = (1 - WHOLE_TEXT_WEIGHT) * relative(np.add, relevance)
+    weights += WHOLE_TEXT_WEIGHT * relative(np.add, lengths)
+    positive, neutral = (by_text(np.add, x * weights) for x in (polarity, neutrality))
+    opinions = polarity * relative(np.maximum, relevance)
+    mixed = np.minimum(by_text(np.maximum, opinions), -by_text(np.minimum, opinions))
+    return np.stack([positive, -positive, neutral, 2 * (mixed - _MIXED_ABOVE)], axis=2)
 
 
 @dataclass
 class _Head:
     centre: np.ndarray
-    polarity: LogisticRegression
+    polarity: SVC
     neutrality: LogisticRegression
 
     @classmethod
     def fit(cls, model: Any) -> Self:
-        phrases, sentiments = _phrases()
-        embeddings = _frozen(model, phrases)
-        centre, takes_sides = embeddings.mean(axis=0), sentiments != "neutral"
-        features, is_positive = normalize(embeddings - centre), sentiments == "positive"
-        polarity = LogisticRegression().fit(features[takes_sides], is_positive[takes_sides])
+        listed = json.loads(files(__package__).joinpath("sentiment_phrases.json").read_bytes())
+        phrases = {phrase: name for name in SENTIMENTS for phrase in listed.get(name, ())}
+        embeddings = normalize(model.assess(list(phrases), baseline=True, embed=True).embeddings)
+        centre, sentiments = embeddings.mean(axis=0), np.array(list(phrases.values()))
+        features, takes_sides = normalize(embeddings - centre), sentiments != "neutral"
+        polarity = SVC(C=2, gamma=2)
+        polarity.fit(features[takes_sides], sentiments[takes_sides] == "positive")
         return cls(centre, polarity, LogisticRegression(C=10).fit(features, ~takes_sides))
 
-    def logits(self, embeddings: np.ndarray) -> list[np.ndarray]:
-        features = normalize(embeddings - self.centre)
-        return [each.decision_function(features) for each in (self.polarity, self.neutrality)]
-
-
-def _phrases() -> tuple[list[str], np.ndarray]:
-    """The phrases, with subjects filled in, and the sentiment of each."""
-    listed = json.loads(files(__package__).joinpath("sentiment_phrases.json").read_bytes())
-    subjects = cycle(listed["subjects"])
-    rows = [
-        (phrase.format(next(subjects)), sentiment)
-        for sentiment in ("positive", "negative", "neutral")
-        for phrase in listed[sentiment]
-        for _ in range(_SUBJECTS_PER_PHRASE if "{}" in phrase else 1)
-    ]
-    return [phrase for phrase, _ in rows], np.array([sentiment for _, sentiment in rows])
-
-
-def _frozen(model: Any, texts: list[str]) -> np.ndarray:
-    return normalize(model.assess(texts, baseline=True, embed=True).embeddings)
+    def logits(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The polarity and the neutrality of each."""
+        features = normalize(normalize(embeddings) - self.centre)
+        margins = self.polarity.decision_function(features)
+        return _LOGITS_PER_MARGIN * margins, self.neutrality.decision_function(features)
