@@ -8,7 +8,7 @@ from simplextune.errors import SimplextuneError
 if TYPE_CHECKING:
     from simplextune.adapters import Bottleneck, LoRA, Prefix, UniPELT
     from simplextune.attaching.handle import attach
-    from simplextune.audit import summarize
+    from simplextune.audit.summary import summarize
     from simplextune.estimators.classifier import TextClassifier
     from simplextune.estimators.generator import TextGenerator
     from simplextune.estimators.loading import load
@@ -42,7 +42,7 @@ _HOMES = {
     "UniPELT": "adapters",
     "attach": "attaching.handle",
     "load": "estimators.loading",
-    "summarize": "audit",
+    "summarize": "audit.summary",
 }
 
 

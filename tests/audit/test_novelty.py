@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy import stats
 
-from simplextune.audit.novelty import compare, sample_rows
+from simplextune.audit.novelty import binomial_tails, compare, hypergeometric_tail, sample_rows
 from simplextune.audit.themes import find_themes
 
 CENTRES = np.random.default_rng(1000).normal(size=(52, 128))
@@ -74,3 +75,9 @@ def test_copies_and_texts_without_words_make_one_theme():
     (theme,) = find_themes(np.ones((40, 8)), ["?!"] * 40, count=3)
     assert (len(theme.rows), theme.key_words, theme.examples) == (40, [], ["?!"])
     assert find_themes(np.zeros((0, 8)), []) == []
+
+
+def test_tails_are_scipys():
+    expected = stats.fisher_exact([[70, 930], [25, 475]], alternative="greater").pvalue
+    assert hypergeometric_tail(70, 1000, 25, 500) == pytest.approx(expected)
+    assert binomial_tails(8, 0.7, 16) == pytest.approx(stats.binom.sf(np.arange(17) - 1, 8, 0.7))

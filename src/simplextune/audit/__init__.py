@@ -5,7 +5,3 @@ rows, `figures` gives the figures of the file and of its groups, `levels` those 
 sentiments, and `summary` is the public function. `novelty` tests whether a file holds something
 new, and `themes` describes it.
 """
-
-from simplextune.audit.summary import summarize
-
-__all__ = ["summarize"]

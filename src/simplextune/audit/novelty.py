@@ -4,12 +4,14 @@ A text of a new class is only a little farther from the known classes than other
 counting far rows finds little. But texts of a new class resemble each other. So the file is pooled
 with the "usual rows", a sample of the unlabelled texts at training time, and we look for rows whose
 nearest neighbours nearly all come from the file.
+
+It needs only NumPy, since `predict` runs it and scipy takes long to import.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy import special, stats
 
 from simplextune.tasks.novelty import ENOUGH_ROWS, MOST_USUAL_ROWS, USUALLY_UNFAMILIAR, Novelty
 from simplextune.tasks.texts import Text, text_hash
@@ -83,8 +85,23 @@ def _far_rows(usual: np.ndarray, sketches: np.ndarray) -> tuple[np.ndarray, floa
     usually, far = np.split(
         nearness < np.quantile(nearness[: len(usual)], USUALLY_UNFAMILIAR), [len(usual)]
     )
-    table = [[far.sum(), (~far).sum()], [usually.sum(), (~usually).sum()]]
-    return far, stats.fisher_exact(table, alternative="greater").pvalue
+    return far, hypergeometric_tail(int(far.sum()), len(far), int(usually.sum()), len(usually))
+
+
+def hypergeometric_tail(ours: int, our_rows: int, theirs: int, their_rows: int) -> float:
+    """Fisher's exact test: the chance that at least `ours` of the marked rows are among ours."""
+    marked = ours + theirs
+    splits = (
+        math.comb(our_rows, x) * math.comb(their_rows, marked - x) for x in range(ours, marked + 1)
+    )
+    return sum(splits) / math.comb(our_rows + their_rows, marked)
+
+
+def binomial_tails(trials: int, chance: float, most: int) -> np.ndarray:
+    """The chance of at least each number of successes, from 0 to `most`."""
+    counts = range(most + 1)
+    each = [math.comb(trials, x) * chance**x * (1 - chance) ** (trials - x) for x in counts]
+    return np.cumsum(each[::-1])[::-1]
 
 
 def _clusters(
@@ -106,8 +123,7 @@ def _clusters(
     nearest = np.take_along_axis(nearest, np.take_along_axis(distances, nearest, 1).argsort(), 1)
     # The surprise of each count of file rows in a neighbourhood: log10(_UNLIKELY / p), at least 0.
     chance = _GROWTH * n / (_GROWTH * n + len(usual))
-    counts = np.arange(sizes[-1] + 1)
-    tails = special.bdtrc(np.minimum(counts, sizes[:, None]) - 1, sizes[:, None], chance)
+    tails = np.array([binomial_tails(size, chance, sizes[-1]) for size in sizes.tolist()])
     surprises = np.log10(_UNLIKELY / np.clip(tails, 1e-300, _UNLIKELY))
 
     def surprise(in_file: np.ndarray) -> np.ndarray:
