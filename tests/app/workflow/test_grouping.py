@@ -35,12 +35,30 @@ def members(grouping):
         ["Jan-25", "Dec-24", ""],
         ["01/2025", "12/2024", ""],
         [20250102, 20241231, None],
+        [202501, "Dec '24", None],
+        ["Mon 13/01/2025", "Tuesday, 31 December 2024 at 09:00", None],
+        ["2025\u5e741\u67082\u65e5", "12.2024", None],
+        [date(2025, 1, 2), 45657, None],
     ],
 )
 def test_dates_as_programs_write_them_become_months_in_order(cells):
     found = grouped(cells)
     assert found.is_months
     assert members(found) == [("2024-12", [1]), ("2025-01", [0]), ("(no date)", [2])]
+
+
+def test_files_may_write_their_dates_differently(said):
+    stamps = [datetime(2025, 1, 3, 9, x) for x in range(60)]
+    found = grouped([*stamps, "13/02/2025", "01/03/2025", "unknown"])
+    assert members(found)[1:] == [("2025-02", [60]), ("2025-03", [61]), ("(no date)", [62])]
+    assert "1 row under (no date)" in said()
+
+
+@pytest.mark.parametrize(
+    "cells", [["12-Mar", "2-Apr"], ["2024/25"], ["101112"], ["1.5", "2025.5"], ["A", "1/2/24"]]
+)
+def test_values_that_give_no_year_and_month_stay_as_they_are(cells):
+    assert list(grouped(cells).members) == cells
 
 
 def test_dates_that_can_be_read_two_ways_are_refused():

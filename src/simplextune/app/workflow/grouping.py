@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import reduce
 from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
+from dateutil import parser
 
 from simplextune.app.parsing.label_cells import NO_LABEL
 from simplextune.app.parsing.labels import guess_kind, read_labels
@@ -17,18 +19,23 @@ from simplextune.app.tables.cells import Cell, clean, fold, quote, spell
 from simplextune.app.tables.names import name_key
 from simplextune.app.tables.table import FileInfo
 from simplextune.audit.figures import Grouping
-from simplextune.errors import InputError, collect_notices, listing, notify
+from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets
 
 MOST_GROUPS = 200
 BLANK, NO_DATE = "(blank)", "(no date)"
 FILE = "file"
 
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d{1,2})(?:[-/.]\d{1,2}(?:[T ].*)?)?")
-_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])[0-3]\d")
-_YEAR_LAST = re.compile(r"(\d{1,2})([-/.])(\d{1,2})\2(\d{4}|\d{2})(?:[T ,].*)?")
-_MONTH_YEAR = re.compile(r"(\d{1,2})[-/](\d{4})")
-_MONTH_NAME = re.compile(r"\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b", re.I)
+_TIME = re.compile(r"(?:T|,? (?:at )?)\d{1,2}:\d\d.*")
+_YEAR_LAST = re.compile(r"(?:[^\W\d]+,? )?(\d{1,2})([-/.])(\d{1,2})\2(?:\d{4}|\d{2})")
+# Forms that dateutil misreads, such as a spreadsheet's Mar-24, which is no 24th of March.
+_RESPELLINGS = {
+    r"([A-Za-z]+)[-/ ]?'?(\d\d)": r"\1 20\2",
+    r"((?:19|20)\d\d)(\d\d)(?:[0-3]\d)?": r"\1-\2",
+    r"(\d\d)\.(\d{4})": r"\2-\1",
+    r"(\d{4}) ?\u5e74 ?(\d+) ?\u6708.*": r"\1-\2",
+}
+_LONGEST_DATE = 40
 # A column holds dates if at least this share of its values are dates.
 _DATES = 0.9
 _GLANCE = 200  # This many rows show whether a column is worth reading for dates.
@@ -77,7 +84,7 @@ def month_groupings(table: Table) -> list[Grouping]:
     """The months of each column that plainly holds dates."""
     found, some = [], table.take(range(0, len(table), max(len(table) // _GLANCE, 1)))
     for column in table.columns:
-        with suppress(InputError):
+        with suppress(InputError), collect_notices():
             if _by_month(*_distinct(some, column)) and (
                 months := _by_month(*_distinct(table, column))
             ):
@@ -97,10 +104,25 @@ def _distinct(table: Table, column: str) -> tuple[Table, np.ndarray]:
 def _by_month(table: Table, codes: np.ndarray) -> Grouping | None:
     """Months in order, named like "2024-03", or None if the column does not hold dates."""
     (column,) = table.columns
-    cells, sizes = list(map(clean, table.column(column))), np.bincount(codes)
-    months = _months(table, column, set(filter(None, cells)))
+    cells, sizes = [_TIME.sub("", clean(x)) for x in table.column(column)], np.bincount(codes)
+    year_last = [match for cell in set(cells) if (match := _YEAR_LAST.fullmatch(cell))]
+    # Whether 03/04/2024 is the 3rd of April goes by the other dates. With dots it always is.
+    day_first = any(int(date[1]) > 12 or date[2] == "." for date in year_last)
+    months = _months(set(cells), day_first)
     if not months or sizes @ [x in months for x in cells] < _DATES * sizes @ [*map(bool, cells)]:
         return None
+    open_dates = [date[0] for date in year_last if int(date[1]) != int(date[3])]
+    if open_dates and day_first == any(int(date[3]) > 12 for date in year_last):
+        raise InputError(
+            f"The dates in the column {quote(column)} of {table.name}, such as "
+            f"{quote(min(open_dates))}, could have the day or the month first. Format them as "
+            "2024-03-31."
+        )
+    if unread := [index for index, cell in enumerate(cells) if cell and cell not in months]:
+        notify(
+            f"Put {count(sizes[unread].sum(), 'row')} under {NO_DATE}, since the column "
+            f"{quote(column)} of {table.name} has {listing(quote(cells[x]) for x in unread)} there."
+        )
     names = sorted(set(months.values()))
     values = [[months.get(cell, NO_DATE)] for cell in cells]
     members = _members(table, codes, values, [*names, NO_DATE])
@@ -169,36 +191,27 @@ def _cross(outer: Grouping, inner: Grouping) -> Grouping:
     return Grouping(by, members, None if inner.previous is None else previous, values)
 
 
-def _months(table: Table, column: str, values: set[str]) -> dict[str, str]:
+def _months(values: set[str], day_first: bool) -> dict[str, str]:
     """The month of each value that is a date."""
-    found: dict[str, tuple[int, int]] = {}
-    year_last = {value: match for value in values if (match := _YEAR_LAST.fullmatch(value))}
-    for value in values - year_last.keys():
-        if match := _YEAR_FIRST.fullmatch(value) or _COMPACT.fullmatch(value):
-            found[value] = int(match[1]), int(match[2])
-        elif match := _MONTH_YEAR.fullmatch(value):
-            found[value] = int(match[2]), int(match[1])
-    named = [x for x in values if len(x) < 50 and _MONTH_NAME.search(x) and re.search(r"\d\d", x)]
-    for value in named:
-        # Spreadsheets show a month as Mar-24, which pandas would take for the 24th of March.
-        spelled = re.sub(r"^([A-Za-z]+)[-/ ](\d\d)$", r"\1 20\2", value)
-        if not pd.isna(date := pd.to_datetime(spelled, errors="coerce", format="mixed")):
-            found[value] = date.year, date.month
-    if len(year_last) > len(values) * (1 - _DATES):
-        month = 3 if _is_day_first(table, column, list(year_last.values())) else 1
-        for value, match in year_last.items():
-            found[value] = int(match[4]) + 2000 * (len(match[4]) == 2), int(match[month])
-    return {x: f"{year:04}-{month:02}" for x, (year, month) in found.items() if 1 <= month <= 12}
+    found = {x: month for x in values if (month := _month(x, day_first))}
+    # Among dates, such a number is one that has lost its format.
+    for value in filter(_DAY_NUMBER.fullmatch, values if found else ()):
+        found[value] = f"{pd.to_datetime(float(value), unit='D', origin='1899-12-30'):%Y-%m}"
+    return found
 
 
-def _is_day_first(table: Table, column: str, dates: list[re.Match[str]]) -> bool:
-    """Whether 03/04/2024 is the 3rd of April, going by the other dates. With dots it always is."""
-    day_first = any(int(date[1]) > 12 or date[2] == "." for date in dates)
-    month_first = any(int(date[3]) > 12 for date in dates)
-    if day_first == month_first and any(int(date[1]) != int(date[3]) for date in dates):
-        example = min(date[0] for date in dates if int(date[1]) != int(date[3]))
-        raise InputError(
-            f"The dates in the column {quote(column)} of {table.name}, such as {quote(example)}, "
-            "could have the day or the month first. Format them as 2024-03-31."
+def _month(value: str, day_first: bool) -> str | None:
+    """None unless the value gives both a year and a month, which two defaults then agree on."""
+    for form, spelling in _RESPELLINGS.items():
+        value = match.expand(spelling) if (match := re.fullmatch(form, value)) else value
+    if len(value) > _LONGEST_DATE or value.isdecimal():
+        return None
+    day_first &= bool(_YEAR_LAST.fullmatch(value))  # dateutil would apply it to 2024-03-04 too.
+    try:
+        one, other = (
+            parser.parse(value, default=datetime(2000 + x, x, 1), dayfirst=day_first, ignoretz=True)
+            for x in (1, 3)
         )
-    return day_first
+    except (ValueError, ArithmeticError):
+        return None
+    return f"{one:%Y-%m}" if one == other and one.year >= 1900 else None
