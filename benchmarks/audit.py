@@ -1,213 +1,179 @@
-"""Whether `summarize` keeps its promises, over many random draws from files with known labels.
+"""The whole of a summary but the model: whether its intervals hold, and how long it takes.
 
     python benchmarks/audit.py coverage DATA [--repeats N]
-    python benchmarks/audit.py guess    DATA [--repeats N]
-    python benchmarks/audit.py novelty  DATA [--repeats N] [--backbone ID]
+    python benchmarks/audit.py speed    DATA
 
-DATA holds sheets/<name>/sheet.csv and tasks/<name>/train.csv, with the columns text and label.
-The models are linear ones on TF-IDF, since the promises are for any model.
+DATA holds sheets/<name>/sheet.csv and about.json. The promises are for any model, so this one is
+linear on TF-IDF, from 100 labels. It takes every sentiment for more positive than it is.
 """
 
 import argparse
+import json
+import tempfile
+import time
 import warnings
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
-from simplextune.app.workflow.audit_checks import looks_random
-from simplextune.audit.estimates import Mean, ScoredRows, Shares
-from simplextune.audit.figures import (
-    Accuracy,
-    Grouping,
-    Level,
-    breakdowns,
-    find_changes,
-    whole_figures,
-)
-from simplextune.audit.novelty import compare
+from simplextune.app.parsing.code_book import Category, CodeBook
+from simplextune.app.parsing.model_info import Columns
+from simplextune.app.parsing.non_answers import is_bare_no, is_non_answer
+from simplextune.app.parsing.sentiments import SENTIMENTS
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.report.summary_report import render_summary
+from simplextune.app.report.summary_workbook import save_workbook
+from simplextune.app.tables.table import FileInfo, Table
+from simplextune.app.workflow.audits import Audit
+from simplextune.app.workflow.summarizing import summarize_assessment
+from simplextune.app.workflow.summary import FileSummary
+from simplextune.app.workflow.summary_data import SummaryData
+from simplextune.tasks import Assessment, Classes, LabelSets
 
-ONE_LABEL = ["nhs_themes", "support_chat", "germeval_abuse", "congress_bills"]
-SEVERAL_LABELS, NUMBERS = "restaurant_aspects", "sst5"
-RATINGS = ["very negative", "negative", "neutral", "positive", "very positive"]
-FILE_ROWS, GROUPS, TARGET = 600, 3, 0.8
-# One audit of the whole file, or one of each group.
-AUDITS = [[50], [100], [300], [100, 30, 30]]
-INTENTS, KNOWN_INTENTS, NEW_INTENTS, NEW_SHARE = 24, 12, 2, 0.1
+SHEETS = ["nhs_themes", "nhs_multi", "restaurant_aspects"]
+ROWS, GROUPS, COMMON = 900, 3, 0.1
+AUDITS = [[50], [150], [100, 30, 30]]  # of one file, or of each group as a file of its own
 
 
-@dataclass
-class Labelled:
-    """A data set in a random order. `truth` has a column for each category, or one number."""
+class Answered:
+    """A sheet's rows, with their true categories and sentiments, and a model's probabilities."""
 
-    name: str
-    texts: list[str]
-    features: np.ndarray
-    truth: np.ndarray
-
-    @classmethod
-    def read(cls, data: Path, name: str) -> "Labelled":
-        path = f"tasks/{name}/train.csv" if name == NUMBERS else f"sheets/{name}/sheet.csv"
-        rows = pd.read_csv(data / path, keep_default_na=False).sample(frac=1, random_state=0)[:4000]
-        if name == NUMBERS:
-            truth = rows.label.map(RATINGS.index).to_frame()
-        else:
-            truth = rows.label.str.get_dummies("|")
-        features = TfidfVectorizer(sublinear_tf=True).fit_transform(rows.text)
-        return cls(name, list(rows.text), features, truth.to_numpy(float))
-
-    def scores(self, trained: np.ndarray) -> np.ndarray:
-        """The scores for every row, of a model that learns from some."""
-        features, truth = self.features[trained], self.truth[trained]
-        if self.name == NUMBERS:
-            return Ridge().fit(features, truth[:, 0]).predict(self.features)[:, None]
+    def __init__(self, folder: Path) -> None:
+        rows = pd.read_csv(folder / "sheet.csv", keep_default_na=False)
+        rows = rows.sample(frac=1, random_state=0)
+        about = json.loads((folder / "about.json").read_text(encoding="utf-8"))
+        truth = rows.label.str.get_dummies("|")
+        self.kind = LabelSets if about["multi_label"] else Classes
+        self.has_sentiment = "sentiment" in rows
+        self.parents = {x: about["categories"][x].get("parent", "") for x in truth}
+        # The truth is of every row, so none may be left out as a non-answer.
+        self.texts = [f"Said: {x}" if is_non_answer(x) or is_bare_no(x) else x for x in rows.text]
+        self.felt = [
+            dict(zip(label.split("|") if label else [], felt.split("|"), strict=False))
+            for label, felt in zip(rows.label, rows.get("sentiment", rows.label), strict=True)
+        ]
+        words = TfidfVectorizer(sublinear_tf=True).fit_transform(rows.text)
         head = OneVsRestClassifier(LogisticRegression(C=30, solver="liblinear"))
         with warnings.catch_warnings(action="ignore"):  # A rare category may have no row.
-            found = head.fit(features, truth).predict_proba(self.features)
-        return found / found.sum(axis=1, keepdims=True) if self.name in ONE_LABEL else found
+            self.scores = head.fit(words[ROWS:], truth[ROWS:]).predict_proba(words)
+        if self.kind is Classes:
+            self.scores /= self.scores.sum(axis=1, keepdims=True)
 
+    def label(self, names: list[str]) -> str | list[str]:
+        return names[0] if self.kind is Classes else names
 
-def holds(intervals: list, truth: np.ndarray) -> np.ndarray:
-    low, high = np.array([(each["low"], each["high"]) for each in intervals]).T
-    return (low - 1e-9 <= truth) & (truth <= high + 1e-9)
+    def summary(
+        self, files: list[np.ndarray], group: np.ndarray, audited: np.ndarray
+    ) -> FileSummary:
+        """`files` has the rows of each, which may repeat the texts. `audited` is a mask."""
+        book = CodeBook.of(Category(x, parent=y) for x, y in self.parents.items())
+        labels, names, tables, size = (
+            list(self.parents),
+            ["id", "text", "group"],
+            [],
+            len(self.felt),
+        )
+        for number, rows in enumerate(files):
+            cells = [[str(x), self.texts[x % size], str(group[x])] for x in rows.tolist()]
+            felt = {x: self.felt[rows[x] % size] for x in np.flatnonzero(audited[rows]).tolist()}
+            audit = Audit({x: {"audit": self.label([*y])} for x, y in felt.items()}, True)
+            audit.sentiment_answers = {x: {"audit": y} for x, y in felt.items()}
+            tables.append((Table.of(FileInfo(str(number)), names, cells), audit))
+        scores = self.scores[np.concatenate(files) % size]
+        least = scores.max(axis=1, keepdims=True) if self.kind is Classes else 0.5
+        predictions = [self.label([labels[x] for x in y.nonzero()[0]]) for y in scores >= least]
+        found = Assessment(predictions, scores, scores.max(axis=1), *np.zeros((3, len(scores))))
+        guesses = np.tile(np.float32([0.7, 0.1, 0.1, 0.1]), (*scores.shape, 1))
 
+        self.times, layout = [time.process_time()], Columns(text=["text"], label=["label"])
+        sheets = [(Sheet.parse(table, layout, self.kind, book), x) for table, x in tables]
+        assert not any(sheet.set_apart for sheet, _ in sheets)
+        self.times.append(time.process_time())
+        data = SummaryData.of(sheets, ["group"], sentiment=self.has_sentiment)
+        task = self.kind(labels=labels)
+        return summarize_assessment(task, found, data, guesses if self.has_sentiment else None)
 
-def one_audit(
-    file: Labelled, scores: np.ndarray, sizes: list[int], random: np.random.Generator
-) -> dict[str, float]:
-    """Split the file into groups that differ only by chance, but make the model useless in one."""
-    group, truth = random.permutation(FILE_ROWS) % GROUPS, file.truth[:FILE_ROWS]
-    scores = scores[:FILE_ROWS].copy()
-    scores[group == GROUPS - 1] = random.permutation(scores[group == GROUPS - 1])
-    strata, (audited, nothing) = group * (len(sizes) > 1), np.zeros((2, FILE_ROWS), bool)
-    for stratum, size in enumerate(sizes):
-        audited[random.choice(np.flatnonzero(strata == stratum), size, replace=False)] = True
-    rows, exclusive = ScoredRows(scores, truth, audited, nothing, strata, nothing), False
-    if file.name == NUMBERS:
-        estimator, accuracy = Mean(rows), None
-    else:
-        exclusive = file.name in ONE_LABEL
-        top = scores.max(axis=1)
-        predicted = scores == top[:, None] if exclusive else scores >= 0.5
-        confidence = top if exclusive else np.maximum(scores, 1 - scores).prod(axis=1)
-        estimator, accuracy = Shares(rows, exclusive), Accuracy(rows, predicted, confidence, TARGET)
-    grouping = Grouping([], {str(each): group == each for each in range(GROUPS)})
-    whole, (found,) = whole_figures(estimator, accuracy), breakdowns(estimator, None, [grouping])
-    find_changes([(estimator, Level([], whole, [found]))])
-    in_groups = [
-        holds(found.groups[name].means, truth[part].mean(axis=0))
-        for name, part in grouping.members.items()
-    ]
-    result = {
-        "The file": holds(whole.means, truth.mean(axis=0)).mean(),
-        "Groups": np.mean(in_groups),
-        "False differences": bool(found.changes),
-    }
-    if accuracy:
-        safe = whole.auto_accept
-        kept = accuracy.right[accuracy.confidence >= safe["min_confidence"]] if safe else [1]
-        result["Accuracy"] = holds([whole.accuracy], accuracy.right.mean()).mean()
-        result["Threshold too low"] = np.mean(kept) < TARGET
-    return result
+    def intervals(self, summary: FileSummary, group: np.ndarray) -> Iterator[dict]:
+        """For each share that some row has: its size, and whether its interval holds it."""
+        levels = {
+            "Categories": (summary.categories, dict.keys),
+            "Parents": (summary.parents, lambda felt: {self.parents[x] for x in felt}),
+            "Sentiments": (summary.sentiments, dict.values),
+            "Categories by sentiment": (summary.category_sentiments, dict.items),
+        }
+        for kind, (level, names_of) in levels.items():
+            if level is None:
+                continue
+            has = np.array([[x in y for x in level.names] for y in map(names_of, self.felt[:ROWS])])
+            parts = [("The file", level.whole, has)]
+            parts += [
+                ("Groups", y, has[group == int(x)]) for x, y in level.breakdowns[0].groups.items()
+            ]
+            for where, figures, rows in parts:
+                for found, true in zip(figures.means, rows.mean(axis=0), strict=True):
+                    if true:
+                        held = found["low"] - 1e-9 <= true <= found["high"] + 1e-9
+                        yield {"Shares of": kind, "In": where, "size": true, "held": held}
 
 
 def coverage(options: argparse.Namespace) -> pd.DataFrame:
-    """How often the intervals hold the truth, with a model from 20 labels and one from the rest."""
-    random, results = np.random.default_rng(0), []
-    for name in [*ONE_LABEL, SEVERAL_LABELS, NUMBERS]:
-        file = Labelled.read(options.data, name)
-        others = np.arange(FILE_ROWS, len(file.truth))
-        for scores, sizes in product(map(file.scores, (others[:20], others)), AUDITS):
-            key = {"set": name, "Audited rows": " + ".join(map(str, sizes))}
-            results += [
-                key | one_audit(file, scores, sizes, random) for _ in range(options.repeats)
-            ]
-    runs = pd.DataFrame(results).set_index(["Audited rows", "set"]).astype(float)
-    by_set = runs.groupby(level=[0, 1], sort=False).mean().groupby(level=0, sort=False)
-    lowest = by_set.min()[["The file", "Groups"]].min(axis=1)
-    return by_set.mean().assign(**{"The lowest set": lowest})
+    """How often the intervals hold the truth, at the size of audit where they do so least.
 
-
-def guess(options: argparse.Namespace) -> pd.DataFrame:
-    """With 100 labels and no audit: the share of the rows that are put in the wrong total."""
-    random, results = np.random.default_rng(0), []
-    for name in ONE_LABEL:
-        file = Labelled.read(options.data, name)
-        true, size = file.truth.mean(axis=0), len(file.truth)
-        for _ in range(options.repeats):
-            order = random.permutation(size)
-            confidence = file.scores(order[:30]).max(axis=1)
-            hardest = order[30:][confidence[order[30:]].argsort()[:70]]
-            for how, rows in {"Random": order[:100], "Hardest": np.r_[order[:30], hardest]}.items():
-                scores, known = file.scores(rows), np.isin(np.arange(size), rows)
-                nothing, typical = known & False, known & looks_random(file.texts, known, ~known)
-                scored = ScoredRows(scores, file.truth, nothing, known, nothing * 0, typical)
-                found = {
-                    "summarize": Shares(scored, True).totals()[0, 0] / size,
-                    "Counting predictions": np.eye(len(true))[scores.argmax(axis=1)].mean(axis=0),
-                    "Counting labels": file.truth[rows].mean(axis=0),
-                }
-                errors = {way: abs(shares - true).sum() / 2 for way, shares in found.items()}
-                results.append({"Labelled rows": how} | errors)
-    return pd.DataFrame(results).groupby("Labelled rows", sort=False).mean()
-
-
-def one_comparison(
-    embeddings: np.ndarray, codes: np.ndarray, size: int, random: np.random.Generator
-) -> dict[str, bool]:
-    """Compare three files with as many usual rows. Every figure is from frozen embeddings."""
-    intents, order = random.permutation(INTENTS), random.permutation(len(codes))
-    known, new = intents[:KNOWN_INTENTS], intents[-NEW_INTENTS:]
-    rest = order[np.isin(codes[order], known)]
-    usual, later = rest[:size], rest[size:]
-    sketches = np.packbits(embeddings > embeddings[usual].mean(axis=0), axis=1)
-    weights = np.where(np.isin(codes[later], known[::2]), 1.5, 1)
-    strangers = order[np.isin(codes[order], new)][: round(NEW_SHARE * size)]
-    files = {
-        "A new topic": np.r_[strangers, later][:size],
-        "Nothing new": later[:size],
-        "Half the topics grown by half": later[
-            np.argsort(random.exponential(size=len(later)) / weights)[:size]
-        ],
+    The model is useless in one group.
+    """
+    random, results, group = np.random.default_rng(0), [], np.arange(ROWS) % GROUPS
+    for name in SHEETS:
+        file = Answered(options.data / "sheets" / name)
+        file.scores[:ROWS:GROUPS] = random.permutation(file.scores[:ROWS:GROUPS])
+        for sizes in AUDITS * options.repeats:
+            files = [np.arange(first, ROWS, len(sizes)) for first in range(len(sizes))]
+            drawn = [random.permutation(x)[:size] for x, size in zip(files, sizes, strict=True)]
+            summary = file.summary(files, group, np.isin(np.arange(ROWS), np.concatenate(drawn)))
+            results += [x | {"audit": str(sizes)} for x in file.intervals(summary, group)]
+    every = pd.DataFrame(results)
+    parts = {"All shares": every, f"Shares over {COMMON:.0%}": every[every["size"] > COMMON]}
+    least = {
+        name: part.groupby(["Shares of", "In", "audit"]).held.mean().groupby(level=[0, 1]).min()
+        for name, part in parts.items()
     }
-    return {
-        name: bool(compare(sketches[usual], sketches[rows], np.arange(size), rows < 0).is_new)
-        for name, rows in files.items()
-    }
+    return pd.DataFrame(least).unstack().map("{:.1%}".format)
 
 
-def new_topics(options: argparse.Namespace) -> pd.DataFrame:
-    """How often a file of Banking77's intents is said to hold something new."""
-    from sentence_transformers import SentenceTransformer
-
-    rows = pd.read_csv(options.data / "tasks/banking77/train.csv").drop_duplicates("text")
-    rows = rows[rows.label.isin(rows.label.drop_duplicates().sample(INTENTS, random_state=0))]
-    prompt = "query: " if "e5" in options.backbone else ""
-    embeddings = SentenceTransformer(options.backbone).encode(list(rows.text), prompt=prompt)
-    codes, random = pd.factorize(rows.label)[0], np.random.default_rng(0)
-    results = [
-        {"Rows on each side": size} | one_comparison(embeddings, codes, size, random)
-        for size, _ in product((50, 200, 500), range(options.repeats))
-    ]
-    return pd.DataFrame(results).groupby("Rows on each side").mean()
+def speed(options: argparse.Namespace) -> pd.DataFrame:
+    """CPU-seconds for 100,000 rows, 50 categories under 9 parents, 200 groups and 1,000 audited."""
+    file, random = Answered(options.data / "sheets" / "nhs_multi"), np.random.default_rng(0)
+    more = [f"More {x}" for x in range(50 - len(file.parents))]
+    file.parents |= dict.fromkeys(more, "General")
+    file.scores = np.c_[file.scores, file.scores[:, : len(more)]]
+    file.felt = [{x: random.choice(SENTIMENTS) for x in each} for each in file.felt]
+    rows, results = np.arange(100_000), {}
+    group, audited = random.integers(200, size=len(rows)), random.permutation(rows) < 1000
+    for name, file.has_sentiment in {"Plain": False, "With sentiment": True}.items():
+        summary = file.summary([rows], group, audited)
+        summary.to_json()
+        times = [*file.times, time.process_time()]
+        render_summary(summary, "", 0)
+        times.append(time.process_time())
+        with tempfile.TemporaryDirectory() as folder:
+            save_workbook(Path(folder, "report.xlsx"), summary, "", 0)
+        results[name] = np.diff([*times, time.process_time()])
+    steps = ["Parsing, as for predict", "The summary", "The page", "The workbook"]
+    return pd.DataFrame(results, steps).round(1)
 
 
 def main() -> None:
-    parts = {"coverage": (coverage, 200), "guess": (guess, 10), "novelty": (new_topics, 100)}
+    parts = {"coverage": coverage, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("part", choices=parts)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--repeats", type=int)
-    parser.add_argument("--backbone", default="intfloat/e5-small-v2")
+    parser.add_argument("--repeats", type=int, default=100)
     options = parser.parse_args()
-    run, repeats = parts[options.part]
-    options.repeats = options.repeats or repeats
-    print(run(options).to_string(float_format="{:.1%}".format))
+    print(parts[options.part](options).to_string())
 
 
 if __name__ == "__main__":
