@@ -21,7 +21,7 @@ from simplextune.audit.intervals import Sample, Z, clopper_pearson, number_resid
 # A group's own correction is shrunk, as if this many more of its rows had no residual.
 _PRIOR_ROWS = 10
 # A classifier may be badly calibrated, so the best of these is chosen on the audited rows.
-_INVERSE_TEMPERATURES = 2.0 ** np.array([0, -1, 1, -2, 2, 3, 4])
+_INVERSE_TEMPERATURES = [1, 0.5, 2, 0.25, 4, 8, 16]
 _RAKING_STEPS = 300
 # Fewer audited rows say too little about a model's errors to plan another audit by.
 FEWEST_TO_PLAN = 30

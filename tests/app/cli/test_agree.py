@@ -34,6 +34,28 @@ def test_models_agreement_is_shown_beside_the_coders(run, model, coders):
     assert f"{expected:.1%}" in run(f"agree first.csv second.csv --model {model}").out
 
 
+def test_sentiments_are_compared_and_settled(run, files, model):
+    rows = [x | {"sentiment": "positive"} for x in files.tickets("t.csv", 12, seed=5)]
+    files.write("t.csv", [{"id": x["id"], "message": x["message"]} for x in rows])
+    files.write("a.csv", rows)
+    rows[:3] = [x | {"sentiment": "Neg"} for x in rows[:3]]
+    rows[0]["topic"] = rows[1]["topic"]
+    files.write("b.csv", rows[:-1][::-1])
+    result = run(f"agree a.csv b.csv --model {model} -o s.csv --json")
+    found = json.loads(result.out)
+    assert "Left out 1 row that only one" in result.err and found["disagreements"] == 1
+    assert (found["sentiment"]["rows"], found["sentiment"]["agreement"]) == (10, 0.8)
+    assert found["sentiment"]["model"]["rows"] == 10
+    form = files.read("s.csv")
+    assert [x["topic"] for x in form] == ["", rows[1]["topic"], rows[2]["topic"]]
+    assert {(x["sentiment"], x["coded_by_b_sentiment"]) for x in form} == {("", "negative")}
+
+    files.write("s.csv", [x | {"topic": x["coded_by_a"], "sentiment": "mixed"} for x in form])
+    audits = "--audit s.csv --audit a.csv --audit b.csv"
+    found = json.loads(run(f"summarize {model} t.csv {audits} --sentiment --json").out)
+    assert [x["estimate"] for x in found["sentiment_counts"].values()] == [9, 0, 0, 3]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -226,6 +226,16 @@ def test_audits_that_disagree_are_listed_and_their_order_does_not_matter(run, fi
     assert "Which labels disagree?" in Path("r.html").read_text(encoding="utf-8")
 
 
+def test_a_report_names_no_folder_and_warns_of_no_spelling(run, files, model, audit, tmp_path):
+    files.write("a.csv", [x | {"topic": x["topic"].upper()} for x in audit])
+    files.write("b.csv", [audit[0] | {"topic": ""}, *audit[1:]])
+    audits = f"--audit {tmp_path}/a.csv --audit {tmp_path}/b.csv"
+    result = run(f"summarize {model} {tmp_path}/t.csv {audits} --report r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "b.csv, line 2" in page and tmp_path.name not in page
+    assert '"FRUIT"' in result.err and "FRUIT" not in page
+
+
 def test_a_label_in_the_file_that_the_audit_contradicts_is_listed(run, files, model, audit):
     wrong = next(row["id"] for row in audit if row["topic"] != "fruit")
     files.write("t.csv", [x | {"topic": "fruit" * (x["id"] == wrong)} for x in files.read("t.csv")])

@@ -75,9 +75,9 @@ def test_rows_are_matched_by_text_and_copies_by_their_other_cells(read):
     first = read("id,text,topic\n1,same,a\n2,same,b\n3,u,a\n", "first.csv")
     second = read("id,text,topic\n4,v,a\n2,Same,b\n1,same,a\n", "second.csv")
     third = read("text,topic\nv,b\n", "third.csv")
-    merged, given = merge_sheets([*map(sheet_of, (first, second, third))])
+    merged, given, felt = merge_sheets([*map(sheet_of, (first, second, third))])
     assert measure_agreement(given, Classes).rows == 3
-    assert settlement_form(merged, given).rows == [["4", "v", None, None, "a", "b"]]
+    assert settlement_form(merged, given, felt).table.rows == [["4", "v", None, None, "a", "b"]]
 
 
 def test_form_shows_no_label_or_guess_and_comes_back_to_its_rows(read):
@@ -96,7 +96,7 @@ def test_form_shows_no_label_or_guess_and_comes_back_to_its_rows(read):
 def test_training_takes_what_is_settled_in_any_order_and_leaves_out_the_rest(read):
     first = read("text,topic\nu,a\nv,a\nw,a\nx,b\n", "first.csv")
     second = read("text,topic\nu,a\nv,b\nw,b\nx,b\n", "second.csv")
-    settled = settlement_form(*merge_sheets([sheet_of(first), sheet_of(second)]))
+    settled = settlement_form(*merge_sheets([sheet_of(first), sheet_of(second)])).table
     settled = read(",".join(settled.columns) + "\nv,a,a,b\nw,,a,b\n", "settled.csv")
     for tables in permutations([first, second, settled]):
         assert labels(*tables) == {"u": "a", "v": "a", "x": "b"}

@@ -109,6 +109,11 @@ def test_the_rows_behind_a_figure_are_its_rows():
         rows.behind(group=("ward", "D"))
 
 
+def test_a_row_owns_up_to_what_the_model_guessed():
+    rows = MadeUp(90, 3).summary(range(60), sentiment=True, known=[70]).rows
+    assert [rows[x].unchecked for x in (0, 70, 80)] == ["", "sentiment unchecked", "unchecked"]
+
+
 def test_quotes_are_typical_varied_and_whole_and_name_no_person():
     texts = [
         *(f"We waited four hours to be seen by a doctor{x}" for x in (".", "!", " today.", "?")),

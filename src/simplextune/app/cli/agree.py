@@ -9,11 +9,8 @@ from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.errors import InputError, count, listing
 
 if TYPE_CHECKING:
-    from simplextune.app.cli.destination import Destination
     from simplextune.app.parsing.options import DataOptions
-    from simplextune.app.parsing.sheet import Sheet
     from simplextune.app.workflow.agreement import Agreement, Score
-    from simplextune.app.workflow.coders import Codings
 
 
 @options.reads_data()
@@ -53,8 +50,10 @@ def agree(
     from simplextune.app.parsing import selection
     from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.parsing.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.tables.cells import quote
     from simplextune.app.workflow import agreement, training
-    from simplextune.app.workflow.coders import merge_sheets
+    from simplextune.app.workflow.coders import merge_sheets, settlement_form
+    from simplextune.runtime import is_export
     from simplextune.tasks import TASKS
 
     book = CodeBook() if classes is None else CodeBook.parse(classes)
@@ -64,15 +63,26 @@ def agree(
     else:
         columns = selection.columns_for_training(tables, reading, book)
         sheets = training.parse_sheets(tables, columns, TASKS[task.value] if task else None, book)
-    merged, codings = merge_sheets(sheets)
-    found = agreement.measure_agreement(codings, merged.kind)
+    merged, codings, felt = merge_sheets(sheets)
+    found, guesser = agreement.measure_agreement(codings, merged.kind), None
+    if lone := len(merged) - found.rows:
+        say(f"Left out {count(lone, 'row')} that only one coder labelled.")
     if model and info:  # This is the slow step, so the sheets are checked before it.
-        predictions = agreement.unseen_predictions(open_for_prediction(model), merged, info)
+        loaded = open_for_prediction(model)
+        predictions = agreement.unseen_predictions(loaded, merged, info)
         found = agreement.measure_agreement(codings, merged.kind, predictions)
+        guesser = None if info.pairs or is_export(model) else loaded
         if found.model is None:
-            say("The model was trained on all of these rows, so it is not compared.")
-    if output and found.disputed:
-        _write_disagreements(destination, merged, codings, [*found.categories])
+            say("The model was trained on all of these rows, so its labels are not compared.")
+    found.sentiment = agreement.sentiment_agreement(felt, merged, guesser)
+    if output and len((form := settlement_form(merged, codings, felt)).table):
+        destination.write_form(form.table, **form.layout)
+        blank = listing(map(quote, filter(None, [*form.label, form.sentiment])))
+        say(
+            f"Wrote {count(len(form.table), 'row')} to settle to {destination.name}. Fill in "
+            f"{blank}, and give the file beside the coders' sheets to train, or to summarize with "
+            "--audit."
+        )
     elif output:
         say(f"The coders agree on every row, so {output} is not written.")
     if as_json:
@@ -81,39 +91,32 @@ def agree(
         _show(found)
 
 
-def _write_disagreements(
-    destination: "Destination", sheet: "Sheet", codings: "Codings", used: list[str]
-) -> None:
-    from simplextune.app.tables.cells import quote
-    from simplextune.app.workflow.coders import settlement_form
-
-    form, columns = settlement_form(sheet, codings), sheet.columns
-    destination.write_form(form, **columns.form(sheet.kind, sheet.code_book.including(used).names))
-    say(
-        f"Wrote {count(len(form), 'disagreement')} to {destination.name}. Fill in "
-        f"{listing(map(quote, columns.label))}, and give the file beside the coders' sheets to "
-        "train, or to summarize with --audit."
-    )
-
-
 def _show(found: "Agreement") -> None:
-    def cells(score: "Score | None") -> list[str]:
-        if score is None:
-            return ["", ""]
-        return [f"{score.agreement:.1%}", "" if score.alpha is None else f"{score.alpha:.2f}"]
-
     show(
         f"{listing(found.coders)}: {count(found.rows, 'row')} with at least two labels, and "
         f"{count(len(found.disputed), 'disagreement')}.\n"
     )
-    model, lines = found.model, [["", "rows", "agreement", "alpha", "model's agreement", "alpha"]]
-    lines.append(["all", f"{found.rows:,}", *cells(found), *cells(model)])
-    for name, score in found.categories.items():
-        lines.append(
-            [name, f"{score.rows:,}", *cells(score), *cells(model and model.categories.get(name))]
-        )
-    show_table(line if model else line[:4] for line in lines)
+    _show_scores(found, "rows")
+    if felt := found.sentiment:
+        show("\nThe sentiments, where two coders gave a row the same category:")
+        _show_scores(felt, "cases")
     show("\nKrippendorff's alpha is 0 by chance and 1 at best. From 0.8 it is taken as reliable.")
-    if model:
-        rows = count(model.rows, "row")
-        show(f"The model is compared with each coder, on {rows} that it was not trained on.")
+    if found.categories:
+        show("Go by alpha for a rare category, since leaving it out also counts as agreement.")
+    if found.model:
+        rows = count(found.model.rows, "row")
+        show(f"The model's labels are compared with each coder's, on {rows} that it has not seen.")
+
+
+def _show_scores(found: "Agreement", unit: str) -> None:
+    def cells(score: "Score | None") -> list[str]:
+        if score is None:
+            return ["", ""]
+        return [f"{score.agreement:.1%}", "" if score.alpha is None else f"{score.alpha:z.2f}"]
+
+    model, lines = found.model, [["", unit, "agreement", "alpha", "model's agreement", "alpha"]]
+    lines.append(["all", f"{found.rows:,}", *cells(found), *cells(model)])
+    for name, score in sorted(found.categories.items(), key=lambda each: -each[1].rows):
+        own = model and model.categories.get(name)
+        lines.append([name, f"{score.rows:,}", *cells(score), *cells(own)])
+    show_table(line if model else line[:4] for line in lines)

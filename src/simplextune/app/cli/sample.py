@@ -6,7 +6,7 @@ from typer import Option
 
 from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say
-from simplextune.errors import listing
+from simplextune.errors import count, listing
 
 if TYPE_CHECKING:
     from simplextune.app.parsing.options import DataOptions
@@ -23,12 +23,7 @@ def sample(
     seed: Annotated[
         int | None, Option(metavar="N", min=0, help="Another seed draws other rows.")
     ] = None,
-    model: Annotated[
-        str | None,
-        Option(
-            "--model", metavar="MODEL", help="Take the columns and the categories from a model."
-        ),
-    ] = None,
+    model: options.OptionalModel = None,
     sentiment: Annotated[
         bool, Option("--sentiment", help="Also ask for the sentiment of each category.")
     ] = False,
@@ -38,29 +33,21 @@ def sample(
     """Draw random rows of DATA to label, as an audit for summarize."""
     from simplextune.app.cli.destination import Destination
     from simplextune.app.tables.cells import quote
-    from simplextune.errors import count
 
     destination = Destination.checked(output, data, force, verbatim)
 
     from simplextune.app.parsing.model_info import ModelInfo
-    from simplextune.app.workflow.sampling import draw_sample, how_to_give_no_label
+    from simplextune.app.workflow.sampling import draw_sample
 
     info = None if model is None else ModelInfo.read(model)
     table = reading.read(data, info.column_names if info else ())
     typed = {name: x for name, x in {"size": size, "seed": seed}.items() if x is not None}
-    drawn = draw_sample(table, reading, info=info, sentiment=sentiment, **typed)
-    destination.write_form(
-        drawn.form, drawn.choices, several=drawn.several, as_text=drawn.text_formatted
-    )
+    form = draw_sample(table, reading, info=info, sentiment=sentiment, **typed)
+    destination.write_form(form.table, **form.layout)
     say(
-        f"Wrote {count(len(drawn.form), 'random row')} to {destination.name}. Fill in "
-        f"{listing(map(quote, drawn.columns.label))} in every row, and give the file to "
-        "summarize with --audit. Do not train on it before that."
+        f"Wrote {count(len(form.table), 'random row')} to {destination.name}. Fill in "
+        f"{listing(map(quote, form.label))} in every row, and give the file to summarize with "
+        "--audit. Do not train on it before that."
     )
-    if drawn.several or len(drawn.columns.label) > 1:
-        say(how_to_give_no_label(drawn.columns.label))
-    if drawn.sentiment:
-        say(
-            f"In {quote(drawn.sentiment)}, give one of {listing(drawn.choices[drawn.sentiment])}. "
-            "If a row's categories differ in that, give one for each, in order: positive|negative."
-        )
+    for line in form.advice:
+        say(line)

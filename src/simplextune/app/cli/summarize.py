@@ -11,8 +11,11 @@ from simplextune.errors import InputError
 if TYPE_CHECKING:
     from simplextune.app.parsing.options import DataOptions
     from simplextune.app.report.sentences import Sentences
+    from simplextune.app.workflow.summary import Column
+    from simplextune.audit.figures import Figures, Interval
 
-_MARKS = {1: "higher *", -1: "lower *", 0: ""}
+_MARKS = {1: " higher *", -1: " lower *", 0: ""}
+_GROUPS_ACROSS = 4
 
 
 @options.reads_data()
@@ -129,6 +132,8 @@ def _show(sentences: "Sentences") -> None:
         show(f"\n{sentences.disagreements}")
         show_table([x.place, spell_labels(x.labels), quoted(x.text)] for x in summary.disagreements)
     show(f"\n{sentences.whats_new}")
+    if summary.themes and not summary.novelty.is_new:
+        show("The least familiar rows fall into these themes.")
     for theme in summary.themes:
         show(f"\n{theme.share:.1%} of the rows: {', '.join(theme.key_words) or 'no key words'}")
         for text in theme.examples:
@@ -136,41 +141,61 @@ def _show(sentences: "Sentences") -> None:
 
 
 def _show_groups(sentences: "Sentences", index: int) -> None:
-    breakdown = sentences.summary.breakdowns[index]
-    for name, group in breakdown.groups.items():
-        line = (
-            f"\n{breakdown.grouping.name} {name}: {group.rows:,} rows, {group.audited:,} audited."
-        )
-        if found := group.accuracy:
-            line += f" Accuracy {found['estimate']:.1%} ({sentences.span(found)})."
-        if safe := group.auto_accept:
-            line += f" {safe['share']:.0%} can go unchecked, from confidence"
-            line += f" {safe['min_confidence']}."
-        show(line)
-        _show_means(sentences, index, name)
+    from simplextune.app.report.charts import charted, is_tabled_whole
+
+    summary, groups = sentences.summary, sentences.summary.breakdowns[index].groups
+
+    def cell(column: "Column", name: str) -> str:
+        mark = _MARKS[column.direction(index, name)]
+        return _with_span(sentences, column.mean(index, name), " (a guess)") + mark
+
+    show(f"\nBy {sentences.by(index)}:")
+    if not is_tabled_whole(summary, index):
+        columns = charted(summary, index)
+        lines = [["", "rows", "audited", *map(sentences.title, columns)]]
+        for name, x in groups.items():
+            lines.append([name, f"{x.rows:,}", f"{x.audited:,}", *(cell(y, name) for y in columns)])
+        show_table(lines)
+        if len(columns) < len(summary.outline):
+            show("--json and --report FILE.xlsx have every category for these groups.")
+    else:
+        for name, group in groups.items():
+            show(f"{name}: {_basis(sentences, group)}")
+        for start in range(0, len(groups), _GROUPS_ACROSS):
+            names = list(groups)[start:][:_GROUPS_ACROSS]
+            lines = [["category", *names]]
+            for column in [*summary.present, *summary.sentiment_columns]:
+                lines.append([_indented(sentences, column), *(cell(column, x) for x in names)])
+            show()
+            show_table(lines)
     show(f"\n{sentences.verdict(index)}")
     for _, sentence in sentences.changes(index):
         show(f"* {sentence}")
 
 
-def _show_means(sentences: "Sentences", breakdown: int | None = None, group: str = "") -> None:
+def _basis(sentences: "Sentences", group: "Figures") -> str:
+    line = f"{group.rows:,} rows, {group.audited:,} audited."
+    if group.accuracy:
+        line += f" Accuracy {_with_span(sentences, group.accuracy)}."
+    if safe := group.auto_accept:
+        line += f" {safe['share']:.0%} can go unchecked, from confidence {safe['min_confidence']}."
+    return line
+
+
+def _show_means(sentences: "Sentences") -> None:
     summary = sentences.summary
-    labels, figures = summary.labels, summary.categories.figures(breakdown, group)
+    labels, figures = summary.labels, summary.whole
     kind = "share" if labels else "mean"
     header = [f"{kind} (the model's guess)", ""] if figures.is_guess else [kind, "95% interval"]
-    lines = [["category", *header, "rows", header[1], ""] if labels else [*header, ""]]
+    lines = [["category", *header, "rows", header[1]] if labels else header]
     for column in [*summary.outline, *summary.sentiment_columns]:
-        mean = column.mean(breakdown, group)
-        line = [sentences.spell(mean["estimate"]), sentences.span(mean)]
+        line = [sentences.spell(column.mean()["estimate"]), sentences.span(column.mean())]
         if labels:
-            rows = column.count(breakdown, group)
+            rows = column.count()
             ends = "" if rows["low"] is None else f"{rows['low']:,} to {rows['high']:,}"
-            indent = "  " * (column.kind == "category" and column.name in summary.parent_of)
             line[1] = line[1] or "a guess" * (not figures.is_guess)
-            line = [indent + sentences.title(column), *line, f"{rows['estimate']:,}", ends]
-        lines.append(
-            [*line, _MARKS[0 if breakdown is None else column.direction(breakdown, group)]]
-        )
+            line = [_indented(sentences, column), *line, f"{rows['estimate']:,}", ends]
+        lines.append(line)
     show_table(lines)
 
 
@@ -179,8 +204,17 @@ def _show_sentiments(sentences: "Sentences") -> None:
     basis = "the model's guess" if sentences.unchecked_sentiment else "95% interval"
     show(f"\nThe share of all rows with each category and sentiment ({basis}):")
     lines = [["category", *(column.name for column in summary.sentiment_columns)]]
-    for column in summary.outline:
-        if means := [part.mean() for part in summary.by_sentiment(column)]:
-            cells = (f"{x['estimate']:.1%} ({sentences.span(x)})" for x in means)
-            lines.append([column.name, *(cell.removesuffix(" ()") for cell in cells)])
+    for column in summary.present:
+        if parts := summary.by_sentiment(column):
+            lines.append([column.name, *(_with_span(sentences, part.mean()) for part in parts)])
     show_table(lines)
+
+
+def _with_span(sentences: "Sentences", mean: "Interval", otherwise: str = "") -> str:
+    span = sentences.span(mean)
+    return sentences.spell(mean["estimate"]) + (f" ({span})" if span else otherwise)
+
+
+def _indented(sentences: "Sentences", column: "Column") -> str:
+    has_parent = column.kind == "category" and column.name in sentences.summary.parent_of
+    return "  " * has_parent + sentences.title(column)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 MOST_DOTS = 2000
 MOST_CHARTED = 6
+MOST_TABLED = 24
 
 
 @dataclass
@@ -99,6 +100,12 @@ def charted(summary: "FileSummary", breakdown: int) -> list["Column"]:
     ]
     chosen = list(dict.fromkeys(changed + columns))[:MOST_CHARTED]
     return sorted(chosen, key=columns.index)
+
+
+def is_tabled_whole(summary: "FileSummary", breakdown: int) -> bool:
+    """Whether a page has room for every category in each group, and not only the `charted`."""
+    found = summary.breakdowns[breakdown]
+    return bool(summary.labels) and len(found.grouping.by) == 1 and len(found.groups) <= MOST_TABLED
 
 
 def _abbreviate(value: float) -> str:

@@ -10,7 +10,7 @@ from simplextune.app.report import charts
 from simplextune.app.report.charts import Axis, Plot
 from simplextune.app.report.evidence import Evidence, Outputs, wilson
 from simplextune.app.report.pages import render_template
-from simplextune.app.report.wording import BASELINE, metric_name, number, score
+from simplextune.app.report.wording import BASELINE, metric_name, number, score, without_folder
 from simplextune.store.files import expand
 from simplextune.tasks import Manifest, Text
 
@@ -118,7 +118,7 @@ def render(evidence: Evidence, manifest: Manifest, folder: str, files: list[str]
     return render_template(
         "model.html",
         name=expand(folder).absolute().name,
-        files=files,
+        files=list(map(without_folder, files)),
         evidence=evidence,
         manifest=manifest,
         loss=charts.by_epoch(manifest.history, "loss", "Training loss"),
@@ -184,7 +184,7 @@ def worst_mistakes(evidence: Evidence, most: int) -> list[Mistake]:
     wrong = np.flatnonzero(~evidence.right)
     return [
         Mistake(
-            evidence.places[row],
+            without_folder(evidence.places[row]),
             evidence.texts[row],
             evidence.spell(truth[row]),
             evidence.spell(predicted[row]),

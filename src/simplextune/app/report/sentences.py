@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simplextune.app.report.wording import number, whats_new
+from simplextune.app.report.wording import number, whats_new, without_folder
 from simplextune.app.workflow.summary import MARGIN, Column, FileSummary
 from simplextune.audit.estimates import FEWEST_TO_PLAN
 from simplextune.audit.figures import Change, Figures, Interval
@@ -42,12 +42,13 @@ class Sentences:
         summary = self.summary
         found = [self._largest(kind) for kind in summary.compared if kind != "sentiment"]
         found += self._sentiment_findings()
+        verdicts: dict[str, list[str]] = {}
         for index, breakdown in enumerate(summary.breakdowns):
             if changes := self.changes(index)[:_LEADING]:
                 found.append(" ".join(sentence for _, sentence in changes))
             elif len(breakdown.grouping.by) == 1 and len(breakdown.groups) > 1:
-                name = "month" if breakdown.grouping.is_months else breakdown.grouping.name
-                found.append(f"By {name}: {self.verdict(index)}")
+                verdicts.setdefault(self.verdict(index, "the groups"), []).append(self.by(index))
+        found += [f"By {' and by '.join(names)}: {said}" for said, names in verdicts.items()]
         return found + [self.whats_new] * bool(summary.novelty.is_new)
 
     def _largest(self, kind: str) -> str:
@@ -177,11 +178,17 @@ class Sentences:
     def whats_new(self) -> str:
         return whats_new(self.summary.novelty, self.summary.whole.rows)
 
-    def verdict(self, index: int) -> str:
+    def by(self, index: int) -> str:
+        """What makes a breakdown's groups, such as "Service and month"."""
+        groupings = [each.grouping for each in self.summary.breakdowns]
+        dates = [each.name for each in groupings if each.is_months]
+        return " and ".join("month" if dates == [x] else x for x in groupings[index].by)
+
+    def verdict(self, index: int, groups: str = "") -> str:
         """What is known of the differences between the groups, before any are listed."""
         breakdown, differs = self.summary.breakdowns[index], self.summary.differs(index)
-        groups = "the groups" if breakdown.grouping.previous is None else "a group's months"
-        groups = "the months" if breakdown.grouping.is_months else groups
+        months = "the months" if breakdown.grouping.is_months else "a group's months"
+        groups = groups or ("the groups" if breakdown.grouping.previous is None else months)
         if len(breakdown.groups) < 2:
             return "There is only one group, so nothing to compare."
         if differs:
@@ -227,15 +234,14 @@ class Sentences:
     def method(self, backbone: str, training_rows: int) -> str:
         """One paragraph that says how the figures were made, for the reader to paste."""
         summary, whole = self.summary, self.summary.whole
-        backbone = backbone.replace("\\", "/").rpartition("/")[2]  # A folder may name its owner.
         verb, figures = ("categorised", "shares") if summary.labels else ("scored", "mean")
         learnt = count(training_rows, "labelled example") if training_rows else "the code book"
         sentences = [
             f"The {count(whole.rows, 'text')} in {summary.file_name} were {verb} with a language "
-            f"model ({backbone}, adapted with simplextune on {learnt})."
+            f"model ({without_folder(backbone)}, adapted with simplextune on {learnt})."
         ]
         if summary.non_answers:
-            sentences.append(f"Another {summary.non_answers:,} gave no answer, and were left out.")
+            sentences.append(f"That leaves out {count(summary.non_answers, 'non-answer')}.")
         if whole.known:
             sentences.append(f"{whole.known:,} had been labelled, and count as labelled.")
         if whole.is_guess:

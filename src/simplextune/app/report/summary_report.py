@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from simplextune.app.report.charts import Axis, charted
+from simplextune.app.report.charts import Axis, charted, is_tabled_whole
 from simplextune.app.report.pages import is_workbook, render_template, save_report
 from simplextune.app.report.sentences import Sentences
 from simplextune.app.workflow.audits import spell_labels
@@ -33,6 +33,7 @@ def render_summary(summary: FileSummary, backbone: str, training_rows: int) -> s
         say=say,
         spell_labels=spell_labels,
         outline=outline,
+        is_tabled_whole=is_tabled_whole,
         axis=_axis(summary, ends),
         sentiment_axis=_axis(summary, [largest]),
         sections=[(x, _group_axis(summary, index, x)) for index, x in enumerate(charts)],

@@ -26,7 +26,7 @@ _DATA = "Chart data"
 _MOST_CHARTED_GROUPS = 12
 _LINE, _PAGE = 20, 960  # heights in pixels
 _POINTS = 15  # the height of a line of text
-_PROSE = 80  # characters in a line
+_PROSE = 72  # characters in a line
 
 Heading = tuple[str, int, str]  # a column's name, its width, and the name of its cells' format
 
@@ -62,7 +62,8 @@ _KEY = (
     'A figure\'s basis is "counted" if every row has a label, "estimate" if an audit backs it, and '
     '"guess" if nothing does. Low and High are the ends of its 95% interval.',
     "A parent's rows are also in its categories' lines, so filter on Level, and on Grouping, "
-    "before you add lines up.",
+    "before you add lines up. A group has no line for a category and sentiment that seems to be in "
+    "none of its rows.",
 )
 
 
@@ -104,7 +105,7 @@ class _Book:
         if row >= sheet.xls_rowmax:
             raise OutputError("The summary has too many lines for a workbook. Give fewer --by.")
         if not isinstance(value, str):
-            sheet.write(*place, value, self.formats[style])
+            sheet.write_number(*place, value, self.formats[style])
             return
         text = value.encode(errors="replace").decode()  # A file's name may hold any bytes.
         if text.startswith("<r>"):  # XlsxWriter would take it for its own XML.
@@ -205,6 +206,8 @@ class _Book:
                 values = dict(zip(grouping.by, grouping.values.get(name, [name]), strict=True))
                 start = [grouping.name, *(values.get(each, "(all)") for each in by)]
                 for column in columns:
+                    if isinstance(column.name, tuple) and not column.count(index, name)["estimate"]:
+                        continue
                     differs = _DIRECTIONS[column.direction(index, name)]
                     yield [*start, *self._line(column, index, name), differs]
 
@@ -214,6 +217,7 @@ class _Book:
         headings = [("Parent", 18, "text"), ("Category", 30, "text"), ("Sentiment", 12, "plain")]
         headings += [("Quote", 75, "text"), ("Id", 11, "plain"), ("File", 14, "text")]
         headings += [*((name, 14, "text") for name in by), ("Category from", 11, "plain")]
+        headings.append(("Sentiment from", 11, "plain"))
         lines = (
             [
                 *(summary.parent_of.get(category), category, sentiment),
@@ -222,6 +226,7 @@ class _Book:
                 row.file if len(summary.file_names) > 1 and "file" not in by else None,
                 *(row.groups[name] for name in by),
                 "a label" if row.is_labelled else "the model",
+                sentiment and ("the model" if row.sentiment_is_guess else "a label"),
             ]
             for category, sentiment, row in summary.all_quotes()
         )
@@ -275,9 +280,7 @@ class _Book:
                     ]
                     for name, x in breakdown.groups.items()
                 ]
-                title = (
-                    f"By {'month' if grouping.is_months else grouping.name} (gaps may be chance)"
-                )
+                title = f"By {say.by(index)} (gaps may be chance)"
                 names = [say.title(x) + " (guess)" * x.level.whole.is_guess for x in chosen]
                 shape = {"type": "line" if grouping.is_months else "column"}
                 yield self._chart(title, shape, names, lines, _SERIES)

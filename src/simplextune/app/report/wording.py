@@ -24,6 +24,11 @@ _SHARES = {"accuracy", "macro_f1", "micro_f1", "f1", "calibration_error", "exact
 _ERRORS = {"mean_absolute_error", "root_mean_squared_error"}
 
 
+def without_folder(name: str) -> str:
+    """A path's last part. A report is passed on, and a folder may name its owner."""
+    return name.replace("\\", "/").rpartition("/")[2]
+
+
 def metric_name(metric: str) -> str:
     return metric.replace("_", " ").replace("f1", "F1")
 

@@ -13,7 +13,7 @@ from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.coders import Codings, disputed_rows, labels_by_row
 from simplextune.app.workflow.predicting import answer_rows
 from simplextune.errors import InputError
-from simplextune.tasks import HeadTask, Task, text_hash
+from simplextune.tasks import Classes, HeadTask, Task, text_hash
 
 # Alpha's cost grows with the square of this number.
 MOST_DISTINCT_LABELS = 5000
@@ -52,16 +52,18 @@ class Agreement(Score):
     """The coders' score, the rows that they disagree on, and the model's score with a coder."""
 
     coders: list[str]
-    disputed: list[int]
+    disputed: list[Any]
     model: Score | None
+    sentiment: "Agreement | None" = None  # Its rows are each a row's category that two coders gave.
 
     def to_json(self) -> dict[str, Any]:
         more = {"coders": self.coders, "disagreements": len(self.disputed)}
-        return super().to_json() | more | {"model": self.model and self.model.to_json()}
+        parts = {"model": self.model, "sentiment": self.sentiment}
+        return super().to_json() | more | {x: y and y.to_json() for x, y in parts.items()}
 
 
 def measure_agreement(
-    codings: Codings, kind: type[Task], predictions: Mapping[int, Any] | None = None
+    codings: Codings, kind: type[Task], predictions: Mapping[Any, Any] | None = None
 ) -> Agreement:
     """Compare the rows that at least two coders have labelled.
 
@@ -83,6 +85,19 @@ def measure_agreement(
         disputed=disputed_rows(codings),
         model=_score(paired, kind) if paired else None,
     )
+
+
+def sentiment_agreement(felt: Codings, sheet: Sheet, model: Any = None) -> Agreement | None:
+    """Compare the sentiments wherever two coders gave a row the same category, if they ever did."""
+    if not (places := list(labels_by_row(felt))):
+        return None
+    guesses = {}
+    if model is not None:
+        from simplextune.app.workflow.sentiment_model import guess_sentiments
+
+        found = guess_sentiments(model, [sheet.texts[x] for x, _ in places], [x for _, x in places])
+        guesses = {place: each[place[1]] for place, each in zip(places, found, strict=True)}
+    return measure_agreement(felt, Classes, guesses)
 
 
 def unseen_predictions(model: Any, sheet: Sheet, info: ModelInfo) -> dict[int, Any]:

@@ -1,5 +1,6 @@
 """Reading filled audit sheets, and matching them to their files and rows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,10 @@ from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.parsing.sources import NO_ANSWER, is_settlement
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_void, quote
+from simplextune.app.tables.table import unique_names
 from simplextune.app.workflow.audit_checks import DRAW_AGAIN
-from simplextune.app.workflow.coders import match_rows
-from simplextune.app.workflow.sampling import how_to_give_no_label, row_ids, sample_label_columns
+from simplextune.app.workflow.coders import how_to_give_no_label, match_rows
+from simplextune.app.workflow.sampling import row_ids, sample_label_columns
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
 from simplextune.tasks.texts import text_key
@@ -39,7 +41,7 @@ class Audit:
     from_files : bool
         Whether the sheets came from the user, so that nothing vouches for how they were drawn.
     doubts : list of str
-        The notices about the sheets.
+        Reasons why the sheets may not be a valid audit.
     sentiment_answers : dict
         Like `answers`, with the row's sentiments by category, if they were read.
     """
@@ -109,7 +111,7 @@ def read_audits_of(
             owner = int(np.argmax([len(own & each) for each in keys]))
         forms[owner].append(form)
     return [
-        _merge(_by_name(own), sheet, info, options, sentiment) if own else Audit()
+        _merge(own, sheet, info, options, sentiment) if own else Audit()
         for sheet, own in zip(sheets, forms, strict=True)
     ]
 
@@ -121,35 +123,37 @@ def _keys(table: Table, texts: Sequence[Text | None]) -> set[Any]:
 
 
 def _merge(
-    forms: dict[str, Table], sheet: Sheet, info: ModelInfo, options: DataOptions, sentiment: bool
+    tables: list[Table], sheet: Sheet, info: ModelInfo, options: DataOptions, sentiment: bool
 ) -> Audit:
-    table = sheet.table
+    table, forms = named_apart([sheet.table])[0], []
+    # In an order of their own, with those that settle rows last.
+    for each in named_apart(sorted(tables, key=lambda x: (is_settlement(x), x.name, repr(x.rows)))):
+        columns = _columns(each, table, sheet.columns, info, options)
+        forms.append(form := Sheet.parse(each, columns, sheet.kind, sheet.code_book))
+        if form.categories and set(form.categories).isdisjoint(info.labels):
+            raise InputError(
+                f"{each.name} holds none of the model's categories: {listing(info.labels)}. Choose "
+                "the column of labels with --label."
+            )
     answers: dict[int, dict[str, Any]] = defaultdict(dict)
     sentiments: dict[int, dict[str, dict[str, str]]] = defaultdict(dict)
     with collect_notices(forward=True) as doubts:
-        for name, each in sorted(forms.items(), key=lambda form: is_settlement(form[1])):
-            columns = _columns(each, table, sheet.columns, info, options)
-            form = Sheet.parse(each, columns, sheet.kind, sheet.code_book)
-            if form.categories and set(form.categories).isdisjoint(info.labels):
-                raise InputError(
-                    f"{name} holds none of the model's categories: {listing(info.labels)}. Choose "
-                    "the column of labels with --label."
-                )
+        for form in forms:
             rows = {
                 index: row
                 for index, row in match_rows(form, sheet).items()
                 if row not in sheet.set_apart or form.labels[index] not in _NO_CATEGORY
             }
             given = {y: x for x, y in rows.items() if y is not None and form.labels[x] is not None}
-            if not (settles := is_settlement(each)):
+            if not (settles := is_settlement(form.table)):
                 _check_form(form, table, rows)
             elif undrawn := [given.pop(row) for row in sorted(given.keys() - answers.keys())]:
                 notify(
                     f"Left out {count(len(undrawn), 'settled row')} that no audit has: "
-                    f"{each.where(*undrawn)}. Give the coders' own sheets too."
+                    f"{form.table.where(*undrawn)}. Give the coders' own sheets too."
                 )
             for row, index in given.items():
-                for whose in list(answers[row]) if settles else [name]:
+                for whose in list(answers[row]) if settles else [form.table.name]:
                     answers[row][whose] = form.labels[index]
                     if sentiment and form.sentiments[index]:
                         sentiments[row][whose] = form.sentiments[index]
@@ -177,12 +181,17 @@ def spell_labels(labels: dict[str, Any]) -> str:
     )
 
 
-def _by_name(sheets: Sequence[Table]) -> dict[str, Table]:
-    """The sheets in an order of their own. Those from two folders may have one name."""
-    found: dict[str, Table] = {}
-    for sheet in sorted(sheets, key=lambda sheet: (sheet.name, repr(sheet.rows))):
-        found[f"{sheet.name} ({len(found) + 1})" if sheet.name in found else sheet.name] = sheet
-    return found
+def named_apart(tables: Sequence[Table]) -> list[Table]:
+    """The tables under their files' names, with one folder only where that tells them apart.
+
+    A report is passed on, and the rest of a path may name its owner.
+    """
+    paths = [re.split(r"[\\/]", table.name) for table in tables]
+    names = [path[-1] for path in paths]
+    names = unique_names(["/".join(x[-min(names.count(x[-1]), 2) :]) for x in paths])
+    return [
+        replace(x, origin=replace(x.origin, name=y)) for x, y in zip(tables, names, strict=True)
+    ]
 
 
 def _columns(

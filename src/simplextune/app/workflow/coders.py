@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import eq
 from pathlib import PurePath
 from typing import Any
@@ -11,20 +11,51 @@ import numpy as np
 
 from simplextune.app.parsing import selection
 from simplextune.app.parsing.columns import answer_columns
-from simplextune.app.parsing.labels import more_columns
+from simplextune.app.parsing.label_cells import NO_LABEL
+from simplextune.app.parsing.labels import more_columns, names_in
 from simplextune.app.parsing.model_info import Columns
-from simplextune.app.parsing.sentiments import sentiment_column
+from simplextune.app.parsing.sentiments import SENTIMENT, SENTIMENTS, sentiment_column
 from simplextune.app.parsing.sheet import Sheet, is_same_label
 from simplextune.app.parsing.sources import CODED_BY, SourceColumns, filled_stems
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, quote
-from simplextune.errors import InputError, count, notify
+from simplextune.errors import InputError, count, listing, notify
 from simplextune.tasks.texts import text_key
 
-Codings = Mapping[str, Mapping[int, Any]]  # Each coder's labels by row, under the coder's name.
+# Each coder's labels by row, or sentiments by (row, category), under the coder's name.
+Codings = Mapping[str, Mapping[Any, Any]]
 
 # Up to this share of a sheet's texts may have been edited since it was handed out.
 _MOST_UNMATCHED = 0.1
+
+
+@dataclass
+class Form:
+    """Rows for a person to fill in. `layout` has the other arguments of `write_form`."""
+
+    table: Table
+    label: list[str]
+    layout: dict[str, Any]
+    sentiment: str | None = None  # the column that asks for it
+
+    def with_sentiment(self) -> "Form":
+        column = sentiment_column(self.table, self.label)
+        layout = self.layout | {"choices": {**self.layout["choices"], column: SENTIMENTS}}
+        return Form(self.table.with_blank_columns([column]), self.label, layout, column)
+
+    @property
+    def advice(self) -> list[str]:
+        """What its dropdowns leave unsaid."""
+        has_sets = self.layout.get("several") or len(self.label) > 1
+        return [how_to_give_no_label(self.label)] * bool(has_sets) + [
+            f"In {quote(self.sentiment)}, give one of {listing(SENTIMENTS)}. If a row's categories "
+            "differ in that, give one for each, in order: positive|negative."
+        ] * bool(self.sentiment)
+
+
+def how_to_give_no_label(label: Sequence[str]) -> str:
+    """For label sets, where dropping the rows that were left empty would inflate every share."""
+    return f"Where no label applies, type {quote(NO_LABEL) if len(label) == 1 else 0}."
 
 
 def hand_out(sheet: Sheet, rows: Sequence[int]) -> Table:
@@ -98,9 +129,9 @@ def match_rows(form: Sheet, sheet: Sheet) -> dict[int, int | None]:
     return found
 
 
-def merge_sheets(sheets: Sequence[Sheet]) -> tuple[Sheet, dict[str, dict[int, Any]]]:
-    """One sheet of the rows that any coder has labelled, and each one's labels in it."""
-    merged, codings = sheets[0].take([]), {}
+def merge_sheets(sheets: Sequence[Sheet]) -> tuple[Sheet, Codings, Codings]:
+    """One sheet of the rows that any coder has labelled, and each one's labels and sentiments."""
+    merged, codings, felt = sheets[0].take([]), {}, {}
     for name, sheet in zip(coder_names([x.table for x in sheets]), sheets, strict=True):
         check_has_own_labels(sheet)
         sheet = sheet.take(row for row, label in enumerate(sheet.labels) if label is not None)
@@ -108,7 +139,11 @@ def merge_sheets(sheets: Sequence[Sheet]) -> tuple[Sheet, dict[str, dict[int, An
         new = [index for index, row in rows.items() if row is None]
         rows |= {index: row for row, index in enumerate(new, start=len(merged))}
         merged, codings[name] = _stacked(merged, sheet.take(new)), _labels_by_row(sheet, rows)
-    return merged, codings
+        given = rows.items() if sheet.kind.has_labels else ()
+        felt[name] = {
+            (row, x): y for index, row in given for x, y in sheet.sentiments[index].items()
+        }
+    return merged, codings, felt
 
 
 def coder_names(tables: Sequence[Table]) -> list[str]:
@@ -119,7 +154,7 @@ def coder_names(tables: Sequence[Table]) -> list[str]:
     ]
 
 
-def labels_by_row(codings: Codings) -> dict[int, list[Any]]:
+def labels_by_row(codings: Codings) -> dict[Any, list[Any]]:
     """The labels of each row that has at least two."""
     rows = defaultdict(list)
     for labels in codings.values():
@@ -128,18 +163,33 @@ def labels_by_row(codings: Codings) -> dict[int, list[Any]]:
     return {row: labels for row, labels in sorted(rows.items()) if len(labels) > 1}
 
 
-def disputed_rows(codings: Codings) -> list[int]:
+def disputed_rows(codings: Codings) -> list[Any]:
     rows = labels_by_row(codings).items()
     return [row for row, given in rows if not all(is_same_label(given[0], x) for x in given)]
 
 
-def settlement_form(sheet: Sheet, codings: Codings) -> Table:
-    """The rows that the coders disagree on, with each one's label and an empty one to fill in."""
-    rows, as_cell = disputed_rows(codings), sheet.columns.prediction_cell
-    given = {
-        CODED_BY + x: [as_cell(labels.get(row)) for row in rows] for x, labels in codings.items()
-    }
-    return hand_out(sheet, rows).with_columns(given)
+def settlement_form(sheet: Sheet, codings: Codings, felt: Codings) -> Form:
+    """The rows that the coders disagree on, with each one's answer and empty cells to fill in.
+
+    Where they differ only in a sentiment, the label is filled in already.
+    """
+    columns, disputed, given = sheet.columns, set(disputed_rows(codings)), labels_by_row(codings)
+    rows = sorted(disputed | {row for row, _ in disputed_rows(felt)})
+    agreed = [columns.label_cells(None if row in disputed else given[row][0]) for row in rows]
+    cells = {name: [each[index] for each in agreed] for index, name in enumerate(columns.label)}
+    used = (x for labels in given.values() for label in labels for x in names_in(label))
+    categories = sheet.code_book.including(used if sheet.kind.has_labels else ()).names
+    layout = columns.form(sheet.kind, categories)
+    form = Form(hand_out(sheet, rows).with_columns(cells), columns.label, layout)
+    form, shown = form.with_sentiment() if any(felt.values()) else form, {}
+    for name, labels in codings.items():
+        shown[CODED_BY + name] = [columns.prediction_cell(labels.get(row)) for row in rows]
+        if own := felt[name]:
+            each = ([own.get((row, x), "") for x in names_in(labels.get(row))] for row in rows)
+            shown[f"{CODED_BY}{name}_{SENTIMENT}"] = [
+                "|".join(filter(None, x)) or None for x in each
+            ]
+    return replace(form, table=form.table.with_columns(shown))
 
 
 def with_settlements_after_coders(tables: Sequence[Table]) -> list[Table]:

@@ -37,6 +37,12 @@ class Row:
     categories: list[str]
     sentiments: dict[str, str]
     is_labelled: bool
+    sentiment_is_guess: bool
+
+    @property
+    def unchecked(self) -> str:
+        """What a quote of the row must own up to, if anything."""
+        return "sentiment unchecked" * self.sentiment_is_guess if self.is_labelled else "unchecked"
 
 
 @dataclass
@@ -83,6 +89,7 @@ class Rows:
             categories=[self.labels[column] for column in columns],
             sentiments={self.labels[column]: SENTIMENTS[code] for column, code in felt},
             is_labelled=index in data.labels,
+            sentiment_is_guess=data.sentiments is not None and index not in data.sentiments,
         )
 
     def behind(
@@ -109,16 +116,17 @@ class Rows:
         if parent is not None:
             _named("parent", parent, dict.fromkeys(self.parent_of.values()))
             columns = [x for x in columns if self.parent_of.get(self.labels[x]) == parent]
-        has, likelihood = self.has[:, columns], self.likelihood[:, columns]
+        rows = np.flatnonzero(chosen & self.has[:, columns].any(axis=1))
+        cells = np.ix_(rows, np.array(columns, int))
+        has, likelihood = self.has[cells], self.likelihood[cells]
         if sentiment is not None:
             if self.sentiment is None or self.sentiment_likelihood is None:
                 raise InputError("This summary has no sentiments.")
             code = _named("sentiment", sentiment, {x: i for i, x in enumerate(SENTIMENTS)})
-            has = has & (self.sentiment[:, columns] == code)
-            likelihood = likelihood * self.sentiment_likelihood[:, columns]
-        rows = np.flatnonzero(chosen & has.any(axis=1))
-        best = (likelihood[rows] * has[rows]).max(axis=1, initial=0)
-        return rows[np.argsort(-best, kind="stable")].tolist()
+            has = has & (self.sentiment[cells] == code)
+            likelihood = likelihood * self.sentiment_likelihood[cells]
+        order = np.argsort(-(likelihood * has).max(axis=1, initial=0), kind="stable")
+        return rows[order[has.any(axis=1)[order]]].tolist()
 
 
 def _named(kind: str, name: str, choices: Mapping[str, _Value]) -> _Value:

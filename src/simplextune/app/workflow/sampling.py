@@ -2,23 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from simplextune.app.parsing import questions, selection
 from simplextune.app.parsing.columns import choose_columns, model_inputs
-from simplextune.app.parsing.label_cells import NO_LABEL, label_key
+from simplextune.app.parsing.label_cells import label_key
 from simplextune.app.parsing.model_info import Columns, ModelInfo
 from simplextune.app.parsing.options import DataOptions
-from simplextune.app.parsing.sentiments import SENTIMENTS, check_has_sentiment, sentiment_column
+from simplextune.app.parsing.sentiments import check_has_sentiment
 from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
-from simplextune.app.tables.cells import Cell, clean, is_void, quote
+from simplextune.app.tables.cells import Cell, clean, is_void
 from simplextune.app.tables.names import LABEL_NAMES, name_key
-from simplextune.app.workflow.coders import blind_form
+from simplextune.app.workflow.coders import Form, blind_form
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Generation, LabelSets
+from simplextune.tasks import Generation
 
 DEFAULT_ROWS = 100
 NOT_FOR_TEXT = "An audit is for a model of categories or numbers, and this one writes text."
@@ -32,22 +31,6 @@ _ROW_ID = re.compile(
 )
 
 
-@dataclass
-class Sample:
-    """The drawn rows' indices, and those rows with an empty label and no prediction.
-
-    `choices`, `several` and `text_formatted` are the arguments of `write_form`.
-    """
-
-    rows: list[int]
-    form: Table
-    columns: Columns
-    choices: dict[str, Sequence[Cell]]
-    several: bool
-    text_formatted: list[str]
-    sentiment: str | None = None  # the column that asks for it
-
-
 def draw_sample(
     table: Table,
     options: DataOptions,
@@ -55,7 +38,7 @@ def draw_sample(
     seed: int = 0,
     info: ModelInfo | None = None,
     sentiment: bool = False,
-) -> Sample:
+) -> Form:
     """Draw `size` of the rows that have a text, without replacement and in a random order.
 
     With the same seed, a larger sample starts with the rows of a smaller one. `info` gives the
@@ -75,18 +58,13 @@ def draw_sample(
         notify(f"{table.name} has only {count(len(present), 'row')} with a text, so all are taken.")
     rows = np.random.default_rng([seed, _STREAM]).permutation(present)[:size].tolist()
 
-    form = blind_form(table, columns, rows)
-    if info is None:
-        drawn = Sample(rows, form, columns, _choices(table, columns.label), False, [])
-    else:
-        several = info.kind is LabelSets and len(columns.label) == 1
-        formatted = columns.text_formatted(info.kind)
-        drawn = Sample(rows, form, columns, columns.choices(info.task), several, formatted)
-    if sentiment:
-        drawn.sentiment = sentiment_column(form, columns.label)
-        drawn.form = form.with_blank_columns([drawn.sentiment])
-        drawn.choices = {**drawn.choices, drawn.sentiment: SENTIMENTS}
-    return drawn
+    layout = (
+        columns.form(info.kind, info.labels)
+        if info
+        else {"choices": _choices(table, columns.label)}
+    )
+    form = Form(blind_form(table, columns, rows), columns.label, layout)
+    return form.with_sentiment() if sentiment else form
 
 
 def row_ids(table: Table) -> list[str]:
@@ -94,11 +72,6 @@ def row_ids(table: Table) -> list[str]:
     column = next((x for x in table.columns if _ROW_ID.fullmatch(name_key(x))), None)
     cells = map(clean, table.column(column)) if column else [""] * len(table)
     return [x or f"{table.origin.unit} {line}" for x, line in zip(cells, table.lines, strict=True)]
-
-
-def how_to_give_no_label(label: Sequence[str]) -> str:
-    """For label sets, where dropping the rows that were left empty would inflate every share."""
-    return f"Where no label applies, type {quote(NO_LABEL) if len(label) == 1 else 0}."
 
 
 def sample_label_columns(table: Table, texts: Sequence[str], pair: str | None) -> list[str]:

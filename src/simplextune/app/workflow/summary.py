@@ -138,6 +138,11 @@ class FileSummary:
         return found + [each for each in columns if each.name not in self.parent_of]
 
     @property
+    def present(self) -> list[Column]:
+        """The `outline`, without what is thought to be in no row."""
+        return [x for x in self.outline if not self.labels or x.count()["estimate"]]
+
+    @property
     def sentiment_columns(self) -> list[Column]:
         level = self.sentiments
         return [Column("sentiment", level, x) for x in range(len(level.names))] if level else []
@@ -167,9 +172,10 @@ class FileSummary:
             values["target_accuracy"] = self.target_accuracy
             values["more_rows_needed"] = self.more_rows_needed
             values["parents"] = self.parent_of
+            flags = "is_labelled", "sentiment_is_guess"
             values["quotes"] = [
                 {"category": category, "sentiment": sentiment}
-                | {x: getattr(row, x) for x in ("id", "file", "groups", "text", "is_labelled")}
+                | {x: getattr(row, x) for x in ("id", "file", "groups", "text", *flags)}
                 for category, sentiment, row in self.all_quotes()
             ]
         values["audits"] = list(map(asdict, self.audits))

@@ -19,13 +19,12 @@ from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_blank, quote
-from simplextune.app.tables.table import unique_names
 from simplextune.app.workflow.audit_checks import (
     check_not_trained_on,
     find_strata,
     overlaps_beyond_chance,
 )
-from simplextune.app.workflow.audits import Audit, distinct_labels
+from simplextune.app.workflow.audits import Audit, distinct_labels, named_apart
 from simplextune.app.workflow.grouping import group_files, month_groupings
 from simplextune.app.workflow.predicting import later_labels
 from simplextune.app.workflow.sampling import NOT_FOR_TEXT, row_ids
@@ -96,7 +95,8 @@ class SummaryData:
         sentiment: bool = False,
     ) -> Self:
         """From each file with its own audit, which may be empty. `by` may name "file"."""
-        sheets, audits = _named_apart([sheet for sheet, _ in files]), [x for _, x in files]
+        tables, audits = named_apart([sheet.table for sheet, _ in files]), [x for _, x in files]
+        sheets = [replace(sheet, table=x) for (sheet, _), x in zip(files, tables, strict=True)]
         _check_distinct(sheets)
         kept = list(map(_counted_rows, sheets, audits))
         groupings = group_files([x.table.take(y) for x, y in zip(sheets, kept, strict=True)], by)
@@ -161,17 +161,6 @@ def read_for_summary(info: ModelInfo, table: Table, options: DataOptions) -> She
         columns = selection.columns_to_fill(table, options, info)
     sheet = Sheet.for_model(table, options, info, columns)
     return sheet.with_labels({x: y for x, y in later_labels(sheet).items() if sheet.is_open(x)})
-
-
-def _named_apart(sheets: list[Sheet]) -> list[Sheet]:
-    """Files from two folders may have one name."""
-    names = unique_names([sheet.table.name for sheet in sheets])
-    return [
-        replace(x, table=replace(x.table, origin=replace(x.table.origin, name=name)))
-        if len(sheets) > 1
-        else x
-        for x, name in zip(sheets, names, strict=True)
-    ]
 
 
 def _check_distinct(sheets: Sequence[Sheet]) -> None:
