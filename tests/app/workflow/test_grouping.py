@@ -51,7 +51,7 @@ def test_files_may_write_their_dates_differently(said):
     stamps = [datetime(2025, 1, 3, 9, x) for x in range(60)]
     found = grouped([*stamps, "13/02/2025", "01/03/2025", "unknown"])
     assert members(found)[1:] == [("2025-02", [60]), ("2025-03", [61]), ("(no date)", [62])]
-    assert "1 row under (no date)" in said()
+    assert said("1 row under (no date)")
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,10 @@ def agree(
 
     from simplextune.app.parsing import selection
     from simplextune.app.parsing.code_book import CodeBook
-    from simplextune.app.parsing.model_info import ModelInfo, open_for_prediction
+    from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.tables.cells import quote
     from simplextune.app.workflow import agreement, training
+    from simplextune.app.workflow.cached_model import open_cached
     from simplextune.app.workflow.coders import merge_sheets, settlement_form
     from simplextune.runtime import is_export
     from simplextune.tasks import TASKS
@@ -68,7 +69,7 @@ def agree(
     if lone := len(merged) - found.rows:
         say(f"Left out {count(lone, 'row')} that only one coder labelled.")
     if model and info:  # This is the slow step, so the sheets are checked before it.
-        loaded = open_for_prediction(model)
+        loaded = open_cached(model, verbose=False)
         predictions = agreement.unseen_predictions(loaded, merged, info)
         found = agreement.measure_agreement(codings, merged.kind, predictions)
         guesser = None if info.pairs or is_export(model) else loaded

@@ -44,7 +44,7 @@ _BOUNDARY = re.compile(
     rf"|\s(?=(?:{'|'.join(_CONTRASTS.split())})\b)",
     re.IGNORECASE,
 )
-_heads: "WeakKeyDictionary[Any, _Head]" = WeakKeyDictionary()  # by the model
+_heads: "WeakKeyDictionary[Any, _Head]" = WeakKeyDictionary()  # by the backbone
 
 
 def guess_sentiments(
@@ -95,14 +95,14 @@ def _is_one_word(text: str) -> bool:
 
 
 def _logits(model: Any, texts: list[str], categories: Sequence[str]) -> np.ndarray:
-    if model not in _heads:
-        _heads[model] = _Head.fit(model)
+    if model.backbone_ not in _heads:
+        _heads[model.backbone_] = _Head.fit(model)
     split = list(map(clauses_of, texts))
     clauses, sizes = list(chain.from_iterable(split)), list(map(len, split))
     distinct = {clause: index for index, clause in enumerate(dict.fromkeys(clauses))}
     found = model.assess(list(distinct), baseline=True, embed=True)
     read = [distinct[clause] for clause in clauses]
-    polarity, neutrality = (x[read, None] for x in _heads[model].logits(found.embeddings))
+    polarity, neutrality = (x[read, None] for x in _heads[model.backbone_].logits(found.embeddings))
     known = dict(zip(map(str, model.task_.labels), found.scores[read].T, strict=True))
     relevance = np.stack([known.get(x, np.ones(len(read))) for x in categories], 1) ** 2 + 1e-12
 
