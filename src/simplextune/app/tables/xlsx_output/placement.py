@@ -41,9 +41,6 @@ class Area(NamedTuple):
     def columns(self) -> range:
         return range(self.left, self.right + 1)
 
-    def rows(self) -> range:
-        return range(self.top, self.bottom + 1)
-
 
 class Placement:
     """Reads the sheet once, and finds free columns for the table's added ones.

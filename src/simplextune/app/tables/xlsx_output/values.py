@@ -79,10 +79,7 @@ class Styles:
         return self._variant(style, fontId=self._index("fonts", font), applyFont=1)
 
     def wrapped(self, style: int) -> int:
-        variant = deepcopy(self._style(style))
-        variant.set("applyAlignment", "1")
-        child(variant, "alignment", ["alignment"]).attrib.update(vertical="top", wrapText="1")
-        return self._index("cellXfs", variant)
+        return self._with_child(style, "alignment", vertical="top", wrapText="1")
 
     def _formatted(self, style: int, code: str) -> int:
         number = BUILTIN_FORMATS_REVERSE.get(code)
@@ -117,10 +114,7 @@ class Styles:
         return self._variant(style, quotePrefix=1)
 
     def _unlocked(self, style: int) -> int:
-        variant = deepcopy(self._style(style))
-        variant.set("applyProtection", "1")
-        child(variant, "protection", ["alignment", "protection"]).set("locked", "0")
-        return self._index("cellXfs", variant)
+        return self._with_child(style, "protection", locked="0")
 
     def _bordered_like(self, style: int, other: int) -> int:
         border = self._style(other).get("borderId", "0")
@@ -136,6 +130,12 @@ class Styles:
     def _variant(self, style: int, **attributes: object) -> int:
         variant = deepcopy(self._style(style))
         variant.attrib.update({name: str(value) for name, value in attributes.items()})
+        return self._index("cellXfs", variant)
+
+    def _with_child(self, style: int, tag: str, **attributes: str) -> int:
+        variant = deepcopy(self._style(style))
+        variant.set(f"apply{tag.title()}", "1")
+        child(variant, tag, ["alignment", "protection"]).attrib.update(attributes)
         return self._index("cellXfs", variant)
 
     def _index(self, tag: str, element: Element) -> int:
