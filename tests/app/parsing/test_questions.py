@@ -8,7 +8,7 @@ from simplextune.app.parsing.model_info import ModelInfo
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.workflow.training import prepare_training
-from simplextune.errors import InputError
+from simplextune.errors import InputError, collect_notices
 from simplextune.tasks import Classes
 
 pytestmark = pytest.mark.usefixtures("said")
@@ -122,3 +122,14 @@ def test_bare_codes_that_the_model_does_not_predict_are_pointed_out(read, said, 
     table = read("text,topic\n" + "".join(f"text {n},{x}\n" for n, x in enumerate(codes)))
     Sheet.for_model(table, OPTIONS, info(task)).filled(["1"] * 21 + ["2"] * 3, {})
     assert said("another code book") is is_told
+
+
+def test_a_second_questions_added_columns_are_named_after_its_label_column(read):
+    about = ModelInfo(CLASSES, False, info().columns.replace(text=["Q1"]))
+    first = fill(read(survey("Q1,Q2")), always("a"), about, GOOD)[0]
+    with collect_notices() as notices:
+        both = fill(first, always("b"), about, BAD)[0]
+    assert both.column("prediction") == ["a"] * 4
+    assert both.column("Q2_label_prediction") == ["b"] * 4
+    assert "Q2_label_confidence" in both.columns
+    assert not any("which is kept" in notice.text for notice in notices)

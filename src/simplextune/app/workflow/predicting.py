@@ -16,6 +16,7 @@ from simplextune.app.parsing.sheet import Sheet, is_same_label
 from simplextune.app.parsing.sources import LabelSource, SourceColumns
 from simplextune.app.tables import Table, Tint, check_fits, table_writer
 from simplextune.app.tables.cells import Cell, quote
+from simplextune.app.tables.names import name_key
 from simplextune.app.tables.writing import Write
 from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
 from simplextune.store.files import StrPath
@@ -153,12 +154,12 @@ class Output:
             cells["unfamiliar"] = [each.unfamiliar for each in answers]
         if self.sentiment and not self.fill:
             cells[sentiments.SENTIMENT] = [each.sentiment for each in answers]
-        names = {name: sheet.table.free_name(name) for name in cells}
-        if taken := [name for name, free in names.items() if name != free]:
+        stem = self._question(sheet)
+        names = {name: sheet.table.free_name(stem + name) for name in cells}
+        if taken := [name for name, free in names.items() if stem + name != free]:
             added = listing((quote(names[name]) for name in taken), 3)
-            notify(
-                f"{sheet.table.name} has a column {quote(taken[0])}, which is kept. Added: {added}."
-            )
+            kept = quote(stem + taken[0])
+            notify(f"{sheet.table.name} has a column {kept}, which is kept. Added: {added}.")
         named = {names[name]: column for name, column in cells.items()}
         if guessed := names.get(sentiments.SENTIMENT):
             named[guessed + sources.AS_GUESSED] = named[guessed]
@@ -193,6 +194,13 @@ class Output:
             checked = SourceColumns.for_filling(sheet.table, sheet.columns.label).checked
             choices[checked] = [sources.CHECKED]
         return {"as_text": sheet.columns.text_formatted(sheet.kind), "choices": choices}
+
+    def _question(self, sheet: Sheet) -> str:
+        """What the added columns' names start with, if another question was filled first."""
+        if not (self.fill and (filled := sources.filled_stems(sheet.table))):
+            return ""
+        stem = sources.stem_of_label(sheet.columns.label)
+        return "" if name_key(filled[0]) == name_key(stem) else f"{stem}_"
 
     def _tint(self, answer: Answer) -> Tint | None:
         threshold = DOUBTFUL_BELOW if self.min_confidence is None else self.min_confidence
