@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import safetensors.torch
 import torch
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
@@ -16,10 +17,10 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import InputError, SimplextuneError
 from simplextune.estimators.arguments import EstimatorArguments
-from simplextune.estimators.pickling import from_pickled, to_pickled
 from simplextune.simplex import Fixed, centroid
 from simplextune.store import storage
 from simplextune.store.files import StrPath
+from simplextune.store.migrations import MODEL_FORMAT, migrate_model, migrate_pickle
 from simplextune.tasks import Manifest, Task, Text, text_hash
 from simplextune.tasks.inputs import as_numbers
 from simplextune.training.environment import torch_defaults
@@ -219,16 +220,25 @@ class Estimator(EstimatorArguments):
         return self.manifest_.model_copy(update={"columns": self.columns_})
 
     def __getstate__(self) -> dict[str, Any]:
+        """The fitted model goes in its saved format, which names none of our internal classes."""
         state = {name: x for name, x in super().__getstate__().items() if name not in _CACHED}
         if "_manifest" in state:
-            fitted = (state.pop(name) for name in ("_manifest", "_tensors", "_checkpoint"))
-            state["saved_model"] = to_pickled(*fitted)
+            backbone = state.pop("_checkpoint")  # where it is now
+            state["saved_model"] = {
+                "format_version": MODEL_FORMAT,
+                "manifest": state.pop("_manifest").model_dump(mode="json"),
+                "weights": safetensors.torch.save(state.pop("_tensors")),
+                "backbone": (backbone.id, backbone.revision),
+            }
             del state["recipe_"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if fitted := from_pickled(state):
-            self._set_fitted(*fitted)
+        migrate_pickle(state)
+        if saved := state.pop("saved_model", None):
+            name, tensors = "The pickled model", safetensors.torch.load(saved["weights"])
+            values = migrate_model(saved["manifest"], saved["format_version"], name)
+            self._set_fitted(Manifest.read(values, name), tensors, Checkpoint(*saved["backbone"]))
         super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:

@@ -8,8 +8,7 @@ import numpy as np
 from simplextune.adapters import LoRA, Prefix
 from simplextune.errors import InputError, notify
 from simplextune.estimators.base import Estimator
-from simplextune.estimators.decoding import Decoding, generate
-from simplextune.estimators.layout import SequenceLayout
+from simplextune.estimators.sequences import Decoding, SequenceLayout, generate
 from simplextune.progress import progress_bar
 from simplextune.tasks import Generation, Manifest, Text, inputs
 from simplextune.tasks.manifest import ValidationScores
@@ -182,7 +181,13 @@ class TextGenerator(Estimator):
             adapter="lora",
             presets=(LoRA(alpha=16, targets="all"), Prefix(8, hidden_size=None)),
             max_length=None,
-            learning_rate=Recipe.auto().learning_rate,
+            learning_rate={
+                "lora": 2e-3,
+                "prefix": 2e-2,
+                "bottleneck": 1e-3,
+                "unipelt": 1e-3,
+                "full": 5e-5,
+            },
             max_epochs=10,
             max_steps=2000,
             batch_size=8,

@@ -1,15 +1,16 @@
 """From a model's name to its folder: a local one, or a download in the Hub's cache."""
 
+import json
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from simplextune.backbone_spec import COMMIT
 from simplextune.errors import InputError, SavedModelError, notify
-from simplextune.hub import transfer
-from simplextune.hub.transfer import reason_of, status_of
 from simplextune.store.files import StrPath, expand
-from simplextune.store.storage import EXPORT_METADATA, MANIFEST
+from simplextune.store.storage import BUNDLED_BACKBONE, EXPORT_METADATA, MANIFEST, WEIGHTS
 
 SCHEME = "hf://"
 REPO_ID = r"[A-Za-z0-9][\w.-]*/\w[\w.-]*"
@@ -64,7 +65,7 @@ def _download(repo_id: str, revision: str | None, token: str | None) -> Path:
             raise _not_found(repo_id, revision, error) from None
         notify(f"The Hub cannot be reached, so this is the copy of {repo_id} in the cache.")
         return folder
-    index = transfer.index_of([file.rfilename for file in info.siblings or []])
+    index = index_of([file.rfilename for file in info.siblings or []])
     if index is None:
         raise SavedModelError(
             f"{repo_id} is on the Hub, but is not a saved model: it has no {MANIFEST}. "
@@ -72,7 +73,7 @@ def _download(repo_id: str, revision: str | None, token: str | None) -> Path:
         )
     try:
         path = Path(api.hf_hub_download(repo_id, index, revision=revision))
-        patterns = _patterns(transfer.entries(index, transfer.read_index(path, repo_id)))
+        patterns = _patterns(entries(index, read_index(path, repo_id)))
         # The folder's name is its commit, so a push during the download cannot mix two models.
         api.snapshot_download(repo_id, revision=path.parent.name, allow_patterns=patterns)
     except SavedModelError:
@@ -94,15 +95,15 @@ def _cached(repo_id: str, revision: str | None) -> Path | None:
         with suppress(OSError, ValueError, SavedModelError):
             if not isinstance(path := try_to_load_from_cache(repo_id, index, None, revision), str):
                 continue
-            folder, values = Path(path).parent, transfer.read_index(Path(path), repo_id)
+            folder, values = Path(path).parent, read_index(Path(path), repo_id)
             # This raises if a file is missing, where the client has cached the list of files.
             snapshot_download(
                 repo_id,
                 revision=folder.name,
-                allow_patterns=_patterns(transfer.entries(index, values)),
+                allow_patterns=_patterns(entries(index, values)),
                 local_files_only=True,
             )
-            if not transfer.first_missing(folder, index, values):
+            if not first_missing(folder, index, values):
                 return folder
     return None
 
@@ -134,3 +135,59 @@ def _not_found(repo_id: str, revision: str | None, error: Exception) -> SavedMod
         f"There is no saved model at {repo_id} on this machine, and the Hugging Face Hub cannot "
         f"be reached ({reason_of(error)}). Check its spelling, or connect once to download it."
     )
+
+
+# Pushing shares the rest: which files belong to a model, and why a request failed.
+
+
+def index_of(names: Collection[str]) -> str | None:
+    """The file that describes the model: a saved model's manifest, or else an export's metadata."""
+    return next((name for name in (MANIFEST, EXPORT_METADATA) if name in names), None)
+
+
+def read_index(path: Path, model: object) -> dict[str, Any]:
+    """The content of the file that `index_of` named. `model` names the model in an error."""
+    try:
+        values = json.loads(path.read_bytes())
+        if all(isinstance(entry, str) for entry in entries(path.name, values)):
+            return values
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    raise SavedModelError(f"{model} has a {path.name} that simplextune cannot read.")
+
+
+def entries(index: str, values: dict[str, Any]) -> list[str]:
+    """The model's files and folders at the top level, given its index and that file's content."""
+    if index == EXPORT_METADATA:
+        return list(values["files"])
+    # An adapter's bundle names no backbone.
+    may_be_bundle = values.get("bundled") or not values["backbone"]["id"]
+    return [MANIFEST, WEIGHTS, *[BUNDLED_BACKBONE] * bool(may_be_bundle)]
+
+
+def first_missing(folder: Path, index: str, values: dict[str, Any]) -> str | None:
+    """One of the model's entries that the folder lacks, if there is one."""
+    names = {entry.name for entry in folder.iterdir()}
+    if values.get("type") == "adapter":
+        names.add(BUNDLED_BACKBONE)  # its manifest does not say whether it has one
+    return next((entry for entry in entries(index, values) if entry not in names), None)
+
+
+def within(names: Collection[str], top_level: Collection[str]) -> list[str]:
+    """The paths among `names` that are in `top_level`, or are inside one of its folders."""
+    return sorted(name for name in names if name.partition("/")[0] in top_level)
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status of the response that caused this error, or None if there was none."""
+    while error is not None:
+        if (status := getattr(getattr(error, "response", None), "status_code", None)) is not None:
+            return status
+        error = error.__cause__
+    return None
+
+
+def reason_of(error: BaseException) -> str:
+    """The Hub's own words if it sent any, and else the first line of the error."""
+    text = getattr(error, "server_message", None) or str(error)
+    return text.strip().partition("\n")[0].rstrip(".") or type(error).__name__

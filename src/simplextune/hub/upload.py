@@ -10,10 +10,9 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from simplextune.errors import InputError, OutputError, SavedModelError, SimplextuneError, notify
-from simplextune.hub import transfer
+from simplextune.hub import download
 from simplextune.hub.card import has_local_backbone, model_card
-from simplextune.hub.download import REPO_ID, SCHEME
-from simplextune.hub.transfer import reason_of, status_of
+from simplextune.hub.download import REPO_ID, SCHEME, reason_of, status_of
 from simplextune.store import card_file, sharing, storage
 from simplextune.store.files import StrPath, expand, write_errors
 
@@ -97,14 +96,14 @@ def _split(name: str, revision: str | None) -> tuple[str, str | None]:
 def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
     """Check the folder, before anything is created on the Hub. Edited files go into `scratch`."""
     folder = expand(path)
-    index = transfer.index_of([entry.name for entry in folder.iterdir()] if folder.is_dir() else [])
+    index = download.index_of([entry.name for entry in folder.iterdir()] if folder.is_dir() else [])
     if index != storage.EXPORT_METADATA:
         index = storage.MANIFEST
         storage.read_raw(path)
-    values, files = transfer.read_index(folder / index, path), {}
-    if entry := transfer.first_missing(folder, index, values):
+    values, files = download.read_index(folder / index, path), {}
+    if entry := download.first_missing(folder, index, values):
         raise SavedModelError(f"{path} is not whole: it has no {entry}. Export it again.")
-    for entry in transfer.entries(index, values):
+    for entry in download.entries(index, values):
         for file in (folder / entry, *(folder / entry).rglob("*")):
             name = file.relative_to(folder).as_posix()
             if file.is_file() and "/." not in name:
@@ -176,8 +175,8 @@ def _commit(
 
     earlier: list[str] = []
     if upload.index in present:
-        values = transfer.read_index(fetch(upload.index), repo_id)
-        earlier = transfer.within(present, transfer.entries(upload.index, values))
+        values = download.read_index(fetch(upload.index), repo_id)
+        earlier = download.within(present, download.entries(upload.index, values))
     if others := sorted(present & {storage.EXPORT_METADATA, *storage.MODEL_FILES} - {*earlier}):
         raise OutputError(
             f"{repo_id} holds {others[0]}, which belongs to another kind of model, so it is left "

@@ -77,7 +77,7 @@ class GraphModel:
         from safetensors.numpy import load_file
         from tokenizers import Tokenizer
 
-        from simplextune.runtime.graph import Graph
+        from simplextune.runtime.engine import Graph
 
         assert manifest.readout is not None
         self._manifest, self._readout, self._tensors = manifest, manifest.readout, tensors

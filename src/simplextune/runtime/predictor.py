@@ -1,7 +1,7 @@
 """`Predictor`: a classifier's or a regressor's answers, from its ONNX export."""
 
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -107,9 +107,9 @@ class Predictor:
 
     @property
     def classes_(self) -> np.ndarray:
-        if not isinstance(self.task_, LabelTask):
+        if not self.task_.has_labels:
             raise AttributeError(f"{self.path} predicts numbers, and has no classes_.")
-        return self.task_.classes
+        return cast(LabelTask, self.task_).classes
 
     @property
     def columns_(self) -> dict[str, Any]:
@@ -135,7 +135,7 @@ class Predictor:
             from tokenizers import Tokenizer
 
             from simplextune.runtime.batching import Batcher
-            from simplextune.runtime.graph import Graph
+            from simplextune.runtime.engine import Graph
         except ModuleNotFoundError as error:
             raise InputError(
                 f"An ONNX export needs {error.name}. Run: pip install {error.name}"
