@@ -12,8 +12,9 @@
 `state`, `edits`, `history` and `store` hold what the user has said. `reading` and `rows` are the
 file, and `snapshot` joins the two, which `document` keeps in step.
 `learner` runs `encoder`, `ranking` and `training`, at once or in the background, `teacher`
-asks a language model, and `coders` takes colleagues' labels. `browsing` and `results` answer
-questions. Only `encoder` and training import torch.
+asks a language model, and `coders` takes colleagues' labels. `browsing` and `results` give rows,
+figures and files, and `questions` finds the sheet's other projects.
+Only `encoder` and training import torch.
 """
 
 from simplextune.app.project.project import Project

@@ -40,6 +40,8 @@ class Row:
     line, copies : int
         The line of its first occurrence in the file, and the number of rows that have it. Both
         are 0 for a text of an earlier file.
+    file : str
+        The file's name, in a list of rows from several.
     label, guess, teacher : list of str, or None
         The ids of the user's categories, of the model's, and of a language model's.
     scores : dict
@@ -59,6 +61,7 @@ class Row:
     scores: dict[str, float] = field(default_factory=dict)
     teacher: list[str] | None = None
     by: str = ""
+    file: str = ""
     sentiments: dict[str, str] = field(default_factory=dict)
     guessed_sentiments: dict[str, str] = field(default_factory=dict)
 
@@ -82,15 +85,15 @@ class Browser:
         snapshot, ranking = self._view()
         queued = (index for index in (ranking.queue if ranking else ()) if snapshot.is_open[index])
         index = next(queued, int(snapshot.is_open.argmax()) if snapshot.is_open.any() else None)
-        return None if index is None else _rows(snapshot, [index], ranking)[0]
+        return None if index is None else rows_of(snapshot, [index], ranking)[0]
 
     def next_audit_row(self) -> Row | None:
         snapshot = self._current()
-        return next(iter(_rows(snapshot, snapshot.audit_to_do[:1])), None)
+        return next(iter(rows_of(snapshot, snapshot.audit_to_do[:1])), None)
 
     def next_skipped_row(self) -> Row | None:
         snapshot, ranking = self._view()
-        return next(iter(_rows(snapshot, snapshot.skipped[:1], ranking)), None)
+        return next(iter(rows_of(snapshot, snapshot.skipped[:1], ranking)), None)
 
     def labelled(self, category: str | None = None, audit: bool = False) -> list[Row]:
         """The labelled texts, of one category or of the audit, the latest first, with no guess."""
@@ -100,14 +103,14 @@ class Browser:
             for index, ids in reversed(snapshot.labels.items())
             if category in (None, *ids) and (index in snapshot.audited or not audit)
         ]
-        return _rows(snapshot, chosen)
+        return rows_of(snapshot, chosen)
 
     def row(self, key: str) -> Row:
         return self.rows([key])[0]
 
     def rows(self, keys: Sequence[str]) -> list[Row]:
         snapshot, ranking = self._view()
-        rows = _rows(snapshot, list(map(snapshot.rows.index_of, keys)), ranking)
+        rows = rows_of(snapshot, list(map(snapshot.rows.index_of, keys)), ranking)
         return self._with_sentiments(snapshot, rows)
 
     def reasons(self, key: str) -> Reasons:
@@ -123,7 +126,7 @@ class Browser:
         nearest = [labelled[x] for x in np.argsort(-similarity)[:SIMILAR_ROWS] if similarity[x] > 0]
         words = encoder.key_words(ranking.head, snapshot.rows.texts[index])
         words = [word for word in words if _stem(word) not in _FUNCTION_WORDS]
-        return Reasons(words, _rows(snapshot, nearest))
+        return Reasons(words, rows_of(snapshot, nearest))
 
     def screenful(self, category: str, count: int = SCREENFUL) -> list[Row]:
         """The unlabelled texts that most look like one category."""
@@ -132,7 +135,7 @@ class Browser:
             return []
         indices = np.flatnonzero(snapshot.is_open & ranking.encoder.ready)
         scores = ranking.head.guess(indices).scores[:, ranking.head.task.labels.index(category)]
-        return _rows(snapshot, indices[np.argsort(-scores)[:count]].tolist(), ranking)
+        return rows_of(snapshot, indices[np.argsort(-scores)[:count]].tolist(), ranking)
 
     def search(self, query: str, count: int = SCREENFUL) -> tuple[list[Row], int]:
         """Unlabelled texts: those that hold every word of the query, then those close in meaning.
@@ -150,7 +153,7 @@ class Browser:
         closeness[~snapshot.rows.is_answer[indices]] = -np.inf
         best = np.lexsort((-closeness, ~has_words))[:count]
         best = best[has_words[best] | np.isfinite(closeness[best])]
-        return _rows(snapshot, indices[best].tolist(), ranking), int(has_words.sum())
+        return rows_of(snapshot, indices[best].tolist(), ranking), int(has_words.sum())
 
     def review(self, category: str | None = None, count: int = 50) -> tuple[list[Row], int]:
         """The user's labels, the likely mistakes first, and how many there are in all.
@@ -185,7 +188,7 @@ class Browser:
         }
         chosen.sort(key=lambda i: (guesses.get(i, labels[i]) == labels[i], -doubts[i], -i))
         chosen.sort(key=lambda index: index not in disputed)
-        rows = _rows(snapshot, chosen[:count])
+        rows = rows_of(snapshot, chosen[:count])
         for row, index in zip(rows, chosen, strict=False):
             row.guess, row.teacher = guesses.get(index), row.teacher if index in disputed else None
         return self._with_sentiments(snapshot, rows), len(chosen)
@@ -244,7 +247,9 @@ class Browser:
         return closeness
 
 
-def _rows(snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = None) -> list[Row]:
+def rows_of(
+    snapshot: Snapshot, indices: Sequence[int], ranking: Ranking | None = None
+) -> list[Row]:
     """Rows to show. With a ranking, they have its guesses."""
     rows, found = snapshot.rows, []
     for index in indices:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from simplextune.app.parsing.labels import names_in
 from simplextune.app.project.browsing import Browser, Row
@@ -39,7 +40,7 @@ class Coders:
         form = hand_out(sheet, rows.first_row[list(texts)[:size]].tolist())
         write_form(form, path, **sheet.columns.form(sheet.kind, sheet.code_book.names))
 
-    def take_back(self, path: StrPath, name: str) -> None:
+    def take_back(self, path: str | Path, name: str) -> None:
         """Read a colleague's filled sheet. It replaces what they gave the same texts before."""
         name, snapshot = " ".join(name.split())[:MAX_NAME_CHARACTERS], self._current()
         if name.casefold() in (MODEL, USER.casefold()):

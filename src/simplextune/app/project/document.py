@@ -8,7 +8,7 @@ from pathlib import Path
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import edits, reading
-from simplextune.app.project.rows import Rows
+from simplextune.app.project.rows import Rows, hash_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import COLUMNS, READING, Change, State, Step
 from simplextune.app.project.store import FILE_NAME, Store
@@ -30,11 +30,11 @@ class Document:
     ) -> None:
         if str(path) == "-":
             raise InputError("label needs a file that it can read again, and not standard input.")
-        self.path = expand(path)
-        self.folder = expand(f"{self.path}{FOLDER_SUFFIX}" if folder is None else folder)
+        self.path, self.folder = expand(path), folder_of(path, folder)
         self.notices: list[str] = []
         self._lock, self._unreadable = threading.RLock(), ""
-        self._expected, self._stamp = expected, _stamp_of(self.path)
+        self._expected, self._stamp = expected, reading.stamp_of(self.path)
+        self.other_files = reading.OtherFiles(self.folder)
         # A new project's folder is made only when its file has proved readable.
         store = Store(self.folder) if (self.folder / FILE_NAME).exists() else None
         try:
@@ -45,6 +45,10 @@ class Document:
             if store:
                 store.close()
             raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._store.close()
 
     def open_file(self, path: StrPath, options: DataOptions | None = None) -> None:
         """Go on with another file, such as next month's, or with one that was open before.
@@ -64,7 +68,7 @@ class Document:
         with self._lock:
             state, self.notices = self.snapshot.state, []
             table = self._read(self.path, state.settings | settings)
-            settings |= reading.columns_for(table, state, DataOptions(), self._expected)
+            settings |= self._columns_for(table, state, DataOptions())
             self._reread(table, Change("Read the file in another way", settings))
 
     def choose_columns(self, text: Sequence[str], label: str, multilabel: bool) -> None:
@@ -79,11 +83,20 @@ class Document:
             if state.is_started and not text:
                 raise InputError("Choose a column that holds the texts.")
             text, label = [table.find(x) for x in dict.fromkeys(text)], table.spelling(label)
+            if not state.is_started and text != state.settings["text"]:
+                label = reading.label_column_for(table, text, label)
             settings = {"text": text, "label": label, "multilabel": multilabel}
             change = Change("Changed the columns", settings | {"chosen_columns": [text, label]})
             if state.is_started and multilabel != state.multilabel:
                 change |= reading.change_kind(state, multilabel)
             self._reread(table, change)
+
+    def choose_files(self, left_out: Sequence[str]) -> None:
+        """The files to leave out of the report, by their names in `State.files`."""
+        change = Change("Changed the report's files", {"left_out": list(left_out)})
+        with self._lock:
+            state, table = self.snapshot.state, self.snapshot.rows.table
+            self._adopt(self._rows_of(table, state.after(change)), change)
 
     def undo(self, step_id: int | None = None) -> tuple[Change, int]:
         """Take back the last edit, or the one of `state.steps` with this id.
@@ -98,8 +111,12 @@ class Document:
 
     def refresh(self) -> None:
         """Read the file again if it has changed. If that fails, keep the rows read before."""
+        with self._lock:
+            state, rows = self.snapshot.state, self.snapshot.rows
+            if self.other_files.rows(state) != rows.others:
+                self._adopt(self._rows_of(rows.table, state), Change())
         before = self.snapshot
-        if (stamp := _stamp_of(self.path)) == self._stamp:
+        if (stamp := reading.stamp_of(self.path)) == self._stamp:
             return
         try:
             with collect_notices():
@@ -140,7 +157,7 @@ class Document:
             if step is None or bool(step.undone) != undone:
                 raise InputError(f"There is nothing to {'redo' if undone else 'undo'}.")
             change, kept = self._store.reversal(step)
-            if change.settings.keys() & {*READING, *COLUMNS}:
+            if change.settings.keys() & {*READING, *COLUMNS, "left_out"}:
                 table = self._read(self.path, (after := state.after(change)).settings)
                 self._adopt(self._rows_of(table, after), change, step)
             else:
@@ -178,14 +195,24 @@ class Document:
     def _open(self, state: State, path: Path, options: DataOptions | None) -> tuple[Rows, Change]:
         """Read a file with the settings that are given, else those saved, else those guessed."""
         name, options = reading.name_of(path, self.folder), options or DataOptions()
-        change, stamp = Change(settings={"file": name}), _stamp_of(path)
-        last = state.settings.get("file", name)
-        # If the last file is gone, this is the same one under another name.
-        if state.is_started and last != name and reading.path_of(last, self.folder).exists():
-            state = state.after(change := reading.switch_file(state, name))
+        last, same = state.settings.get("file", name), Change(settings={"file": name})
+        if not state.is_started or name == last:
+            return self._open_after(state, same, path, options)
+        if name not in state.files and not reading.path_of(last, self.folder).exists():
+            # The last file has been moved or renamed, unless this one lacks its audit's texts.
+            rows, change = self._open_after(state, same, path, options)
+            audited = state.settings.get("audit", {}).get("keys", [])
+            if 2 * sum(hash_of(key) in rows.hashes for key in audited) >= len(audited):
+                return rows, change
+        return self._open_after(state, state.switch_file(name), path, options)
+
+    def _open_after(
+        self, state: State, change: Change, path: Path, options: DataOptions
+    ) -> tuple[Rows, Change]:
+        state, stamp = state.after(change), reading.stamp_of(path)
         given = {x: getattr(options, x) or state.settings.get(x) for x in READING}
         table = self._read(path, state.settings | given, options)
-        change.settings |= given | reading.columns_for(table, state, options, self._expected)
+        change.settings |= given | self._columns_for(table, state, options)
         rows, self._stamp = self._rows_of(table, state.after(change)), stamp
         return rows, change
 
@@ -195,13 +222,13 @@ class Document:
 
     def _rows_of(self, table: Table, state: State) -> Rows:
         with handle_notices(self.note):
-            return Rows(table, state, state.code_book if state.is_started else self._expected)
+            code_book = state.code_book if state.is_started else self._expected
+            return Rows(table, state, code_book, self.other_files.rows(state))
+
+    def _columns_for(self, table: Table, state: State, options: DataOptions) -> dict:
+        with handle_notices(self.note):
+            return reading.columns_for(table, state, options, self._expected)
 
 
-def _stamp_of(path: Path) -> tuple[int, int] | None:
-    """A value that changes when the file is saved. None if the file is gone."""
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_mtime_ns, found.st_size
+def folder_of(path: StrPath, folder: StrPath | None) -> Path:
+    return expand(f"{expand(path)}{FOLDER_SUFFIX}" if folder is None else folder)

@@ -15,7 +15,7 @@ def restore(state: State, wanted: Values, expected: Values) -> tuple[Change, int
 
     Also returns the number of labels and categories that stay as they are.
     """
-    if (file := expected.get("settings", {}).get("file")) in state.settings.get("files", ()):
+    if state.files.get(file := expected.get("settings", {}).get("file", "")):
         raise ConflictError(f"That change was made to {file}. Go back to that file first.")
     change = Change()
     for table, values in wanted.items():

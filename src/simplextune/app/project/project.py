@@ -1,7 +1,7 @@
 """A project: its edits, and the work that follows them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.parsing.options import DataOptions
@@ -10,10 +10,11 @@ from simplextune.app.project.browsing import Browser
 from simplextune.app.project.coders import Coders
 from simplextune.app.project.document import Document
 from simplextune.app.project.learner import Learner
+from simplextune.app.project.questions import Questions
 from simplextune.app.project.results import Results
 from simplextune.app.project.state import Change, ConflictError, State
 from simplextune.app.project.teacher import Teacher
-from simplextune.app.workflow.grouping import group_rows
+from simplextune.app.workflow.grouping import group_files
 from simplextune.errors import InputError, collect_notices
 from simplextune.store.files import StrPath, expand
 
@@ -43,6 +44,8 @@ class Project(Document):
         Rows to label and to review.
     results : Results
         The audit's figures, and the output files.
+    questions : Questions
+        The sheet's other questions.
     coders : Coders
         Colleagues' sheets, and their agreement.
     learner : Learner
@@ -73,7 +76,12 @@ class Project(Document):
         self.teacher = Teacher(self.folder, lambda: self.snapshot, self._remember, self.note)
         self.browse = Browser(lambda: self.snapshot, self.learner)
         self.coders = Coders(lambda: self.snapshot, self._edit, self.browse)
-        self.results = Results(lambda: self.path, lambda: self.snapshot, self.learner)
+        try:
+            self.questions = Questions(self)
+        except BaseException:
+            super().close()
+            raise
+        self.results = Results(self, self.learner, self.questions)
 
     def __enter__(self) -> Self:
         return self
@@ -84,8 +92,7 @@ class Project(Document):
     def close(self) -> None:
         self.teacher.stop()
         self.learner.stop()
-        with self._lock:
-            self._store.close()
+        super().close()
 
     def start(self, classes: CodeBook | Mapping[str, str], other: str | None = None) -> None:
         """End the set-up with these categories: a code book, or names with a description or "".
@@ -125,21 +132,31 @@ class Project(Document):
         self._edit(edits.unskip)
 
     def add_category(
-        self, name: str, description: str = "", is_other: bool = False, **fields: Any
+        self,
+        name: str,
+        description: str = "",
+        is_other: bool = False,
+        examples: Sequence[str] = (),
+        parent: str = "",
     ) -> str:
-        """Returns the new category's id. `fields` may be `examples` and `parent`."""
-        fields["description"] = description
+        """Returns the new category's id."""
+        fields = {"description": description, "examples": examples, "parent": parent}
         change = self._edit(lambda state: edits.add_category(state, name, is_other, **fields))
         return next(iter(change.categories))
 
     def edit_category(
-        self, id: str, name: str | None = None, description: str | None = None, **fields: Any
+        self,
+        id: str,
+        name: str | None = None,
+        description: str | None = None,
+        examples: Sequence[str] | None = None,
+        parent: str | None = None,
     ) -> None:
-        """Change what is given, and keep the rest. `fields` are as in `add_category`."""
-        fields |= {"name": name, "description": description}
+        """Change what is given, and keep the rest."""
+        fields = {"name": name, "description": description, "examples": examples, "parent": parent}
         self._edit(lambda state: edits.edit_category(state, id, **fields))
 
-    def split_category(self, id: str, name: str, keys: Collection[str]) -> None:
+    def split_category(self, id: str, name: str, keys: Sequence[str]) -> None:
         """Add the category `name`, and move these texts to it from the category `id`."""
         self._edit(lambda state: edits.split_category(state, id, name, keys))
 
@@ -169,7 +186,7 @@ class Project(Document):
     def choose_report(self, by: Sequence[str], sentiment: bool) -> None:
         """The columns that the report groups by, and whether the results have sentiments."""
         with collect_notices():  # It raises if a column cannot group the rows.
-            group_rows(self.snapshot.rows.table, by)
+            group_files([each.rows.table for each in self.snapshot.reported.values()], by)
         settings = {"by": list(dict.fromkeys(by)), "sentiment": sentiment}
         self._edit(lambda state: Change("Changed what the report shows", settings))
 

@@ -2,30 +2,35 @@
 
 import json
 import math
-from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
 from simplextune.app.parsing.label_cells import join_labels
 from simplextune.app.parsing.sentiments import SENTIMENTS
+from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.project.browsing import Row, rows_of
+from simplextune.app.project.document import Document
 from simplextune.app.project.learner import Learner
+from simplextune.app.project.questions import Questions, title_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import ConflictError
-from simplextune.app.project.training import TrainedModel
+from simplextune.app.project.training import TrainedModel, last_model
 from simplextune.app.report.sentences import Sentences
 from simplextune.app.report.summary_report import save_summary
-from simplextune.app.tables import Table, check_output, write_table
+from simplextune.app.tables import Table, check_fits, check_output, table_writer, write_table
+from simplextune.app.tables.cells import quote
 from simplextune.app.tables.table import FileInfo
 from simplextune.app.workflow.audits import Audit
-from simplextune.app.workflow.predicting import fill_file
+from simplextune.app.workflow.predicting import Output, predict
 from simplextune.app.workflow.summarizing import summarize_file
 from simplextune.app.workflow.summary import FileSummary
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.audit.summary import check_target
 from simplextune.audit.threshold import USUAL_TARGET
-from simplextune.errors import collect_notices
+from simplextune.errors import collect_notices, notify
 from simplextune.hub import model_card
 from simplextune.store import card_file, storage
 from simplextune.store.files import StrPath, atomic_file
@@ -39,54 +44,82 @@ class Results:
     The user's labels are always the latest, also those that the model has not learnt from.
     """
 
-    def __init__(
-        self, source: Callable[[], Path], current: Callable[[], Snapshot], learner: Learner
-    ) -> None:
-        self._source, self._current, self._learner = source, current, learner
-        self._last: tuple[tuple, FileSummary] | None = None
+    def __init__(self, document: Document, learner: Learner, questions: Questions) -> None:
+        self._document, self._learner, self._questions = document, learner, questions
+        self._summarize = lru_cache(maxsize=2)(_summarize)
 
     @property
     def table_suffix(self) -> str:
         """The extension of the user's file, if that format can be written, and else ".xlsx"."""
-        suffix = self._source().suffix.lower()
+        suffix = self._document.path.suffix.lower()
         return suffix if suffix in _KEPT_SUFFIXES else ".xlsx"
 
     def summary(self, target_accuracy: float = USUAL_TARGET) -> FileSummary:
-        """The shares, and with a finished audit, their intervals and the accuracy."""
-        check_target(target_accuracy, "The target accuracy")
+        """The open file's shares, and with a finished audit, their intervals and the accuracy."""
         snapshot, model = self._model()
-        if not (last := self._last) or last[0] != (snapshot, model, target_accuracy):
-            found = summarize_file(model, _summary_data(snapshot, model, target_accuracy))
-            _show_later_labels(found, snapshot)
-            found.quotes.skipped.update(snapshot.state.settings.get("skipped_quotes", ()))
-            self._last = last = (snapshot, model, target_accuracy), found
-        return last[1]
+        by = () if snapshot.rows.others else tuple(snapshot.by)
+        return self._summarize((snapshot,), by, model, target_accuracy)
 
-    def keys_behind(self, target_accuracy: float = USUAL_TARGET, **figure: Any) -> list[str]:
-        """The key of each row behind one of the summary's figures. See `Rows.behind`."""
-        listed, rows = self.summary(target_accuracy).rows, self._current().rows
-        places = listed.data.places[listed.behind(**figure), 1]
-        return [rows.keys[index] for index in rows.of_row[places]]
+    def report(self, target_accuracy: float = USUAL_TARGET) -> FileSummary:
+        """The same for all the files of the report, each with its own audit or none."""
+        return self._report(target_accuracy)[1]
+
+    def rows_behind(
+        self, count: int, target_accuracy: float = USUAL_TARGET, **figure: Any
+    ) -> tuple[list[Row], int, bool]:
+        """The first texts behind a figure of the report, with the report's guesses.
+
+        Also returns the number of rows, and whether there are more texts. See `Rows.behind`.
+        """
+        files, summary = self._report(target_accuracy)
+        listed, ids = summary.rows, {x.name: id for id, x in files[0].categories.items()}
+        behind, found = listed.behind(**figure), dict[tuple[int, int], Row]()
+        for place in behind:
+            sheet, line = listed.data.places[place].tolist()
+            file, index = files[sheet], int(files[sheet].rows.of_row[line])
+            if (sheet, index) in found:
+                continue
+            if len(found) == count:
+                return list(found.values()), len(behind), True
+            found[sheet, index] = row = rows_of(file, [index])[0]
+            row.file = summary.file_names[sheet] if len(files) > 1 else ""
+            if index not in file.audited:
+                guess = listed[place]
+                row.guess = sorted(ids[name] for name in guess.categories if name in ids)
+                row.guessed_sentiments = {
+                    ids[x]: y for x, y in guess.sentiments.items() if x in ids
+                }
+        return list(found.values()), len(behind), False
 
     def save_table(self, path: StrPath, target_accuracy: float = USUAL_TARGET) -> None:
-        """Write the file with every label filled in, as `predict --fill` does.
+        """Write the file with every label of every question filled in, as `predict --fill` does.
 
         After an audit, a workbook's amber rows are those to check, for the rest to meet the target.
         """
-        (snapshot, model), below = self._model(), None
-        check_output(path, inputs=[self._source()], force=True)
-        if snapshot.is_audited:
-            safe = self.summary(target_accuracy).whole.auto_accept
-            below = safe["min_confidence"] if safe else math.inf
-        sheet, sentiment = snapshot.sheet(snapshot.labels), snapshot.state.has_sentiment
+        check_output(path, inputs=[self._document.path], force=True)
+        written: list[tuple[Table, dict]] = []
+        as_text, choices = [], {}
         with collect_notices(forward=True):
-            fill_file(model, sheet, path, sentiment=sentiment, doubtful_below=below)
+            for snapshot, model in self._ready_questions():
+                below = None
+                if snapshot.is_audited:
+                    safe = _summarize((snapshot,), (), model, target_accuracy).whole.auto_accept
+                    below = safe["min_confidence"] if safe else math.inf
+                sheet = snapshot.sheet(snapshot.labels, written[-1][0] if written else None)
+                sentiment = snapshot.state.has_sentiment
+                output = Output(model.task_, True, sentiment=sentiment, doubtful_below=below)
+                formats = output.formats(sheet)
+                as_text, choices = [*as_text, *formats["as_text"]], choices | formats["choices"]
+                predict(model, output, [sheet], lambda *both: written.append(both))
+            check_fits(table := written[-1][0], path)
+            with table_writer(path, copy=True, as_text=as_text, choices=choices) as write:
+                write(table, {name: x for _, tints in written for name, x in tints.items()})
 
     def save_report(self, path: StrPath, target_accuracy: float = USUAL_TARGET) -> None:
         """Write the page or, for .xlsx, the workbook of `summarize --report`."""
         if Path(path).suffix.lower() != ".html":
-            check_output(path, inputs=[self._source()], force=True)
-        save_summary(path, self.summary(target_accuracy), self._model()[1].manifest_)
+            check_output(path, inputs=[self._document.path], force=True)
+        save_summary(path, self.report(target_accuracy), self._model()[1].manifest_)
 
     def save_model(self, path: StrPath) -> None:
         """Write a zip file of one folder, named as the file is, which `load` opens.
@@ -105,8 +138,8 @@ class Results:
 
     def save_labels(self, path: StrPath) -> None:
         """Write each text that the user has labelled, also those that have left the file."""
-        check_output(path, inputs=[self._source()], force=True)
-        snapshot = self._current()
+        check_output(path, inputs=[self._document.path], force=True)
+        snapshot = self._document.snapshot
         audited = {snapshot.rows.keys[index] for index in snapshot.held_out}
         rows = []
         for key, each in snapshot.state.labels.items():
@@ -115,37 +148,80 @@ class Results:
                 label = names[0] if len(names) == 1 else join_labels(names)
                 rows.append([each.text, label, "audit" if key in audited else "training", each.by])
         header, lines = ["text", "label", "use", "labelled_by"], list(range(2, len(rows) + 2))
-        write_table(Table(FileInfo(self._source().name), header, header, rows, lines), path)
+        write_table(Table(FileInfo(self._document.path.name), header, header, rows, lines), path)
 
     def _model(self) -> tuple[Snapshot, TrainedModel]:
         self._learner.catch_up()
-        snapshot, model = self._current(), self._learner.trained
+        snapshot, model = self._document.snapshot, self._learner.trained
         if model is None or not model.fits(snapshot):
             raise ConflictError("No model has been trained on these categories and texts yet.")
         return snapshot, model
 
+    def _report(self, target_accuracy: float) -> tuple[tuple[Snapshot, ...], FileSummary]:
+        snapshot, model = self._model()
+        files = tuple(snapshot.reported.values())
+        return files, self._summarize(files, tuple(snapshot.by), model, target_accuracy)
 
-def _summary_data(snapshot: Snapshot, model: TrainedModel, target_accuracy: float) -> SummaryData:
+    def _ready_questions(self) -> list[tuple[Snapshot, TrainedModel]]:
+        """The open question, and each other one that can be filled into the same table."""
+        questions, (own, own_model) = self._questions, self._model()
+        found, table = {questions.own: (own, own_model)}, own.rows.table
+        for place, snapshot in questions.others():
+            name, folder = quote(title_of(questions.states[place])), questions.folders[place]
+            model = snapshot and last_model(folder, snapshot, own_model)
+            if not (snapshot and model):
+                reason = "Its model is not ready: choose that question, and download from there."
+            elif snapshot.rows.table.origin.sheet != table.origin.sheet or (
+                snapshot.rows.table.lines != table.lines
+            ):
+                reason = "It is read from another sheet or header row."
+            elif any(
+                x.rows.columns.label == snapshot.rows.columns.label for x, _ in found.values()
+            ):
+                reason = "It has another question's label column. Change that under File."
+            else:
+                found[place] = snapshot, model
+                if not model.is_current(snapshot):
+                    notify(f"The model that filled in {name} has not learnt your latest changes.")
+                continue
+            notify(f"The download leaves the question {name} as it was. {reason}")
+        return [found[place] for place in sorted(found)]
+
+
+def _summarize(
+    files: tuple[Snapshot, ...], by: tuple[str, ...], model: TrainedModel, target_accuracy: float
+) -> FileSummary:
+    check_target(target_accuracy, "The target accuracy")
+    state, parts = files[0].state, [_with_audit(each, model) for each in files]
+    with collect_notices():  # The page has shown which rows have no text.
+        data = SummaryData.of(parts, by, target_accuracy, state.has_sentiment)
+    summary = summarize_file(model, data)
+    _show_later_labels(summary, files)
+    summary.quotes.skipped.update(state.settings.get("skipped_quotes", ()))
+    return summary
+
+
+def _with_audit(snapshot: Snapshot, model: TrainedModel) -> tuple[Sheet, Audit]:
     """An audit counts only when every row of it has a label."""
-    is_audited, state = snapshot.is_audited, snapshot.state
+    is_audited = snapshot.is_audited
     sheet = snapshot.sheet(snapshot.labelled_before_audit if is_audited else snapshot.labels)
     sheet, audit = replace(sheet, trained_on=frozenset(model.manifest_.text_hashes)), Audit()
     for row in snapshot.audit_rows if is_audited else ():
         index = snapshot.rows.of_row[row]
         audit.answers[row] = {"audit": snapshot.names(snapshot.labels[index])}
         audit.sentiment_answers[row] = {"audit": snapshot.sentiments(index)}
-    with collect_notices():  # The page has shown which rows have no text.
-        return SummaryData.of([(sheet, audit)], snapshot.by, target_accuracy, state.has_sentiment)
+    return sheet, audit
 
 
-def _show_later_labels(summary: FileSummary, snapshot: Snapshot) -> None:
+def _show_later_labels(summary: FileSummary, files: tuple[Snapshot, ...]) -> None:
     """A label given since the audit began is no part of its estimates, but lists its row."""
     listed = summary.rows
-    columns = {id: summary.labels.index(each.name) for id, each in snapshot.categories.items()}
-    for place, index in enumerate(snapshot.rows.of_row[listed.data.places[:, 1]].tolist()):
-        if index in snapshot.labels:
+    columns = {id: summary.labels.index(each.name) for id, each in files[0].categories.items()}
+    for place, (sheet, row) in enumerate(listed.data.places.tolist()):
+        if (index := int(files[sheet].rows.of_row[row])) in files[sheet].labels:
+            label = files[sheet].decisions[index]
             listed.has[place] = False
-            listed.has[place, [columns[id] for id in snapshot.labels[index]]] = True
-            for id, each in snapshot.decisions[index].sentiments.items():
+            listed.has[place, [columns[id] for id in label.categories or ()]] = True
+            for id, each in label.sentiments.items():
                 if listed.sentiment is not None:
                     listed.sentiment[place, columns[id]] = SENTIMENTS.index(each)

@@ -2,36 +2,29 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from simplextune.app.parsing import selection
 from simplextune.app.parsing.code_book import CodeBook
-from simplextune.app.parsing.columns import choose_columns, choose_text_columns
 from simplextune.app.parsing.label_cells import label_key
-from simplextune.app.parsing.labels import check_categories, guess_kind, names_in
+from simplextune.app.parsing.labels import check_categories, names_in
 from simplextune.app.parsing.model_info import Columns
 from simplextune.app.parsing.non_answers import is_non_answer
-from simplextune.app.parsing.options import DataOptions
-from simplextune.app.parsing.questions import new_label_column
 from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.project.state import ConflictError, State
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
-from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.errors import InputError
-from simplextune.tasks import LabelSets, text_hash
+from simplextune.tasks import text_hash
 
 
 class Rows:
     """A table's distinct texts, sorted by hash, so that the first N are a random sample.
 
     Copies of a text share a key, and so a label. A copy that the file labels differently has a
-    key of its own, so that each row keeps the label that the user gave it. A labelled text
-    that the table lacks, such as one of last month's file, has an index too, and no row.
+    key of its own, so that each row keeps the label that the user gave it. A text that
+    the table lacks has an index too, and no row, if it is labelled or one of the `others` has it.
 
     Attributes
     ----------
@@ -48,9 +41,17 @@ class Rows:
         Those of the table's own texts.
     file_labels : dict
         The labels that the user gave in the file, as names or codes, by key.
+    others : dict
+        The rows of the other files that are in the report, such as last month's, by name.
     """
 
-    def __init__(self, table: Table, state: State, code_book: CodeBook) -> None:
+    def __init__(
+        self,
+        table: Table,
+        state: State,
+        code_book: CodeBook,
+        others: Mapping[str, "Rows"] | None = None,
+    ) -> None:
         text, label = state.settings["text"], state.settings["label"]
         if label in text:
             raise InputError(f"{quote(label)} cannot be both the text and the label.")
@@ -58,11 +59,11 @@ class Rows:
         every, given = _parse(table, self.columns, state, code_book)
         keys = _row_keys([each and text_hash(each) for each in every], given, state)
         self.hashes = set(map(hash_of, keys)) - {""}
-        earlier = {
-            key: each.text
-            for key, each in state.labels.items()
-            if each.categories is not None and hash_of(key) not in self.hashes
-        }
+        self.others = others or {}
+        known = {key: x.text for key, x in state.labels.items() if x.categories is not None}
+        for other in self.others.values():
+            known |= {other.keys[i]: other.texts[i] for i in np.flatnonzero(other.copies).tolist()}
+        earlier = {key: text for key, text in known.items() if hash_of(key) not in self.hashes}
         self.keys = sorted({*keys, *earlier} - {""})
         self.indices = {key: index for index, key in enumerate(self.keys)}
         self.of_row = np.array([self.indices.get(key, -1) for key in keys], int)
@@ -130,31 +131,6 @@ def _row_keys(hashes: list[str], given: list[list[str] | None], state: State) ->
         f"{text}-{label}" if text and label and label != firsts[text] else text
         for text, label in zip(hashes, labels, strict=True)
     ]
-
-
-def guess_columns(table: Table, options: DataOptions, code_book: CodeBook) -> dict[str, Any]:
-    """The settings "text", "label" and "multilabel". "text" is empty if none is obvious."""
-    if options.pair or len(options.label or ()) > 1:
-        raise InputError("label reads single texts, and writes one label column.")
-    label = [table.spelling(name) for name in options.label or ()]
-    text = [table.find(name, "--text") for name in options.text or ()]
-    with suppress(InputError):  # The user chooses on the page.
-        text = text or choose_text_columns(table, exclude=label)
-        if not label and len(code_book) > 1:
-            label = selection.columns_for_training([table], DataOptions(text), code_book).label
-        elif not label:
-            found = choose_columns(table, text)[1]
-            label = [name for name in found if name_key(name) in LABEL_NAMES[0] | LABEL_NAMES[1]]
-    name = label[0] if len(label) == 1 else free_label_column(table, text)
-    settings = {"text": text, "label": name, "multilabel": False}
-    with suppress(InputError):  # The column is new, or can be read in two ways.
-        settings["multilabel"] = guess_kind(table, [name], code_book.spellings) is LabelSets
-    return settings
-
-
-def free_label_column(table: Table, text: list[str]) -> str:
-    """A name for a new label column, which tells one question's from another's."""
-    return table.free_name(new_label_column(table, text) if text else selection.DEFAULT_LABEL)
 
 
 def _parse(

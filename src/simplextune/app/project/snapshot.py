@@ -11,6 +11,9 @@ import numpy as np
 from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.state import Category, Label, State
+from simplextune.app.tables import Table
+from simplextune.app.tables.names import name_key
+from simplextune.app.workflow.grouping import FILE
 from simplextune.errors import collect_notices
 
 TEACHER_COLUMN = "llm_label"
@@ -95,7 +98,7 @@ class Snapshot:
     @cached_property
     def held_out(self) -> set[int]:
         """The texts of the audit, and of the audits of the project's other files."""
-        files, indices = self.state.settings.get("files", {}).values(), self.rows.indices
+        files, indices = filter(None, self.state.files.values()), self.rows.indices
         audits = filter(None, (each["settings"]["audit"] for each in files))
         others = (indices[key] for each in audits for key in each.get("keys", ()) if key in indices)
         return {*self.audited, *others}
@@ -109,7 +112,7 @@ class Snapshot:
     def skipped(self) -> list[int]:
         """The texts that were skipped, the longest ago first."""
         skipped = (index for index, each in self.decisions.items() if each.categories is None)
-        return [index for index in skipped if index not in self.audited]
+        return [index for index in skipped if self.rows.copies[index] and index not in self.audited]
 
     @cached_property
     def audit_to_do(self) -> list[int]:
@@ -146,12 +149,26 @@ class Snapshot:
             columns=self.state.settings.get("chosen_columns"),
         )
 
-    def sheet(self, labelled: Container[int]) -> Sheet:
-        """The file as the commands would read it, if it held these texts' labels and no others."""
+    @cached_property
+    def reported(self) -> dict[str, "Snapshot"]:
+        """The files that are in the report, the earliest first, each as if it were open."""
+        state, others = self.state, self.rows.others
+        return {
+            name: Snapshot(state.after(state.switch_file(name)), others[name]) if aside else self
+            for name, aside in state.files.items()
+            if name in others or not aside
+        }
+
+    def sheet(self, labelled: Container[int], table: Table | None = None) -> Sheet:
+        """The file as the commands would read it, if it held these texts' labels and no others.
+
+        `table` is the file once other questions have been filled in.
+        """
         rows = enumerate(self.rows.of_row.tolist())
         labels = {i: self.names(ids) for i, ids in self.labels.items() if i in labelled}
         indices = {row: index for row, index in rows if index >= 0}
-        sheet = self._parsed.with_labels({row: labels.get(i) for row, i in indices.items()})
+        sheet = self._parsed if table is None else self._parse(table)
+        sheet = sheet.with_labels({row: labels.get(i) for row, i in indices.items()})
         felt = {row: self.sentiments(i) for row, i in indices.items() if i in labels}
         return sheet.with_sentiments(felt) if self.state.has_sentiment else sheet
 
@@ -160,9 +177,20 @@ class Snapshot:
         return {self.categories[id].name: x for id, x in self.decisions[index].sentiments.items()}
 
     @property
+    def groupable(self) -> list[str]:
+        """The columns that every file of the report has, but for the texts and the labels."""
+        table, own = self.rows.table, self.rows.columns
+        others = [each.table for each in self.rows.others.values()]
+        names = [x for x in table.columns if all(other.matching(x) for other in others)]
+        is_file_free = others and not any(each.matching(FILE) for each in (table, *others))
+        return [FILE] * bool(is_file_free) + [x for x in names if x not in (*own.text, *own.label)]
+
+    @property
     def by(self) -> list[str]:
-        """The columns that the report groups by, of those that this file has."""
-        return list(filter(self.rows.table.matching, self.state.settings.get("by", ())))
+        """Those of `groupable` that the report groups by."""
+        names = {name_key(name): name for name in self.groupable}
+        chosen = map(name_key, self.state.settings.get("by", ()))
+        return [names[key] for key in chosen if key in names]
 
     @cached_property
     def codings(self) -> dict[int, dict[str, list[str]]]:
@@ -177,10 +205,13 @@ class Snapshot:
 
     @cached_property
     def _parsed(self) -> Sheet:
+        return self._parse(self.rows.table)
+
+    def _parse(self, table: Table) -> Sheet:
         """The file under today's categories, with a column for a language model's answers."""
         rows, state = self.rows, self.state
         with collect_notices():  # `Rows` has given them.
-            sheet = Sheet.parse(rows.table, rows.columns, state.kind, state.code_book)
+            sheet = Sheet.parse(table, rows.columns, state.kind, state.code_book)
         if not self.teacher:
             return sheet
         names = {index: self.names(ids) for index, ids in self.teacher.items()}

@@ -12,7 +12,7 @@ TABLES = ("settings", "categories", "labels", "file_labels", "teacher", "codings
 READING = ("sheet", "encoding", "header_row")
 COLUMNS = ("text", "label", "multilabel")
 # The settings that each of a project's files has of its own.
-OF_A_FILE = (*READING, "text", "label", "audit", "skipped_quotes")
+OF_A_FILE = (*READING, "text", "label", "audit")
 # Who is editing, such as one tab of the page. Each undoes its own steps, and those of nobody.
 AUTHOR: ContextVar[str] = ContextVar("author", default="")
 
@@ -101,6 +101,25 @@ class State:
                     values.pop(key, None)
                     values.update({} if value is None else {key: value})
         return replace(self, **tables)
+
+    def switch_file(self, name: str) -> "Change":
+        """Put the present file's settings and audit aside, and take up those of the file `name`."""
+        own = {each: self.settings.get(each) for each in OF_A_FILE}
+        aside = {self.settings["file"]: {"settings": own, "file_labels": self.file_labels}}
+        # Next month's file is likely to have the same columns, but its sheet has another name.
+        new = {"settings": dict.fromkeys([*READING, "audit"]), "file_labels": {}}
+        files = self.files | aside
+        other = files.get(name, new)
+        return Change(
+            settings=other["settings"] | {"file": name, "files": files | {name: None}},
+            file_labels=dict.fromkeys(self.file_labels) | other["file_labels"],
+        )
+
+    @property
+    def files(self) -> dict[str, dict[str, Any] | None]:
+        """What `switch_file` put aside for each file, the earliest first. The open one has None."""
+        aside = self.settings.get("files", {"": None})  # The open one may have been renamed.
+        return {name if each else self.settings["file"]: each for name, each in aside.items()}
 
     @property
     def step_id(self) -> int:

@@ -27,6 +27,7 @@ from simplextune.store.migrations import PROJECT_FORMAT, migrate_project
 
 FILE_NAME = "project.sqlite"
 EMBEDDINGS_FILE = "embeddings.sqlite"
+QUESTIONS = "questions"  # In it, each question after the first has a project of its own.
 
 _RECORDS: dict[str, type] = {"categories": Category, "labels": Label}
 _SCHEMA = (
@@ -218,6 +219,13 @@ class EmbeddingCache:
             db.close()
             raise
         return db
+
+
+def top_folder(folder: Path) -> Path:
+    """The folder of a project's first question, from that of any."""
+    folder = folder.resolve()
+    is_inside = folder.parent.name == QUESTIONS and (folder.parent.parent / FILE_NAME).exists()
+    return folder.parent.parent if is_inside else folder
 
 
 def _create_folder(folder: Path) -> None:

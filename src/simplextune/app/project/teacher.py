@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 from simplextune.app.llm.asking import Plan, ask, plan_asking
@@ -66,7 +67,7 @@ class Teacher:
         plan = plan_asking(
             server,
             state.code_book,
-            snapshot.rows.texts,
+            list(compress(snapshot.rows.texts, snapshot.rows.copies)),
             multilabel=state.multilabel,
             about=about,
             sample=sample,

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
@@ -40,7 +40,7 @@ _BELOW_NORMAL_PRIORITY_CLASS = 0x4000
 class Inputs:
     """All that a training needs, which can be sent to another process. `texts` are by hash.
 
-    With no `data`, the project's last model is only run on the texts, as for next month's file.
+    With no `data`, the project's last model is only run on the texts that are new to it.
     """
 
     job: Job
@@ -53,11 +53,12 @@ class Inputs:
     @classmethod
     def of(cls, snapshot: Snapshot, folder: Path, kept: "TrainedModel | None" = None) -> Self:
         rows, job, first = snapshot.rows, snapshot.job, snapshot.rows.first_row
-        sheet = snapshot.sheet(snapshot.training).take(first[first >= 0].tolist())
         texts = dict(zip(map(hash_of, rows.keys), rows.texts, strict=True))
         sentiment = snapshot.state.has_sentiment
+        teacher = {rows.texts[i]: snapshot.names(ids) for i, ids in snapshot.teacher.items()}
         if kept:
-            return cls(kept.job, None, texts, sheet.teacher_answers(), sentiment, folder)
+            return cls(kept.job, None, texts, teacher, sentiment, folder)
+        sheet = snapshot.sheet(snapshot.training).take(first[first >= 0].tolist())
         with collect_notices():
             examples = gather_examples([sheet], needs_no_labels=True)
         for index in (index for index in snapshot.training if first[index] < 0):
@@ -69,8 +70,8 @@ class Inputs:
             non_answer_labels=sheet.non_answer_labels,
             no_is_an_answer=sheet.no_is_an_answer,
         )
-        book, teacher = sheet.code_book, sheet.teacher_answers()
-        data = TrainingData(sheet.kind, columns, examples, book, job.other, teacher)
+        book, taught = sheet.code_book, sheet.teacher_answers()
+        data = TrainingData(sheet.kind, columns, examples, book, job.other, taught)
         return cls(job, data, texts, teacher, sentiment, folder)
 
 
@@ -80,16 +81,30 @@ def run(inputs: Inputs, report: Callable[[float], None] = lambda share: None) ->
     `report` gets the share of the texts that have been scored.
     """
     job, data, texts, folder = inputs.job, inputs.data, inputs.texts, inputs.folder
+    kept = _kept_arrays(inputs)
+    known = set(kept["keys"].tolist() if kept else ())
+    new = {key: text for key, text in texts.items() if key not in known}
     with collect_notices():
         if data is None:
             model = simplextune.load(folder / FOLDER / MODEL, backbone=job.backbone)
         else:
             model = train(data, backbone=job.backbone, random_state=0, verbose=False)
-        arrays = _assess(model, inputs, report)
+        arrays = _assess(model, replace(inputs, texts=new), report) | {"keys": np.array(list(new))}
+    if kept:
+        arrays = {x: np.concatenate([kept[x], arrays[x]]) for x in arrays} if new else kept
     with atomic_folder(folder / FOLDER) as draft:
         model.save(draft / MODEL)
-        np.savez(draft / ARRAYS, keys=np.array(list(texts)), **arrays)
+        np.savez(draft / ARRAYS, **arrays)
         (draft / JOB).write_text(json.dumps(asdict(job)), encoding="utf-8")
+
+
+def _kept_arrays(inputs: Inputs) -> dict[str, np.ndarray]:
+    """What the same model said of earlier files, so that going back to one costs nothing."""
+    if inputs.data is None:
+        with np.load(inputs.folder / FOLDER / ARRAYS) as saved:
+            if "sentiments" in saved or not inputs.sentiment:
+                return dict(saved)
+    return {}
 
 
 def _assess(model: Any, inputs: Inputs, report: Callable[[float], None]) -> dict[str, Any]:
@@ -171,7 +186,7 @@ class TrainedModel:
             and self.job.multilabel == snapshot.state.multilabel
             and self.job.columns == snapshot.state.settings.get("chosen_columns")
             and trained == {each.name: each.is_other for each in snapshot.categories.values()}
-            and not any(key in self.job.labels for key in snapshot.audited_keys)
+            and not any(snapshot.rows.keys[i] in self.job.labels for i in snapshot.held_out)
         )
 
     def fits(self, snapshot: Snapshot) -> bool:
@@ -207,6 +222,17 @@ class TrainedModel:
 
     def _indices(self, texts: Sequence[str]) -> list[int]:
         return [self._places[text_hash(text)] for text in texts]
+
+
+def last_model(folder: Path, snapshot: Snapshot, beside: TrainedModel) -> TrainedModel | None:
+    """Another question's model, if it fits its snapshot. It shares a backbone where it can."""
+    name = snapshot.state.settings.get("backbone")
+    backbone = beside.estimator.backbone_ if name == beside.job.backbone else name
+    try:
+        model = TrainedModel(folder, snapshot.rows, backbone)
+    except Exception:  # Whatever is wrong with it, opening that question makes it again.
+        return None
+    return model if model.fits(snapshot) else None
 
 
 class TrainingProcess:

@@ -6,10 +6,12 @@ from browsers import chromium
 from playwright.sync_api import expect
 from projects import TRUTH, write_csv
 
+from simplextune import Recipe
 from simplextune.app.http.page.server import PageServer
 from simplextune.app.http.page.workspace import Workspace
 from simplextune.app.http.server import LOOPBACK, listen
 from simplextune.app.parsing.options import DataOptions
+from simplextune.app.project.learner import Learner
 
 PATIENCE = 120_000
 
@@ -18,6 +20,22 @@ PATIENCE = 120_000
 def own_settings(tmp_path, monkeypatch):
     """The command's list of recent projects is the test's own."""
     monkeypatch.setattr("simplextune.app.cli.label.get_app_dir", lambda name: tmp_path / name)
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Train briefly, and in the request that asks for it, which saves starting a process."""
+    auto, brief = Recipe.auto, {"max_epochs": 2, "max_steps": None}
+    monkeypatch.setattr(Recipe, "auto", lambda **changes: auto(**brief | changes))
+    monkeypatch.setattr(Learner, "start", lambda _: None)
+    # With no threads, every request would embed and refit, so they take turns.
+    lock, catch_up = threading.RLock(), Learner.catch_up
+
+    def in_turn(learner):
+        with lock:
+            catch_up(learner)
+
+    monkeypatch.setattr(Learner, "catch_up", in_turn)
 
 
 @pytest.fixture

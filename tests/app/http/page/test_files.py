@@ -37,7 +37,7 @@ def test_a_file_is_chosen_read_in_another_way_and_followed_by_another(
     expect(page.locator(".banner")).to_contain_text("Choose another with “Sheet”")
     page.get_by_label("Sheet").select_option("May")
     expect(page.locator(".preview")).to_contain_text("!")
-    with page.expect_response("**/api/reading"):
+    with page.expect_response("**/choose_reading"):
         page.get_by_label("Header row").fill("2")
         page.keyboard.press("Tab")
     expect(page.locator("main")).to_contain_text("There are 4 rows")
@@ -45,11 +45,11 @@ def test_a_file_is_chosen_read_in_another_way_and_followed_by_another(
     text, project = press(page, "2"), server.workspace.project
 
     go(page, "File")
-    with page.expect_response("**/api/columns"):
+    with page.expect_response("**/choose_columns"):
         page.get_by_role("checkbox", name="title").check()
     expect(page.locator("th.chosen")).to_have_count(2)
     saved(page, "Changed the columns")
-    with page.expect_response("**/api/columns"):
+    with page.expect_response("**/choose_columns"):
         page.get_by_label("any number of them").check()
     click(page, "Add a file")
     click(page, "june.csv")
@@ -62,7 +62,7 @@ def test_a_file_is_chosen_read_in_another_way_and_followed_by_another(
     go(page, "File")
     click(page, "Close the project")
     page.locator("section", has_text="Recent projects").get_by_role("button").click()
-    click(page, "inbox.xlsx")
+    click(page, "Open inbox.xlsx")
     expect(page.get_by_label("Sheet")).to_have_value("May")
 
 

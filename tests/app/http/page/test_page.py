@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from browsers import click, go, press, saved, shown
 from playwright.sync_api import expect
-from projects import CLASSES, TRUTH, first, give, labels_of, read_csv
+from projects import CLASSES, TRUTH, first, give, labels_of, read_csv, wait_until
 
 from simplextune import load
 from simplextune.app.parsing.code_book import CodeBook
@@ -197,6 +197,24 @@ def test_many_categories_and_several_a_row_by_typing(serve, visit):
     expect(page.locator(".options .parent")).to_have_count(3)
     text = press(page, "Enter")
     assert labels_of(project) == {text: ["card_lost", "café", "brand new"]}
+
+
+def test_a_row_saved_with_no_category_leaves_the_other_guesses(serve, visit):
+    server = serve()
+    project = server.project
+    project.choose_columns(["message"], "label", multilabel=True)
+    project.start(CLASSES)
+    page = visit(server)
+    page.locator(".guess .tag").wait_for()
+    for option in page.get_by_role("option").all():
+        if option.get_attribute("aria-selected") == "true":
+            option.click()
+    text = shown(page)
+    click(page, "Save with no category")
+    saved(page, "Labelled 1 row with no category")
+    wait_until(lambda: project.learner.ranking.snapshot is project.snapshot)
+    guesses = [row.guess for row in project.browse.rows(project.snapshot.rows.keys)]
+    assert (labels_of(project), guesses.count([]) < 9) == ({text: []}, True)
 
 
 def test_the_enter_that_ends_a_composition_in_safari_saves_nothing(serve, visit):

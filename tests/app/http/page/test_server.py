@@ -82,11 +82,12 @@ def test_a_large_or_malformed_request_gets_a_message(serve):
         (413, iter([b" " * (MAX_REQUEST_BYTES + 1)]), {}),  # sent in chunks, with no length
         (400, "{", {}),
         (400, '{"name": 5}', {}),
+        (400, '{"name": "fish", "colour": "red"}', {}),
         (400, '{"name": "\\ud800"}', {}),
         (400, '{"name": "fruit"}', {}),
     ]
     for expected, body, headers in cases:
-        status, text, _ = request(server, "/api/categories", body, **headers)
+        status, text, _ = request(server, "/api/edit/add_category", body, **headers)
         assert (status, list(json.loads(text))) == (expected, ["error"])
 
 

@@ -1,9 +1,11 @@
-"""The page's requests. Each edit answers with the new status, once the edit is on disk."""
+"""The page's edits, which answer once they are on disk, and its requests for rows."""
 
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Depends, Query, Request
 from fastapi.responses import Response
+from pydantic import validate_call
 
 from simplextune.app.http.page.status import status_of
 from simplextune.app.http.page.workspace import Draft, Workspace
@@ -11,10 +13,22 @@ from simplextune.app.http.server import json_response
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
-from simplextune.app.project.state import AUTHOR, Change, ConflictError
+from simplextune.app.project.state import AUTHOR, ConflictError
+from simplextune.errors import InputError, handle_notices
 
 MOST_ROWS = 1000
 TAB_HEADER = "x-simplextune-tab"
+# The methods that the page calls as they are, each with its owner.
+EDITS: dict[str, type] = {
+    **dict.fromkeys(("open_question", "add_question", "close"), Workspace),
+    **dict.fromkeys(("choose_reading", "choose_columns", "choose_files", "choose_report"), Project),
+    **dict.fromkeys(
+        ("add_category", "edit_category", "split_category", "remove_category"), Project
+    ),
+    **dict.fromkeys(("draw_audit", "end_audit", "give_up_audit", "swap_quote"), Project),
+    **dict.fromkeys(("train", "learner.retry", "teacher.stop", "forget_answers"), Project),
+    "coders.take_back": Project,
+}
 
 
 async def _workspace(request: Request) -> Workspace:
@@ -33,11 +47,8 @@ async def _project(space: Space) -> Project:
 
 Open = Annotated[Project, Depends(_project)]
 Text = Annotated[str, Body(embed=True)]
-OptionalText = Annotated[str | None, Body(embed=True)]
-Examples = Annotated[list[str] | None, Body(embed=True)]
 Flag = Annotated[bool, Body(embed=True)]
 Decisions = Annotated[dict[str, list[str] | None], Body(embed=True)]
-Number = Annotated[int, Body(embed=True)]
 Queue = Literal["label", "audit", "skipped"]
 Count = Annotated[int, Query(ge=1, le=MOST_ROWS)]
 
@@ -53,6 +64,17 @@ def status(space: Space) -> Response:
     if project := space.project:
         project.refresh()
     return reply(project)
+
+
+@api.post("/edit/{name}")
+def edit(space: Space, project: Open, name: str, arguments: Annotated[dict, Body()]) -> Response:
+    """Call one of `EDITS`. Its own annotations check the arguments."""
+    if name not in EDITS:
+        raise InputError(f"There is no edit {name}.")
+    method = attrgetter(name)(project if EDITS[name] is Project else space)
+    with handle_notices(project.note):
+        result = validate_call(method)(**arguments)
+    return reply(space.project, result=result)
 
 
 # Setting up
@@ -115,17 +137,9 @@ def label(
     return next_row(project, then) if then else reply(project)
 
 
-@api.post("/undo")
-def undo(project: Open, step: Number) -> Response:
-    return _flipped(project, *project.undo(step))
-
-
-@api.post("/redo")
-def redo(project: Open, step: Number) -> Response:
-    return _flipped(project, *project.redo(step))
-
-
-def _flipped(project: Project, change: Change, kept: int) -> Response:
+@api.post("/flip")
+def flip(project: Open, step: Annotated[int, Body()], redo: Flag) -> Response:
+    change, kept = project.redo(step) if redo else project.undo(step)
     keys = [key for key in change.labels if key in project.snapshot.rows.indices]
     key = keys[0] if len(keys) == 1 and not change.categories else None
     return reply(project, description=change.description, kept=kept, key=key)
@@ -156,9 +170,6 @@ def review(project: Open, count: Count, category: str | None = None) -> Response
     return reply(project, rows=rows, total=total)
 
 
-# Categories
-
-
 @api.get("/categories")
 def categories(project: Open) -> Response:
     """With their examples, which the status only counts, and the steps that changed them."""
@@ -166,79 +177,6 @@ def categories(project: Open) -> Response:
     return reply(project, categories=project.snapshot.categories, steps=steps[::-1])
 
 
-@api.post("/categories")
-def add_category(
-    project: Open,
-    name: Text,
-    description: Text = "",
-    examples: Examples = None,
-    parent: Text = "",
-    is_other: Flag = False,
-) -> Response:
-    id = project.add_category(name, description, is_other, examples=examples or (), parent=parent)
-    return reply(project, id=id)
-
-
-@api.post("/categories/{id}")
-def edit_category(
-    project: Open,
-    id: str,
-    name: OptionalText = None,
-    description: OptionalText = None,
-    examples: Examples = None,
-    parent: OptionalText = None,
-) -> Response:
-    project.edit_category(id, name, description, examples=examples, parent=parent)
-    return reply(project)
-
-
-@api.post("/categories/{id}/split")
-def split_category(
-    project: Open, id: str, name: Text, keys: Annotated[list[str], Body()]
-) -> Response:
-    project.split_category(id, name, keys)
-    return reply(project)
-
-
-@api.post("/categories/{id}/remove")
-def remove_category(project: Open, id: str, merge_into: OptionalText = None) -> Response:
-    project.remove_category(id, merge_into)
-    return reply(project)
-
-
-# Training and the audit
-
-
-@api.post("/train")
-def train(project: Open) -> Response:
-    project.train()
-    return reply(project)
-
-
-@api.post("/retry")
-def retry(project: Open) -> Response:
-    project.learner.retry()
-    return reply(project)
-
-
 @api.get("/curve")
 def curve(project: Open) -> Response:
     return reply(project, curve=project.browse.learning_curve())
-
-
-@api.post("/audit")
-def draw_audit(project: Open, size: Number, seen: Number) -> Response:
-    project.draw_audit(size, seen=seen)
-    return reply(project)
-
-
-@api.post("/audit/end")
-def end_audit(project: Open) -> Response:
-    project.end_audit()
-    return reply(project)
-
-
-@api.post("/audit/give-up")
-def give_up_audit(project: Open) -> Response:
-    project.give_up_audit()
-    return reply(project)

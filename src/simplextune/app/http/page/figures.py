@@ -51,7 +51,7 @@ def report_figures(summary: FileSummary) -> dict[str, Any]:
             "lines": [[figure(column, index, name) for name in groups] for column in columns],
         }
 
-    notes = (say.basis, say.unchecked, say.unchecked_sentiment)
+    notes = (say.basis, say.unchecked, say.unchecked_sentiment, say.next_audit)
     return {
         "findings": [each for each in say.findings if each not in notes],
         "notes": list(filter(None, notes)),

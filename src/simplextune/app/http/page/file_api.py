@@ -1,12 +1,11 @@
 """The page's requests that choose a project, a file, and how to read it."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Body, Response
+from fastapi import APIRouter, Response
 
-from simplextune.app.http.page.api import Flag, Open, Space, Text, reply
-from simplextune.app.http.page.status import preview_of
+from simplextune.app.http.page.api import Open, Space, reply
+from simplextune.app.http.page.status import files_of, preview_of
 from simplextune.app.http.page.workspace import list_folder
 from simplextune.app.http.server import json_response
 from simplextune.app.parsing.options import DataOptions
@@ -15,16 +14,12 @@ api = APIRouter(prefix="/api")
 
 
 @dataclass
-class Reading:
+class Opening:
+    file: str
+    folder: str | None = None
     sheet: str | None = None
     header_row: int | None = None
     encoding: str | None = None
-
-
-@dataclass
-class Opening(Reading):
-    file: str = ""
-    folder: str | None = None
 
     @property
     def options(self) -> DataOptions:
@@ -44,12 +39,6 @@ def open_project(space: Space, body: Opening) -> Response:
     return reply(project)
 
 
-@api.post("/project/close")
-def close_project(space: Space) -> Response:
-    space.close()
-    return reply(None)
-
-
 @api.post("/project/file")
 def open_file(project: Open, space: Space, body: Opening) -> Response:
     project.open_file(body.file, body.options)
@@ -57,20 +46,11 @@ def open_file(project: Open, space: Space, body: Opening) -> Response:
     return reply(project)
 
 
+@api.get("/files")
+def files(project: Open) -> Response:
+    return reply(project, files=files_of(project), columns=project.snapshot.groupable)
+
+
 @api.get("/setup")
 def setup(project: Open, space: Space) -> Response:
     return reply(project, preview=preview_of(project), draft=space.draft)
-
-
-@api.post("/reading")
-def reading(project: Open, body: Reading) -> Response:
-    project.choose_reading(body.sheet, body.header_row, body.encoding)
-    return reply(project, preview=preview_of(project))
-
-
-@api.post("/columns")
-def columns(
-    project: Open, text: Annotated[list[str], Body()], label: Text, multilabel: Flag
-) -> Response:
-    project.choose_columns(text, label, multilabel)
-    return reply(project, preview=preview_of(project))

@@ -88,17 +88,5 @@ def ask(project: Open, body: Asking) -> Response:
     return reply(project)
 
 
-@api.post("/teacher/stop")
-def stop(project: Open) -> Response:
-    project.teacher.stop()
-    return reply(project)
-
-
-@api.post("/teacher/forget")
-def forget(project: Open) -> Response:
-    project.forget_answers()
-    return reply(project)
-
-
 def _texts(notices: list[Notice]) -> list[str]:
     return list(map(str, notices))

@@ -2,14 +2,16 @@
 
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Query, Response
 
-from simplextune.app.http.page.api import Count, Flag, Open, Text, reply
+from simplextune.app.http.page.api import Count, Open, reply
 from simplextune.app.http.page.figures import audit_figures, report_figures
+from simplextune.app.report.sentences import Sentences
 from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import Notice, collect_notices, handle_notices
 from simplextune.store.files import write_errors
@@ -24,24 +26,18 @@ def summary(project: Open, target: float = USUAL_TARGET) -> Response:
 
 @api.get("/report")
 def report(project: Open, target: float = USUAL_TARGET) -> Response:
-    rows = project.snapshot.rows
-    columns = [x for x in rows.table.columns if x not in (*rows.columns.text, *rows.columns.label)]
     with handle_notices(project.note):
-        return reply(
-            project, report=report_figures(project.results.summary(target)), columns=columns
-        )
+        return reply(project, report=report_figures(project.results.report(target)))
 
 
-@api.post("/report")
-def choose_report(project: Open, by: Annotated[list[str], Body()], sentiment: Flag) -> Response:
-    project.choose_report(by, sentiment)
-    return reply(project)
-
-
-@api.post("/report/swap")
-def swap_quote(project: Open, id: Text) -> Response:
-    project.swap_quote(id)
-    return reply(project)
+@api.get("/plan")
+def plan(project: Open, target: float = USUAL_TARGET) -> Response:
+    """How large an audit the open file needs, going by those of the report's other files."""
+    summary, snapshot = project.results.report(target), project.snapshot
+    own = summary.audits[list(snapshot.reported.values()).index(snapshot)]
+    return reply(
+        project, rows=own.rows_needed, said=Sentences(replace(summary, audits=[own])).next_audit
+    )
 
 
 @api.get("/report/rows")
@@ -55,12 +51,9 @@ def rows_behind(
     by: str | None = None,
     group: str = "",
 ) -> Response:
-    keys = project.results.keys_behind(
-        target, category=category, parent=parent, sentiment=sentiment, group=by and (by, group)
-    )
-    distinct = list(dict.fromkeys(keys))
-    rows = project.browse.rows(distinct[:count])
-    return reply(project, rows=rows, total=len(keys), has_more=len(distinct) > count)
+    figure = {"category": category, "parent": parent, "sentiment": sentiment}
+    found = project.results.rows_behind(count, target, **figure, group=by and (by, group))
+    return reply(project, **dict(zip(("rows", "total", "has_more"), found, strict=True)))
 
 
 @api.get("/coders")
@@ -68,13 +61,6 @@ def coders(project: Open) -> Response:
     found, to_settle = project.coders.agreement(), project.coders.to_settle()
     agreement = found and found.to_json()
     return reply(project, counts=project.coders.counts(), agreement=agreement, to_settle=to_settle)
-
-
-@api.post("/coders")
-def take_back(project: Open, file: Text, name: Text) -> Response:
-    with handle_notices(project.note):
-        project.coders.take_back(file, name)
-    return reply(project)
 
 
 @api.get("/download/{what}")

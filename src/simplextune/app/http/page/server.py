@@ -12,6 +12,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
 
 from simplextune.app.http.page import api, file_api, language_model, results_api
 from simplextune.app.http.page.status import without_flags
@@ -71,6 +72,7 @@ class PageServer(Server):
         app.get("/")(lambda: FileResponse(_STATIC / "index.html"))
         app.exception_handler(SimplextuneError)(_explain)
         app.exception_handler(RequestValidationError)(_explain_request)
+        app.exception_handler(ValidationError)(_explain_request)
         self.workspace, self._token = workspace, secrets.token_urlsafe(24)
         super().__init__(Guard(app, self._refusal, _HEADERS), listener, seconds_to_finish=3)
         self.address += f"/?token={self._token}"
@@ -119,6 +121,8 @@ async def _explain(request: Request, error: SimplextuneError) -> Response:
     return failure(statuses.get(type(error), 400), without_flags(str(error)))
 
 
-async def _explain_request(request: Request, error: RequestValidationError) -> Response:
+async def _explain_request(
+    request: Request, error: RequestValidationError | ValidationError
+) -> Response:
     first = error.errors()[0]
     return failure(400, f"{first['loc'][-1]}: {first['msg']}.")

@@ -5,10 +5,11 @@ import time
 from collections import Counter
 from typing import Any
 
+from simplextune.app.parsing.questions import question_columns
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.project import Project
-from simplextune.app.project.reading import path_of
-from simplextune.app.project.rows import free_label_column
+from simplextune.app.project.questions import title_of
+from simplextune.app.project.reading import free_label_column, path_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import COLUMNS, READING
 from simplextune.app.tables.cells import clean
@@ -27,7 +28,7 @@ _CONTROLS = {
     "--task multilabel": "any number of them",
 }
 _CONTROL = re.compile(rf"({'|'.join(_CONTROLS)})\b")
-_OTHER_FLAG = re.compile(r"--(task|text|classes|project|teacher|force|backbone|seed|by)\b")
+_OTHER_FLAG = re.compile(r"(?<!\S)--[a-z]{2}")
 
 
 def without_flags(message: str) -> str:
@@ -55,6 +56,8 @@ def status_of(project: Project) -> dict[str, Any]:
         "multilabel": state.multilabel,
         "sentiment": state.has_sentiment,
         "by": snapshot.by,
+        "question": project.questions.own,
+        "questions": [[x, title_of(each)] for x, each in project.questions.states.items()],
         "rows": len(rows.table),
         "texts": int(in_file.sum()),
         "to_fill": int(rows.is_answer.sum() - rows.is_answer[list(snapshot.labels)].sum()),
@@ -81,7 +84,7 @@ def status_of(project: Project) -> dict[str, Any]:
             "source": state.settings.get("teacher"),
             "answers": len(state.teacher),
             "asking": (run := project.teacher.running) and run.progress,
-            "error": project.teacher.error,
+            "error": project.teacher.error and without_flags(project.teacher.error),
         },
         "training": _training(snapshot, learner),
         "audit": {
@@ -94,6 +97,9 @@ def status_of(project: Project) -> dict[str, Any]:
             ),
             "finished": state.settings.get("audit", {}).get("finished", 0),
         },
+        "has_other_audits": any(
+            x and x["settings"]["audit"] for x in map(state.files.get, rows.others)
+        ),
         "notices": list(map(without_flags, project.notices)),
     }
 
@@ -101,7 +107,8 @@ def status_of(project: Project) -> dict[str, Any]:
 def preview_of(project: Project) -> dict[str, Any]:
     """The first rows of the file, the chosen columns, and the labels that the file has."""
     rows, state = project.snapshot.rows, project.snapshot.state
-    origin, others = rows.table.origin, state.settings.get("files", ())
+    origin = rows.table.origin
+    asked = {name for each in project.questions.states.values() for name in each.settings["text"]}
     counts = Counter(name for names in rows.file_labels.values() for name in names)
     first, is_in_file = rows.table.rows[:_PREVIEW_ROWS], rows.columns.label[0] in rows.table.columns
     return {
@@ -118,11 +125,32 @@ def preview_of(project: Project) -> dict[str, Any]:
         "found": {"sheet": origin.sheet, "header_row": min(origin.header_rows, default=None)},
         "sheets": origin.sheets,
         "is_text": origin.format in ("csv", "json", "jsonl"),
-        "other_files": [str(path_of(name, project.folder)) for name in others],
+        "other_questions": [name for name in question_columns(rows.table) if name not in asked],
+        "asked": sorted(asked),
         "set_aside": sum(key in rows.indices for key in state.labels)
         - len(project.snapshot.decisions),
         "file_labels": counts.most_common(),
     }
+
+
+def files_of(project: Project) -> list[dict[str, Any]]:
+    """The project's files, the earliest first. Only those that are in the report have counts."""
+    files, snapshot, errors = [], project.snapshot, project.other_files.errors
+    for name, aside in snapshot.state.files.items():
+        own = snapshot.reported.get(name)
+        files.append(
+            {
+                "name": name,
+                "path": str(path_of(name, project.folder)),
+                "is_open": aside is None,
+                "is_left_out": bool(aside) and name in snapshot.state.settings.get("left_out", ()),
+                "error": name in errors and without_flags(errors[name]),
+                "rows": own and len(own.rows.table),
+                "audited": own and len(own.audit_rows),
+                "to_do": own and len(own.audit_to_do),
+            }
+        )
+    return files
 
 
 def _training(snapshot: Snapshot, learner: Learner) -> dict[str, Any]:

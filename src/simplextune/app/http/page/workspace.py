@@ -9,6 +9,7 @@ from pathlib import Path
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import Project
+from simplextune.app.project.questions import question_for
 from simplextune.app.project.state import ConflictError
 from simplextune.app.project.store import FILE_NAME
 from simplextune.errors import InputError, SimplextuneError
@@ -41,25 +42,68 @@ class Workspace:
         self, recent_file: Path, draft: Draft | None = None, backbone: str | None = None
     ) -> None:
         self.project: Project | None = None
-        self.draft, self._backbone = draft or Draft(), backbone
+        self.draft = self._first_draft = draft or Draft()
+        self._backbone = backbone
         self._recent_file, self._lock = recent_file, threading.Lock()
 
     def open(self, path: StrPath, folder: StrPath | None, options: DataOptions) -> Project:
-        """The caller starts the project's learner."""
+        """The caller starts the project's learner.
+
+        Text columns that a project's question does not read make another question, if the file
+        has the columns of both.
+        """
         with self._lock:
             if self.project:
                 raise ConflictError("A project is open already, perhaps in another tab.")
-            classes = CodeBook.of(self.draft.categories)
-            project = Project(path, folder, options, classes=classes, backbone=self._backbone)
-            self.project = project
-        self.remember(project)
-        return project
+            self.draft = self._first_draft
+            if options.text and (found := question_for(path, folder, options)):
+                folder, options = found
+            return self._open(path, folder, options)
+
+    def open_question(self, place: int) -> None:
+        """Go on with another question of the open file."""
+        with self._lock:
+            if not self.project or place not in self.project.questions.states:
+                raise ConflictError("The project has no such question.")
+            self._switch(self.project, self.project.questions.folders[place], DataOptions())
+
+    def add_question(self, text: list[str], same_categories: bool = False) -> None:
+        """Set up a question for these columns of the open file."""
+        with self._lock:
+            if not (last := self.project) or last.questions.place_of(text) is not None:
+                raise ConflictError("That column is a question already.")
+            state, (folder, options) = last.snapshot.state, last.questions.new(text)
+            other = next((x.name for x in state.categories.values() if x.is_other), None)
+            book = [each for each in state.code_book if each.name != other]
+            self.draft = Draft(book, other) if same_categories else Draft()
+            new = self._switch(last, folder, options)
+            if same_categories and not new.snapshot.rows.file_labels:
+                new.choose_columns(text, new.snapshot.state.settings["label"], state.multilabel)
 
     def close(self) -> None:
         with self._lock:
             project, self.project = self.project, None
             if project:
                 project.close()
+
+    def _open(self, path: StrPath, folder: StrPath | None, options: DataOptions) -> Project:
+        classes = CodeBook.of(self.draft.categories)
+        self.project = Project(path, folder, options, classes=classes, backbone=self._backbone)
+        self.remember(self.project)
+        return self.project
+
+    def _switch(self, last: Project, folder: Path, options: DataOptions) -> Project:
+        """If the other question cannot be opened, the last one is opened again."""
+        last.close()
+        try:
+            return self._open(last.path, folder, options)
+        except SimplextuneError:
+            self.project = None
+            self._open(last.path, last.folder, DataOptions())
+            raise
+        finally:
+            if self.project:
+                self.project.learner.start()
 
     def recent(self) -> list[dict[str, str]]:
         """The "file" and the "folder" of each project that is still there, the latest first."""
@@ -74,7 +118,7 @@ class Workspace:
             return []
 
     def remember(self, project: Project) -> None:
-        new = {"file": str(project.path.resolve()), "folder": str(project.folder.resolve())}
+        new = {"file": str(project.path.resolve()), "folder": str(project.questions.folders[0])}
         listed = [new, *(each for each in self.recent() if each["folder"] != new["folder"])]
         with suppress(OSError, SimplextuneError):
             self._recent_file.parent.mkdir(0o700, parents=True, exist_ok=True)

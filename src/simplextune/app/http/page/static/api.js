@@ -13,10 +13,16 @@ const tab = recalled("tab") ?? String(Math.random());
 remember("tab", tab);
 
 /**
+ * No page is shown until there is a `status`.
  * `link` is "down" if nothing answers, and "refused" if the token is out of date.
  * @type {{status: Status, link: "up" | "down" | "refused", saving: number, target: number}}
  */
-export const state = { status: null, link: "up", saving: 0, target: recalled("target") ?? 0.95 };
+export const state = {
+  status: /** @type {any} */ (null),
+  link: "up",
+  saving: 0,
+  target: recalled("target") ?? 0.95,
+};
 
 export class RequestError extends Error {
   constructor(message, code) {
@@ -96,10 +102,28 @@ export async function post(path, body = {}) {
   }
 }
 
+/** Call a method of the project. The server's `EDITS` lists them. */
+export const edit = (name, values = {}) => post(`edit/${name}`, values);
+
+/**
+ * A `get` for one part of a page. A reply that a later call has overtaken never arrives.
+ * With no path, nothing is asked.
+ */
+export function latest() {
+  let turns = 0;
+  return async (path, query = {}) => {
+    const turn = ++turns;
+    const reply = path && get(path, query);
+    await Promise.allSettled([reply]);
+    return turn === turns ? reply : new Promise(() => {});
+  };
+}
+
 /**
  * Save labels for some rows. `choose` gives a row's category ids, or null to skip it.
  * With `then`, the name of a queue, the reply has its next row.
  * `sentiments` has those of some categories, by the row's key.
+ * @param {string | null} then
  */
 export function saveLabels(rows, choose, then = null, sentiments = {}) {
   const byKey = (value) => Object.fromEntries(rows.map((row) => [row.key, value(row)]));
@@ -109,6 +133,19 @@ export function saveLabels(rows, choose, then = null, sentiments = {}) {
     then,
     sentiments,
   });
+}
+
+/** The file's name without its extension and, if there are several questions, with the open one. */
+export function stem(withQuestion = true) {
+  const { file, questions, question } = state.status;
+  const title = withQuestion && questions.length > 1 && new Map(questions).get(question);
+  const name = String(file).replace(/\.[^.]+$/, "");
+  return title
+    ? `${name}-${title
+        .replace(/[^\p{L}\d]+/gu, " ")
+        .slice(0, 40)
+        .trim()}`
+    : name;
 }
 
 export async function download(what, name, query = {}) {

@@ -1,9 +1,12 @@
 // The frame around the pages: navigation, banners, the status bar, undo and the shared keys.
 // A page is a function that fills an element, and returns a `Page`.
 
-import { RequestError, get, post, recalled, remember, state, subscribe } from "./api.js";
+import { RequestError, edit, get, recalled, remember, state, subscribe } from "./api.js";
 import {
+  actions,
   button,
+  byId,
+  closer,
   dialog,
   fill,
   focusMain,
@@ -13,6 +16,7 @@ import {
   isTyping,
   number,
   percent,
+  select,
   waiting,
   whenChanged,
 } from "./dom.js";
@@ -75,7 +79,6 @@ const KEYS = [
   [["[", "]"], "Go to the previous or the next page"],
 ];
 
-const byId = (id) => document.getElementById(id);
 const dismissed = new Set(recalled("dismissed"));
 /** @type {Page} */
 let page = {};
@@ -134,7 +137,7 @@ const showBanners = whenChanged(
   ],
   () => {
     const { error, is_slow, training, notices = [] } = state.status ?? {};
-    const retry = () => button("", () => post("retry").then(focusMain), "Try again");
+    const retry = () => button("", () => edit("learner.retry").then(focusMain), "Try again");
     const dismiss = (text) => () => {
       remember("dismissed", [...dismissed.add(text)]);
       showBanners();
@@ -155,7 +158,7 @@ const showBanners = whenChanged(
     fill(
       byId("banners"),
       lost
-        ? banner("bad", ...lost)
+        ? banner("bad", lost[0], lost[1])
         : [
             error &&
               banner(
@@ -224,11 +227,25 @@ const showSaved = whenChanged(
   },
 );
 
+const showQuestions = whenChanged(
+  () => [state.status.questions, state.status.question],
+  () => {
+    const { questions = [], question } = state.status;
+    const onchange = ({ target }) =>
+      edit("open_question", { place: Number(target.value) }).finally(
+        () => (target.value = state.status.question),
+      );
+    const attributes = { "aria-label": "Question", onchange };
+    fill(byId("questions"), questions.length > 1 && select(questions, question, attributes));
+  },
+);
+
 function update() {
   showBanners();
   if (!state.status) return;
   route();
   showSaved();
+  showQuestions();
   showActivity();
   page.update?.();
 }
@@ -251,15 +268,7 @@ function showKeys() {
     {},
     KEYS.map(([keys, text]) => [h("dt", {}, keys.map(key)), h("dd", {}, text)]),
   );
-  const element = dialog(
-    "Keys",
-    list,
-    h(
-      ".actions",
-      {},
-      button("", () => element.close(), "Close"),
-    ),
-  );
+  const element = dialog("Keys", list, actions(closer("Close")));
   element.addEventListener("close", focusMain);
 }
 
@@ -271,7 +280,7 @@ function takesKey(event) {
   else if (isFree && event.key === "?") showKeys();
   else if (step && state.status.started) {
     const names = Object.keys(TABS);
-    location.hash = names.at((names.indexOf(tabName()) + step) % names.length);
+    location.hash = names[(names.indexOf(tabName()) + step + names.length) % names.length];
   } else return !hasModifier(event) && page.key?.(event, undo);
   return true;
 }

@@ -1,7 +1,7 @@
 // Correcting a row in a list: its categories, and the sentiment of each.
 
 import { state } from "./api.js";
-import { button, dialog, h, select } from "./dom.js";
+import { actions, button, closer, dialog, h, select } from "./dom.js";
 import { categoryOf, excerpt } from "./parts.js";
 import { Picker } from "./picker.js";
 
@@ -15,13 +15,8 @@ export function changeLabel(row, onChoose) {
   };
   const picker = new Picker(done);
   const save = state.status.multilabel && button(".primary", () => done(picker.choice), "Save");
-  const actions = h(
-    ".actions",
-    {},
-    save,
-    button("", () => box.close(), "Cancel"),
-  );
-  const box = dialog("Change the label", h("p", {}, excerpt(row.text)), picker.element, actions);
+  const text = h("p", {}, excerpt(row.text));
+  const box = dialog("Change the label", text, picker.element, actions(save, closer()));
   box.addEventListener("keydown", (event) => picker.key(event) && event.preventDefault());
   picker.show({ ...row, label: row.label ?? row.guess, guess: null });
   picker.list.focus();
@@ -43,10 +38,10 @@ export function sentimentFields(row, onChoose) {
   const fields = ids.map((id) => {
     const value = row.sentiments[id] ?? row.guessed_sentiments[id];
     const pairs = [...(value ? [] : [["", "Choose"]]), ...SENTIMENTS.map((x) => [x, x])];
-    return select(pairs, value, { "aria-label": `Sentiment on ${categoryOf(id).name}`, onchange });
+    return select(pairs, value, { "aria-label": `Sentiment on ${categoryOf(id)?.name}`, onchange });
   });
   const isGuess = ids.some((id) => !row.sentiments[id] && row.guessed_sentiments[id]);
   const guessed = h("span.badge", { hidden: !isGuess }, "guess");
-  const named = (id, place) => [h("bdi.quiet", {}, categoryOf(id).name), fields[place]];
+  const named = (id, place) => [h("bdi.quiet", {}, categoryOf(id)?.name), fields[place]];
   return h("p.verdict.sentiments", {}, ids.map(named), guessed);
 }

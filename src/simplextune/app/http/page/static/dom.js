@@ -18,6 +18,9 @@ export function h(selector, attributes, ...children) {
   return build(element, attributes, children);
 }
 
+/** One of the elements of index.html. */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
 export function svg(tag, attributes, ...children) {
   return build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
@@ -38,8 +41,8 @@ export const button = (classes, onclick, ...children) =>
   h(`button${classes}`, { type: "button", onclick }, ...children);
 export const field = (name, input) => h("label.field", {}, h("span", {}, name), input);
 export const heading = (title, lead) => h(".heading", {}, h("h1", {}, title), h("p", {}, lead));
-export const empty = (title, text, ...actions) =>
-  h(".card.empty", {}, h("h2", {}, title), h("p", {}, text), h(".actions", {}, actions));
+export const empty = (title, text, ...buttons) =>
+  h(".card.empty", {}, h("h2", {}, title), h("p", {}, text), actions(buttons));
 export const waiting = (text) => h(".waiting", { role: "status" }, h("span.spinner"), text);
 
 export const textInput = (attributes) =>
@@ -85,7 +88,7 @@ export const isTyping = (event) =>
 // Safari ends a composition before the Enter that ended it arrives, and marks that key only by 229.
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 export const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
-export const focusMain = () => document.getElementById("main").focus({ preventScroll: true });
+export const focusMain = () => byId("main").focus({ preventScroll: true });
 
 /** The place, from 0, that a key from 1 to 9 or 0 stands for. French keyboards need the code. */
 export function placeOf(event) {
@@ -106,6 +109,32 @@ export function dialog(title, ...children) {
   return element;
 }
 
+/** A button that closes the dialog that it is in. */
+export const closer = (name = "Cancel") =>
+  button("", (event) => event.target.closest("dialog").close(), name);
+export const actions = (...buttons) => h(".actions", {}, buttons);
+
+/** A table of figures, with these headings. */
+export const table = (names, lines) =>
+  h(
+    ".wide-table",
+    {},
+    h(
+      "table.shares",
+      {},
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          names.map((name) => h("th", {}, name)),
+        ),
+      ),
+      h("tbody", {}, lines),
+    ),
+  );
+
 /** A dialog with a form. It stays open, and shows the message, if `action` fails. */
 export function ask(title, children, verb, action, kind = ".primary") {
   const problem = h("p.problem", { role: "alert" });
@@ -122,12 +151,7 @@ export function ask(title, children, verb, action, kind = ".primary") {
       submit.ariaBusy = null;
     }
   };
-  const actions = h(
-    ".actions",
-    {},
-    submit,
-    button("", () => element.close(), "Cancel"),
-  );
-  const element = dialog(title, h("form", { onsubmit }, children, problem, actions));
+  const form = h("form", { onsubmit }, children, problem, actions(submit, closer()));
+  const element = dialog(title, form);
   return element;
 }

@@ -1,7 +1,7 @@
 // Pieces that several pages show.
 
-import { post, state } from "./api.js";
-import { button, count, fill, h, number, percent, waiting } from "./dom.js";
+import { edit, post, state } from "./api.js";
+import { button, byId, count, fill, h, number, percent, waiting } from "./dom.js";
 
 const LONG_TEXT = 320;
 
@@ -53,7 +53,8 @@ export function place(row) {
   if (!row.copies) return "From an earlier file";
   const copies =
     row.copies > 1 ? `, and ${count(row.copies - 1, "more row")} with the same text` : "";
-  return `${unit[0].toUpperCase()}${unit.slice(1)} ${number(row.line)}${copies}`;
+  const start = row.file ? `${row.file}, ${unit}` : unit[0].toUpperCase() + unit.slice(1);
+  return `${start} ${number(row.line)}${copies}`;
 }
 
 export const teacherName = () => h("bdi", {}, state.status.teacher.source?.model);
@@ -71,7 +72,7 @@ export function readingNote() {
 let toastTimer;
 
 export function toast(message, isProblem = false) {
-  const element = document.getElementById("toast");
+  const element = byId("toast");
   clearTimeout(toastTimer);
   fill(element, message && h(isProblem ? ".toast.bad" : ".toast", {}, message));
   toastTimer = setTimeout(() => fill(element), isProblem ? 9000 : 3500);
@@ -79,7 +80,7 @@ export function toast(message, isProblem = false) {
 
 /** Undo a step, or redo one that is undone, and say what came of it. */
 export async function flip(step) {
-  const reply = await post(step.undone ? "redo" : "undo", { step: step.id });
+  const reply = await post("flip", { step: step.id, redo: step.undone > 0 });
   const kept = reply.kept ? `. Kept: ${count(reply.kept, "later change")}.` : "";
   toast(`${step.undone ? "Redone" : "Undone"}: ${reply.description}${kept}`);
   return reply;
@@ -97,9 +98,15 @@ export function ensureModel(restart = false) {
     !state.saving &&
     state.link === "up"
   ) {
-    post("train");
+    edit("train");
   }
 }
+
+/** What changes while a page waits for the trained model. */
+export const modelState = () => {
+  const { revision, training, error, embedded } = state.status;
+  return [revision, training, error, embedded === null];
+};
 
 /** What the user is waiting for, when a page needs the trained model. */
 export function trainingProgress() {

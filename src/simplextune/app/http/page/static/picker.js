@@ -1,6 +1,6 @@
 // The list of categories to choose from: by a digit, by typing, by the arrows or by a click.
 
-import { post, state } from "./api.js";
+import { edit, state } from "./api.js";
 import {
   fill,
   focusMain,
@@ -36,8 +36,14 @@ export class Picker {
     this.onChoose = onChoose;
     this.onChange = onChange;
     this.id = `picker${++pickers}`;
-    /** @type {Row} */
+    /** @type {Row | null} */
     this.row = null;
+    this.ticked = new Set();
+    /** @type {Partial<Category>[]} */
+    this.shown = [];
+    /** @type {Partial<Category> | undefined} */
+    this.active = undefined;
+    this.options = [];
     this.input = textInput({
       placeholder: "Type to find or add a category",
       role: "combobox",
@@ -76,7 +82,7 @@ export class Picker {
 
   get all() {
     const { categories } = state.status;
-    const score = (each) => this.row.scores[each.id] ?? -1;
+    const score = (each) => this.row?.scores[each.id] ?? -1;
     const sorted = [...categories].sort((a, b) => score(b) - score(a));
     const ordered = categories.length > FIXED_PLACES ? sorted : categories;
     return groupsOf(ordered, (each) => each.parent).flatMap(([, members]) => members);
@@ -112,9 +118,9 @@ export class Picker {
     this.active =
       reset && typed
         ? this.shown.find((x) => x.id)
-        : wanted && this.shown.find((x) => x.id === wanted);
+        : this.shown.find((x) => wanted && x.id === wanted);
     this.options = this.shown.map((each, place) => this.option(each, place, !typed));
-    const heading = ({ parent }, place) =>
+    const heading = ({ parent = "" }, place) =>
       !typed &&
       parent !== (this.shown[place - 1]?.parent ?? "") &&
       h("li.parent", { role: "presentation" }, h("bdi", {}, parent || "Others"));
@@ -152,7 +158,7 @@ export class Picker {
         h("bdi", {}, breakable(category.name)),
         category.description && h("small", { dir: "auto" }, category.description),
       ),
-      this.row.guess?.includes(category.id) && h("span.badge", {}, "guess"),
+      this.row?.guess?.includes(category.id) && h("span.badge", {}, "guess"),
       h("span.count", { title: "Rows that you have labelled so" }, number(category.labelled)),
     );
   }
@@ -177,7 +183,7 @@ export class Picker {
 
   async pick(category) {
     if (state.saving) return;
-    const id = category.id ?? (await post("categories", { name: category.name })).id;
+    const id = category.id ?? (await edit("add_category", { name: category.name })).result;
     this.isTouched = true;
     this.wasMovedTo = false;
     if (!state.status.multilabel) return this.onChoose([id]);
@@ -194,7 +200,7 @@ export class Picker {
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     const place = inInput ? null : placeOf(event);
     if (step) {
-      const now = this.shown.indexOf(this.active);
+      const now = this.shown.findIndex((each) => each === this.active);
       this.active = this.shown.at(now < 0 ? Math.min(step, 0) : (now + step) % this.shown.length);
       this.isTouched = this.wasMovedTo = true;
       this.highlight();

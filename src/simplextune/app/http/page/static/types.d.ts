@@ -29,6 +29,7 @@ interface Row {
   guess: string[] | null;
   teacher: string[] | null;
   by: string;
+  file: string;
   sentiments: Record<string, string>;
   guessed_sentiments: Record<string, string>;
   scores: Record<string, number>;
@@ -50,6 +51,8 @@ interface Status {
   multilabel: boolean;
   sentiment: boolean;
   by: string[];
+  question: number;
+  questions: [place: number, title: string][];
   rows: number;
   texts: number;
   to_fill: number;
@@ -85,6 +88,7 @@ interface Status {
     current: boolean;
   };
   audit: { texts: number; to_do: number; finished: number; lack_sentiment: number };
+  has_other_audits: boolean;
   notices: string[];
 }
 

@@ -1,6 +1,6 @@
 // When to stop: the learning curve, the labels so far, and the audit with its figures.
 
-import { get, post, remember, state } from "../api.js";
+import { edit, latest, remember, state } from "../api.js";
 import {
   ask,
   button,
@@ -16,19 +16,19 @@ import {
   waiting,
   whenChanged,
 } from "../dom.js";
-import { dot, ensureModel, trainingProgress } from "../parts.js";
+import { dot, ensureModel, modelState, trainingProgress } from "../parts.js";
 
 const TARGETS = ["0.8", "0.85", "0.9", "0.95", "0.99"].map((each) => [each, percent(each)]);
 const FEW_LABELS = 3;
+const MARGINS = "The margin is at most about 14 points with 50 rows, 10 with 100, and 7 with 200.";
 
 /** A form that draws rows for the audit. A second press draws none, as `seen` is out of date. */
-function drawing(rows, name, verb, kind = "") {
-  const seen = state.status.audit.texts;
+function drawing(rows, name, verb, kind = "", seen = state.status.audit.texts) {
   const size = h("input", { type: "number", min: 1, value: rows, required: true });
   const onsubmit = async (event) => {
     event.preventDefault();
     if (state.saving) return;
-    await post("audit", { size: Number(size.value), seen });
+    await edit("draw_audit", { size: Number(size.value), seen });
     ensureModel(true); // It trains while the user audits.
     location.hash = "audit";
   };
@@ -40,7 +40,7 @@ function giveUp() {
   const text = state.status.audit.finished
     ? "The audit that you finished stays, with its figures. The labels that you added go to training."
     : "There will be no figures. The labels that you gave go to training.";
-  ask("Give up these rows", h("p", {}, text), "Give them up", () => post("audit/give-up"));
+  ask("Give up these rows", h("p", {}, text), "Give them up", () => edit("give_up_audit"));
 }
 
 function chart(curve) {
@@ -89,7 +89,7 @@ function figures({ summary }, reload) {
         "The model will learn from the audited rows. They then cannot measure it, so these figures go away. Download the report first if you want to keep them.",
       ),
       "End the audit",
-      () => post("audit/end"),
+      () => edit("end_audit"),
     );
   return [
     summary.warnings.map((text) => h("p.problem", {}, text)),
@@ -146,8 +146,20 @@ export function accuracyPage(root) {
   const audit = h("section.card.audit");
   const learning = h("", {}, waiting("Measuring…"));
   const labels = h("");
-  let loads = 0;
-  let curves = 0;
+  const start = drawing(100, "Rows to audit", "Start an audit", ".primary", 0);
+  const advice = h("", {}, h("p.quiet", {}, MARGINS));
+  const invitation = [
+    h(
+      "p",
+      {},
+      "The rows that you label are picked for being hard, so they cannot tell how accurate the model is. In an audit you label random rows without seeing its guess. That gives its accuracy, each category's share of the file, and the rows that need no check.",
+    ),
+    start,
+    advice,
+  ];
+  let isSizeChosen = false;
+  start.addEventListener("input", () => (isSizeChosen = true));
+  const [get, getCurve] = [latest(), latest()];
   fill(
     root,
     heading(
@@ -169,24 +181,17 @@ export function accuracyPage(root) {
       training,
       to_fill,
     } = state.status;
-    const turn = ++loads;
+    get(null); // Figures that are on their way are out of date.
     const show = (...parts) => fill(audit, h("h2", {}, "Audit"), parts);
     if (!texts && !to_fill)
       return show(h("p", {}, "Every row has your label, so there is nothing to estimate."));
     if (!texts) {
-      return show(
-        h(
-          "p",
-          {},
-          "The rows that you label are picked for being hard, so they cannot tell how accurate the model is. In an audit you label random rows without seeing its guess. That gives its accuracy, each category's share of the file, and the rows that need no check.",
-        ),
-        drawing(100, "Rows to audit", "Start an audit", ".primary"),
-        h(
-          "p.quiet",
-          {},
-          "The margin is at most about 14 points with 50 rows, 10 with 100, and 7 with 200.",
-        ),
-      );
+      if (!start.isConnected) show(invitation);
+      if (!state.status.has_other_audits) return;
+      if (!training.current) return fill(advice, trainingProgress());
+      const plan = await get("plan", { target: state.target }).catch(() => ({}));
+      if (plan.said && !isSizeChosen) start.querySelector("input").value = plan.rows;
+      return fill(advice, h("p.quiet", {}, plan.said || MARGINS));
     }
     if (to_do) {
       return show(
@@ -210,15 +215,12 @@ export function accuracyPage(root) {
         trainingProgress(),
       );
     if (!audit.querySelector(".figure")) show(waiting("Working out the figures…"));
-    const reply = await get("summary", { target: state.target });
-    if (turn === loads) show(figures(reply, showAudit));
+    show(figures(await get("summary", { target: state.target }), showAudit));
   }
 
   async function showCurve() {
-    const turn = ++curves;
     if (!state.status.labels_are_read && !state.status.error) return;
-    const { curve } = await get("curve");
-    if (turn !== curves) return;
+    const { curve } = await getCurve("curve");
     if (!curve) return fill(learning, h("p", {}, "This shows once the model has 20 labels."));
     const [[half, before], [all, now]] = curve.points.slice(-2);
     const score = state.status.multilabel ? "micro-F1" : "accuracy";
@@ -267,14 +269,11 @@ export function accuracyPage(root) {
     );
   }
 
-  const isWaiting = () => state.status.audit.texts > 0 && !state.status.audit.to_do;
+  const isWaiting = ({ audit, has_other_audits } = state.status) =>
+    audit.texts ? !audit.to_do : has_other_audits;
   const parts = [
     whenChanged(
-      () => [
-        state.status.audit,
-        state.status.revision,
-        isWaiting() && [state.status.training, state.status.error, state.status.embedded === null],
-      ],
+      () => [state.status.audit, state.status.revision, isWaiting() && modelState()],
       showAudit,
     ),
     whenChanged(

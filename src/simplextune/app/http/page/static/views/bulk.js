@@ -1,6 +1,6 @@
 // A screenful at once: the rows that most look like one category, or those that a search finds.
 
-import { get, saveLabels, state } from "../api.js";
+import { latest, saveLabels, state } from "../api.js";
 import {
   button,
   count,
@@ -32,7 +32,7 @@ export function bulkPage(root) {
   let category = state.status.categories[0].id;
   /** @type {Row[]} */
   let rows = [];
-  let loads = 0;
+  const get = latest();
   let timer;
   let unreadUntil = 0;
   let isFresh = false; // Whether the rows on the screen are those of the category and the query.
@@ -73,15 +73,13 @@ export function bulkPage(root) {
   }
 
   async function load() {
-    const [turn, query] = [++loads, search.value.trim()];
+    const query = search.value.trim();
     const count = SCREENFUL + passed.size;
     isFresh = false;
-    if (!query && !category)
-      return fill(results, empty("Choose a category", "Or search the texts."));
     const reply = await (query
       ? get("search", { query, count })
-      : get("screenful", { category, count }));
-    if (turn !== loads) return;
+      : get(category && "screenful", { category, count }));
+    if (!reply) return fill(results, empty("Choose a category", "Or search the texts."));
     const before = new Set(rows.map((row) => row.key));
     rows = reply.rows.filter((row) => !passed.has(row.key)).slice(0, SCREENFUL);
     if (rows.some((row) => !before.has(row.key)))

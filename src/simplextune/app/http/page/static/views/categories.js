@@ -1,6 +1,6 @@
 // Adding, renaming, splitting, merging and deleting categories.
 
-import { get, post, state } from "../api.js";
+import { edit, get, latest, post, state } from "../api.js";
 import {
   ask,
   button,
@@ -28,7 +28,7 @@ const OTHER = "None of these";
  * @param {Category} [category]
  * @param {Entry} old
  */
-function edit(category, old = { name: "" }) {
+function describe(category, old = { name: "" }) {
   const name = textInput({ value: old.name, maxlength: 200, required: true });
   const description = textInput({ value: old.description });
   const parent = textInput({ value: old.parent, maxlength: 200, list: "parents" });
@@ -60,7 +60,10 @@ function edit(category, old = { name: "" }) {
     const changed = Object.entries(typed).filter(
       ([key, value]) => JSON.stringify(value) !== JSON.stringify(old[key]),
     );
-    return post(category ? `categories/${category.id}` : "categories", Object.fromEntries(changed));
+    return edit(category ? "edit_category" : "add_category", {
+      id: category?.id,
+      ...Object.fromEntries(changed),
+    });
   };
   const title = category ? "Edit the category" : "Add a category";
   ask(title, fields, category ? "Save" : "Add", save).classList.add("wide");
@@ -90,7 +93,7 @@ function merge(category) {
     `” goes away, and its ${count(category.labelled, "label")} will move. You can undo this.`,
   );
   ask("Merge the category", [text, field("Merge into", into)], "Merge", () =>
-    post(`categories/${category.id}/remove`, { merge_into: into.value }),
+    edit("remove_category", { id: category.id, merge_into: into.value }),
   );
 }
 
@@ -114,7 +117,7 @@ async function split(category) {
   ];
   const save = () => {
     const keys = rows.filter((_, place) => boxes[place].checked).map((row) => row.key);
-    return post(`categories/${category.id}/split`, { name: name.value, keys });
+    return edit("split_category", { id: category.id, name: name.value, keys });
   };
   ask("Split the category", fields, "Split", save).classList.add("wide");
 }
@@ -159,13 +162,13 @@ function remove(category) {
     "Delete the category",
     text,
     "Delete",
-    () => post(`categories/${category.id}/remove`),
+    () => edit("remove_category", { id: category.id }),
     ".danger",
   );
 }
 
 export function categoriesPage(root) {
-  let loads = 0;
+  const getLatest = latest();
   const list = h(".card.flush");
   const history = h("section.card");
   const examples = examplesPanel(
@@ -185,9 +188,7 @@ export function categoriesPage(root) {
 
   async function show() {
     examples.update();
-    const turn = ++loads;
-    const { categories: entries, steps } = await get("categories");
-    if (turn !== loads) return;
+    const { categories: entries, steps } = await getLatest("categories");
     const { categories, multilabel } = state.status;
     const most = Math.max(1, ...categories.map((each) => each.labelled));
     const action = (name, run, each) =>
@@ -213,7 +214,7 @@ export function categoriesPage(root) {
         h(
           ".actions",
           {},
-          action("Edit", () => edit(each, entries[each.id]), each),
+          action("Edit", () => describe(each, entries[each.id]), each),
           action("Split", split, each),
           action("Merge", merge, each),
           action("Delete", remove, each),
@@ -225,7 +226,7 @@ export function categoriesPage(root) {
       members.map(item),
     ];
     fill(history, changes(steps));
-    const addOther = () => post("categories", { name: OTHER, is_other: true }).then(focusMain);
+    const addOther = () => edit("add_category", { name: OTHER, is_other: true }).then(focusMain);
     const lacksOther = !multilabel && !categories.some((each) => each.is_other);
     fill(
       list,
@@ -236,7 +237,7 @@ export function categoriesPage(root) {
         h(
           ".actions",
           {},
-          button(".primary", () => edit(), "Add a category"),
+          button(".primary", () => describe(), "Add a category"),
           button("", pasteCodeBook, "Paste a code book"),
           lacksOther && button("", addOther, `Add “${OTHER}”`),
         ),

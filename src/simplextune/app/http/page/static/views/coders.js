@@ -1,43 +1,31 @@
 // Colleagues: sheets to hand out and take back, their agreement, and the rows to settle.
 
-import { download, get, post, saveLabels, state } from "../api.js";
+import { download, edit, latest, saveLabels, state, stem } from "../api.js";
 import { changeLabel } from "../correcting.js";
 import {
   ask,
   button,
   count,
-  dialog,
   field,
   fill,
   h,
   heading,
   number,
   percent,
+  table,
   textInput,
   whenChanged,
 } from "../dom.js";
 import { excerpt, place, tags } from "../parts.js";
-import { fileBrowser } from "./home.js";
+import { chooseFile } from "./home.js";
 
-function takeBack() {
-  const choose = (file) => {
-    box.close();
+const takeBack = () =>
+  chooseFile("Choose the filled sheet", (path) => {
     const name = textInput({ required: true, maxlength: 200 });
     ask("Take back a sheet", field("Who filled it in?", name), "Take it", () =>
-      post("coders", { file, name: name.value }),
+      edit("coders.take_back", { path, name: name.value }),
     );
-  };
-  const box = dialog(
-    "Choose the filled sheet",
-    fileBrowser(choose),
-    h(
-      ".actions",
-      {},
-      button("", () => box.close(), "Cancel"),
-    ),
-  );
-  box.classList.add("wide");
-}
+  });
 
 function agreementTable({ model, categories = {}, ...people }) {
   const cells = (score) =>
@@ -62,31 +50,12 @@ function agreementTable({ model, categories = {}, ...people }) {
   ];
   return [
     h("h2", {}, "Agreement"),
-    h(
-      ".wide-table",
-      {},
-      h(
-        "table.shares",
-        {},
-        h(
-          "thead",
-          {},
-          h(
-            "tr",
-            {},
-            names.map((name) => h("th", {}, name)),
-          ),
-        ),
-        h(
-          "tbody",
-          {},
-          line("tr.parent", "In all", people, model),
-          Object.entries(categories).map(([name, own]) =>
-            line("tr", name, own, model?.categories?.[name]),
-          ),
-        ),
+    table(names, [
+      line("tr.parent", "In all", people, model),
+      Object.entries(categories).map(([name, own]) =>
+        line("tr", name, own, model?.categories?.[name]),
       ),
-    ),
+    ]),
     h(
       "p.quiet",
       {},
@@ -126,13 +95,12 @@ function dispute([row, given]) {
 }
 
 export function codersPage(root) {
-  const stem = state.status.file.replace(/\.[^.]+$/, "");
   const size = h("input", { type: "number", min: 1, value: 100, required: true });
   const [taken, agreement, disputes] = [h("p.quiet"), h("section.card"), h("")];
-  let loads = 0;
+  const get = latest();
   const onsubmit = (event) => {
     event.preventDefault();
-    download("form", `${stem}-to-label.xlsx`, { size: size.value });
+    download("form", `${stem()}-to-label.xlsx`, { size: size.value });
   };
   fill(
     root,
@@ -157,9 +125,7 @@ export function codersPage(root) {
   );
 
   async function show() {
-    const turn = ++loads;
     const reply = await get("coders");
-    if (turn !== loads) return;
     const counts = Object.entries(reply.counts).map(
       ([name, rows]) => `${name}: ${count(rows, "label")}.`,
     );

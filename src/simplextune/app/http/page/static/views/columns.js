@@ -1,6 +1,6 @@
 // How the file is read: its sheet, header and encoding, its columns, and one or several labels.
 
-import { get, post, state } from "../api.js";
+import { edit, get, state } from "../api.js";
 import { count, field, fill, h, select, textInput, whenChanged } from "../dom.js";
 import { readingNote } from "../parts.js";
 
@@ -79,10 +79,11 @@ export function columnsPanel(onOpen, onShow) {
     onShow(preview, hasOtherTexts);
   }
 
-  async function send(path, body, { id }) {
+  async function send(name, values, { id }) {
     ownChoices++;
     try {
-      take(await post(path, body));
+      await edit(name, values);
+      take(await get("setup"));
     } finally {
       ownChoices--;
       show();
@@ -92,7 +93,7 @@ export function columnsPanel(onOpen, onShow) {
 
   function choose(changes, { target }) {
     const { text, label, multilabel } = preview;
-    return send("columns", { text, label, multilabel, ...changes }, target);
+    return send("choose_columns", { text, label, multilabel, ...changes }, target);
   }
 
   function head(name, index) {
@@ -120,16 +121,19 @@ export function columnsPanel(onOpen, onShow) {
     ];
     const onchange = (event) => choose({ label: (wantedLabel = event.target.value) }, event);
     const reading = readingFields(preview, async (event) => {
-      await send("reading", reading.read(), event.target);
+      await send("choose_reading", reading.read(), event.target);
       wantedLabel = preview.label;
     });
     const size = `${count(state.status.rows, "row")}, and ${count(preview.texts, "distinct text")}`;
+    const hasOthers = !state.status.started && preview.other_questions.length > 0;
     fill(
       table,
       h(
         "p.quiet",
         {},
         text.length ? `Tick several to join them. There are ${size}.` : "Tick at least one.",
+        hasOthers &&
+          " If they answer different questions, start with one, and add the others under File.",
       ),
       h(
         ".preview",

@@ -13,7 +13,7 @@ const OPTIONAL = "Optional description";
 export function draftList(onChange, onLast) {
   const kept = `drafts ${state.status.folder}`;
   const element = h("ol.drafts", { oninput: changed });
-  /** @type {WeakMap<Element, {read: () => Entry, write: (entry: Entry) => void}>} */
+  /** Each item has `read`, which gives its `Entry`, and `write`. */
   const rows = new WeakMap();
   const all = () => [...element.children].map((item) => rows.get(item).read());
   const entries = () => all().filter((each) => each.name);
@@ -113,7 +113,7 @@ export function draftList(onChange, onLast) {
     const placeOf = (name) =>
       known.findIndex((each) => each.name.toLowerCase() === name.toLowerCase());
     for (const entry of added) {
-      const place = [placeOf(entry.name), placeOf(""), known.length].find((each) => each >= 0);
+      const place = [placeOf(entry.name), placeOf("")].find((x) => x >= 0) ?? known.length;
       const given = Object.entries(entry).filter(([, value]) => value.length);
       known[place] = { ...known[place], ...Object.fromEntries(given), name: entry.name };
       rows.get(element.children[place] ?? addRow()).write(known[place]);

@@ -1,12 +1,11 @@
 // The files to take away.
 
-import { download, state } from "../api.js";
+import { download, state, stem } from "../api.js";
 import { button, count, fill, h, heading, number, percent, whenChanged } from "../dom.js";
 import { ensureModel, readingNote, trainingProgress } from "../parts.js";
 
 export function finishPage(root) {
-  const { file, table_suffix: suffix } = state.status;
-  const stem = file.replace(/\.[^.]+$/, "");
+  const { questions, table_suffix: suffix } = state.status;
   const model = h("section.card.readiness");
   const reportNote = h("p.quiet");
   const amber = h("span");
@@ -27,7 +26,7 @@ export function finishPage(root) {
   const item = (title, about, ...buttons) =>
     h("li", {}, h(".subject", {}, h("h2", {}, title), about), h(".actions", {}, buttons));
   const isWorkbook = suffix.startsWith(".xls");
-  const folder = `${stem}-model`;
+  const folder = `${stem()}-model`;
   const quoted = /^[\w.-]+$/.test(folder) ? folder : "MODEL_FOLDER";
   fill(
     root,
@@ -45,14 +44,16 @@ export function finishPage(root) {
           "p",
           {},
           "Every row with its category, whether that is yours or the model's, and a confidence. ",
+          questions.length > 1 &&
+            "The other questions are filled in too, if their models are ready. ",
           amber,
         ),
         !isWorkbook &&
-          downloadButton(".primary", "xlsx", `${stem}-labelled.xlsx`, "Download for Excel"),
+          downloadButton(".primary", "xlsx", `${stem(false)}-labelled.xlsx`, "Download for Excel"),
         downloadButton(
           isWorkbook ? ".primary" : "",
           "table",
-          `${stem}-labelled${suffix}`,
+          `${stem(false)}-labelled${suffix}`,
           isWorkbook ? "Download the workbook" : `As ${suffix.slice(1).toUpperCase()}`,
         ),
       ),
@@ -62,12 +63,14 @@ export function finishPage(root) {
           h(
             "p",
             {},
-            "The findings, each category's share, the quotes and the method, to print or as a workbook.",
+            "The findings, each category's share, the quotes and the method, to print or as a workbook. It has the files that are ticked under ",
+            h("a", { href: "#report" }, "Report"),
+            ".",
           ),
           reportNote,
         ],
-        downloadButton("", "report", `${stem}-report.html`, "Download the report"),
-        downloadButton("", "workbook", `${stem}-report.xlsx`, "As a workbook"),
+        downloadButton("", "report", `${stem()}-report.html`, "Download the report"),
+        downloadButton("", "workbook", `${stem()}-report.xlsx`, "As a workbook"),
       ),
       item(
         "The model",
@@ -85,7 +88,7 @@ export function finishPage(root) {
       item(
         "Only your labels",
         h("p", {}, "Each text that you labelled, with its category. This needs no model."),
-        downloadButton("", "labels", `${stem}-labels.csv`, "Download the labels"),
+        downloadButton("", "labels", `${stem()}-labels.csv`, "Download the labels"),
       ),
     ),
   );

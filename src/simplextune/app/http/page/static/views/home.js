@@ -1,23 +1,26 @@
 // Choosing a file, or a project that was open before.
 
 import { get, post } from "../api.js";
-import { ask, button, fill, h, heading, textInput, waiting } from "../dom.js";
+import {
+  actions,
+  ask,
+  button,
+  closer,
+  dialog,
+  fill,
+  h,
+  heading,
+  textInput,
+  waiting,
+} from "../dom.js";
 import { readingFields } from "./columns.js";
 
 const nameOf = (path) => path.split(/[\\/]/).at(-1);
 const entry = (onclick, name, aside) =>
   h("li", {}, button(".plain", onclick, h("bdi.name", {}, name), h("span.quiet", {}, aside)));
 
-/** A list of files, each named by its path. */
-export const pathList = (paths, onChoose) =>
-  h(
-    "ul.file-list",
-    {},
-    paths.map((path, place) => entry(() => onChoose(place), nameOf(path), path)),
-  );
-
 /** Open a file with this request. If it cannot be read, the user can say how to read it. */
-export async function open(request, file, folder = null) {
+export async function open(request, file, folder) {
   try {
     await post(request, { file, folder });
   } catch (error) {
@@ -38,7 +41,7 @@ export async function open(request, file, folder = null) {
 }
 
 /** The folders of this computer. `onChoose` gets a file's path, and `onList` each reply. */
-export function fileBrowser(onChoose, onList = (_) => {}) {
+function fileBrowser(onChoose, onList = (_) => {}) {
   const path = textInput({ "aria-label": "A folder or a file" });
   const list = h("ul.file-list.scrolls", {}, waiting("Looking for files…"));
   const onsubmit = async (event) => {
@@ -72,12 +75,23 @@ export function fileBrowser(onChoose, onList = (_) => {}) {
   return h(".browser", {}, h("form.actions", { onsubmit }, path, go), list);
 }
 
+/** Ask for a file in a dialog. `onChoose` gets its path. */
+export function chooseFile(title, onChoose) {
+  const choose = (file) => {
+    box.close();
+    onChoose(file);
+  };
+  const box = dialog(title, fileBrowser(choose), actions(closer()));
+  box.classList.add("wide");
+}
+
 export function homePage(root) {
   const projects = h("section.card");
   const showRecent = ({ recent }) => {
-    const choose = (place) => open("project/open", recent[place].file, recent[place].folder);
-    const files = recent.map((each) => each.file);
-    fill(projects, files.length > 0 && [h("h2", {}, "Recent projects"), pathList(files, choose)]);
+    const item = ({ file, folder }) =>
+      entry(() => open("project/open", file, folder), nameOf(file), file);
+    const list = h("ul.file-list", {}, recent.map(item));
+    fill(projects, recent.length > 0 && [h("h2", {}, "Recent projects"), list]);
   };
   const browser = fileBrowser((file) => open("project/open", file), showRecent);
   fill(

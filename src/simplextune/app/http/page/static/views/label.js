@@ -24,8 +24,8 @@ const MOST_CHARACTERS = 20_000;
 /** `queue` is "label", "audit" or "skipped". */
 export function labelPage(root, queue) {
   const isAudit = queue === "audit";
-  /** @type {Row} */
-  let row = null;
+  /** @type {Row} It is null once the queue is empty. */
+  let row;
   let isAwaitingGuess = false;
   let isBusy = false;
   const progress = h(".progress-line");

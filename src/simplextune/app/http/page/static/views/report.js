@@ -1,9 +1,11 @@
 // The report: findings, shares, groups and quotes. Every figure is the server's, and opens its rows.
 
-import { get, post, saveLabels, state } from "../api.js";
+import { edit, get, latest, saveLabels, state } from "../api.js";
 import { SENTIMENTS, changeLabel, sentimentFields } from "../correcting.js";
 import {
+  actions,
   button,
+  closer,
   count,
   dialog,
   empty,
@@ -14,10 +16,13 @@ import {
   heading,
   number,
   select,
+  table,
   waiting,
   whenChanged,
 } from "../dom.js";
-import { ensureModel, excerpt, place, tags, trainingProgress } from "../parts.js";
+import { ensureModel, excerpt, modelState, place, tags, trainingProgress } from "../parts.js";
+import { filesTable } from "./file.js";
+import { open } from "./home.js";
 
 const PAGE = 50;
 const MOST_ROWS = 1000;
@@ -60,15 +65,7 @@ function rowItem(element, row) {
 function showRows(figure) {
   const list = h("", {}, waiting("Finding the rows…"));
   const title = [figure.category ?? figure.parent, figure.sentiment, figure.group].filter(Boolean);
-  const box = dialog(
-    title.join(" · "),
-    list,
-    h(
-      ".actions",
-      {},
-      button("", () => box.close(), "Close"),
-    ),
-  );
+  const box = dialog(title.join(" · "), list, actions(closer("Close")));
   box.classList.add("wide");
 
   async function load(size) {
@@ -105,7 +102,7 @@ const figureButton = (figure, text, group = {}) =>
   );
 
 /** A table with a line for each parent and category. `figures` has one of each line. */
-function table(names, figures, cellsOf) {
+function outline(names, figures, cellsOf) {
   const hasParents = figures.some((each) => each.rows.parent);
   const line = ({ rows }, place) =>
     h(
@@ -114,16 +111,7 @@ function table(names, figures, cellsOf) {
       h("th", { scope: "row" }, h("bdi", {}, titleOf(rows))),
       cellsOf(place),
     );
-  const head = h(
-    "tr",
-    {},
-    ["Category", ...names].map((name) => h("th", {}, name)),
-  );
-  return h(
-    ".wide-table",
-    {},
-    h("table.shares", {}, h("thead", {}, head), h("tbody", {}, figures.map(line))),
-  );
+  return table(["Category", ...names], figures.map(line));
 }
 
 function shares({ lines, is_exact: isExact, notes }) {
@@ -146,7 +134,7 @@ function shares({ lines, is_exact: isExact, notes }) {
     "section.card",
     {},
     h("h2", {}, "Shares"),
-    table(names, lines, cells),
+    outline(names, lines, cells),
     h("p.quiet", {}, hasSpans && "Under each share is its 95% interval. ", notes.join(" ")),
   );
 }
@@ -164,7 +152,7 @@ function sentiments({ lines }) {
       "section.card",
       {},
       h("h2", {}, title),
-      table(SENTIMENTS, own, (place) => own[place].sentiments.map(cell)),
+      outline(SENTIMENTS, own, (place) => own[place].sentiments.map(cell)),
     )
   );
 }
@@ -186,7 +174,7 @@ function grouping({ by, said, groups, lines }) {
     {},
     h("h2", {}, "By ", h("bdi", {}, by)),
     h("p", {}, said.slice(0, 1 + MOST_CHANGES).join(" ")),
-    table(
+    outline(
       names,
       lines.map(([first]) => first),
       (place) => lines[place].map(cell),
@@ -197,7 +185,7 @@ function grouping({ by, said, groups, lines }) {
 function quotes(listed) {
   const item = ({ id, text, groups, sentiment }) => {
     const about = [sentiment, id, ...Object.values(groups)].filter(Boolean).join(" · ");
-    const swap = button(".link", () => post("report/swap", { id }), "Swap");
+    const swap = button(".link", () => edit("swap_quote", { id }), "Swap");
     return h("li", {}, h(".subject", {}, excerpt(text), h("small", { dir: "auto" }, about)), swap);
   };
   const group = ([name, members]) => [
@@ -217,28 +205,36 @@ function quotes(listed) {
   );
 }
 
-function choices(columns) {
+function choices({ files, columns }) {
   const onchange = async () => {
     const by = selects.map((each) => each.value).filter(Boolean);
-    await post("report", { by, sentiment: box.checked }).catch((error) => {
+    await edit("choose_report", { by, sentiment: box.checked }).catch((error) => {
       selects.forEach((each, place) => (each.value = state.status.by[place] ?? ""));
       throw error;
     });
   };
-  const pairs = [["", "Nothing"], ...columns.map((name) => [name, name])];
-  const selects = [0, 1].map((place) => select(pairs, state.status.by[place], { onchange }));
+  const pairs = columns.map((name) => [name, name]);
+  const none = (place) => [
+    "",
+    files.filter((x) => x.rows).length > 1 && !place ? "The file" : "Nothing",
+  ];
+  const selects = [0, 1].map((place) =>
+    select([none(place), ...pairs], state.status.by[place], { onchange }),
+  );
   const box = h("input", { type: "checkbox", checked: state.status.sentiment, onchange });
   return h(
     "section.card",
     {},
+    filesTable(files),
     h(".controls", {}, field("Group by", selects[0]), field("And by", selects[1])),
     h("label.inline", {}, box, "Guess the sentiment on each of a row's categories"),
   );
 }
 
 export function reportPage(root) {
-  const body = h(".page");
-  let loads = 0;
+  const [controls, body] = [h(""), h(".page", {}, waiting("Working out the figures…"))];
+  const [getFiles, getReport] = [latest(), latest()];
+  let files; // None while they are asked for.
   const finish = h("a", { href: "#finish" }, "downloads");
   fill(
     root,
@@ -247,44 +243,56 @@ export function reportPage(root) {
       finish,
       " follow what you choose here.",
     ]),
+    controls,
     body,
   );
 
+  async function showControls() {
+    files = null;
+    const reply = await getFiles("files");
+    files = reply.files;
+    fill(controls, choices(reply));
+    show();
+  }
+
   async function show() {
-    const turn = ++loads;
-    if (state.status.audit.to_do) {
-      const link = h("a.button.primary", { href: "#audit" }, "Go on with the audit");
-      return fill(
-        body,
-        empty("The audit is not finished", "The report would show you its guesses.", link),
-      );
+    getReport(null); // Figures that are on their way are out of date.
+    if (!files) return;
+    const unfinished = files.find((each) => each.to_do);
+    if (unfinished) {
+      const goOn = async () => {
+        if (!unfinished.is_open) await open("project/file", unfinished.path);
+        location.hash = "audit";
+      };
+      const title = ["The audit of ", h("bdi", {}, unfinished.name), " is not finished"];
+      const link = button(".primary", goOn, "Go on with the audit");
+      return fill(body, empty(title, "The report would show you its guesses.", link));
     }
     if (!state.status.training.current)
       return fill(body, h("section.card", {}, trainingProgress()));
     if (!body.querySelector(".shares")) fill(body, waiting("Working out the figures…"));
-    const { report, columns } = await get("report", { target: state.target });
-    if (turn !== loads) return;
-    const findings = report.findings.map((text) => h("li", {}, text));
-    fill(
-      body,
-      choices(columns),
-      h("section.card", {}, h("h2", {}, "Findings"), h("ul.findings", {}, findings)),
-      shares(report),
-      sentiments(report),
-      report.groupings.map(grouping),
-      quotes(report.quotes),
-    );
+    try {
+      const { report } = await getReport("report", { target: state.target });
+      const findings = report.findings.map((text) => h("li", {}, text));
+      fill(
+        body,
+        h("section.card", {}, h("h2", {}, "Findings"), h("ul.findings", {}, findings)),
+        shares(report),
+        sentiments(report),
+        report.groupings.map(grouping),
+        quotes(report.quotes),
+      );
+    } catch (error) {
+      fill(body, empty("There is no report with these choices", error.message));
+    }
   }
 
-  const refresh = whenChanged(
-    () => [
-      state.status.revision,
-      state.status.training,
-      state.status.error,
-      state.status.embedded === null,
-    ],
-    show,
-  );
+  let revision;
+  const refresh = whenChanged(modelState, () => {
+    if (revision === state.status.revision) return show();
+    revision = state.status.revision;
+    return showControls();
+  });
   ensureModel(true);
   return {
     update() {

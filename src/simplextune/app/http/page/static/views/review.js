@@ -1,6 +1,6 @@
 // The user's own labels, with the likely mistakes first, or those of the audit with no guess.
 
-import { get, saveLabels, state } from "../api.js";
+import { latest, saveLabels, state } from "../api.js";
 import {
   button,
   count,
@@ -24,7 +24,7 @@ const MOST_ROWS = 1000;
 export function reviewPage(root, isAudit) {
   let category = "";
   let size = PAGE;
-  let loads = 0;
+  const get = latest();
   let isAnswering = false;
   const chooser = h(".toolbar");
   const results = h("", {}, waiting(COMPARING));
@@ -53,13 +53,11 @@ export function reviewPage(root, isAudit) {
   const isDoubted = (row) => differs(row, row.teacher) || differs(row, row.guess);
 
   async function load() {
-    const turn = ++loads;
     const { labels_are_read: isCompared, error } = state.status;
     if (!isCompared && !error && !isAudit) return fill(results, waiting(COMPARING));
     const { rows, total } = await (isAudit
       ? get("labelled", { audit: true })
       : get("review", { count: size, ...(category && { category }) }));
-    if (turn !== loads) return;
     if (!total) {
       const label = h("a.button.primary", { href: "#label" }, "Label some rows");
       return fill(

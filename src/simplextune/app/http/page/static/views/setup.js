@@ -1,6 +1,6 @@
 // The first page: the columns to read, the categories, and their examples.
 
-import { post, recalled, remember, state } from "../api.js";
+import { edit, post, recalled, remember, state } from "../api.js";
 import { button, fill, h, heading, number, waiting } from "../dom.js";
 import { columnsPanel } from "./columns.js";
 import { draftList } from "./drafts.js";
@@ -49,10 +49,14 @@ export function setupPage(root) {
     fill(
       root,
       heading(
-        ["Set up ", h("bdi", {}, state.status.file)],
+        [
+          "Set up ",
+          state.status.questions.length > 1 && "another question of ",
+          h("bdi", {}, state.status.file),
+        ],
         [
           "You label a few rows, and a model on this computer learns to do the rest. ",
-          button(".link", () => post("project/close"), "Choose another file"),
+          button(".link", () => edit("close"), "Choose another file"),
         ],
       ),
       step(1, "Which columns hold the text?", columns.element),

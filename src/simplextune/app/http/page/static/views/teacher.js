@@ -1,6 +1,6 @@
 // Asking a language model's server about each row. Its answers teach the model, and are not labels.
 
-import { compute, post, state } from "../api.js";
+import { compute, edit, post, state } from "../api.js";
 import {
   ask,
   button,
@@ -66,7 +66,7 @@ export function teacherPage(root) {
     ),
   );
 
-  const stop = button("", () => post("teacher/stop"), "Stop");
+  const stop = button("", () => edit("teacher.stop"), "Stop");
   const progress = h("span.inline");
 
   function show() {
@@ -94,7 +94,7 @@ export function teacherPage(root) {
             {},
             h("a.button.primary", { href: "#label" }, "Label some rows"),
             h("a.button", { href: "#review" }, "Review"),
-            button(".plain", () => post("teacher/forget"), "Remove its answers"),
+            button(".plain", () => edit("forget_answers"), "Remove its answers"),
           ),
         ],
     );
