@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tiny
 from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of
 
 from simplextune.app.project.encoder import Encoder
@@ -37,6 +38,17 @@ def test_the_first_rows_cover_the_topics_and_the_guesses_learn(clear_embeddings,
     give(project, dict.fromkeys(texts, "birds"))
     share = [TRUTH[text] for text in texts].count("birds") / 10
     assert project.browse.learning_curve().points[-1] == (20, share)
+
+
+def test_a_word_that_is_common_in_every_category_is_no_key_word(
+    clear_embeddings, project, monkeypatch
+):
+    monkeypatch.setattr(Encoder, "key_words", lambda self, head, text: text.split())
+    give(project, first(12))
+    keys = project.snapshot.rows.keys
+    shown = {word for key in keys for word in project.browse.reasons(key).key_words}
+    assert shown >= {word for words in tiny.TOPICS.values() for word in words}
+    assert len(shown & set(tiny.FILLER)) < len(tiny.FILLER) / 3
 
 
 def test_a_screenful_and_the_similar_rows_are_of_one_topic(clear_embeddings, project):

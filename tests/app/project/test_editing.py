@@ -167,6 +167,16 @@ def test_a_code_book_is_kept_whole_and_reads_the_files_codes(file, open_project)
     assert list(found) == ["food", "tools", "birds", "none of these"]
 
 
+@pytest.mark.parametrize("other", [None, "None of these"])
+@pytest.mark.parametrize("own", ["none of these", "None of the above", "NONE_OF_THESE"])
+def test_the_files_own_none_of_these_is_the_catch_all(file, open_project, own, other, monkeypatch):
+    monkeypatch.setattr(Learner, "catch_up", lambda _: None)
+    rows = zip(first(3), ["fruit", "tools", own], strict=True)
+    project = open_project(write_csv(file, rows, ["message", "label"]))
+    project.start({}, other)
+    assert (project.snapshot.job.other, len(project.snapshot.categories)) == (own, 3)
+
+
 def test_a_non_answer_is_neither_offered_nor_audited_but_can_be_found(file, open_project):
     project = open_project(write_csv(file, ["n/a", ".", "N/A", "no comment", *first(3)]))
     project.start(CLASSES)

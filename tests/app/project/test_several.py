@@ -33,7 +33,7 @@ def months(open_project, file, tmp_path):
 
 def plans(project):
     project.train()
-    return [(x.name, x.rows, x.known, x.audited) for x in project.results.report().audits]
+    return [(x.name, x.rows, x.known, x.audited) for x in project.results.report().summary.audits]
 
 
 def test_each_file_of_the_report_has_its_own_audit_or_none(months, file, monkeypatch):
@@ -45,7 +45,7 @@ def test_each_file_of_the_report_has_its_own_audit_or_none(months, file, monkeyp
     answer_audit(months)
     months.open_file(file)
     assert plans(months) == [("t.csv", 60, 12, 20), ("later.csv", 30, 0, 10)]
-    assert list(months.results.report().breakdowns[0].groups) == ["t.csv", "later.csv"]
+    assert list(months.results.report().summary.breakdowns[0].groups) == ["t.csv", "later.csv"]
 
     months.choose_files(["later.csv"])
     assert plans(months) == [("t.csv", 60, 12, 20)]

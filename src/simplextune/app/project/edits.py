@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 
 from simplextune.app.parsing.code_book import CodeBook
@@ -19,8 +20,9 @@ from simplextune.errors import InputError, count, listing
 MAX_NAME_CHARACTERS = 200
 MAX_DESCRIPTION_CHARACTERS = 5000
 MAX_EXAMPLES = 500
-# With no other named, a category of this name is the one for texts that fit no other.
 NONE_OF_THESE = "None of these"
+# With no other named, a category of such a name is the one for texts that fit no other.
+_CATCH_ALL = re.compile(r"\W*none[\W_]of[\W_](these|them|those|(the[\W_])?above)\W*", re.I)
 
 # Category ids for each text's key. None skips the text.
 Decisions = Mapping[str, Sequence[str] | None]
@@ -30,13 +32,15 @@ Sentiments = Mapping[str, Mapping[str, str]]
 
 def start(state: State, rows: Rows, code_book: CodeBook, other: str | None) -> Change:
     """End the set-up: create the categories, and import the file's labels."""
+    in_file = (name for names in rows.file_labels.values() for name in names)
+    if other in (None, NONE_OF_THESE):
+        other = next(filter(_CATCH_ALL.fullmatch, chain(code_book.names, in_file)), other)
     if other is not None and not code_book.find(other):
         code_book = code_book.including([other])
     change = read_file_labels(state.after(added := describe(state, code_book)), rows)
     change.categories = added.categories | change.categories
-    catch_all = label_key(NONE_OF_THESE if other is None else other)
     for id, each in change.categories.items():
-        if each and label_key(each.name) == catch_all and not state.multilabel:
+        if each and other and label_key(each.name) == label_key(other) and not state.multilabel:
             change.categories[id] = replace(each, is_other=True)
     _check_enough(change.categories.values())
     return replace(change, description=None, settings={"started": True})

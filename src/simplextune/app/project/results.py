@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 from simplextune.app.parsing.label_cells import join_labels
@@ -38,6 +38,14 @@ from simplextune.store.files import StrPath, atomic_file
 _KEPT_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json", ".parquet")
 
 
+class Report(NamedTuple):
+    """The summary of some files, and what should be known about how it was made."""
+
+    files: tuple[Snapshot, ...]
+    summary: FileSummary
+    notes: list[str]
+
+
 class Results:
     """All but `save_labels` need a model that was trained on the current categories and texts.
 
@@ -58,11 +66,13 @@ class Results:
         """The open file's shares, and with a finished audit, their intervals and the accuracy."""
         snapshot, model = self._model()
         by = () if snapshot.rows.others else tuple(snapshot.by)
-        return self._summarize((snapshot,), by, model, target_accuracy)
+        return self._summarize((snapshot,), by, model, target_accuracy).summary
 
-    def report(self, target_accuracy: float = USUAL_TARGET) -> FileSummary:
+    def report(self, target_accuracy: float = USUAL_TARGET) -> Report:
         """The same for all the files of the report, each with its own audit or none."""
-        return self._report(target_accuracy)[1]
+        snapshot, model = self._model()
+        files = tuple(snapshot.reported.values())
+        return self._summarize(files, tuple(snapshot.by), model, target_accuracy)
 
     def rows_behind(
         self, count: int, target_accuracy: float = USUAL_TARGET, **figure: Any
@@ -71,7 +81,7 @@ class Results:
 
         Also returns the number of rows, and whether there are more texts. See `Rows.behind`.
         """
-        files, summary = self._report(target_accuracy)
+        files, summary, _ = self.report(target_accuracy)
         listed, ids = summary.rows, {x.name: id for id, x in files[0].categories.items()}
         behind, found = listed.behind(**figure), dict[tuple[int, int], Row]()
         for place in behind:
@@ -98,12 +108,14 @@ class Results:
         """
         check_output(path, inputs=[self._document.path], force=True)
         written: list[tuple[Table, dict]] = []
-        as_text, choices = [], {}
+        as_text: list[str] = []
+        choices: dict[str, Any] = {}
         with collect_notices(forward=True):
             for snapshot, model in self._ready_questions():
                 below = None
                 if snapshot.is_audited:
-                    safe = _summarize((snapshot,), (), model, target_accuracy).whole.auto_accept
+                    summary = _summarize((snapshot,), (), model, target_accuracy).summary
+                    safe = summary.whole.auto_accept
                     below = safe["min_confidence"] if safe else math.inf
                 sheet = snapshot.sheet(snapshot.labels, written[-1][0] if written else None)
                 sentiment = snapshot.state.has_sentiment
@@ -119,7 +131,7 @@ class Results:
         """Write the page or, for .xlsx, the workbook of `summarize --report`."""
         if Path(path).suffix.lower() != ".html":
             check_output(path, inputs=[self._document.path], force=True)
-        save_summary(path, self.report(target_accuracy), self._model()[1].manifest_)
+        save_summary(path, self.report(target_accuracy).summary, self._model()[1].manifest_)
 
     def save_model(self, path: StrPath) -> None:
         """Write a zip file of one folder, named as the file is, which `load` opens.
@@ -157,11 +169,6 @@ class Results:
             raise ConflictError("No model has been trained on these categories and texts yet.")
         return snapshot, model
 
-    def _report(self, target_accuracy: float) -> tuple[tuple[Snapshot, ...], FileSummary]:
-        snapshot, model = self._model()
-        files = tuple(snapshot.reported.values())
-        return files, self._summarize(files, tuple(snapshot.by), model, target_accuracy)
-
     def _ready_questions(self) -> list[tuple[Snapshot, TrainedModel]]:
         """The open question, and each other one that can be filled into the same table."""
         questions, (own, own_model) = self._questions, self._model()
@@ -190,15 +197,15 @@ class Results:
 
 def _summarize(
     files: tuple[Snapshot, ...], by: tuple[str, ...], model: TrainedModel, target_accuracy: float
-) -> FileSummary:
+) -> Report:
     check_target(target_accuracy, "The target accuracy")
     state, parts = files[0].state, [_with_audit(each, model) for each in files]
-    with collect_notices():  # The page has shown which rows have no text.
+    with collect_notices() as notices:
         data = SummaryData.of(parts, by, target_accuracy, state.has_sentiment)
-    summary = summarize_file(model, data)
+        summary = summarize_file(model, data)
     _show_later_labels(summary, files)
     summary.quotes.skipped.update(state.settings.get("skipped_quotes", ()))
-    return summary
+    return Report(files, summary, list(map(str, notices)))
 
 
 def _with_audit(snapshot: Snapshot, model: TrainedModel) -> tuple[Sheet, Audit]:

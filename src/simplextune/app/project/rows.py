@@ -1,8 +1,10 @@
 """The user's file as distinct texts. A text is known by its content, and not by its position."""
 
 import hashlib
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +19,8 @@ from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.errors import InputError
 from simplextune.tasks import text_hash
+
+_SAMPLE_TEXTS = 1000
 
 
 class Rows:
@@ -44,6 +48,10 @@ class Rows:
     others : dict
         The rows of the other files that are in the report, such as last month's, by name.
     """
+
+    keys: list[str]
+    texts: list[str]
+    copies: np.ndarray
 
     def __init__(
         self,
@@ -86,6 +94,12 @@ class Rows:
         if key not in self.indices:
             raise ConflictError(f"That text is no longer in {self.table.name}.")
         return self.indices[key]
+
+    @cached_property
+    def sample_words(self) -> dict[int, set[str]]:
+        """The words, in lower case, of a random sample of the table's texts, by index."""
+        indices = np.flatnonzero(self.is_answer)[:_SAMPLE_TEXTS].tolist()
+        return {i: set(re.findall(r"\w+", self.texts[i][:1000].casefold())) for i in indices}
 
     def random_order(self, seed: str) -> np.ndarray:
         """Shuffle the rows that have an answer, in an order that sorting the file leaves alone."""

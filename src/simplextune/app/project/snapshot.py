@@ -119,6 +119,13 @@ class Snapshot:
         return [index for index in self.audited if index not in self.labels]
 
     @cached_property
+    def lack_sentiment(self) -> int:
+        """How many of the audit's labels lack a sentiment, if the project has sentiments."""
+        labels = (self.decisions[index] for index in self.audited if index in self.labels)
+        lacking = sum(len(x.categories or ()) > len(x.sentiments) for x in labels)
+        return lacking if self.state.has_sentiment else 0
+
+    @cached_property
     def training(self) -> dict[int, list[str]]:
         """The labels that models may learn from, the oldest first."""
         return {i: ids for i, ids in self.labels.items() if i not in self.held_out}

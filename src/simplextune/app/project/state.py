@@ -109,7 +109,7 @@ class State:
         # Next month's file is likely to have the same columns, but its sheet has another name.
         new = {"settings": dict.fromkeys([*READING, "audit"]), "file_labels": {}}
         files = self.files | aside
-        other = files.get(name, new)
+        other: dict[str, Any] = files.get(name) or new
         return Change(
             settings=other["settings"] | {"file": name, "files": files | {name: None}},
             file_labels=dict.fromkeys(self.file_labels) | other["file_labels"],

@@ -89,7 +89,8 @@ def run(inputs: Inputs, report: Callable[[float], None] = lambda share: None) ->
             model = simplextune.load(folder / FOLDER / MODEL, backbone=job.backbone)
         else:
             model = train(data, backbone=job.backbone, random_state=0, verbose=False)
-        arrays = _assess(model, replace(inputs, texts=new), report) | {"keys": np.array(list(new))}
+        arrays = _assess(model, replace(inputs, texts=new), report)
+    arrays["keys"] = np.array(list(new))
     if kept:
         arrays = {x: np.concatenate([kept[x], arrays[x]]) for x in arrays} if new else kept
     with atomic_folder(folder / FOLDER) as draft:

@@ -62,10 +62,11 @@ def test_groups_sentiments_quotes_and_the_rows_behind_a_figure(serve, visit, tmp
     page.get_by_role("link", name="Audit the sentiments").click()
     fields = page.locator(".sentiments select")
     expect(fields).to_have_count(len(audited))
-    for field in fields.all():
-        if not field.input_value():  # No guess is shown.
-            with page.expect_response("**/api/labels"):
-                field.select_option("negative")
+    # No guess is shown. The fields are filled faster than they are saved.
+    fields.evaluate_all("""all => all.filter(x => !x.value).forEach(x => {
+        x.value = "negative";
+        x.dispatchEvent(new Event("change"));
+    })""")
     go(page, "Report")
     expect(page.get_by_role("heading", name="Sentiment")).not_to_contain_text("guess")
     go(page, "Finish")
@@ -120,11 +121,11 @@ def test_next_month_is_told_its_audits_size_and_joins_the_report(serve, visit, t
     click(page, "Add a file")
     click(page, "june.csv")
     expect(page.locator(".files tbody tr")).to_have_text(
-        ["t.csv6040 rowsOpen", "june.csv30NoneOpen now"]
+        ["t.csv6040 rowsOpen", "june.csv30NoneThis one"]
     )
     go(page, "Accuracy")
     expect(page.locator(".audit")).to_contain_text("rows of june.csv, going by the model's errors")
-    needed = project.results.report().audits[1].rows_needed
+    needed = project.results.report().summary.audits[1].rows_needed
     expect(page.get_by_label("Rows to audit")).to_have_value(str(needed))
     go(page, "Report")
     expect(page.locator(".grouping th")).to_contain_text(["t.csv", "june.csv"])

@@ -19,7 +19,7 @@ def audit_figures(summary: FileSummary) -> dict[str, Any]:
     }
 
 
-def report_figures(summary: FileSummary) -> dict[str, Any]:
+def report_figures(summary: FileSummary, notices: list[str]) -> dict[str, Any]:
     """`rows` in a figure are the arguments of `Rows.behind`."""
     say, outline = Sentences(summary), summary.outline
 
@@ -47,11 +47,14 @@ def report_figures(summary: FileSummary) -> dict[str, Any]:
         return {
             "by": summary.breakdowns[index].grouping.name,
             "said": [say.verdict(index), *(sentence for _, sentence in say.changes(index))],
-            "groups": [{"name": name, "rows": each.rows} for name, each in groups.items()],
+            "groups": [
+                {"name": name, "rows": each.rows, "is_guess": each.is_guess}
+                for name, each in groups.items()
+            ],
             "lines": [[figure(column, index, name) for name in groups] for column in columns],
         }
 
-    notes = (say.basis, say.unchecked, say.unchecked_sentiment, say.next_audit)
+    notes = (say.basis, say.unchecked, say.unchecked_sentiment, say.next_audit, *notices)
     return {
         "findings": [each for each in say.findings if each not in notes],
         "notes": list(filter(None, notes)),

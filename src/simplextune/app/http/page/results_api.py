@@ -11,9 +11,10 @@ from fastapi import APIRouter, Query, Response
 
 from simplextune.app.http.page.api import Count, Open, reply
 from simplextune.app.http.page.figures import audit_figures, report_figures
+from simplextune.app.http.page.status import without_flags
 from simplextune.app.report.sentences import Sentences
 from simplextune.audit.threshold import USUAL_TARGET
-from simplextune.errors import Notice, collect_notices, handle_notices
+from simplextune.errors import Notice, collect_notices
 from simplextune.store.files import write_errors
 
 api = APIRouter(prefix="/api")
@@ -26,18 +27,17 @@ def summary(project: Open, target: float = USUAL_TARGET) -> Response:
 
 @api.get("/report")
 def report(project: Open, target: float = USUAL_TARGET) -> Response:
-    with handle_notices(project.note):
-        return reply(project, report=report_figures(project.results.report(target)))
+    _, found, notes = project.results.report(target)
+    return reply(project, report=report_figures(found, list(map(without_flags, notes))))
 
 
 @api.get("/plan")
 def plan(project: Open, target: float = USUAL_TARGET) -> Response:
     """How large an audit the open file needs, going by those of the report's other files."""
-    summary, snapshot = project.results.report(target), project.snapshot
-    own = summary.audits[list(snapshot.reported.values()).index(snapshot)]
-    return reply(
-        project, rows=own.rows_needed, said=Sentences(replace(summary, audits=[own])).next_audit
-    )
+    files, found, _ = project.results.report(target)
+    own = found.audits[[each.rows for each in files].index(project.snapshot.rows)]
+    said = Sentences(replace(found, audits=[own])).next_audit
+    return reply(project, rows=own.rows_needed, said=said)
 
 
 @api.get("/report/rows")

@@ -56,6 +56,7 @@ def status_of(project: Project) -> dict[str, Any]:
         "multilabel": state.multilabel,
         "sentiment": state.has_sentiment,
         "by": snapshot.by,
+        "reported_files": 1 + len(rows.others),
         "question": project.questions.own,
         "questions": [[x, title_of(each)] for x, each in project.questions.states.items()],
         "rows": len(rows.table),
@@ -90,11 +91,7 @@ def status_of(project: Project) -> dict[str, Any]:
         "audit": {
             "texts": len(snapshot.audited),
             "to_do": len(snapshot.audit_to_do),
-            "lack_sentiment": sum(
-                len(snapshot.labels[index]) > len(snapshot.decisions[index].sentiments)
-                for index in snapshot.audited
-                if index in snapshot.labels
-            ),
+            "lack_sentiment": snapshot.lack_sentiment,
             "finished": state.settings.get("audit", {}).get("finished", 0),
         },
         "has_other_audits": any(
@@ -148,6 +145,7 @@ def files_of(project: Project) -> list[dict[str, Any]]:
                 "rows": own and len(own.rows.table),
                 "audited": own and len(own.audit_rows),
                 "to_do": own and len(own.audit_to_do),
+                "lack_sentiment": own and own.lack_sentiment,
             }
         )
     return files

@@ -2,6 +2,7 @@
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
 const listeners = [];
+let lastEdit = Promise.resolve(); // Edits are sent one after another, in the order of the user's.
 let edits = 0; // Changes when an edit starts and when it ends.
 
 /** What was typed or chosen in this tab, which outlasts a reload. */
@@ -92,7 +93,9 @@ export async function post(path, body = {}) {
   edits++;
   state.saving++;
   try {
-    const reply = JSON.parse(await (await send(path, body)).text());
+    const sent = lastEdit.then(() => compute(path, body));
+    lastEdit = sent.catch(() => {});
+    const reply = await sent;
     state.status = reply.status;
     return reply;
   } finally {

@@ -235,8 +235,8 @@ const showQuestions = whenChanged(
       edit("open_question", { place: Number(target.value) }).finally(
         () => (target.value = state.status.question),
       );
-    const attributes = { "aria-label": "Question", onchange };
-    fill(byId("questions"), questions.length > 1 && select(questions, question, attributes));
+    const chooser = h("label.inline", {}, "Question", select(questions, question, { onchange }));
+    fill(byId("questions"), questions.length > 1 && chooser);
   },
 );
 

@@ -118,7 +118,7 @@ export const actions = (...buttons) => h(".actions", {}, buttons);
 export const table = (names, lines) =>
   h(
     ".wide-table",
-    {},
+    { tabindex: "0" },
     h(
       "table.shares",
       {},

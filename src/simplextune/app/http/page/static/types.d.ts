@@ -51,6 +51,7 @@ interface Status {
   multilabel: boolean;
   sentiment: boolean;
   by: string[];
+  reported_files: number;
   question: number;
   questions: [place: number, title: string][];
   rows: number;

@@ -122,8 +122,7 @@ function figures({ summary }, reload) {
       ),
     ),
     h("p.quiet", {}, said.basis),
-    state.status.sentiment &&
-      state.status.audit.lack_sentiment > 0 &&
+    state.status.audit.lack_sentiment > 0 &&
       h(
         "p",
         {},
@@ -164,7 +163,7 @@ export function accuracyPage(root) {
     root,
     heading(
       "How good is it?",
-      "Label until the curve flattens. Then audit some random rows, for figures that you can quote.",
+      "Label until each category has a few labels, and the curve flattens. Then audit some random rows, for figures that you can quote.",
     ),
     audit,
     h(
@@ -223,7 +222,7 @@ export function accuracyPage(root) {
     const { curve } = await getCurve("curve");
     if (!curve) return fill(learning, h("p", {}, "This shows once the model has 20 labels."));
     const [[half, before], [all, now]] = curve.points.slice(-2);
-    const score = state.status.multilabel ? "micro-F1" : "accuracy";
+    const score = state.status.multilabel ? "score" : "accuracy";
     const basis = curve.is_audit
       ? `the audit's ${count(curve.rows, "text")}`
       : `your ${count(curve.rows, "label")}, each left out in turn. Those rows were picked for being hard, so only an audit tells the file's ${score}`;
@@ -239,6 +238,7 @@ export function accuracyPage(root) {
         "p.quiet",
         {},
         `This is the quick model that learns as you label, scored on ${basis}. A few points either way can be chance.`,
+        state.status.multilabel && " The score is micro-F1: how far its ticks and yours overlap.",
       ),
     );
   }

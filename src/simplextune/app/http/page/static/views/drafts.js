@@ -73,6 +73,7 @@ export function draftList(onChange, onLast) {
       // The hint's description would not suit the user's own name.
       description.placeholder = hints && !name.value ? `Optional: ${hints[1]}` : OPTIONAL;
     };
+    const place = h("small", { dir: "auto" });
     const cross = { type: "button", tabindex: "-1", "aria-label": "Remove this category" };
     const item = h(
       "li",
@@ -82,6 +83,7 @@ export function draftList(onChange, onLast) {
       toggle,
       h("button.plain", { ...cross, onclick: remove }, "×"),
       examples,
+      place,
     );
     let rest = {}; // A code book's code and parent.
     rows.set(item, {
@@ -93,6 +95,11 @@ export function draftList(onChange, onLast) {
       }),
       write(entry) {
         rest = entry;
+        fill(
+          place,
+          entry.code ? `Code ${entry.code}. ` : null,
+          entry.parent ? `Under ${entry.parent}` : null,
+        );
         name.value = entry.name;
         description.value = entry.description ?? "";
         examples.value = entry.examples?.join("\n") ?? "";

@@ -45,7 +45,7 @@ export function filesTable(files) {
       ),
       h("td", {}, rows !== null && number(rows)),
       h("td", {}, rows !== null && audit),
-      h("td", {}, isOpen ? h("span.quiet", {}, "Open now") : h("button.link", go, "Open")),
+      h("td", {}, isOpen ? h("span.quiet", {}, "This one") : h("button.link", go, "Open")),
     );
   };
   return (

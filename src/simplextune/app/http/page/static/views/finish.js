@@ -6,6 +6,7 @@ import { ensureModel, readingNote, trainingProgress } from "../parts.js";
 
 export function finishPage(root) {
   const { questions, table_suffix: suffix } = state.status;
+  const others = state.status.reported_files - 1;
   const model = h("section.card.readiness");
   const reportNote = h("p.quiet");
   const amber = h("span");
@@ -25,6 +26,7 @@ export function finishPage(root) {
 
   const item = (title, about, ...buttons) =>
     h("li", {}, h(".subject", {}, h("h2", {}, title), about), h(".actions", {}, buttons));
+  const report = `${stem()}${others ? `-and-${others}-more` : ""}-report`;
   const isWorkbook = suffix.startsWith(".xls");
   const folder = `${stem()}-model`;
   const quoted = /^[\w.-]+$/.test(folder) ? folder : "MODEL_FOLDER";
@@ -69,8 +71,8 @@ export function finishPage(root) {
           ),
           reportNote,
         ],
-        downloadButton("", "report", `${stem()}-report.html`, "Download the report"),
-        downloadButton("", "workbook", `${stem()}-report.xlsx`, "As a workbook"),
+        downloadButton("", "report", `${report}.html`, "Download the report"),
+        downloadButton("", "workbook", `${report}.xlsx`, "As a workbook"),
       ),
       item(
         "The model",

@@ -114,7 +114,7 @@ function outline(names, figures, cellsOf) {
   return table(["Category", ...names], figures.map(line));
 }
 
-function shares({ lines, is_exact: isExact, notes }) {
+function shares({ lines, is_exact: isExact }) {
   const most = Math.max(0.01, ...lines.map(({ share }) => share.high ?? share.estimate));
   const hasSpans = !isExact && lines[0].span;
   const cells = (place) => {
@@ -129,29 +129,41 @@ function shares({ lines, is_exact: isExact, notes }) {
     ];
   };
   const estimates = isExact ? ["Share"] : ["Estimated share", "Estimated rows"];
-  const names = ["", ...estimates, "Rows in the download"];
+  const names = ["", ...estimates, "Rows as filled in"];
   return h(
     "section.card",
     {},
     h("h2", {}, "Shares"),
+    hasSpans && h("p.quiet", {}, "Under each share is its 95% interval."),
     outline(names, lines, cells),
-    h("p.quiet", {}, hasSpans && "Under each share is its 95% interval. ", notes.join(" ")),
   );
 }
 
-function sentiments({ lines }) {
+/** Go to a page of one of the project's files. */
+async function goTo(page, file) {
+  if (!file.is_open) await open("project/file", file.path);
+  location.hash = page;
+}
+
+function sentiments({ lines }, files) {
+  const lacking = (file) =>
+    h(
+      "p.quiet",
+      {},
+      `They are a guess in ${file.name} until ${count(file.lack_sentiment, "more audited row has", "more audited rows have")} yours. `,
+      button(".link", () => goTo("audited", file), "Audit its sentiments"),
+    );
   const own = lines.filter((line) => line.sentiments.length);
   const cell = (each) => h("td", {}, figureButton(each, each.text), h("small", {}, each.span));
-  const title = [
-    "Sentiment, as a share of all rows",
-    !own[0]?.sentiments[0].span && h("span.badge", {}, "guess"),
-  ];
+  const isGuess = !own[0]?.sentiments[0].span;
+  const title = ["Sentiment, as a share of all rows", isGuess && h("span.badge", {}, "guess")];
   return (
     own.length > 0 &&
     h(
       "section.card",
       {},
       h("h2", {}, title),
+      files.filter((each) => each.lack_sentiment).map(lacking),
       outline(SENTIMENTS, own, (place) => own[place].sentiments.map(cell)),
     )
   );
@@ -165,9 +177,9 @@ function grouping({ by, said, groups, lines }) {
       figureButton(each, each.text + ARROWS[each.direction], { by, group: groups[place].name }),
       h("small", {}, each.span),
     );
-  const names = groups.map(({ name, rows }) => [
+  const names = groups.map(({ name, rows, is_guess: isGuess }) => [
     h("bdi", {}, name),
-    h("small", {}, count(rows, "row")),
+    h("small", {}, count(rows, "row"), isGuess && ", a guess"),
   ]);
   return h(
     "section.card.grouping",
@@ -258,14 +270,11 @@ export function reportPage(root) {
   async function show() {
     getReport(null); // Figures that are on their way are out of date.
     if (!files) return;
+    const shown = files;
     const unfinished = files.find((each) => each.to_do);
     if (unfinished) {
-      const goOn = async () => {
-        if (!unfinished.is_open) await open("project/file", unfinished.path);
-        location.hash = "audit";
-      };
       const title = ["The audit of ", h("bdi", {}, unfinished.name), " is not finished"];
-      const link = button(".primary", goOn, "Go on with the audit");
+      const link = button(".primary", () => goTo("audit", unfinished), "Go on with the audit");
       return fill(body, empty(title, "The report would show you its guesses.", link));
     }
     if (!state.status.training.current)
@@ -276,9 +285,15 @@ export function reportPage(root) {
       const findings = report.findings.map((text) => h("li", {}, text));
       fill(
         body,
-        h("section.card", {}, h("h2", {}, "Findings"), h("ul.findings", {}, findings)),
+        h(
+          "section.card",
+          {},
+          h("h2", {}, "Findings"),
+          h("ul.findings", {}, findings),
+          h("p.quiet", {}, report.notes.join(" ")),
+        ),
         shares(report),
-        sentiments(report),
+        sentiments(report, shown),
         report.groupings.map(grouping),
         quotes(report.quotes),
       );

@@ -25,7 +25,7 @@ export function reviewPage(root, isAudit) {
   let category = "";
   let size = PAGE;
   const get = latest();
-  let isAnswering = false;
+  let answering = 0;
   const chooser = h(".toolbar");
   const results = h("", {}, waiting(COMPARING));
   const onchange = (event) => {
@@ -36,7 +36,9 @@ export function reviewPage(root, isAudit) {
     root,
     isAudit
       ? heading("The audit's labels", [
-          "The latest come first. Correct any slip, and ",
+          "The latest come first. Correct any slip, ",
+          state.status.sentiment && "give the sentiment on each category, ",
+          "and ",
           h("a", { href: "#accuracy" }, "go back"),
           ".",
         ])
@@ -107,14 +109,13 @@ export function reviewPage(root, isAudit) {
   /** Fill a list item. After an answer it stays in its place, and the focus moves to the next. */
   function item(element, row, outcome) {
     const answer = async (ids, sentiments = null) => {
-      if (state.saving) return;
-      const expected = state.status.revision + 1;
-      isAnswering = true;
+      if (state.saving && !sentiments) return; // A second click. A field shows its value already.
+      answering++;
       try {
         await saveLabels([row], () => ids, null, { [row.key]: sentiments ?? {} });
-        if (state.status.revision === expected) revision = expected;
+        revision++;
       } finally {
-        isAnswering = false;
+        answering--;
         update();
       }
       if (sentiments) return (row.sentiments = sentiments); // The fields show them already.
@@ -175,7 +176,7 @@ export function reviewPage(root, isAudit) {
     const { status } = state;
     const now = String([status.labels_are_read, status.error]);
     showChooser();
-    if (isAnswering || (revision === status.revision && readiness === now)) return;
+    if (answering || (revision === status.revision && readiness === now)) return;
     [revision, readiness] = [status.revision, now];
     load();
   }
