@@ -118,6 +118,7 @@ def test_each_question_has_its_own_categories_and_the_download_has_all(workspace
     workspace.add_question(["Q2"])
     workspace.project.start(OTHER)
     give(workspace.project, {TEXTS[30]: "late"})
+    workspace.project.choose_report([], sentiment=True)
     workspace.project.train()
     columns, notices = filled(workspace.project, tmp_path / "one.xlsx")
     assert (columns["Q1 code"].count(None), set(columns["Q2_label"]) <= set(OTHER)) == (24, True)
@@ -127,9 +128,11 @@ def test_each_question_has_its_own_categories_and_the_download_has_all(workspace
     moved = shutil.move(tmp_path / "work", tmp_path / "moved") / "t.xlsx"
     project = workspace.open(moved, None, DataOptions())
     assert labels_of(project) == first(6)
+    project.choose_report([], sentiment=True)
     project.train()
     both = filled(project, tmp_path / "both.xlsx")[0]
     assert (both["Q2_label"], set(both["Q1 code"])) == (columns["Q2_label"], set(CLASSES))
+    assert sum(name.endswith("sentiment") and all(cells) for name, cells in both.items()) == 2
     workspace.open_question(1)
     assert filled(workspace.project, tmp_path / "again.xlsx")[0] == both
 

@@ -46,6 +46,7 @@ def report_figures(summary: FileSummary, notices: list[str]) -> dict[str, Any]:
         groups, columns = summary.breakdowns[index].groups, outline + summary.sentiment_columns
         return {
             "by": summary.breakdowns[index].grouping.name,
+            "title": say.by(index),
             "said": [say.verdict(index), *(sentence for _, sentence in say.changes(index))],
             "groups": [
                 {"name": name, "rows": each.rows, "is_guess": each.is_guess}
@@ -62,7 +63,7 @@ def report_figures(summary: FileSummary, notices: list[str]) -> dict[str, Any]:
         "lines": list(map(line, outline)),
         "groupings": list(map(grouping, range(len(summary.breakdowns)))),
         "quotes": [
-            asdict(row) | {"category": category, "sentiment": sentiment}
+            asdict(row) | {"category": category, "sentiment": sentiment, "unchecked": row.unchecked}
             for category, sentiment, row in summary.all_quotes()
         ],
     }

@@ -7,6 +7,7 @@ import {
   button,
   byId,
   closer,
+  count,
   dialog,
   fill,
   focusMain,
@@ -201,7 +202,7 @@ function activity() {
     return [`Updating every row: ${percent(training.scored)}`, training.scored];
   if (training.only_scores) return ["Starting the model on the new rows", true];
   if (training.running) return ["Training in the background", true];
-  if (training.usable) return [`Model trained on ${number(training.labels)} labels`];
+  if (training.usable) return [`Model trained on ${count(training.labels, "label")}`];
   return [started ? "Learning as you label" : "Your texts stay on this computer"];
 }
 

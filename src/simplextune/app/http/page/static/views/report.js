@@ -169,7 +169,7 @@ function sentiments({ lines }, files) {
   );
 }
 
-function grouping({ by, said, groups, lines }) {
+function grouping({ by, title, said, groups, lines }) {
   const cell = (each, place) =>
     h(
       "td",
@@ -184,7 +184,7 @@ function grouping({ by, said, groups, lines }) {
   return h(
     "section.card.grouping",
     {},
-    h("h2", {}, "By ", h("bdi", {}, by)),
+    h("h2", {}, "By ", h("bdi", {}, title)),
     h("p", {}, said.slice(0, 1 + MOST_CHANGES).join(" ")),
     outline(
       names,
@@ -195,8 +195,8 @@ function grouping({ by, said, groups, lines }) {
 }
 
 function quotes(listed) {
-  const item = ({ id, text, groups, sentiment }) => {
-    const about = [sentiment, id, ...Object.values(groups)].filter(Boolean).join(" · ");
+  const item = ({ id, text, groups, sentiment, unchecked }) => {
+    const about = [sentiment, id, ...Object.values(groups), unchecked].filter(Boolean).join(" · ");
     const swap = button(".link", () => edit("swap_quote", { id }), "Swap");
     return h("li", {}, h(".subject", {}, excerpt(text), h("small", { dir: "auto" }, about)), swap);
   };
@@ -208,11 +208,7 @@ function quotes(listed) {
     "section.card.quotes",
     {},
     h("h2", {}, "Quotes"),
-    h(
-      "p.quiet",
-      {},
-      "Read them first: a category or a sentiment that you did not give is a guess.",
-    ),
+    h("p.quiet", {}, "Read them first. Those marked as unchecked rest on the model's guess."),
     groupsOf(listed, (x) => x.category).map(group),
   );
 }
