@@ -9,5 +9,6 @@ prints: each says what it chose or skipped through `notify`. ::
 
     sheet = Sheet.for_model(table, options, ModelInfo.of(model))
     form = suggest(model, sheet, open_rows(sheet), count=20)
-    fill_file(model, sheet, "filled.xlsx")
+    with table_writer("filled.xlsx", copy=True) as write:
+        predict(model, Output(model.task_, fill=True), [sheet], write)
 """

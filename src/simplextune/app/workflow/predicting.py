@@ -14,12 +14,11 @@ from simplextune.app.parsing import sentiments, sources
 from simplextune.app.parsing.labels import names_in
 from simplextune.app.parsing.sheet import Sheet, is_same_label
 from simplextune.app.parsing.sources import LabelSource, SourceColumns
-from simplextune.app.tables import Table, Tint, check_fits, table_writer
+from simplextune.app.tables import Table, Tint
 from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.tables.names import name_key
 from simplextune.app.tables.writing import Write
 from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
-from simplextune.store.files import StrPath
 from simplextune.tasks import Classes, HeadTask, Task, Text, text_hash
 from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
@@ -293,27 +292,6 @@ def _add_sentiments(model: Any, sheet: Sheet, answers: Sequence[Answer], fill: b
             labels.append(sheet.columns.in_written_order(label) if fill else label)
     for answer, found in zip(answers, guess_sentiments(model, sheet.texts, labels), strict=True):
         answer.sentiment = "|".join(found.values()) or None
-
-
-def fill_file(
-    model: Any,
-    sheet: Sheet,
-    path: StrPath,
-    min_confidence: float | None = None,
-    sentiment: bool = False,
-    doubtful_below: float | None = None,
-) -> Predictions:
-    """Write the sheet with every open label filled in, as `predict --fill` does."""
-    output = Output(
-        model.task_,
-        True,
-        min_confidence=min_confidence,
-        sentiment=sentiment,
-        doubtful_below=doubtful_below,
-    )
-    check_fits(output.preview(sheet), path)
-    with table_writer(path, copy=True, **output.formats(sheet)) as write:
-        return predict(model, output, [sheet], write)
 
 
 def later_labels(sheet: Sheet) -> dict[int, Any]:
