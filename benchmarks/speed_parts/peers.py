@@ -26,15 +26,23 @@ FILES = {
 }
 
 
+def processor() -> str:
+    """The name of their quantisation settings for this processor."""
+    import torch
+
+    found = torch.cpu.get_capabilities()
+    if found["architecture"] != "x86_64":
+        return "arm64"
+    return "avx512_vnni" if found["avx512_vnni"] else "avx512" if found["avx512_f"] else "avx2"
+
+
 def quantize(name: str, folder: Path, sst2: Path) -> None:
     import sentence_transformers as st
 
     if not (folder / FILES["ONNX, int8"][1]).exists():
         model = st.SentenceTransformer(name, backend="onnx")
         model.save_pretrained(str(folder))
-        st.export_dynamic_quantized_onnx_model(
-            model, "avx512_vnni", str(folder), file_suffix="qint8"
-        )
+        st.export_dynamic_quantized_onnx_model(model, processor(), str(folder), file_suffix="qint8")
     if not (folder / FILES["OpenVINO, int8"][1]).exists():
         model = st.SentenceTransformer(name, backend="openvino")
         model.save_pretrained(str(folder))
