@@ -17,6 +17,7 @@ from export.served import CLASSIFIER, TEXTS, attached, close, side_of, token_bat
 from safetensors.torch import load_file
 
 from simplextune import LoRA, Prefix, SimplextuneError, TextGenerator, TextRegressor, load
+from simplextune.errors import collect_notices
 from simplextune.export import export
 from simplextune.store import storage
 
@@ -223,4 +224,26 @@ def test_the_manuals_peft_example_runs_as_written(plain, tmp_path, monkeypatch):
         storage.read_manifest(plain)["backbone"]["id"], side_of(Path("tickets-peft"))["backbone"]
     )
     exec(served.PEFT_EXAMPLE, names := {})
-    close(names["probabilities"], load(plain).predict_proba(names["texts"]))
+    texts = [*TEXTS, "", " ".join(TEXTS * 4)]
+    assert len(load(plain).row_tokenizer().read(texts[-1:]).rows) > 2
+    close(torch.stack(list(map(names["predict"], texts))), load(plain).predict_proba(texts))
+
+
+@pytest.mark.parametrize("to", ["peft", "merged", "pipeline"])
+def test_a_checkpoint_says_what_it_cannot_do(to, plain, tmp_path):
+    with collect_notices() as notices:
+        export(plain, to, tmp_path)
+    pieces, cleaning = (notice.text for notice in notices)
+    assert f"over {load(plain).recipe_.max_length} tokens in pieces" in pieces
+    assert "quoted replies" in cleaning
+    assert f"{pieces}\n\n{cleaning}" in (tmp_path / "README.md").read_text("utf-8")
+
+
+def test_a_model_that_reads_texts_as_they_are_needs_no_notice(fitted, folder_of, tmp_path):
+    saved = fitted(folder_of("bert"), recipe={"clean_texts": False, "read_length": None})
+    with collect_notices() as notices:
+        export(saved, "merged", tmp_path)
+    assert not notices and "differs" not in (tmp_path / "README.md").read_text("utf-8")
+    texts = [f"<p>{TEXTS[0]}</p>", " ".join(TEXTS * 4)]
+    found = served.scores_by_the_manual(opened(tmp_path, saved), tmp_path, texts)
+    close(found, load(saved).predict_proba(texts))

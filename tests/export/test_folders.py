@@ -89,7 +89,7 @@ def test_a_pooler_that_the_checkpoint_lacks_is_not_exported(fitted, tmp_path):
 def test_an_earlier_export_of_any_format_is_replaced_whole(plain, tmp_path):
     for to in ("peft", "bundle", "merged"):
         export(plain, to, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == side_of(tmp_path)["files"]
+    assert {x.name for x in tmp_path.iterdir()} == {"README.md", *side_of(tmp_path)["files"]}
     assert not (tmp_path / "backbone").exists()
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
 
@@ -106,7 +106,7 @@ def test_a_clone_can_be_exported_and_exported_into(plain, tmp_path):
         export(model, to, out)
     assert [(out / name).read_text() for name in kept] == kept
     names = {path.name for path in out.iterdir()}
-    assert names == {*side_of(out)["files"], ".git", *kept[1:]}
+    assert names == {*side_of(out)["files"], ".git", "README.simplextune.md", *kept[1:]}
 
 
 def test_a_bundles_backbone_is_still_a_sentence_encoder(fitted, dense_encoder, tmp_path):

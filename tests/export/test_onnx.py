@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -54,7 +53,7 @@ def assert_serves(saved, folder, rows):
     model = load(saved)
     expected, found = model.assess(rows), Predictor(folder).assess(rows)
     for size in (1, 3, len(rows)):
-        close(serve(folder, rows, size), served.truncating(saved).assess(rows).scores)
+        close(serve(folder, rows, size), expected.scores)
     close(found.scores, expected.scores)
     assert found.cut == expected.cut
     if expected.confidence is not None:
@@ -132,7 +131,7 @@ def test_int8_reports_its_error_and_leaves_the_head_in_float(fitted, folder_of, 
     assert capfd.readouterr() == ("", "")
     kinds = [node.op_type for node in onnx.load(tmp_path / "model.onnx").graph.node]
     assert kinds.count("MatMulIntegerToFloat") == 2 * 4  # blocks, and matrices in each
-    assert side_of(tmp_path)["files"] == sorted(path.name for path in tmp_path.iterdir())
+    assert {"README.md", *side_of(tmp_path)["files"]} == {x.name for x in tmp_path.iterdir()}
     assert len(side_of(tmp_path)["files"]) == 4
     rows = ["", *TEXTS]  # this tokenizer gives the first no token at all
     moved = np.abs(serve(tmp_path, rows, 3) - load(saved).predict_proba(rows)).max()
@@ -150,7 +149,7 @@ def assert_alone_as_in_a_batch(folder, rows):
 def test_int8_of_an_encoder_follows_the_model_on_texts_that_calibration_never_saw(plain, tmp_path):
     export(plain, "onnx", tmp_path, int8=True)
     graph = onnx.load(tmp_path / "model.onnx").graph
-    kinds = [node.op_type for node in graph.node]
+    kinds = [x.op_type for x in graph.node if not x.output[0].startswith(("_split", "_combine"))]
     assert kinds.count("MatMulIntegerToFloat") == 2 * 6 and kinds.count("QuantizeLinear") == 2 * 4
     assert kinds.count("ReduceMax") == kinds.count("If") == 2 and "Transpose" not in kinds
     rows = tiny.task(60, seed=9)[0]
@@ -174,9 +173,7 @@ def test_an_attached_classifier_gives_its_logits(folder_of, tmp_path):
 def traced(tickets, monkeypatch):
     """The saved model of `tickets`, whose export now reuses that graph in place of tracing."""
     saved, folder = tickets
-    program = SimpleNamespace(model=SimpleNamespace(graph=[]))
-    program.save = lambda path: shutil.copy(folder / "model.onnx", path)
-    monkeypatch.setattr(onnx_graph, "_trace", lambda *_: program)
+    monkeypatch.setattr(onnx_graph, "_save", lambda *x: shutil.copy(folder / "model.onnx", x[-2]))
     return saved
 
 
@@ -202,6 +199,17 @@ def test_a_full_disk_is_one_message(traced, tmp_path, size):
 def test_no_file_is_mapped_when_the_export_is_put_in_place(traced, tmp_path):
     with mapped_files_block_renames():
         export(traced, "onnx", tmp_path / "out")
+
+
+def test_the_readme_says_that_the_bare_graph_does_not_clean(tickets):
+    readme = (tickets[1] / "README.md").read_text("utf-8")
+    assert "quoted replies" in readme and "pieces" not in readme
+
+
+def test_a_regressor_takes_the_mean_of_a_long_texts_pieces(fitted, sentence_encoder, tmp_path):
+    saved = fitted(sentence_encoder, kind=TextRegressor, data=served.NUMBER_DATA)
+    export(saved, "onnx", tmp_path)
+    assert_serves(saved, tmp_path, TEXTS)
 
 
 def test_a_generator_is_refused(fitted, folder_of, tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
 
@@ -10,24 +9,25 @@ import torch
 
 from simplextune.backbones.checkpoints import folder_digest
 from simplextune.backbones.pretrained import quiet_transformers
-from simplextune.errors import InputError, collect_notices
+from simplextune.errors import InputError, collect_notices, notify
 from simplextune.export import peft_adapter
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.checkpoints import write_bundle, write_merged, write_pipeline
-from simplextune.export.destination import check_separate, finish, replaceable_entries, write_card
+from simplextune.export.destination import check_separate, finish, replaceable_entries
 from simplextune.export.estimator_source import open_estimator
 from simplextune.hub import find_model
 from simplextune.store import storage
 from simplextune.store.files import StrPath, atomic_folder, between_writes, check_writable, expand
 
 FORMATS = ("peft", "merged", "pipeline", "onnx", "bundle")
-_ONNX_EXTRA = ("onnx", "onnxruntime", "onnxscript")
 
 
 def export(
     model_path: StrPath, to: str, output: StrPath, rank: int | None = None, int8: bool = False
 ) -> list[str]:
     """Write a saved model's centroid in another format, whole or not at all.
+
+    Where the format cannot answer as the model does, a warning and the export's README say so.
 
     Parameters
     ----------
@@ -71,9 +71,10 @@ def export(
         with atomic_folder(target, replaceable_entries) as folder:
             lines = [*write(source, folder), *source.notes]
             metadata = source.metadata() | (source.runtime_metadata() if to == "onnx" else {})
-            if to == "bundle":
-                write_card(folder, target)
-            size = finish(folder, to, metadata)
+            differences = source.differences(to)
+            size = finish(folder, target, to, metadata | {"differences": differences})
+    for difference in differences:
+        notify(difference)
     return [f"Exported {model_path} to {output} ({to}, {size / 1e6:,.1f} MB).", *lines]
 
 
@@ -90,10 +91,6 @@ def _writer(to: str, rank: int | None, int8: bool) -> Callable[..., list[str]]:
         return partial(peft_adapter.write, rank=rank and int(rank))
     if to != "onnx":
         return {"merged": write_merged, "pipeline": write_pipeline, "bundle": write_bundle}[to]
-    if missing := [name for name in _ONNX_EXTRA if find_spec(name) is None]:
-        raise InputError(
-            f'An ONNX export needs {", ".join(missing)}. Run: pip install "simplextune[onnx]"'
-        )
     from simplextune.export import onnx_graph
 
     return partial(onnx_graph.write, int8=int8)

@@ -38,25 +38,32 @@ def replaceable_entries(output: Path) -> set[str]:
     return exported | {*card_file.replaceable(card_file.existing(output))}
 
 
-def write_card(folder: Path, output: Path) -> None:
-    """Give a bundle its model card, under a name that is free in `output`."""
-    if names := card_file.replaceable(card_file.existing(output)):
-        card = model_card(storage.read_manifest(folder))
-        (folder / names[0]).write_bytes(card_file.signed(card))
-
-
-def finish(folder: Path, to: str, metadata: dict[str, Any]) -> int:
-    """Write export.json, and return the size of the export in bytes."""
+def finish(folder: Path, output: Path, to: str, metadata: dict[str, Any]) -> int:
+    """Write export.json and a README for `output`. Return the size of the export in bytes."""
     # A bundle is a saved model, and its manifest describes it.
     own = folder / (storage.MANIFEST if to == "bundle" else METADATA_FILE)
     if to != "bundle":
         files = sorted({METADATA_FILE, *(entry.name for entry in folder.iterdir())})
         content = {"exported_by": _MAKER, "format": to, **metadata, "files": files}
         own.write_text(json.dumps(content, indent=1) + "\n", "utf-8")
+    # The README is not among the files, since it is the user's once they edit it.
+    if names := card_file.replaceable(card_file.existing(output)):
+        card = model_card(storage.read_manifest(folder)) if to == "bundle" else _readme(content)
+        (folder / names[0]).write_bytes(card_file.signed(card))
     written = [path for path in folder.rglob("*") if path.is_file()]
     for path in written:
         shutil.copymode(own, path)  # safetensors makes files that only their owner can read
     return sum(path.stat().st_size for path in written)
+
+
+def _readme(content: dict[str, Any]) -> str:
+    paragraphs = [
+        f"# A simplextune model, exported to `{content['format']}`",
+        f"`{METADATA_FILE}` describes its inputs and outputs.",
+    ]
+    if content["differences"]:
+        paragraphs += ["## Where it differs from the model", *content["differences"]]
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _contains(outer: Path, inner: Path) -> bool:

@@ -1,7 +1,7 @@
 """A saved estimator, as the source of an export."""
 
 import copy
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,37 @@ from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, ref
 from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.runtime.folder import RUNTIME_VERSION, exported_manifest
 from simplextune.simplex import centroid
-from simplextune.tasks import Numbers
+from simplextune.tasks.pieces import _DECISIVENESS, _shared_start, combine_pieces
 from simplextune.tasks.texts import SLOT, Text
 
 HEAD_FILE = "head.safetensors"
+
+
+_CLEANING = (
+    "The model leaves out an e-mail's quoted replies, signature and HTML. These files hold no "
+    "code, so they read those too, and may answer differently. {} To train a model that reads "
+    "texts as they are, set clean_texts=False in its recipe."
+)
+_PIECES = (
+    "The model reads a text of over {0.max_length} tokens in pieces. A checkpoint reads one piece, "
+    "so truncating there may change its answer. For the model's answer, split the tokens between "
+    "the first {0.margins[0]} and the last {0.margins[1]} into the fewest equal parts that fit, "
+    "give each part those margins, and average the scores, each weighted by its highest to the "
+    "power {0.power}. An onnx export does that itself."
+)
+
+
+@dataclass
+class Pieces:
+    """How a model reads a long text. See `tasks.pieces`.
+
+    `frame` has the tokens of an empty text. `margins` counts those before a text, and after it.
+    """
+
+    max_length: int
+    frame: list[int]
+    margins: tuple[int, int]
+    power: int
 
 
 def open_estimator(path: Path) -> "EstimatorSource":
@@ -104,21 +131,48 @@ class ReadoutSource(EstimatorSource):
         self.head = estimator.centroid_model().head
         self.conventions = replace(self.backbone.conventions, max_length=self.max_length)
         self.is_sentence_encoder = self.conventions.pooling == self.head.settings.pooling
+        self.read_length = max(self.manifest.recipe.read_length or 0, self.max_length)
+        self.pieces = self._pieces() if self.read_length > self.max_length else None
+
+    def _pieces(self) -> Pieces:
+        frame, text = (
+            x.ids.tolist() for x in self.backbone.tokenize(["", "a"], self.max_length)[0]
+        )
+        before = _shared_start(frame, text)
+        after = _shared_start(frame[before:][::-1], text[::-1])
+        return Pieces(self.max_length, frame, (before, after), _DECISIVENESS * self.task.has_labels)
 
     @property
     def output_scale(self) -> float:
-        if not isinstance(self.task, Numbers):
-            return 1.0
+        mean = self.task.in_units(0.0)
         # Float32 cannot resolve a small spread around a large mean.
-        return max(self.task.spread, abs(self.task.mean) / 100)
+        return max(self.task.in_units(1.0) - mean, abs(mean) / 100)
 
     def reference(self, estimator: Any, texts: list[Text]) -> ReferenceBatch:
-        # A graph or a checkpoint reads one piece. `Predictor` cleans and splits the texts itself.
-        rows = estimator.row_tokenizer()(texts)
+        rows = estimator.row_tokenizer()(texts)  # a checkpoint reads one piece
         inputs = padded_inputs(Pack([x for row in rows for x in row], estimator.backbone_.device))
         outputs = estimator.centroid_model().infer(rows)[1].numpy()
         scores = estimator.task_.in_units(estimator.manifest_.readout.scores(outputs))
         return ReferenceBatch(texts, inputs, torch.from_numpy(scores))
+
+    def read_in_pieces(self) -> Pieces | None:
+        """From now on, check the export against the model's answers on whole texts."""
+        tokenizer = replace(self.estimator.row_tokenizer(), clean_texts=False)
+        for batch in self.references if self.pieces else []:
+            read = tokenizer.read(batch.texts)
+            outputs = self.estimator.centroid_model().infer(read.rows)[1].numpy()
+            scores = combine_pieces(self.readout.scores(outputs), read.owners, self.task)
+            batch.expected = torch.from_numpy(self.task.in_units(scores))
+        return self.pieces
+
+    def differences(self, to: str) -> list[str]:
+        if to == "bundle":
+            return []
+        found = [_PIECES.format(self.pieces)] if self.pieces and to != "onnx" else []
+        if self.manifest.recipe.clean_texts:
+            runs = "this export" if to == "onnx" else "an onnx export"
+            found.append(_CLEANING.format(f"simplextune cleans the texts when it runs {runs}."))
+        return found
 
     def head_tensors(self) -> dict[str, Tensor]:
         """The head's centroid, with the calibration and a regressor's units in its last layer."""
@@ -164,6 +218,9 @@ class ReadoutSource(EstimatorSource):
         settings = self.head.settings
         declared = asdict(self.conventions) if self.is_sentence_encoder else {}
         return super().metadata() | {
+            "read_length": self.read_length,
+            "piece_margins": self.pieces.margins if self.pieces else (0, 0),
+            "piece_power": self.pieces.power if self.pieces else 0,
             "template": self.readout.template,
             "pooling": settings.pooling,
             "unpooled_tokens": self.head.unpooled_tokens,

@@ -18,9 +18,9 @@ from torch.fx import config as fx_config
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import template_tokens
 from simplextune.errors import InputError, OutputError
-from simplextune.export import quantizing
+from simplextune.export import piece_graph, quantizing
 from simplextune.export.adapter_source import AdapterSource
-from simplextune.export.estimator_source import ReadoutSource
+from simplextune.export.estimator_source import Pieces, ReadoutSource
 from simplextune.export.padded import FirstOutput
 from simplextune.export.reference import ReferenceBatch, calibration_texts
 from simplextune.export.source import BatchRunner, ExportSource
@@ -38,7 +38,9 @@ INT8_TOLERANCE = 0.2
 
 def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
     module: nn.Module
+    pieces = None
     if isinstance(source, ReadoutSource):
+        pieces = source.read_in_pieces()
         _write_tokenizer(source, folder)
         module = source.scorer()
         outputs = ["probabilities" if source.task.has_labels else "values", "embeddings"]
@@ -55,14 +57,11 @@ def write(source: ExportSource, folder: Path, int8: bool) -> list[str]:
     example = source.references[2].inputs
     lines = [f"{GRAPH} takes {', '.join(example)}, and gives {', '.join(outputs)}."]
     with _silence():
-        program = _trace(module, example, outputs, quantizing.OPSET if int8 else OPSET)
         if not int8:
-            for node in program.model.graph:
-                node.metadata_props.clear()  # the exporter's debugging notes
-            program.save(folder / GRAPH)
+            _save(module, example, outputs, pieces, folder / GRAPH, int8)
             return [*lines, source.check(_runner(source, folder, folder / GRAPH))]
         with TemporaryDirectory(dir=folder) as scratch:
-            program.save(exact := Path(scratch, GRAPH))
+            _save(module, example, outputs, pieces, exact := Path(scratch, GRAPH), int8)
             lines.append(source.check(_runner(source, folder, exact)))
             quantizing.quantize(exact, folder / GRAPH, _calibration(source, folder))
     errors = source.errors(_runner(source, folder, folder / GRAPH))
@@ -78,21 +77,43 @@ def _write_tokenizer(source: ReadoutSource, folder: Path) -> None:
             f"A {type(source.tokenizer).__name__} has no form that runs without transformers. "
             "Export to merged or bundle."
         )
-    tokenizer = serving_tokenizer(source.backbone, source.max_length, source.readout.template)
+    tokenizer = serving_tokenizer(source.backbone, source.read_length, source.readout.template)
     tokenizer.save(str(folder / TOKENIZER))
 
 
-def _trace(module: nn.Module, example: dict[str, Tensor], outputs: list[str], opset: int) -> Any:
+def _save(
+    module: nn.Module,
+    example: dict[str, Tensor],
+    outputs: list[str],
+    pieces: Pieces | None,
+    path: Path,
+    for_int8: bool,
+) -> None:
+    """Write the module's graph, in float32."""
+    prefix = piece_graph.INNER if pieces else ""
+    program = _trace(module, example, outputs, prefix, quantizing.OPSET if for_int8 else OPSET)
+    if not for_int8:  # the quantiser finds the blocks by the exporter's debugging notes
+        for node in program.model.graph:
+            node.metadata_props.clear()
+    program.save(path)
+    if pieces:
+        piece_graph.read_in_pieces(path, pieces.frame, pieces.max_length, pieces.power)
+
+
+def _trace(
+    module: nn.Module, example: dict[str, Tensor], outputs: list[str], prefix: str, opset: int
+) -> Any:
+    """`prefix` goes before the names of the graph's inputs, outputs and axes."""
     # The first input names the axes, and the exporter finds that the others share them.
     shapes: dict[str, Any] = dict.fromkeys(example, (torch.export.Dim.DYNAMIC,) * 2)
-    shapes["input_ids"] = ("texts", "length")
+    shapes["input_ids"] = (f"{prefix}texts", f"{prefix}length")
     try:
         with _no_stack_traces():
             return torch.onnx.export(
                 module,
                 kwargs=example,
-                input_names=list(example),
-                output_names=outputs,
+                input_names=[prefix + name for name in example],
+                output_names=[prefix + name for name in outputs],
                 dynamic_shapes=shapes,
                 opset_version=opset,
                 verbose=False,
@@ -174,9 +195,8 @@ def serving_tokenizer(backbone: Backbone, max_length: int, template: str | None)
 
 def encode(tokenizer: Tokenizer, metadata: dict[str, Any], texts: Sequence[Text]) -> dict[str, Any]:
     """An ONNX graph's inputs, from an export's tokenizer and the content of its export.json."""
-    text_format = TextFormat(
-        metadata["prompts"], metadata["lower_case"], not metadata["compare"], metadata["max_length"]
-    )
+    joined, length = not metadata["compare"], metadata["read_length"]
+    text_format = TextFormat(metadata["prompts"], metadata["lower_case"], joined, length)
     encoded = tokenizer.encode_batch(text_format.inputs(texts))
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     return {

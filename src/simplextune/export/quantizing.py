@@ -184,14 +184,14 @@ def _add_product(editor: Editor, codes: str, scale: str, zero: str, *tensors: st
 def _quantize_token_table(editor: Editor) -> None:
     """The embedding table, with a scale for each token. It would be most of the file."""
     for node in editor.nodes:
-        is_lookup = node.op_type == "Gather" and node.input[1] == "input_ids"
+        is_lookup = node.op_type == "Gather" and (ids := node.input[1]).endswith("input_ids")
         if is_lookup and len(editor.shape(node.input[0]) or ()) == 2:
             table = editor.array(node.input[0])
             scales = np.maximum(np.abs(table).max(axis=1, keepdims=True), _TINY) / 127
             codes = editor.constant(np.rint(table / scales), np.int8)
-            rows = editor.add("Gather", codes, "input_ids")
+            rows = editor.add("Gather", codes, ids)
             rows = editor.add("Cast", rows, to=TensorProto.FLOAT)
-            editor.add("Mul", rows, editor.add("Gather", editor.constant(scales), "input_ids"))
+            editor.add("Mul", rows, editor.add("Gather", editor.constant(scales), ids))
             editor.replace(node)
 
 

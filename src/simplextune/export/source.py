@@ -159,6 +159,10 @@ class ExportSource:
         """What `Predictor` needs in the export.json of an ONNX export."""
         return {}
 
+    def differences(self, to: str) -> list[str]:
+        """Where an export in this format cannot answer as its model does, for the user."""
+        return []
+
     def loading_options(self) -> dict[str, Any]:
         return {}
 
