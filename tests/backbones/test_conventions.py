@@ -13,8 +13,8 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as st
 
 from simplextune import TextClassifier, load
-from simplextune.backbones import e5
 from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.conventions import _FINGERPRINTS, fingerprint
 from simplextune.backbones.loading import load_backbone
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
 
@@ -200,7 +200,7 @@ def test_e5_under_another_name_is_recognised_by_its_model_card(folder):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_e5_with_no_model_card_is_recognised_by_its_weights(folder, monkeypatch, dtype):
-    monkeypatch.setitem(e5._FINGERPRINTS, e5.fingerprint(tiny.model("bert")), "tiny")
+    monkeypatch.setitem(_FINGERPRINTS, fingerprint(tiny.model("bert")), "tiny")
     assert load_backbone(locate(str(folder)), dtype=dtype).conventions.prompt == "query: "
     tiny.save("bert", folder, seed=1)
     assert conventions_of(folder).prompt == ""

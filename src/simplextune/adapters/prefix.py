@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
+import numpy as np
 import torch
 from torch import Generator, Tensor, nn
 
@@ -11,7 +12,6 @@ from simplextune.adapters.base import Adapter, AdapterModule, normal, zeros
 from simplextune.backbones.attention import NAME, Routing, site_of
 from simplextune.backbones.context import ForwardContext
 from simplextune.backbones.families import Family, family_of, find, key_shape, type_of
-from simplextune.backbones.products import batched_product
 from simplextune.errors import InputError
 from simplextune.schema import Count
 from simplextune.simplex import mix
@@ -230,3 +230,37 @@ class PrefixVertices(AdapterModule):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_computed": (), "_with_gradients": (), "_reusable": False}
+
+
+def _each_product(states: Tensor, weights: Tensor) -> Tensor:
+    """states[i] @ weights[i] for every i, faster on the CPU when the result is large.
+
+    The result is allocated by NumPy, which requests huge pages from the operating system. PyTorch's
+    allocator uses ordinary pages, whose page faults take longer than the multiplication.
+    """
+    shape = (*states.shape[:2], weights.shape[2])
+    return torch.bmm(states, weights, out=torch.from_numpy(np.empty(shape, np.float32)))
+
+
+class _Batched(torch.autograd.Function):
+    """`_each_product` with gradients for both factors, since `out=` does not support autograd."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weights: Tensor) -> Tensor:
+        context.save_for_backward(states, weights)
+        return _each_product(states, weights)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        states, weights = context.saved_tensors
+        gradient = gradient.contiguous()
+        return _each_product(gradient, weights.mT), _each_product(states.mT, gradient)
+
+
+def batched_product(states: Tensor, weights: Tensor) -> Tensor:
+    """`states @ weights`, where `weights` is a few large matrices, (*batch, inputs, outputs)."""
+    if not weights.is_cpu or weights.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return states @ weights
+    batch = weights.shape[:-2]
+    states = states.expand(*batch, -1, -1).flatten(0, -3)
+    return _Batched.apply(states, weights.flatten(0, -3)).unflatten(0, batch)

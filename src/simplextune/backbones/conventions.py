@@ -1,5 +1,9 @@
-"""Read and write sentence-transformers' config files: pooling, length, prompt and Dense modules."""
+"""Read and write sentence-transformers' config files: pooling, length, prompt and Dense modules.
 
+E5's prompt is in its model card and in no config file, so those models are recognised instead.
+"""
+
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -7,9 +11,11 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt, TypeAdapter
 from safetensors.torch import save_file
+from torch import nn
 
 from simplextune.backbone_spec import Activation, Checkpoint, Conventions, Dense, Pooling
 from simplextune.backbones.checkpoints import read_json
+from simplextune.backbones.families import BERT, find
 from simplextune.backbones.projection import WEIGHTS, read_dense_weights, weights_digest
 from simplextune.errors import notify
 
@@ -34,6 +40,16 @@ STATIC_EMBEDDINGS = (
     "it is a static-embedding model: a table of token vectors, with no transformer layers for "
     'adapters to train. Choose a transformer, such as "fast".'
 )
+E5_PROMPT = "query: "
+
+_NAME = re.compile(r"(?<![a-z\d])e5[-_](small|base|large)(?![a-z]|[-_]instruct)", re.IGNORECASE)
+_MODEL_CARD = b'should start with "query: "'
+# The `fingerprint` of each of these checkpoints, for a copy with another name and no model card.
+_FINGERPRINTS = {
+    "039a257004145458": "intfloat/e5-small",
+    "bf39d2173a48b129": "intfloat/e5-small-v2",
+    "e0ccc429d4e61b58": "intfloat/e5-base-v2",
+}
 
 
 class _Module(BaseModel):
@@ -239,3 +255,23 @@ def _read(checkpoint: Checkpoint, name: str, form: Any, default: Any) -> Any:
 def _write(path: Path, content: Any) -> None:
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps(content, indent=1) + "\n", "utf-8")
+
+
+def is_e5(checkpoint: Checkpoint, model: nn.Module) -> bool:
+    """Whether a checkpoint's name, its model card or its weights are those of an E5 model."""
+    path = Path(checkpoint.id)
+    # A snapshot in the Hub's cache is at models--owner--name/snapshots/commit.
+    if _NAME.search(path.parents[1].name if path.parent.name == "snapshots" else path.name):
+        return True
+    card = path / "README.md"
+    if checkpoint.is_local and card.is_file() and _MODEL_CARD in card.read_bytes():
+        return True
+    return fingerprint(model) in _FINGERPRINTS
+
+
+def fingerprint(model: nn.Module) -> str | None:
+    """A hash of the signs of BERT's first query matrix, which are the same in any dtype."""
+    for layer in find(model, BERT.query).values():
+        signs = layer.get_parameter("weight").signbit()
+        return hashlib.sha256(signs.cpu().numpy().tobytes()).hexdigest()[:16]
+    return None

@@ -153,7 +153,7 @@ def quantize_rows(matrix: Tensor) -> tuple[Tensor, Tensor]:
     than the usual remedy of 7-bit codes.
     """
     pair_sums = matrix[:, :-1:2] + matrix[:, 1::2]
-    peaks = torch.maximum(matrix.abs().amax(dim=1), pair_sums.abs_().amax(dim=1))
+    peaks = torch.cat([matrix, pair_sums], dim=1).abs_().amax(dim=1)
     scales = peaks.clamp_(min=_TINY) / 127
     return (matrix / scales[:, None]).round_().to(torch.int8), scales
 

@@ -18,7 +18,7 @@ from torch.fx import config as fx_config
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import template_tokens
 from simplextune.errors import InputError, OutputError
-from simplextune.export import piece_graph, quantizing
+from simplextune.export import quantizing
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.estimator_source import Pieces, ReadoutSource
 from simplextune.export.padded import FirstOutput
@@ -90,6 +90,8 @@ def _save(
     for_int8: bool,
 ) -> None:
     """Write the module's graph, in float32."""
+    from simplextune.export import piece_graph  # onnxscript takes a while to import
+
     prefix = piece_graph.INNER if pieces else ""
     program = _trace(module, example, outputs, prefix, quantizing.OPSET if for_int8 else OPSET)
     if not for_int8:  # the quantiser finds the blocks by the exporter's debugging notes

@@ -18,7 +18,7 @@ from simplextune.attaching import peft_format
 from simplextune.attaching.handle import attach
 from simplextune.backbones.families import type_of
 from simplextune.errors import InputError
-from simplextune.export.source import ExportSource
+from simplextune.export.source import ELSEWHERE, ExportSource
 from simplextune.simplex import mix
 from simplextune.store.sharing import shared_name
 
@@ -35,10 +35,9 @@ _TASK_TYPES = {
 }
 # For a classifier PEFT copies every module whose path ends so, and expects all of its tensors.
 _HEADS = ("classifier", "score")
-_ELSEWHERE = "Export to onnx or bundle."
 _REFUSED = {
-    "bottleneck": f"PEFT has no bottleneck adapters. {_ELSEWHERE}",
-    "unipelt": f"PEFT has neither UniPELT's gates nor its bottlenecks. {_ELSEWHERE}",
+    "bottleneck": f"PEFT has no bottleneck adapters. {ELSEWHERE}",
+    "unipelt": f"PEFT has neither UniPELT's gates nor its bottlenecks. {ELSEWHERE}",
     "full": "Every weight of this model was trained, so it is no adapter. Export to merged.",
 }
 
@@ -133,11 +132,11 @@ class PeftWriter:
         if rank is not None:
             raise InputError("A rank compresses LoRA, and this model has a prefix. Leave it out.")
         if any(isinstance(each, Update) for each in self.source.parts):
-            raise InputError(f"PEFT cannot run LoRA and a prefix together. {_ELSEWHERE}")
+            raise InputError(f"PEFT cannot run LoRA and a prefix together. {ELSEWHERE}")
         if family not in peft_format.PREFIX_MODEL_TYPES or self.task is None:
-            raise InputError(f"PEFT runs no prefix on a {type(self.model).__name__}. {_ELSEWHERE}")
+            raise InputError(f"PEFT runs no prefix on a {type(self.model).__name__}. {ELSEWHERE}")
         if reason := peft_format.window_conflict(self.model):
-            raise InputError(f"{reason} {_ELSEWHERE}")
+            raise InputError(f"{reason} {ELSEWHERE}")
         if not part.shift:
             raise InputError(
                 "PEFT starts a text's positions after the prefix, and this prefix was trained "

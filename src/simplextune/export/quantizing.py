@@ -17,9 +17,11 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import torch
 from onnx import NodeProto, TensorProto
 from onnx.external_data_helper import load_external_data_for_model, uses_external_data
 
+from simplextune.backbones.precision import quantize_rows
 from simplextune.export.graph_editing import Editor, attributes_of, tune
 from simplextune.runtime.engine import onnxruntime
 from simplextune.runtime.folder import GRAPH_DATA
@@ -82,15 +84,9 @@ def quantize(source: Path, target: Path, calibration: Sequence[dict[str, np.ndar
 
 
 def quantize_columns(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """int8 codes, and a scale for each column, of a matrix (inputs, outputs).
-
-    An x86 processor without VNNI adds the products of inputs 2i and 2i + 1 in 16 bits, which
-    overflow unless those two codes add up to 128 at most. Bounding that sum loses less precision
-    than the usual remedy of 7-bit codes.
-    """
-    pair_sums = weight[:-1:2] + weight[1::2]
-    scales = np.maximum(np.abs(np.concatenate([weight, pair_sums])).max(axis=0), _TINY) / 127
-    return np.rint(weight / scales).astype(np.int8), scales
+    """int8 codes, and a scale for each column, of a matrix (inputs, outputs)."""
+    codes, scales = quantize_rows(torch.tensor(weight.T))
+    return codes.numpy().T, scales.numpy()
 
 
 def _linears_by_input(editor: Editor) -> dict[str, list[Linear]]:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from simplextune.adapters.base import AdapterModule, Update, parameters_named
+from simplextune.adapters.base import AdapterModule, Update, owner_of, parameters_named
 from simplextune.adapters.prefix import PrefixVertices
 from simplextune.backbone_spec import Checkpoint
 from simplextune.backbones.checkpoints import locate
@@ -19,12 +19,13 @@ from simplextune.store.sharing import shared_name
 # About 100 times the difference that the order of float32 sums makes.
 TOLERANCE = 2e-4
 
-_ELSEWHERE = "so a plain checkpoint cannot hold it. Export to onnx or bundle."
+ELSEWHERE = "Export to onnx or bundle."
+_NOT_PLAIN = f"so a plain checkpoint cannot hold it. {ELSEWHERE}"
 # The kinds of adapter that cannot be merged into the backbone's weights, for `refuse`.
 UNMERGEABLE = {
-    "prefix": f"A prefix has no weights to be merged into, {_ELSEWHERE}",
-    "bottleneck": f"A bottleneck is a layer that the stock model lacks, {_ELSEWHERE}",
-    "unipelt": f"UniPELT has a prefix, bottlenecks and gates, {_ELSEWHERE}",
+    "prefix": f"A prefix has no weights to be merged into, {_NOT_PLAIN}",
+    "bottleneck": f"A bottleneck is a layer that the stock model lacks, {_NOT_PLAIN}",
+    "unipelt": f"UniPELT has a prefix, bottlenecks and gates, {_NOT_PLAIN}",
 }
 
 # Runs an export on a batch, and returns its outputs.
@@ -97,7 +98,7 @@ class ExportSource:
         model = self.stock()
         ties = _count_ties(model)
         for name, tensor in self.trained.items():
-            _assign(model, name, tensor)
+            setattr(*owner_of(model, name), tensor)
         for part in self.parts:
             if isinstance(part, Update):
                 part.merge(model, self.point)
@@ -109,7 +110,9 @@ class ExportSource:
             seen = {name for name, _ in model.named_parameters()}
             for name, tensor in parameters_named(model).items():
                 if name not in seen:
-                    _assign(model, name, nn.Parameter(tensor.clone(), requires_grad=False))
+                    setattr(
+                        *owner_of(model, name), nn.Parameter(tensor.clone(), requires_grad=False)
+                    )
         return model
 
     def write_tokenizer(self, folder: Path) -> None:
@@ -186,8 +189,3 @@ def first_output(model: Any, inputs: dict[str, Tensor]) -> Tensor:
 
 def _count_ties(model: nn.Module) -> int:
     return len(parameters_named(model)) - len(list(model.parameters()))
-
-
-def _assign(model: nn.Module, name: str, tensor: Tensor) -> None:
-    path, _, leaf = name.rpartition(".")
-    setattr(model.get_submodule(path), leaf, tensor)

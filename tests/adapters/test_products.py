@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from simplextune.backbones.products import batched_product
+from simplextune.adapters.prefix import batched_product
 
 
 @pytest.mark.parametrize("length", [1, 4])
