@@ -3,7 +3,8 @@
     python benchmarks/speed.py PART --help
 
 DATA holds glue/<task>/train.parquet for sst2 and rte, and tasks/<set>/{train,test}.csv for trec
-and ag_news. A timing is the median of the rounds, with their range.
+and ag_news. SHEET is a folder as accuracy_parts/protocol.py describes. WORK keeps models and exports
+for the next run, so empty it when they change. A timing is the median of the rounds, with their range.
 """
 
 import argparse
@@ -30,20 +31,22 @@ def parser() -> argparse.ArgumentParser:
         for each in paths:
             own.add_argument(each, type=path)
         for option, default in defaults.items():
-            own.add_argument(f"--{option}", type=type(default), default=default)
+            kind = {"nargs": "+"} if isinstance(default, list) else {"type": type(default)}
+            own.add_argument(f"--{option}", default=default, **kind)
         return own
 
-    part("training", "steps", "a training step against PEFT's", "data", device="cpu", rounds=3)
-    part("training", "precision", "the same in bfloat16", "data", device="cpu", rounds=3)
-    part("training", "memory", "the peak memory of training", "data")
+    tasks = ["sst2", "rte"]
+    steps = {"tasks": tasks, "adapters": ["lora"], "device": "cpu", "rounds": 2}
+    part("training", "steps", "a step of lora or prefix against PEFT's", "data", **steps)
+    part("training", "memory", "the peak memory of training", "data", tasks=tasks)
+    fit = part("fitting", "fit", "the default fit on a sheet", "sheet", labels=100, draws=1)
+    fit.add_argument("--against", type=path, help="the src folder of another version")
+    fit.add_argument("--float32", action="store_true", help="also fit without mixed precision")
     part(
         "prediction", "prediction", "against sentence-transformers", "data", "work", rounds=3
     ).add_argument("--peers", required=True, help="the Python that speed_parts/peers.py describes")
-    part("prediction", "int8", "what int8 changes. WORK keeps the models", "data", "work")
-    part("prediction", "command", "predict on 100 rows, start included", "data", "work", rounds=3)
-    part("prediction", "growth", "predict on large files", "data").add_argument(
-        "--sizes", nargs="+", type=int, default=[100, 10_000, 100_000]
-    )
+    part("prediction", "int8", "what int8 changes", "data", "work")
+    part("waits", "waits", "whole commands, with start-up", "data", "work", rounds=3, rows=10_000)
     part(
         "serving", "serving", "serve under load", "model", "texts", clients=32, rows=1000, rounds=3
     )

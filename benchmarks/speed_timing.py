@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,9 +19,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def race(
-    contenders: dict[str, Callable[[], object]], rounds: int
-) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+def race(contenders: dict[Any, Callable[[], object]], rounds: int) -> tuple[dict, dict]:
     """Each contender's warm-up, and its time in each round. Turns spread the machine's moods."""
     warm_up = {name: seconds(work) for name, work in contenders.items()}
     times = np.array([[seconds(work) for work in contenders.values()] for _ in range(rounds)])

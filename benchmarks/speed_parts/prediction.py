@@ -1,17 +1,15 @@
-"""Prediction beside sentence-transformers' back ends, what int8 costs, and growth with the rows."""
+"""Prediction beside sentence-transformers' back ends, and what int8 costs."""
 
 import argparse
 import json
 import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from accuracy_parts.academic import draw_rows
-from speed_timing import print_table, race, run_apart, spread
+from speed_timing import print_table, race, spread
 
 from simplextune import TextClassifier, load
 from simplextune.export import export
@@ -19,8 +17,9 @@ from simplextune.runtime import Predictor
 
 BACKBONE = "intfloat/e5-small-v2"
 SETS = ["trec", "ag_news"]  # The first is timed.
-# 32 is sentence-transformers' default. Its fastest back end gets two more sizes.
-PEERS = [("ONNX, int8", 32), *(("OpenVINO, int8", size) for size in (8, 32, 64))]
+# The model card asks for this before each text. We add it ourselves, and the peers are given it.
+PROMPT = "query: "
+BACK_ENDS, BATCH_SIZES = ("OpenVINO, int8", "ONNX, int8"), (8, 32, 64)  # Their default is 32.
 OURS = "Predictor, int8"
 
 
@@ -47,7 +46,7 @@ class Backends:
         print("Peers:", self.process.stdout.readline().strip())
 
     def encode(self, way: str, batch_size: int, texts: list[str]) -> None:
-        request = {"way": way, "texts": texts, "batch_size": batch_size}
+        request = {"way": way, "texts": [PROMPT + text for text in texts], "batch_size": batch_size}
         print(json.dumps(request), file=self.process.stdin)
         if not self.process.stdout.readline():
             sys.exit("The peers' process has ended.")
@@ -58,21 +57,28 @@ def prediction(options: argparse.Namespace) -> None:
 
     test, saved, small = prepare(options, SETS[0])
     texts, backends = list(test.text), Backends(options, BACKBONE)
-    peers = {f"{way}, batch {n}": partial(backends.encode, way, n) for way, n in PEERS}
+    peers = {
+        (way, size): partial(backends.encode, way, size)
+        for way in BACK_ENDS
+        for size in BATCH_SIZES
+    }
+    # Each back end runs at the batch size that is its fastest here.
+    trial = race({way: partial(call, texts[:192]) for way, call in peers.items()}, 1)[1]
+    sizes = {way: min(BATCH_SIZES, key=lambda size: trial[way, size][0]) for way in BACK_ENDS}
+    best = {f"{way}, batch {size}": peers[way, size] for way, size in sizes.items()}
     ways = {
-        "encode": SentenceTransformer(BACKBONE, device="cpu").encode,
+        "encode": partial(SentenceTransformer(BACKBONE, device="cpu").encode, prompt=PROMPT),
         "predict": load(saved, device="cpu").set_params(verbose=False).predict_proba,
-        **peers,
+        **best,
         OURS: Predictor(small, options.threads).predict_proba,
     }
     times = race({way: partial(call, texts) for way, call in ways.items()}, options.rounds)[1]
     backends.process.communicate()
-    best = min(peers, key=lambda way: np.median(times[way]))
     table = [
-        [way, spread(len(texts) / each, 0), *(spread(times[x] / each) for x in ("encode", best))]
+        [way, spread(len(texts) / each, 0), *(spread(times[x] / each) for x in ("encode", *best))]
         for way, each in times.items()
     ]
-    header = ["Way", "Texts a second", "Against encode", f"Against {best}"]
+    header = ["Way", "Texts a second", *(f"Against {way}" for way in ("encode", *best))]
     print_table(f"{len(texts)} texts of {SETS[0]}", header, table)
 
 
@@ -89,36 +95,3 @@ def int8(options: argparse.Namespace) -> None:
         table.append([*row, f"{moved.max():.3f}", f"{abs(alone - found[:150]).max():.0e}"])
     header = ["Set", "Texts", "Model", "int8", "Labels changed", "Mean change", "Largest change"]
     print_table("Accuracy", [*header, "Alone against in a batch"], table)
-
-
-def command(options: argparse.Namespace) -> None:
-    """`simplextune predict` on 100 rows, from the start of its process to the end."""
-    test, saved, small = prepare(options, SETS[0])
-    test[["text"]][:100].to_csv(rows := options.work / "rows.csv", index=False)
-    peaks = {}
-
-    def predict(folder: Path) -> None:
-        (output := options.work / "labelled.csv").unlink(missing_ok=True)
-        peaks[folder] = run_apart("simplextune", "predict", folder, rows, "-o", output)[1]
-
-    times = race({each: partial(predict, each) for each in (saved, small)}, options.rounds)[1]
-    table = [
-        [folder.name, spread(each), spread(times[saved] / each, 1), f"{peaks[folder]:.0f}"]
-        for folder, each in times.items()
-    ]
-    print_table("100 rows", ["From", "Seconds", "Speed", "Peak memory, MB"], table)
-
-
-def growth(options: argparse.Namespace) -> None:
-    """`simplextune predict` on more and more distinct rows. Each size runs once."""
-    rows = pd.read_csv(options.data / "tasks/trec/train.csv").sample(frac=1, random_state=0)
-    with tempfile.TemporaryDirectory() as folder:
-        saved, source, table = Path(folder, "model"), Path(folder, "rows.csv"), []
-        TextClassifier("fast", max_epochs=1).fit(rows.text[:100], rows.label[:100]).save(saved)
-        for count in options.sizes:
-            texts = [f"{text} {number}" for number, text in enumerate(np.resize(rows.text, count))]
-            pd.DataFrame({"text": texts}).to_csv(source, index=False)
-            output = Path(folder, f"{count}.csv")
-            took, peak = run_apart("simplextune", "predict", saved, source, "-o", output)
-            table.append([count, f"{took:.1f}", f"{peak:.0f}"])
-    print_table("simplextune predict", ["Rows", "Seconds", "Peak memory, MB"], table)
