@@ -3,8 +3,9 @@
     python benchmarks/speed.py PART --help
 
 DATA holds glue/<task>/train.parquet for sst2 and rte, and tasks/<set>/{train,test}.csv for trec
-and ag_news. SHEET is a folder as accuracy_parts/protocol.py describes. WORK keeps models and exports
-for the next run, so empty it when they change. A timing is the median of the rounds, with their range.
+and ag_news. SHEET is a folder as accuracy_parts/protocol.py describes. WORK keeps models and
+exports for the next run, so empty it when they change. A timing is the median of the rounds, with
+their range.
 """
 
 import argparse
@@ -46,7 +47,8 @@ def parser() -> argparse.ArgumentParser:
         "prediction", "prediction", "against sentence-transformers", "data", "work", rounds=3
     ).add_argument("--peers", required=True, help="the Python that speed_parts/peers.py describes")
     part("prediction", "int8", "what int8 changes", "data", "work")
-    part("waits", "waits", "whole commands, with start-up", "data", "work", rounds=3, rows=10_000)
+    part("waits", "start", "predict on 100 new rows, start-up included", "data", "work", rounds=3)
+    part("waits", "again", "three commands on the same rows, twice", "data", "work", rows=10_000)
     part(
         "serving", "serving", "serve under load", "model", "texts", clients=32, rows=1000, rounds=3
     )

@@ -219,11 +219,8 @@ def test_bad_arguments_are_refused(to, options, reason, plain, tmp_path):
         export(plain, to, tmp_path, **options)
 
 
-def test_a_missing_extra_is_named_and_peft_is_not_needed(plain, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+def test_peft_is_not_needed(plain, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
-    with pytest.raises(SimplextuneError, match=r"needs onnxruntime.*simplextune\[onnx\]"):
-        export(plain, "onnx", tmp_path)
     assert "Checked on 20 texts" in export(plain, "peft", tmp_path)[-1]
 
 

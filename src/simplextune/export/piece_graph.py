@@ -12,8 +12,8 @@ from onnx import TensorProto, inliner, numpy_helper
 INNER = "piece_"
 
 op: Any = onnxscript.opset20
-Integers: Any = onnxscript.INT64[...]
-Floats: Any = onnxscript.FLOAT[...]
+Integers: Any = onnxscript.INT64[...]  # type: ignore[misc]
+Floats: Any = onnxscript.FLOAT[...]  # type: ignore[misc]
 _INT, _FLOAT = TensorProto.INT64, TensorProto.FLOAT
 
 
@@ -76,7 +76,7 @@ def read_in_pieces(path: Path, frame: list[int], max_length: int, power: float) 
     graph = model.graph
     inner_inputs, inner_outputs = ([x.name for x in each] for each in (graph.input, graph.output))
     inputs, outputs = ([x.removeprefix(INNER) for x in y] for y in (inner_inputs, inner_outputs))
-    constants = {
+    constants: dict[str, np.ndarray] = {
         "frame": np.array(frame or [-1], np.int64),
         "max_length": np.array(max_length, np.int64),
         "piece_power": np.array(power, np.float32),
