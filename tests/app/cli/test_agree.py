@@ -19,9 +19,10 @@ def test_disagreements_are_written_settled_and_trained_on(run, train, coders):
     found = json.loads(run("agree first.csv second.csv -o settle.xlsx --json").out)
     assert (found["rows"], found["agreement"]) == (12, pytest.approx(10 / 12))
     assert 0.5 < found["alpha"] < 10 / 12 and len(found["categories"]) == 3
-    form = pd.read_excel("settle.xlsx", dtype=str)
+    form = pd.read_excel("settle.xlsx", dtype=str, engine="openpyxl")
     assert list(form.id) == ["000", "001"] and form.topic.isna().all()
     form.assign(topic=[form.coded_by_first[0], None]).to_excel("settle.xlsx", index=False)
+    assert "no coder's own sheet" in run("agree first.csv second.csv settle.xlsx", 2).err
     assert "11 labelled" in train("first.csv second.csv settle.xlsx -o m --max-length 6").out
 
 

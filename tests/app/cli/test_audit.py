@@ -174,7 +174,7 @@ def test_each_file_gets_its_own_audit_and_a_new_one_is_told_what_it_needs(run, f
     assert (
         f"about {found['audits'][2]['rows_needed']} rows of mar.csv" in run(f"summarize {line}").err
     )
-    stacked = figures(run, f"{model} t.csv --audit a.csv --audit b.csv --by sent")
+    stacked = figures(run, f"{model} t.csv --audit [ab]*.csv --by sent")
     assert figures(run, f"{line} --by sent")["counts"] == stacked["counts"]
     assert "would count twice" in run(f"summarize {model} jan.csv t.csv", 2).err
     assert "that file too" in run(f"summarize {model} mar.csv --audit a.csv", 2).err
@@ -232,6 +232,7 @@ def test_a_report_names_no_folder_and_warns_of_no_spelling(run, files, model, au
     audits = f"--audit {tmp_path}/a.csv --audit {tmp_path}/b.csv"
     result = run(f"summarize {model} {tmp_path}/t.csv {audits} --report r.html")
     page = Path("r.html").read_text(encoding="utf-8")
+    assert "those under “message”" in page
     assert "b.csv, line 2" in page and tmp_path.name not in page
     assert '"FRUIT"' in result.err and "FRUIT" not in page
 

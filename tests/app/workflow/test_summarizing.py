@@ -35,6 +35,13 @@ def test_a_row_counts_once_in_a_parent_and_in_a_sentiment():
     assert found["parent_shares"]["topic 0"]["high"] < sum(members) - 0.05
 
 
+def test_a_row_that_was_given_only_a_parent_counts_in_it():
+    made = MadeUp(40, 3, several=False)
+    made.label = lambda row: "topic 0" if row < 30 else "topic 02"
+    with collect_notices():
+        assert made.summary(range(40)).to_json()["parent_counts"]["topic 0"]["estimate"] == 30
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("known", [0, 150])
 def test_intervals_hold_for_parents_and_sentiments_in_the_file_and_in_groups(known):

@@ -59,7 +59,10 @@ def summarize(
     """Estimate each category's share of DATA, and the model's accuracy on it."""
     from simplextune.app.report.pages import check_report
 
-    paths = [*data, *(audit or ())]
+    data, audit = (
+        [x for y in each for x in options.matching_files(y)] for each in (data, audit or ())
+    )
+    paths = [*data, *audit]
     if paths.count("-") > 1:
         raise InputError("Only one file can come from stdin. Give the other by its name.")
     for path in report or ():
@@ -79,7 +82,7 @@ def summarize(
         check_has_sentiment(info.task, info.pairs)
     tables = [reading.read(path, [*info.column_names, *by]) for path in data]
     sheets = [read_for_summary(info, table, reading) for table in tables]
-    audits = read_audits_of(sheets, audit or [], info, reading, sentiment)
+    audits = read_audits_of(sheets, audit, info, reading, sentiment)
     prepared = SummaryData.of(list(zip(sheets, audits, strict=True)), by, target, sentiment)
     prepared.check_ids(skip_quote or ())
 

@@ -85,6 +85,13 @@ class Sentences:
         return f"“{column.name[0] if isinstance(column.name, tuple) else column.name}”"
 
     @property
+    def question(self) -> str:
+        """Which of the file's texts are summarised, since it may answer several questions."""
+        columns = self.summary.rows.data.sheets[0].columns
+        names = [f"“{name}”" for name in (*columns.text, columns.pair) if name]
+        return f"The texts are those under {_joined(names)}."
+
+    @property
     def basis(self) -> str:
         """The numbers of rows: in all, labelled, audited and set apart."""
         whole, apart = self.summary.whole, self.summary.non_answers

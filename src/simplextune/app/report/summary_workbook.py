@@ -39,7 +39,7 @@ def save_workbook(path: StrPath, summary: FileSummary, backbone: str, training_r
             "Findings",
             [
                 ("title", f"What is in {summary.file_name}?"),
-                ("text", say.basis),
+                ("text", f"{say.question} {say.basis}"),
                 *(("warning", each) for each in warnings),
                 *(("text", f"• {each}") for each in say.findings),
             ],

@@ -16,7 +16,7 @@ from simplextune.app.parsing.labels import more_columns, names_in
 from simplextune.app.parsing.model_info import Columns
 from simplextune.app.parsing.sentiments import SENTIMENT, SENTIMENTS, sentiment_column
 from simplextune.app.parsing.sheet import Sheet, is_same_label
-from simplextune.app.parsing.sources import CODED_BY, SourceColumns, filled_stems
+from simplextune.app.parsing.sources import CODED_BY, SourceColumns, filled_stems, is_settlement
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, quote
 from simplextune.errors import InputError, count, listing, notify
@@ -131,6 +131,11 @@ def match_rows(form: Sheet, sheet: Sheet) -> dict[int, int | None]:
 
 def merge_sheets(sheets: Sequence[Sheet]) -> tuple[Sheet, Codings, Codings]:
     """One sheet of the rows that any coder has labelled, and each one's labels and sentiments."""
+    if settled := [sheet.table.name for sheet in sheets if is_settlement(sheet.table)]:
+        raise InputError(
+            f"{settled[0]} settles disagreements, and is no coder's own sheet. Leave it out here, "
+            "and give it to train or summarize."
+        )
     merged, codings, felt = sheets[0].take([]), {}, {}
     for name, sheet in zip(coder_names([x.table for x in sheets]), sheets, strict=True):
         check_has_own_labels(sheet)

@@ -74,14 +74,17 @@ def summarize_assessment(
     categories = Level(labels, whole, breakdowns(estimator, accuracy, data.groupings))
     compared, parents, sentiments, pairs = [(estimator, categories)], None, None, None
 
-    if names := list(dict.fromkeys(book.parents.values())):
-        members = np.array([[book.parents.get(x) == name for name in names] for x in labels])
+    names = list(dict.fromkeys(book.parents.values()))
+    # A coder who is unsure of the category may give its parent.
+    parent_of = {x: x for x in labels if x in names} | book.parents
+    if names:
+        members = np.array([[parent_of.get(x) == name for name in names] for x in labels])
         compared.append(_any_of(names, AnyOf(members, exclusive), categories, rows, marks))
         parents = compared[-1][1]
 
     given = rows.truth[:, : len(labels)] > 0
     has = np.where(rows.labelled[:, None], given, predicted)
-    listed = Rows(data, labels, book.parents, has, rows.scores[:, : len(labels)] + given)
+    listed = Rows(data, labels, parent_of, has, rows.scores[:, : len(labels)] + given)
     with collect_notices(forward=True) as doubts:
         for index, stratum in enumerate(estimator.strata if data.has_audit_sheets else ()):
             rest = stratum & ~rows.known
@@ -108,7 +111,7 @@ def summarize_assessment(
         parents=parents,
         sentiments=sentiments,
         category_sentiments=pairs,
-        parent_of=book.parents,
+        parent_of=parent_of,
         codes=book.codes,
         audits=_plans(estimator, data.stratum_names),
         more_rows_needed=accuracy.more_rows_needed() if accuracy else None,
