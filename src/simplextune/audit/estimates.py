@@ -81,6 +81,11 @@ class Estimator(ABC):
         self.is_covered = ~rows.known & (self.stands_for > 0)[rows.strata]
         self._total = self.fitted.sum(axis=0)
 
+    @property
+    def unaudited(self) -> int:
+        """How many rows have no label, and no audit that stands for them."""
+        return int((~self.rows.labelled & ~self.is_covered).sum())
+
     def totals(self, groups: np.ndarray | None = None) -> np.ndarray:
         """The totals of each group, (strata, groups, columns), from a mask of (groups, rows).
 

@@ -47,6 +47,7 @@ def test_sentiments_are_compared_and_settled(run, files, model):
     assert "Left out 1 row that only one" in result.err and found["disagreements"] == 1
     assert (found["sentiment"]["rows"], found["sentiment"]["agreement"]) == (10, 0.8)
     assert found["sentiment"]["model"]["rows"] == 10
+    assert "cases" in run("agree a.csv b.csv").out
     form = files.read("s.csv")
     assert [x["topic"] for x in form] == ["", rows[1]["topic"], rows[2]["topic"]]
     assert {(x["sentiment"], x["coded_by_b_sentiment"]) for x in form} == {("", "negative")}

@@ -192,6 +192,10 @@ def test_sentiments_are_a_guess_until_an_audit_has_them(run, files, model, truth
     assert found["sentiment_shares"]["negative"]["estimate"] > 0.9
     assert not found["sentiment_is_guess"]
     assert "Sentiment" in openpyxl.load_workbook("r.xlsx").sheetnames
+    rows = files.tickets("u.csv", 40, labelled=0, seed=9)
+    files.write("b.csv", [x | {"topic": "fruit"} for x in rows[::2]])
+    shown = run(f"summarize {line} u.csv --audit b.csv").out
+    assert "No audit has checked the sentiments of 40 of the rows" in shown
 
 
 def test_a_quote_is_swapped_and_a_workbook_is_replaced_until_it_is_edited(run, model, truth):

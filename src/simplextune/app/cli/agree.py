@@ -50,6 +50,7 @@ def agree(
     from simplextune.app.parsing import selection
     from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.parsing.model_info import ModelInfo
+    from simplextune.app.parsing.sentiments import SENTIMENT
     from simplextune.app.tables.cells import quote
     from simplextune.app.workflow import agreement, training
     from simplextune.app.workflow.cached_model import open_cached
@@ -62,7 +63,11 @@ def agree(
         columns = selection.columns_for_model(tables[0], reading, info, labelled=True)
         sheets = training.parse_sheets(tables, columns, info.kind, info.code_book.updated(book))
     else:
-        columns = selection.columns_for_training(tables, reading, book)
+        try:
+            columns = selection.columns_for_training(tables, reading, book)
+        except InputError:  # Beside another label column, this one is compared as its sentiments.
+            without = [table.without_columns(table.matching(SENTIMENT)) for table in tables]
+            columns = selection.columns_for_training(without, reading, book)
         sheets = training.parse_sheets(tables, columns, TASKS[task.value] if task else None, book)
     merged, codings, felt = merge_sheets(sheets)
     found, guesser = agreement.measure_agreement(codings, merged.kind), None

@@ -204,7 +204,7 @@ def _show_means(sentences: "Sentences") -> None:
 
 def _show_sentiments(sentences: "Sentences") -> None:
     summary = sentences.summary
-    basis = "the model's guess" if sentences.unchecked_sentiment else "95% interval"
+    basis = "the model's guess" if sentences.sentiment_is_guess else "95% interval"
     show(f"\nThe share of all rows with each category and sentiment ({basis}):")
     lines = [["category", *(column.name for column in summary.sentiment_columns)]]
     for column in summary.present:

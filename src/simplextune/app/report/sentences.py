@@ -119,9 +119,19 @@ class Sentences:
 
     @property
     def unchecked_sentiment(self) -> str:
-        if not (level := self.summary.sentiments) or not level.whole.is_guess:
+        summary = self.summary
+        if self.sentiment_is_guess:
+            return "The sentiments are the model's guess, which no audit has checked."
+        if summary.unaudited_sentiments <= summary.unaudited:
             return ""
-        return "The sentiments are the model's guess, which no audit has checked."
+        return (
+            f"No audit has checked the sentiments of {summary.unaudited_sentiments:,} of the rows. "
+            "They are the model's guess, and the intervals allow for any answer there."
+        )
+
+    @property
+    def sentiment_is_guess(self) -> bool:
+        return bool(self.summary.sentiments and self.summary.sentiments.whole.is_guess)
 
     @property
     def next_audit(self) -> str:
@@ -270,10 +280,9 @@ class Sentences:
             )
         if level := summary.sentiments:
             sentences.append("The model also gave each of a row's categories a sentiment.")
-            if level.whole.is_guess:
-                sentences.append(self.unchecked_sentiment)
-            elif rows := level.whole.audited:
+            if not level.whole.is_guess and (rows := level.whole.audited):
                 sentences.append(f"These were corrected likewise, on {count(rows, 'row')}.")
+            sentences += filter(None, [self.unchecked_sentiment])
         if summary.breakdowns and (whole.audited or whole.is_exact):
             sentences.append(
                 "Differences between groups were tested on the corrected figures, allowing for "

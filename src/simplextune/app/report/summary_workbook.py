@@ -101,17 +101,14 @@ class _Book:
 
     def _write(self, sheet: Worksheet, row: int, column: int, value: Any, style: str) -> None:
         """A text is always written as one, so it is never a formula or a link."""
-        place = row, column
-        if row >= sheet.xls_rowmax:
-            raise OutputError("The summary has too many lines for a workbook. Give fewer --by.")
         if not isinstance(value, str):
-            sheet.write_number(*place, value, self.formats[style])
+            sheet.write_number(row, column, value, self.formats[style])
             return
         text = value.encode(errors="replace").decode()  # A file's name may hold any bytes.
         if text.startswith("<r>"):  # XlsxWriter would take it for its own XML.
-            sheet.write_rich_string(*place, text[0], text[1], text[2:], self.formats[style])
+            sheet.write_rich_string(row, column, text[0], text[1], text[2:], self.formats[style])
         else:
-            sheet.write_string(*place, text, self.formats[style])
+            sheet.write_string(row, column, text, self.formats[style])
 
     def prose(self, name: str, paragraphs: Iterable[tuple[str, str]]) -> None:
         sheet = self._sheet(name)
@@ -122,12 +119,24 @@ class _Book:
             sheet.set_row(row, size * _height(text, _PROSE / size) + 6)
             self._write(sheet, row, 0, text, style)
 
-    def table(self, name: str, headings: Sequence[Heading], rows: Iterable[Sequence[Any]]) -> None:
+    def table(
+        self,
+        name: str,
+        headings: Sequence[Heading],
+        rows: Iterable[Sequence[Any]],
+        omit: Sequence[Heading] = (),
+    ) -> None:
         """A sheet with one header row and a filter. A column with nothing in it is left out."""
         if not (lines := list(rows)):
             return
-        kept = [i for i in range(len(headings)) if any(line[i] is not None for line in lines)]
+        kept = [
+            i
+            for i, x in enumerate(headings)
+            if x not in omit and any(line[i] is not None for line in lines)
+        ]
         sheet = self._sheet(name)
+        if len(lines) >= sheet.xls_rowmax:
+            raise OutputError("The summary has too many lines for a workbook. Give fewer --by.")
         for column, index in enumerate(kept):
             title, width, style = headings[index]
             sheet.set_column(column, column, width)
@@ -150,12 +159,14 @@ class _Book:
         headings = [
             ("Level", 24 if summary.sentiments else 12, "plain"),
             ("Parent", 24, "text"),
-            ("Code", 8, "plain"),
+            code := ("Code", 8, "plain"),
             ("Category", 50, "text"),
             ("Sentiment", 12, "plain"),
             *((name, 9, "mean") for name in (mean, "Low", "High")),
-            *((name, 10, "count") for name in ("Rows", "Rows low", "Rows high", "Out of")),
-            ("Audited", 10, "count"),
+            ("Rows", 10, "count"),
+            *(ends := [(name, 10, "count") for name in ("Rows low", "Rows high")]),
+            ("Out of", 10, "count"),
+            audited := ("Audited", 10, "count"),
             ("Basis", 10, "plain"),
         ]
         outline = summary.outline
@@ -166,7 +177,10 @@ class _Book:
         headings = [("Grouping", 18, "plain"), *((x, 16, "plain") for x in by), *headings]
         headings.append(("Beyond chance", 11, "plain"))
         self.table("Groups", headings, self._group_lines(outline, by))
-        self.table("Sentiment by group", headings, self._group_lines(felt, by))
+        # This one is by far the longest, so it omits what the others give.
+        self.table(
+            "Sentiment by group", headings, self._group_lines(felt, by), [code, *ends, audited]
+        )
         sizes = ("Rows", "Already labelled", "Audited", "Audit needed for ±5 points")
         self.table(
             "Audits",

@@ -205,6 +205,8 @@ def _columns(
     of_sample = sample_label_columns(table, columns.text, columns.pair)
     obvious = sample_label_columns(sheet, found.text, found.pair)
     candidates = [options.label] if options.label else [of_sample, columns.label, obvious]
+    if not (candidates := [x for x in candidates if x != [columns.teacher]]):
+        raise InputError(f"{quote(columns.teacher)} has a teacher's answers, and not your labels.")
     for names in candidates:
         own = [sheet.spelling(name) for name in names]
         if all(x in sheet.columns for x in own) and any(

@@ -29,9 +29,9 @@ from simplextune.tasks.texts import cleaned
 
 # This part of a category's weight is spread over the whole text, by the clauses' lengths.
 WHOLE_TEXT_WEIGHT = 0.3
-_LOGITS_PER_MARGIN = 2.5
+_LOGITS_PER_MARGIN = 3.0
 # A category is "mixed" only if its strongest praise and its strongest complaint both pass this.
-_MIXED_ABOVE = 1.2
+_MIXED_ABOVE = 1.5
 _TEXTS_AT_ONCE = 1024
 
 _CONTRASTS = (

@@ -116,7 +116,8 @@ def summarize_assessment(
         audits=_plans(estimator, data.stratum_names),
         more_rows_needed=accuracy.more_rows_needed() if accuracy else None,
         non_answers=data.non_answers,
-        unaudited=int((~rows.labelled & ~estimator.is_covered).sum()),
+        unaudited=estimator.unaudited,
+        unaudited_sentiments=compared[-1][0].unaudited if sentiments else 0,
         disagreements=data.disagreements,
         doubts=list(
             dict.fromkeys([*(x for y in data.audits for x in y.doubts), *map(str, doubts)])
@@ -187,10 +188,10 @@ def _sentiment_rows(
     marks = _Marks(owners, values.reshape(len(owners), len(labels) * len(SENTIMENTS)))
     truth = marks.truth(size)
     likelihood = scores + truth.reshape(scores.shape).astype(scores.dtype)
-    listed.sentiment, listed.sentiment_likelihood = (
-        likelihood.argmax(axis=2),
-        likelihood.max(axis=2),
-    )
+    listed.sentiment = likelihood.argmax(axis=2)
+    listed.sentiment_likelihood = np.take_along_axis(likelihood, listed.sentiment[..., None], 2)[
+        ..., 0
+    ]
 
     known, audited = _sentiment_audit(
         data, np.isin(np.arange(size), owners), listed.has.sum(axis=1) > 0

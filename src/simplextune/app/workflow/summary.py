@@ -78,6 +78,8 @@ class FileSummary:
         These are not among the rows of `whole`.
     unaudited : int
         Rows with no label, in a part that no audit was drawn from.
+    unaudited_sentiments : int
+        Likewise, rows whose sentiments nobody gave or audited.
     doubts : list of str
         Reasons why the audit may not hold.
     """
@@ -95,6 +97,7 @@ class FileSummary:
     more_rows_needed: int | None
     non_answers: int
     unaudited: int
+    unaudited_sentiments: int
     disagreements: Sequence[Disagreement]
     doubts: list[str]
     rows: Rows
