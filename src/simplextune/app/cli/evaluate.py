@@ -29,7 +29,7 @@ def evaluate(
     from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.report.pages import check_report, save_report
     from simplextune.app.workflow.audit_checks import warn_if_training_rows_are_unknown
-    from simplextune.app.workflow.evaluation import rows_to_score
+    from simplextune.app.workflow.examples import rows_to_score
 
     if report is not None:
         check_report(report, model, [data])

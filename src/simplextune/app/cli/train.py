@@ -97,7 +97,6 @@ def train(
     # These imports take a second, so a fault in the files is reported before them.
     from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.workflow import training
-    from simplextune.app.workflow.evaluation import doubt_about_score
     from simplextune.tasks import TASKS, Generation
 
     prepared = training.prepare_training(
@@ -132,8 +131,7 @@ def train(
         "Report": report,
     }
     show_table((name, line) for name, line in lines.items() if line)
-    has_score = model.manifest_.validation.score is not None  # or else the table says what to do
-    if has_score and (doubt := doubt_about_score(prepared, model.manifest_)):
+    if doubt := training.doubt_about_score(prepared, model.manifest_):
         say(
             f"{doubt} For a figure that you can quote, audit a random sample of your file: "
             "simplextune sample, and then simplextune summarize --audit."

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from simplextune.app.parsing import selection
 from simplextune.app.parsing.columns import joining_advice
+from simplextune.app.parsing.model_info import ModelInfo
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.sheet import Sheet, is_same_label
 from simplextune.app.parsing.sources import LabelSource, SourceColumns, is_settlement
+from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
 from simplextune.errors import InputError, count, listing, notify
 from simplextune.tasks import Text
@@ -92,6 +96,21 @@ def gather_examples(sheets: Sequence[Sheet], needs_no_labels: bool = False) -> E
         non_answers=non_answers,
         from_first_table=sum(sheet is sheets[0] for sheet, _, _, _ in rows),
     )
+
+
+def rows_to_score(
+    info: ModelInfo, table: Table, options: DataOptions
+) -> tuple[Examples, dict[Text, Any]]:
+    """The rows that the user labelled, and the answers of the model's teacher if it has one."""
+    columns = selection.columns_for_model(table, options, info, labelled=True)
+    sheet = Sheet.for_model(table, options, info, columns)
+    examples = gather_examples([sheet])
+    if info.task.has_labels and set(info.labels).isdisjoint(sheet.categories or info.labels):
+        raise InputError(
+            f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
+            f"categories: {listing(info.labels)}. Choose another with --label."
+        )
+    return examples, sheet.teacher_answers()
 
 
 def _report_left_out(sheet: Sheet) -> None:

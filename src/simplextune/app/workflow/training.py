@@ -21,8 +21,10 @@ from simplextune.app.workflow.coders import with_settlements_after_coders
 from simplextune.app.workflow.examples import Examples, gather_examples
 from simplextune.errors import InputError, count, listing, notify
 from simplextune.store.files import StrPath
-from simplextune.tasks import Classes, Generation, LabelSets, Task, Text, text_hash
+from simplextune.tasks import Classes, Generation, LabelSets, Manifest, Task, Text, text_hash
 
+# On fewer rows than this, a 95% interval of accuracy can be wider than 25 points.
+_FEW_ROWS = 60
 _ESTIMATORS = {
     "classifier": "TextClassifier",
     "regressor": "TextRegressor",
@@ -156,6 +158,20 @@ def prepare_training(
         table = selection.match_columns(validation, first, columns)
         data.validation = gather_examples([Sheet.parse(table, columns, kind, known)])
     return data
+
+
+def doubt_about_score(data: TrainingData, manifest: Manifest) -> str | None:
+    """The strongest reason to distrust the validation score, or None if there is none."""
+    scored, examples = manifest.validation, data.examples
+    if data.kind is Generation or scored.score is None:
+        return None
+    if data.validation is None and not all(data.class_counts.values()):
+        return "Some categories have no labelled row, so the score says nothing about them."
+    if scored.rows < _FEW_ROWS:
+        return f"The score rests on only {count(scored.rows, 'row')}, so it is rough."
+    if data.validation is None and examples.unlabelled:
+        return "Unless the labelled rows were drawn at random, the score may not hold for the rest."
+    return None
 
 
 def parse_sheets(
