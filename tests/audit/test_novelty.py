@@ -71,6 +71,11 @@ def test_themes_are_the_clusters_with_their_own_words():
     assert only.key_words == ["password"]
 
 
+def test_key_words_are_no_filler_words_of_the_texts_language():
+    (theme,) = find_themes(np.ones((9, 8)), ["Ich bin mit dem Paket nicht da"] * 9)
+    assert theme.key_words == ["paket"]
+
+
 def test_copies_and_texts_without_words_make_one_theme():
     (theme,) = find_themes(np.ones((40, 8)), ["?!"] * 40, count=3)
     assert (len(theme.rows), theme.key_words, theme.examples) == (40, [], ["?!"])

@@ -1,13 +1,16 @@
 """Groups of texts that are about the same thing, each with key words and examples."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster import hierarchy
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 from sklearn.metrics import pairwise_distances_argmin, silhouette_score
 from sklearn.preprocessing import normalize
+from stop_words import AVAILABLE_LANGUAGES, get_stop_words
 
 from simplextune.tasks.texts import Text, sides_of, text_key
 
@@ -18,6 +21,7 @@ _CLUSTERED_ROWS = 2000
 _KEY_WORDS = 5
 _EXAMPLES = 3
 _CHARACTERS_READ = 2000
+_WORD = re.compile(r"\b[^\W\d]\w+")
 
 
 @dataclass
@@ -64,6 +68,16 @@ def find_themes(
     return themes
 
 
+def filler_words(texts: Sequence[str]) -> frozenset[str]:
+    """The English stop words, and those of the language that has most of the texts' words."""
+    read = (text[:_CHARACTERS_READ].lower() for text in texts[:_CLUSTERED_ROWS])
+    words = Counter(word for text in read for word in _WORD.findall(text))
+    # The package's English list has words such as "home" and "sorry", so scikit-learn's stands in.
+    others = (get_stop_words(x) for x in AVAILABLE_LANGUAGES if x != "english")
+    best = max([ENGLISH_STOP_WORDS, *others], key=lambda each: sum(words[x] for x in set(each)))
+    return ENGLISH_STOP_WORDS | frozenset(filter(_WORD.fullmatch, best))
+
+
 def _cluster(points: np.ndarray, count: int | None, most: int) -> np.ndarray:
     """Ward's clustering of a sample. Each point then joins the cluster with the nearest mean."""
     sample = points[np.random.default_rng(0).permutation(len(points))[:_CLUSTERED_ROWS]]
@@ -83,8 +97,9 @@ def _cluster(points: np.ndarray, count: int | None, most: int) -> np.ndarray:
 
 def _key_words(texts: list[Text], members: list[np.ndarray]) -> list[list[str]]:
     """The words that are common in each theme and rare elsewhere, by p log(p / q)."""
-    documents = (" ".join(side[:_CHARACTERS_READ] for side in sides_of(text)) for text in texts)
-    counter = CountVectorizer(binary=True, stop_words="english", token_pattern=r"\b[^\W\d]\w+")
+    documents = [" ".join(side[:_CHARACTERS_READ] for side in sides_of(text)) for text in texts]
+    fillers = sorted(filler_words(documents))
+    counter = CountVectorizer(binary=True, stop_words=fillers, token_pattern=_WORD.pattern)
     try:
         has_word = counter.fit_transform(documents)
     except ValueError:  # no text has a word
