@@ -75,7 +75,8 @@ def test_the_amber_rows_follow_the_audits_threshold(project, tmp_path):
     answer_audit(project)
     project.train()
     for target, expected in ((0.01, 0), (0.999, 38)):
-        project.results.save_table(tmp_path / "out.xlsx", target)
+        project.choose_target(target)
+        project.results.save_table(tmp_path / "out.xlsx")
         sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
         colours = Counter(row[1].fill.fgColor.rgb[2:] for row in sheet.iter_rows(min_row=2))
         assert colours[Tint.DOUBTFUL.value[-6:]] == expected

@@ -149,6 +149,16 @@ def test_another_text_column_on_the_command_line_is_another_question(workspace):
     give(workspace.project, first(7))
 
 
+def test_a_file_that_was_added_to_a_project_opens_that_project(workspace, tmp_path):
+    workspace.project.start(CLASSES)
+    later = [write_csv(tmp_path / name, TEXTS[60:], ["Q1"]) for name in ("may.csv", "june.csv")]
+    for path in later:
+        workspace.project.open_file(path)
+    workspace.remember(workspace.project)
+    workspace.close()
+    assert labels_of(workspace.open(later[0], None, DataOptions())) == first(6)
+
+
 def test_in_the_set_up_the_label_column_follows_the_question(workspace):
     project = workspace.project
     for text, label in {"Q2": "Q2_label", "Q1": "Q1 code"}.items():

@@ -9,7 +9,7 @@
         project.train()
         project.results.save_table("filled.xlsx")
 
-`state`, `edits`, `history` and `store` hold what the user has said. `reading` and `rows` are the
+`state`, `edits` and `store` hold what the user has said. `reading` and `rows` are the
 file, and `snapshot` joins the two, which `document` keeps in step.
 `learner` runs `encoder`, `ranking` and `training`, at once or in the background, `teacher`
 asks a language model, and `coders` takes colleagues' labels. `browsing` and `results` give rows,

@@ -206,7 +206,8 @@ class Learner:
         from simplextune.app.project.encoder import Encoder
 
         saved = snapshot.state.settings.get("backbone")
-        name = self._wanted_backbone or saved or choose_backbone(snapshot.rows.texts)
+        with collect_notices():  # The page names the backbone, and there is nothing to do about it.
+            name = self._wanted_backbone or saved or choose_backbone(snapshot.rows.texts)
         is_loaded = self.frozen is not None and name == self._loaded_backbone
         backbone = self.frozen.backbone if self.frozen and is_loaded else self._open_backbone(name)
         if backbone is None:

@@ -15,6 +15,7 @@ from simplextune.app.project.results import Results
 from simplextune.app.project.state import Change, ConflictError, State
 from simplextune.app.project.teacher import Teacher
 from simplextune.app.workflow.grouping import group_files
+from simplextune.audit.summary import check_target
 from simplextune.errors import InputError, collect_notices
 from simplextune.store.files import StrPath, expand
 
@@ -189,6 +190,12 @@ class Project(Document):
             group_files([each.rows.table for each in self.snapshot.reported.values()], by)
         settings = {"by": list(dict.fromkeys(by)), "sentiment": sentiment}
         self._edit(lambda state: Change("Changed what the report shows", settings))
+
+    def choose_target(self, accuracy: float) -> None:
+        """The accuracy that the rows which go unchecked must have."""
+        check_target(accuracy, "The target accuracy")
+        settings = {"target_accuracy": accuracy}
+        self._edit(lambda state: Change(f"Asked for {accuracy:.0%} accuracy", settings))
 
     def swap_quote(self, id: str) -> None:
         """Have the report quote another row in place of the one with this id."""

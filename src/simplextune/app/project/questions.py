@@ -58,23 +58,30 @@ class Questions:
         label = reading.label_column_for(table, text, DEFAULT_LABEL)
         if label == DEFAULT_LABEL or any(x.settings["label"] == label for x in states.values()):
             label = table.free_name(named_for(table, text))
-        same = {name: snapshot.state.settings.get(name) for name in READING}
         place = next(place for place in count(1) if place not in states)
-        return self.folders[0] / QUESTIONS / str(place + 1), DataOptions(
-            text, label=[label], **same
-        )
+        options = replace(self._reading, text=text, label=[label])
+        return self.folders[0] / QUESTIONS / str(place + 1), options
+
+    def existing(self, place: int) -> tuple[Path, DataOptions]:
+        """The same for one of `states`. A file that is new to it is read as it is here."""
+        return self.folders[place], DataOptions() if self._has_file(place) else self._reading
+
+    @property
+    def _reading(self) -> DataOptions:
+        settings = self._document.snapshot.state.settings
+        return DataOptions(**{name: settings.get(name) for name in READING})
+
+    def _has_file(self, place: int) -> bool:
+        return reading.name_of(self._document.path, self.folders[0]) in self.states[place].files
 
     def others(self) -> Iterator[tuple[int, Snapshot | None]]:
         """Each other question on the open file, or None if it has never been opened on that."""
-        path = self._document.path
-        for place, state in self.states.items():
-            if place == self.own:
-                continue
-            if reading.name_of(path, self.folders[place]) not in state.files:
+        for place in self.states.keys() - {self.own}:
+            if not self._has_file(place):
                 yield place, None
                 continue
-            with closing(Document(path, self.folders[place], None, CodeBook())) as other:
-                yield place, other.snapshot
+            with closing(Document(self._document.path, self.folders[place], None, CodeBook())) as x:
+                yield place, x.snapshot
 
 
 def question_for(

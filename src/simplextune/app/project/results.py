@@ -29,7 +29,6 @@ from simplextune.app.workflow.summarizing import summarize_file
 from simplextune.app.workflow.summary import FileSummary
 from simplextune.app.workflow.summary_data import SummaryData
 from simplextune.audit.summary import check_target
-from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import collect_notices, notify
 from simplextune.hub import model_card
 from simplextune.store import card_file, storage
@@ -49,7 +48,8 @@ class Report(NamedTuple):
 class Results:
     """All but `save_labels` need a model that was trained on the current categories and texts.
 
-    The user's labels are always the latest, also those that the model has not learnt from.
+    The user's labels are always the latest, also those that the model has not learnt from. A
+    `target_accuracy` stands in for the project's.
     """
 
     def __init__(self, document: Document, learner: Learner, questions: Questions) -> None:
@@ -62,26 +62,24 @@ class Results:
         suffix = self._document.path.suffix.lower()
         return suffix if suffix in _KEPT_SUFFIXES else ".xlsx"
 
-    def summary(self, target_accuracy: float = USUAL_TARGET) -> FileSummary:
+    def summary(self, target_accuracy: float | None = None) -> FileSummary:
         """The open file's shares, and with a finished audit, their intervals and the accuracy."""
         snapshot, model = self._model()
         by = () if snapshot.rows.others else tuple(snapshot.by)
         return self._summarize((snapshot,), by, model, target_accuracy).summary
 
-    def report(self, target_accuracy: float = USUAL_TARGET) -> Report:
+    def report(self, target_accuracy: float | None = None) -> Report:
         """The same for all the files of the report, each with its own audit or none."""
         snapshot, model = self._model()
         files = tuple(snapshot.reported.values())
         return self._summarize(files, tuple(snapshot.by), model, target_accuracy)
 
-    def rows_behind(
-        self, count: int, target_accuracy: float = USUAL_TARGET, **figure: Any
-    ) -> tuple[list[Row], int, bool]:
+    def rows_behind(self, count: int, **figure: Any) -> tuple[list[Row], int, bool]:
         """The first texts behind a figure of the report, with the report's guesses.
 
         Also returns the number of rows, and whether there are more texts. See `Rows.behind`.
         """
-        files, summary, _ = self.report(target_accuracy)
+        files, summary, _ = self.report()
         listed, ids = summary.rows, {x.name: id for id, x in files[0].categories.items()}
         behind, found = listed.behind(**figure), dict[tuple[int, int], Row]()
         for place in behind:
@@ -101,7 +99,7 @@ class Results:
                 }
         return list(found.values()), len(behind), False
 
-    def save_table(self, path: StrPath, target_accuracy: float = USUAL_TARGET) -> None:
+    def save_table(self, path: StrPath) -> None:
         """Write the file with every label of every question filled in, as `predict --fill` does.
 
         After an audit, a workbook's amber rows are those to check, for the rest to meet the target.
@@ -114,7 +112,7 @@ class Results:
             for snapshot, model in self._ready_questions():
                 below = None
                 if snapshot.is_audited:
-                    summary = _summarize((snapshot,), (), model, target_accuracy).summary
+                    summary = _summarize((snapshot,), (), model, None).summary
                     safe = summary.whole.auto_accept
                     below = safe["min_confidence"] if safe else math.inf
                 sheet = snapshot.sheet(snapshot.labels, written[-1][0] if written else None)
@@ -127,7 +125,7 @@ class Results:
             with table_writer(path, copy=True, as_text=as_text, choices=choices) as write:
                 write(table, {name: x for _, tints in written for name, x in tints.items()})
 
-    def save_report(self, path: StrPath, target_accuracy: float = USUAL_TARGET) -> None:
+    def save_report(self, path: StrPath, target_accuracy: float | None = None) -> None:
         """Write the page or, for .xlsx, the workbook of `summarize --report`."""
         if Path(path).suffix.lower() != ".html":
             check_output(path, inputs=[self._document.path], force=True)
@@ -196,8 +194,13 @@ class Results:
 
 
 def _summarize(
-    files: tuple[Snapshot, ...], by: tuple[str, ...], model: TrainedModel, target_accuracy: float
+    files: tuple[Snapshot, ...],
+    by: tuple[str, ...],
+    model: TrainedModel,
+    target_accuracy: float | None,
 ) -> Report:
+    if target_accuracy is None:
+        target_accuracy = files[0].state.target_accuracy
     check_target(target_accuracy, "The target accuracy")
     state, parts = files[0].state, [_with_audit(each, model) for each in files]
     with collect_notices() as notices:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from simplextune.app.parsing import code_book as code_books
+from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import SimplextuneError
 from simplextune.tasks import Classes, LabelSets, Task
 
@@ -153,6 +154,11 @@ class State:
     @property
     def has_sentiment(self) -> bool:
         return bool(self.settings.get("sentiment"))
+
+    @property
+    def target_accuracy(self) -> float:
+        """The accuracy that the rows which go unchecked must have."""
+        return self.settings.get("target_accuracy", USUAL_TARGET)
 
     @property
     def kind(self) -> type[Task]:

@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from simplextune.app.project.history import Values, restore
+from simplextune.app.parsing.label_cells import label_key
 from simplextune.app.project.state import (
     AUTHOR,
     OF_A_FILE,
     TABLES,
     Category,
     Change,
+    ConflictError,
     Label,
     State,
     Step,
 )
+from simplextune.app.tables.cells import quote
 from simplextune.errors import InputError, OutputError, notify
 from simplextune.store.files import unrelated_entries, write_errors
 from simplextune.store.migrations import PROJECT_FORMAT, migrate_project
@@ -28,6 +30,9 @@ from simplextune.store.migrations import PROJECT_FORMAT, migrate_project
 FILE_NAME = "project.sqlite"
 EMBEDDINGS_FILE = "embeddings.sqlite"
 QUESTIONS = "questions"  # In it, each question after the first has a project of its own.
+
+# For each table, some of its keys with their values. None means that the key is absent.
+Values = dict[str, dict[str, Any]]
 
 _RECORDS: dict[str, type] = {"categories": Category, "labels": Label}
 _SCHEMA = (
@@ -81,7 +86,7 @@ class Store:
         )
 
     def reversal(self, step: Step) -> tuple[Change, int]:
-        """What undoes a step, or redoes one that is undone. See `restore`."""
+        """What undoes a step, or redoes one that is undone. See `_restore`."""
         query = self._db.execute("SELECT undo, redo FROM history WHERE id = ?", (step.id,))
         before, after = (text and _values(text) for text in query.fetchone())
         if after is None:  # Format 1 did not keep what a step wrote.
@@ -89,7 +94,7 @@ class Store:
             with self._transaction():
                 update = "UPDATE history SET redo = ? WHERE id = ?"
                 self._db.execute(update, (_dump(after), step.id))
-        return restore(self.state, *((after, before) if step.undone else (before, after)))
+        return _restore(self.state, *((after, before) if step.undone else (before, after)))
 
     def _present(self, values: Values) -> Values:
         """The values that the same keys have now."""
@@ -179,6 +184,38 @@ class Store:
                 f"That was not saved, because {self.path} cannot be written: {error}. Your earlier "
                 "work is safe. Free some disk space, and try again."
             ) from error
+
+
+def _restore(state: State, wanted: Values, expected: Values) -> tuple[Change, int]:
+    """Give each key its `wanted` value, if it still has the `expected` one.
+
+    Also returns the number of labels and categories that stay as they are.
+    """
+    if state.files.get(file := expected.get("settings", {}).get("file", "")):
+        raise ConflictError(f"That change was made to {file}. Go back to that file first.")
+    change = Change()
+    for table, values in wanted.items():
+        now = getattr(state, table)
+        same = {key: x for key, x in values.items() if now.get(key) == expected[table][key]}
+        setattr(change, table, same)
+    # A category that has gained labels stays, and no label comes back for one that has gone.
+    used = {id for each in state.after(change).labels.values() for id in each.categories or ()}
+    change.categories = {id: x for id, x in change.categories.items() if x or id not in used}
+    categories = state.after(change).categories
+    change.labels = {
+        key: each
+        for key, each in change.labels.items()
+        if each is None or set(each.categories or ()) <= categories.keys()
+    }
+    names: set[str] = set()
+    for each in categories.values():
+        if label_key(each.name) in names:
+            raise ConflictError(f"There is another category {quote(each.name)}. Rename it first.")
+        names.add(label_key(each.name))
+    if sum(not each.is_other for each in categories.values()) < 2:
+        raise ConflictError("That would leave fewer than two categories. Add another first.")
+    asked = len(wanted.get("labels", ())) + len(wanted.get("categories", ()))
+    return change, asked - len(change.labels) - len(change.categories)
 
 
 class EmbeddingCache:

@@ -77,6 +77,7 @@ def test_the_whole_job_from_a_raw_file_to_the_downloads(serve, visit, tmp_path):
     )
 
     page.get_by_label("Accuracy that you need").select_option("0.8")
+    saved(page, "Asked for 80%")
     page.reload()
     expect(page.get_by_label("Accuracy that you need")).to_have_value("0.8")
 

@@ -92,7 +92,8 @@ def test_amber_rows_follow_the_target_and_an_enlarged_audit_can_be_given_up(serv
     for target in ("99%", "80%"):
         go(page, "Accuracy")
         page.get_by_label("Accuracy that you need").select_option(label=target)
-        page.reload()
+        saved(page, target)
+        page = visit(server)  # Another tab has the same target.
         go(page, "Finish")
         expect(page.locator(".downloads")).to_contain_text(f"the rest to be {target} right")
         sheet = openpyxl.load_workbook(download(page, "for Excel", tmp_path / "out.xlsx")).active

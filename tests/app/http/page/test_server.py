@@ -92,7 +92,7 @@ def test_a_large_or_malformed_request_gets_a_message(serve):
 
 
 def test_the_page_is_told_what_a_download_leaves_out(serve, monkeypatch):
-    def save_table(_, path, target_accuracy):
+    def save_table(_, path):
         notify(f"{path} will hold only the values.")
         path.write_text("values", "utf-8")
 

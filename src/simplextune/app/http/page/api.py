@@ -1,16 +1,17 @@
 """The page's edits, which answer once they are on disk, and its requests for rows."""
 
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Depends, Query, Request
-from fastapi.responses import Response
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from pydantic import validate_call
 
-from simplextune.app.http.page.status import status_of
-from simplextune.app.http.page.workspace import Draft, Workspace
+from simplextune.app.http.page.status import files_of, preview_of, status_of
+from simplextune.app.http.page.workspace import Draft, Workspace, list_folder
 from simplextune.app.http.server import json_response
 from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
 from simplextune.app.project.state import AUTHOR, ConflictError
@@ -18,16 +19,13 @@ from simplextune.errors import InputError, handle_notices
 
 MOST_ROWS = 1000
 TAB_HEADER = "x-simplextune-tab"
-# The methods that the page calls as they are, each with its owner.
-EDITS: dict[str, type] = {
-    **dict.fromkeys(("open_question", "add_question", "close"), Workspace),
-    **dict.fromkeys(("choose_reading", "choose_columns", "choose_files", "choose_report"), Project),
-    **dict.fromkeys(
-        ("add_category", "edit_category", "split_category", "remove_category"), Project
-    ),
-    **dict.fromkeys(("draw_audit", "end_audit", "give_up_audit", "swap_quote"), Project),
-    **dict.fromkeys(("train", "learner.retry", "teacher.stop", "forget_answers"), Project),
-    "coders.take_back": Project,
+# The methods that the page calls as they are.
+WORKSPACE_EDITS = {"open_question", "add_question", "close"}
+PROJECT_EDITS = {
+    *("choose_reading", "choose_columns", "choose_files", "choose_target", "choose_report"),
+    *("add_category", "edit_category", "split_category", "remove_category"),
+    *("draw_audit", "end_audit", "give_up_audit", "swap_quote", "coders.take_back"),
+    *("train", "learner.retry", "teacher.stop", "forget_answers"),
 }
 
 
@@ -68,13 +66,59 @@ def status(space: Space) -> Response:
 
 @api.post("/edit/{name}")
 def edit(space: Space, project: Open, name: str, arguments: Annotated[dict, Body()]) -> Response:
-    """Call one of `EDITS`. Its own annotations check the arguments."""
-    if name not in EDITS:
+    """The method's own annotations check the arguments."""
+    if name not in WORKSPACE_EDITS | PROJECT_EDITS:
         raise InputError(f"There is no edit {name}.")
-    method = attrgetter(name)(project if EDITS[name] is Project else space)
+    method = attrgetter(name)(space if name in WORKSPACE_EDITS else project)
     with handle_notices(project.note):
         result = validate_call(method)(**arguments)
     return reply(space.project, result=result)
+
+
+# Choosing a file
+
+
+@dataclass
+class Opening:
+    file: str
+    folder: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    encoding: str | None = None
+
+    @property
+    def options(self) -> DataOptions:
+        return DataOptions(sheet=self.sheet, header_row=self.header_row, encoding=self.encoding)
+
+
+@api.get("/folder")
+def folder(space: Space, path: str = "") -> Response:
+    start = space.project.path.parent if space.project else "."
+    return json_response({"folder": list_folder(path or start), "recent": space.recent()})
+
+
+@api.post("/project/open")
+def open_project(space: Space, body: Opening) -> Response:
+    project = space.open(body.file, body.folder, body.options)
+    project.learner.start()
+    return reply(project)
+
+
+@api.post("/project/file")
+def open_file(project: Open, space: Space, body: Opening) -> Response:
+    project.open_file(body.file, body.options)
+    space.remember(project)
+    return reply(project)
+
+
+@api.get("/files")
+def files(project: Open) -> Response:
+    return reply(project, files=files_of(project), columns=project.snapshot.groupable)
+
+
+@api.get("/setup")
+def setup(project: Open, space: Space) -> Response:
+    return reply(project, preview=preview_of(project), draft=space.draft)
 
 
 # Setting up

@@ -56,6 +56,7 @@ def status_of(project: Project) -> dict[str, Any]:
         "multilabel": state.multilabel,
         "sentiment": state.has_sentiment,
         "by": snapshot.by,
+        "target": state.target_accuracy,
         "reported_files": 1 + len(rows.others),
         "question": project.questions.own,
         "questions": [[x, title_of(each)] for x, each in project.questions.states.items()],

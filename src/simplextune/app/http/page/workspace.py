@@ -5,11 +5,14 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import Project
+from simplextune.app.project.document import folder_of
 from simplextune.app.project.questions import question_for
+from simplextune.app.project.reading import path_of
 from simplextune.app.project.state import ConflictError
 from simplextune.app.project.store import FILE_NAME
 from simplextune.errors import InputError, SimplextuneError
@@ -49,6 +52,7 @@ class Workspace:
     def open(self, path: StrPath, folder: StrPath | None, options: DataOptions) -> Project:
         """The caller starts the project's learner.
 
+        A file with no project of its own opens the recent one that it was added to, if any.
         Text columns that a project's question does not read make another question, if the file
         has the columns of both.
         """
@@ -56,6 +60,10 @@ class Workspace:
             if self.project:
                 raise ConflictError("A project is open already, perhaps in another tab.")
             self.draft = self._first_draft
+            if folder is None and not (folder_of(path, None) / FILE_NAME).exists():
+                wanted = str(expand(path).resolve())
+                homes = (x["folder"] for x in self.recent() if wanted in x.get("files", ()))
+                folder = next(homes, None)
             if options.text and (found := question_for(path, folder, options)):
                 folder, options = found
             return self._open(path, folder, options)
@@ -65,7 +73,7 @@ class Workspace:
         with self._lock:
             if not self.project or place not in self.project.questions.states:
                 raise ConflictError("The project has no such question.")
-            self._switch(self.project, self.project.questions.folders[place], DataOptions())
+            self._switch(self.project, *self.project.questions.existing(place))
 
     def add_question(self, text: list[str], same_categories: bool = False) -> None:
         """Set up a question for these columns of the open file."""
@@ -105,7 +113,7 @@ class Workspace:
             if self.project:
                 self.project.learner.start()
 
-    def recent(self) -> list[dict[str, str]]:
+    def recent(self) -> list[dict[str, Any]]:
         """The "file" and the "folder" of each project that is still there, the latest first."""
         try:
             listed = json.loads(self._recent_file.read_text("utf-8"))
@@ -118,8 +126,12 @@ class Workspace:
             return []
 
     def remember(self, project: Project) -> None:
-        new = {"file": str(project.path.resolve()), "folder": str(project.questions.folders[0])}
-        listed = [new, *(each for each in self.recent() if each["folder"] != new["folder"])]
+        folder, recent = str(project.questions.folders[0]), self.recent()
+        states = project.questions.states.values()
+        files = {str(path_of(name, project.folder)) for each in states for name in each.files}
+        new = {"file": str(project.path.resolve()), "folder": folder}
+        added = {"files": sorted(files)} if len(files) > 1 else {}
+        listed = [new | added, *(each for each in recent if each["folder"] != folder)]
         with suppress(OSError, SimplextuneError):
             self._recent_file.parent.mkdir(0o700, parents=True, exist_ok=True)
             with atomic_file(self._recent_file) as draft:

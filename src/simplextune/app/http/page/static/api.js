@@ -16,13 +16,12 @@ remember("tab", tab);
 /**
  * No page is shown until there is a `status`.
  * `link` is "down" if nothing answers, and "refused" if the token is out of date.
- * @type {{status: Status, link: "up" | "down" | "refused", saving: number, target: number}}
+ * @type {{status: Status, link: "up" | "down" | "refused", saving: number}}
  */
 export const state = {
   status: /** @type {any} */ (null),
   link: "up",
   saving: 0,
-  target: recalled("target") ?? 0.95,
 };
 
 export class RequestError extends Error {
@@ -105,7 +104,7 @@ export async function post(path, body = {}) {
   }
 }
 
-/** Call a method of the project. The server's `EDITS` lists them. */
+/** Call one of the methods that api.py lists. */
 export const edit = (name, values = {}) => post(`edit/${name}`, values);
 
 /**
@@ -152,7 +151,7 @@ export function stem(withQuestion = true) {
 }
 
 export async function download(what, name, query = {}) {
-  const search = new URLSearchParams({ target: String(state.target), ...query });
+  const search = new URLSearchParams(query);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await send(`download/${what}?${search}`));
   link.download = name;

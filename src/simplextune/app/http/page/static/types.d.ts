@@ -52,6 +52,7 @@ interface Status {
   sentiment: boolean;
   by: string[];
   reported_files: number;
+  target: number;
   question: number;
   questions: [place: number, title: string][];
   rows: number;

@@ -1,6 +1,6 @@
 // When to stop: the learning curve, the labels so far, and the audit with its figures.
 
-import { edit, latest, remember, state } from "../api.js";
+import { edit, latest, state } from "../api.js";
 import {
   ask,
   button,
@@ -73,13 +73,9 @@ function chart(curve) {
   );
 }
 
-function figures({ summary }, reload) {
+function figures({ summary }) {
   const { auto_accept: safe, said } = summary;
-  const onchange = async (event) => {
-    remember("target", (state.target = Number(event.target.value)));
-    await reload();
-    document.getElementById("target")?.focus();
-  };
+  const onchange = ({ target }) => edit("choose_target", { accuracy: Number(target.value) });
   const end = () =>
     ask(
       "End the audit",
@@ -117,7 +113,7 @@ function figures({ summary }, reload) {
           "label.inline",
           {},
           "Accuracy that you need",
-          select(TARGETS, String(state.target), { id: "target", onchange }),
+          select(TARGETS, String(state.status.target), { id: "target", onchange }),
         ),
       ),
     ),
@@ -188,7 +184,7 @@ export function accuracyPage(root) {
       if (!start.isConnected) show(invitation);
       if (!state.status.has_other_audits) return;
       if (!training.current) return fill(advice, trainingProgress());
-      const plan = await get("plan", { target: state.target }).catch(() => ({}));
+      const plan = await get("plan").catch(() => ({}));
       if (plan.said && !isSizeChosen) start.querySelector("input").value = plan.rows;
       return fill(advice, h("p.quiet", {}, plan.said || MARGINS));
     }
@@ -214,7 +210,10 @@ export function accuracyPage(root) {
         trainingProgress(),
       );
     if (!audit.querySelector(".figure")) show(waiting("Working out the figures…"));
-    show(figures(await get("summary", { target: state.target }), showAudit));
+    const reply = await get("summary");
+    const hadFocus = document.activeElement?.id === "target";
+    show(figures(reply));
+    if (hadFocus) document.getElementById("target")?.focus();
   }
 
   async function showCurve() {

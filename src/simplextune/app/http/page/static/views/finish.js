@@ -133,7 +133,7 @@ export function finishPage(root) {
     fill(
       amber,
       audit.texts && !audit.to_do
-        ? `In Excel, amber marks the rows to check for the rest to be ${percent(state.target)} right.`
+        ? `In Excel, amber marks the rows to check for the rest to be ${percent(state.status.target)} right.`
         : "In Excel, the model's doubtful rows are amber.",
     );
     fill(
@@ -148,7 +148,7 @@ export function finishPage(root) {
 
   const refresh = whenChanged(
     () =>
-      ["training", "audit", "labelled", "to_fill", "non_answers", "error"]
+      ["training", "audit", "target", "labelled", "to_fill", "non_answers", "error"]
         .map((name) => state.status[name])
         .concat(state.status.embedded === null),
     show,

@@ -91,7 +91,14 @@ export function homePage(root) {
     const item = ({ file, folder }) =>
       entry(() => open("project/open", file, folder), nameOf(file), file);
     const list = h("ul.file-list", {}, recent.map(item));
-    fill(projects, recent.length > 0 && [h("h2", {}, "Recent projects"), list]);
+    fill(
+      projects,
+      recent.length > 0 && [
+        h("h2", {}, "Recent projects"),
+        h("p.quiet", {}, "For next month's file, open its project, and add it under File."),
+        list,
+      ],
+    );
   };
   const browser = fileBrowser((file) => open("project/open", file), showRecent);
   fill(

@@ -69,7 +69,7 @@ function showRows(figure) {
   box.classList.add("wide");
 
   async function load(size) {
-    const reply = await get("report/rows", { ...figure, count: size, target: state.target });
+    const reply = await get("report/rows", { ...figure, count: size });
     const more =
       reply.has_more && size < MOST_ROWS && button(".link", () => load(2 * size), "Show more");
     fill(
@@ -277,7 +277,7 @@ export function reportPage(root) {
       return fill(body, h("section.card", {}, trainingProgress()));
     if (!body.querySelector(".shares")) fill(body, waiting("Working out the figures…"));
     try {
-      const { report } = await getReport("report", { target: state.target });
+      const { report } = await getReport("report");
       const findings = report.findings.map((text) => h("li", {}, text));
       fill(
         body,

@@ -41,6 +41,7 @@ export function themesPanel(onNamed) {
     isWanted = false;
     const onchange = (event) => {
       size = event.target.value;
+      addNamed();
       find();
     };
     const about = themes.length
