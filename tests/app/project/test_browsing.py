@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-import tiny
-from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of
+from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, write_csv
 
 from simplextune.app.project.encoder import Encoder
 from simplextune.errors import InputError
@@ -40,15 +39,21 @@ def test_the_first_rows_cover_the_topics_and_the_guesses_learn(clear_embeddings,
     assert project.browse.learning_curve().points[-1] == (20, share)
 
 
-def test_a_word_that_is_common_in_every_category_is_no_key_word(
-    clear_embeddings, project, monkeypatch
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("We're sure I didn't get the parcel", ["sure", "parcel"]),
+        ("Ich habe das Paket nicht bekommen", ["Paket", "bekommen"]),
+        ("Je n'ai pas vu le colis de l'hôtel", ["colis", "l'hôtel"]),
+    ],
+)
+def test_filler_words_of_the_files_language_are_no_key_words(
+    file, open_project, monkeypatch, text, expected
 ):
-    monkeypatch.setattr(Encoder, "key_words", lambda self, head, text: text.split())
-    give(project, first(12))
-    keys = project.snapshot.rows.keys
-    shown = {word for key in keys for word in project.browse.reasons(key).key_words}
-    assert shown >= {word for words in tiny.TOPICS.values() for word in words}
-    assert len(shown & set(tiny.FILLER)) < len(tiny.FILLER) / 3
+    monkeypatch.setattr(Encoder, "key_words", lambda *_: text.split())
+    project = open_project(write_csv(file, [f"{text} {number}" for number in range(5)]))
+    project.start(CLASSES)
+    assert project.browse.reasons(project.browse.next_row().key).key_words == expected
 
 
 def test_a_screenful_and_the_similar_rows_are_of_one_topic(clear_embeddings, project):

@@ -65,7 +65,7 @@ def test_the_backbone_follows_the_language_of_the_chosen_column(
     project.choose_columns(["original"], "label", multilabel=False)
     with collect_notices() as notices:
         project.start(CLASSES)
-    assert "not all in English" in str(notices[0])
+    assert notices == []
     assert opened.call_args.args == (project.snapshot.job.backbone,)
     assert status_of(project)["backbone"] == NAMED_BACKBONES["multilingual"]
 

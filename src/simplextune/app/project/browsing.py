@@ -1,22 +1,17 @@
 """Rows for the user to look at: the next one, a screenful, search results, and likely mistakes."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from simplextune.app.parsing.sentiments import SENTIMENTS
-from simplextune.app.project.head import Guesses, LiveHead, features_of
+from simplextune.app.project.head import Guesses, features_of
 from simplextune.app.project.learner import Learner
 from simplextune.app.project.ranking import Curve, Ranking, learning_curve
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices
-
-if TYPE_CHECKING:
-    from simplextune.app.project.encoder import Encoder
 
 SIMILAR_ROWS = 3
 SCREENFUL = 10
@@ -25,8 +20,6 @@ _SAMPLE_ROWS = 1000
 _COMPARED_LABELS = 5000
 _FOLDS = 5
 _ROWS_PER_CHUNK = 8192
-# A word that this share of the texts have is a key word only if it tells the guesses apart.
-_COMMON_WORD = 0.03
 
 
 @dataclass
@@ -125,9 +118,9 @@ class Browser:
         similarity = features[1:] @ features[0]
         nearest = [labelled[x] for x in np.argsort(-similarity)[:SIMILAR_ROWS] if similarity[x] > 0]
         words = encoder.key_words(ranking.head, snapshot.rows.texts[index])
-        return Reasons(
-            _without_fillers(words, index, ranking.head, encoder), rows_of(snapshot, nearest)
-        )
+        # Filler words score highly because of their context, but tell a reader nothing.
+        words = [word for word in words if not _is_filler(word, snapshot.rows.fillers)]
+        return Reasons(words, rows_of(snapshot, nearest))
 
     def screenful(self, category: str, count: int = SCREENFUL) -> list[Row]:
         """The unlabelled texts that most look like one category."""
@@ -271,24 +264,10 @@ def rows_of(
     return found
 
 
-def _without_fillers(words: list[str], index: int, head: LiveHead, encoder: "Encoder") -> list[str]:
-    """Words such as "the" or "und" score highly for their context, but tell a reader nothing.
-
-    In any language they are common, and about as common whatever the model guesses.
-    """
-    sample = {i: each for i, each in encoder.rows.sample_words.items() if encoder.ready[i]}
-    scores = head.guess([index, *sample]).scores
-    is_alike = (scores.argmax(axis=1) == scores[0].argmax())[1:]
-
-    def is_filler(word: str) -> bool:
-        start = re.findall(r"\w+", word.casefold())[:1]  # "I" of "I've"
-        has = np.array([not each.isdisjoint(start) for each in sample.values()], bool)
-        if has.sum() < max(3, _COMMON_WORD * len(has)):
-            return False
-        alike, others = (has[x].sum() / max(x.sum(), 1) for x in (is_alike, ~is_alike))
-        return alike < 3 * others
-
-    return [word for word in words if not is_filler(word)]
+def _is_filler(word: str, fillers: frozenset[str]) -> bool:
+    """The longer side of an apostrophe decides, as in "we're" and "l'hôtel"."""
+    word = word.lower().replace("\u2019", "'")
+    return word.endswith("n't") or max(word.split("'"), key=len) in fillers
 
 
 def _may_guess(snapshot: Snapshot, ranking: Ranking, index: int) -> bool:

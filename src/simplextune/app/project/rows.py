@@ -1,7 +1,6 @@
 """The user's file as distinct texts. A text is known by its content, and not by its position."""
 
 import hashlib
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -17,10 +16,9 @@ from simplextune.app.parsing.sheet import Sheet
 from simplextune.app.project.state import ConflictError, State
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import quote
+from simplextune.audit.themes import filler_words
 from simplextune.errors import InputError
 from simplextune.tasks import text_hash
-
-_SAMPLE_TEXTS = 1000
 
 
 class Rows:
@@ -96,10 +94,9 @@ class Rows:
         return self.indices[key]
 
     @cached_property
-    def sample_words(self) -> dict[int, set[str]]:
-        """The words, in lower case, of a random sample of the table's texts, by index."""
-        indices = np.flatnonzero(self.is_answer)[:_SAMPLE_TEXTS].tolist()
-        return {i: set(re.findall(r"\w+", self.texts[i][:1000].casefold())) for i in indices}
+    def fillers(self) -> frozenset[str]:
+        """Words such as "the" and "und", in the texts' language."""
+        return filler_words(self.texts)
 
     def random_order(self, seed: str) -> np.ndarray:
         """Shuffle the rows that have an answer, in an order that sorting the file leaves alone."""
