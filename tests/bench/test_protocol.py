@@ -80,8 +80,8 @@ def test_a_method_that_cannot_run_stops_the_grid_before_any_fit(bench, small, fo
 
 def test_a_missing_extra_is_named(bench, small, monkeypatch):
     monkeypatch.setattr(runner, "find_spec", lambda name: None)
-    assert 'pip install "simplextune[bench]"' in bench(f"e2e {small}", 2).err
-    assert "simplextune[bench,cluster]" in bench(f"glue {small} --scheduler unused", 2).err
+    assert 'pip install ".[bench]"' in bench(f"e2e {small}", 2).err
+    assert ".[bench,cluster]" in bench(f"glue {small} --scheduler unused", 2).err
 
 
 def test_half_of_the_pool_is_the_test_set_and_draws_come_from_the_rest(glue):

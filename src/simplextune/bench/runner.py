@@ -35,9 +35,7 @@ def require(*packages: str) -> None:
     """Raise, naming the extra to install, unless every package is here."""
     if missing := [name for name in packages if find_spec(name) is None]:
         extras = ",".join(sorted({_EXTRA_OF[name] for name in missing}))
-        raise InputError(
-            f'This needs {" and ".join(missing)}. Run: pip install "simplextune[{extras}]"'
-        )
+        raise InputError(f'This needs {" and ".join(missing)}. Run: pip install ".[{extras}]"')
 
 
 def execute(
