@@ -19,7 +19,7 @@ from simplextune.export.reference import LONGEST_FOR_LOGITS, ReferenceBatch, ref
 from simplextune.export.source import BatchRunner, ExportSource
 from simplextune.runtime.folder import RUNTIME_VERSION, exported_manifest
 from simplextune.simplex import centroid
-from simplextune.tasks.pieces import _DECISIVENESS, _shared_start, combine_pieces
+from simplextune.tasks.pieces import DECISIVENESS, combine_pieces, shared_start
 from simplextune.tasks.texts import SLOT, Text
 
 HEAD_FILE = "head.safetensors"
@@ -138,9 +138,9 @@ class ReadoutSource(EstimatorSource):
         frame, text = (
             x.ids.tolist() for x in self.backbone.tokenize(["", "a"], self.max_length)[0]
         )
-        before = _shared_start(frame, text)
-        after = _shared_start(frame[before:][::-1], text[::-1])
-        return Pieces(self.max_length, frame, (before, after), _DECISIVENESS * self.task.has_labels)
+        before = shared_start(frame, text)
+        after = shared_start(frame[before:][::-1], text[::-1])
+        return Pieces(self.max_length, frame, (before, after), DECISIVENESS * self.task.has_labels)
 
     @property
     def output_scale(self) -> float:

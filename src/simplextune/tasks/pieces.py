@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from simplextune.tasks.base import HeadTask
 
 # A piece's weight is this power of its top probability, so a clear passage outweighs filler.
-_DECISIVENESS = 5
+DECISIVENESS = 5
 
 
 def split_tokens(ids: Iterable[int], frame: Iterable[int], length: int) -> list[list[int]]:
@@ -20,14 +20,14 @@ def split_tokens(ids: Iterable[int], frame: Iterable[int], length: int) -> list[
     ids, frame = list(ids), list(frame)
     if len(ids) <= length:
         return [ids]
-    before = _shared_start(ids, frame)
-    after = _shared_start(ids[::-1], frame[before:][::-1])
+    before = shared_start(ids, frame)
+    after = shared_start(ids[::-1], frame[before:][::-1])
     start, body, end = ids[:before], ids[before : len(ids) - after], ids[len(ids) - after :]
     count = -(-len(body) // max(length - before - after, 1))
     return [(start + part.tolist() + end)[:length] for part in np.array_split(body, count)]
 
 
-def _shared_start(first: list[int], second: list[int]) -> int:
+def shared_start(first: list[int], second: list[int]) -> int:
     return int(np.cumprod([a == b for a, b in zip(first, second, strict=False)]).sum())
 
 
@@ -39,7 +39,7 @@ def training_weights(pieces: int) -> np.ndarray:
 
 def combine_pieces(scores: np.ndarray, owners: np.ndarray, task: "HeadTask") -> np.ndarray:
     """Each text's scores, from those of its pieces. `owners` has each piece's text, in order."""
-    weights = scores.max(axis=1) ** _DECISIVENESS + 1e-30 if task.has_labels else None
+    weights = scores.max(axis=1) ** DECISIVENESS + 1e-30 if task.has_labels else None
     return mean_of_pieces(scores, owners, weights)
 
 
