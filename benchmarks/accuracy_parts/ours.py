@@ -9,8 +9,10 @@ pool-teacher    its answers for the pool alone teach, and the model then predict
 random-teacher  a teacher that answers at random
 """
 
+import copy
 import json
 import warnings
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -22,6 +24,7 @@ from accuracy_parts.protocol import Sheet, scores
 from simplextune import Recipe, TextClassifier
 from simplextune.app.workflow.picking import pick_for_model
 from simplextune.backbones import layers
+from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.backbones.names import choose_backbone
@@ -32,7 +35,7 @@ ROUNDS_OF_PICKING = 3
 # Variants that differ only in these settings share one trained simplex.
 HEAD_SETTINGS = (
     *("second_encoder", "ngram_weight", "neighbours", "neighbour_weight", "prototype_weight"),
-    *("catch_all_margin", "propagation", "share_matching"),
+    *("catch_all_margin", "propagation", "share_matching", "pseudo_label_share", "student_share"),
 )
 warnings.simplefilter("ignore", SimplextuneWarning)
 layers.MOST_CACHED_VALUES *= 8  # one cache serves every fit on a sheet
@@ -50,6 +53,8 @@ class Remembered:
         backbone = load_backbone(locate(choose_backbone(texts)))
         first_block = Recipe.auto().adapters[0].first_block(backbone.model)
         self.backbone, self.known = backbone.with_cache(first_block), {}
+        # A fit has states of its own, as its products are less precise than those of a prediction.
+        self.fit_cache = layers.StateCache(first_block)
         self.last: tuple = None, None  # the last simplex that was trained, and what from
 
     def fit(self, model: TextClassifier, *rows: list, **more: object) -> TextClassifier:
@@ -73,9 +78,16 @@ class Remembered:
             key += (repr({name: x for name, x in recipe.items() if name not in HEAD_SETTINGS}),)
             if self.last[0] != key:
                 self.last = key, adapt(validation, evidence, texts, frozen)
+                self.random = copy.deepcopy(validation.problem.random)
+            vars(validation.problem.random).update(vars(copy.deepcopy(self.random)))
             return self.last[1]
 
+        def with_cache(backbone, blocks):
+            is_same = blocks == self.fit_cache.blocks
+            return replace(backbone, _cache=self.fit_cache if is_same else None)
+
         with (
+            mock.patch.object(Backbone, "with_cache", with_cache),
             mock.patch.object(few_shot, "adapt", adapt),
             mock.patch.object(few_shot, "frozen_embeddings", frozen),
             mock.patch.object(views, "embed", second),

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tiny
-import torch
 from accelerator import simulated_mps
 from sklearn.base import clone
 
@@ -89,18 +88,6 @@ def test_a_fit_with_a_pool_gives_the_cpus_answers_on_an_accelerator(folder_of, a
     on_cpu = fit("cpu")
     with simulated_mps():
         np.testing.assert_allclose(fit("mps"), on_cpu, atol=0.01)
-
-
-def test_no_gradient_step_is_taken_on_an_unlabelled_row(quick, monkeypatch):
-    embed, trained_on = Model.embed, set()
-
-    def recording(self, rows, *others):
-        trained_on.update(row[0].key for row in rows if torch.is_grad_enabled())
-        return embed(self, rows, *others)
-
-    monkeypatch.setattr(Model, "embed", recording)
-    model = quick().fit(X, Y, unlabeled=POOL)
-    assert trained_on == {row[0].key for row in model.row_tokenizer()(X + NAMES)}
 
 
 def test_examples_teach_but_neither_score_nor_are_saved(quick, tmp_path):

@@ -4,7 +4,7 @@ import torch
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from simplextune.methods.validation import row_losses
+from simplextune.methods.objective import row_losses
 from simplextune.tasks import Classes, LabelSets, Numbers
 
 ROWS = 4000

@@ -4,28 +4,32 @@
 2. Train the simplex on the labelled rows and the categories' examples (`validation`).
 3. Stack it with linear models on the frozen views, by their held-out outputs, and distil the stack
    into the simplex's head. Then calibrate that head (`head`).
-4. Measure the result on the held-out rows (`scoring`).
-
-No gradient step is taken on a guessed label, so unlabelled rows cannot make the adapters drift.
+4. Self-train the simplex on the pool, with the stack's and any teacher's answers (`self_training`).
+5. Report the score of step 3 on the held-out rows (`scoring`), as step 4 has learnt from them all.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import torch
-from sklearn.preprocessing import normalize
 from torch import Tensor
 
 from simplextune.adapters.base import Update
 from simplextune.methods import scoring
 from simplextune.methods.baseline import fit_baseline
+from simplextune.methods.directions import fit_directions, set_head
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
 from simplextune.methods.familiarity import measure_novelty, usual_tensors
 from simplextune.methods.head import FittedHead, Member, fit_head, fit_teacher
-from simplextune.methods.linear import ridge
+from simplextune.methods.linear import fit_prototypes
 from simplextune.methods.problem import CLASS_MEANS, Dataset, Fitted, Problem
+from simplextune.methods.self_training import (
+    train_student,
+    unseen_rows,
+    with_pseudo_labels,
+    with_student,
+)
 from simplextune.methods.validation import Trained, Validation, new_model, restore
 from simplextune.methods.views import other_views
 from simplextune.simplex import centroid
@@ -34,11 +38,9 @@ from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.heads import centre_of, features_of
 from simplextune.training.model import Model, frozen_model
 
-# A head's weights have the length `recipe.head_scale` when there are this many classes.
-_CLASSES_AT_HEAD_SCALE = 6
-# The adapted model's weight in the stack, and its standard deviation. That is small because
+# The adapted model's weight in the stack, and its standard deviation. Its head is short, and the
 # held-out rows show only single vertices, which are less accurate than their centroid.
-_ADAPTED_PRIOR = (0.9, 0.1)
+_ADAPTED_PRIOR = (2.5, 0.4)
 
 
 @dataclass
@@ -72,8 +74,21 @@ def fit(problem: Problem) -> Fitted:
     adapted = adapt(validation, evidence, texts, frozen)
 
     state = dict(adapted.state)
-    features = features_of(settings, adapted.embeddings, state["head.centre"].cpu()).numpy()
+    centre = state["head.centre"].cpu()
+    features = features_of(settings, adapted.embeddings, centre).numpy()
     found = fit_head(evidence, recipe, views, features, adapted.member)
+    trust = fit_teacher(evidence, found)
+
+    # Novelty is measured on rows of the pool that neither the adapters nor the class means saw.
+    embeddings, unseen = adapted.held_embeddings, np.arange(len(problem.unlabelled)) % 2 == 0
+    taught = with_pseudo_labels(problem, evidence, found, trust)
+    if taught is not None:
+        state = train_student(problem, state, taught, evidence.by_text(features))
+        unseen = unseen_rows(problem)
+        embeddings, outputs = _at_centroid(problem, state, texts)
+        features = features_of(settings, embeddings, centre).numpy()
+        found = with_student(found, evidence, features, outputs.numpy(), recipe.student_share)
+
     for name in ("weight", "bias"):
         own, added = state[f"head.{name}"].cpu(), torch.from_numpy(getattr(found.head, name))
         state[f"head.{name}"] = found.adapted_weight * own + added.float()
@@ -93,7 +108,7 @@ def fit(problem: Problem) -> Fitted:
     baseline = fit_baseline(problem, evidence, frozen)
     measured.baseline_score = baseline.score
 
-    class_means, usual_distances = _novelty(problem, evidence, found, adapted.held_embeddings)
+    class_means, usual_distances = _novelty(problem, evidence, found, embeddings, unseen)
     usual = usual_tensors(settings, frozen[evidence.pieces_of(UNLABELLED)])
     return Fitted(
         tensors=state | baseline.tensors | usual | {CLASS_MEANS: class_means},
@@ -103,7 +118,7 @@ def fit(problem: Problem) -> Fitted:
             calibration=found.calibration,
             baseline_calibration=baseline.calibration,
             usual_distances=usual_distances,
-            teacher=fit_teacher(evidence, found),
+            teacher=trust,
         ),
         history=adapted.trained.history if adapted.trained else [],
         validation=measured,
@@ -121,8 +136,7 @@ def adapt(validation: Validation, evidence: Evidence, texts: Dataset, frozen: Te
         embeddings = _embeddings_at_start(model, texts, frozen)
         return Adapted(model.inference_state(), embeddings, embeddings)
     trained = validation.train(init_head)
-    model = restore(problem, trained.state).merge(centroid(problem.recipe.adapter_vertices))
-    embeddings, outputs = model.infer(texts.rows)
+    embeddings, outputs = _at_centroid(problem, trained.state, texts)
     member = Member(outputs.numpy(), outputs.numpy().copy(), _ADAPTED_PRIOR)
     held, held_embeddings = np.isin(evidence.owners, evidence.held_out), embeddings.clone()
     member.held[held] = trained.outputs
@@ -134,6 +148,14 @@ def adapt(validation: Validation, evidence: Evidence, texts: Dataset, frozen: Te
 def frozen_embeddings(problem: Problem, texts: Dataset) -> Tensor:
     """The backbone's own embedding of each piece."""
     return frozen_model(problem.backbone, problem.head).infer(texts.rows)[0]
+
+
+def _at_centroid(
+    problem: Problem, state: dict[str, Tensor], texts: Dataset
+) -> tuple[Tensor, Tensor]:
+    """The embeddings and the outputs of each piece."""
+    model = restore(problem, state).merge(centroid(problem.recipe.adapter_vertices))
+    return model.infer(texts.rows)
 
 
 def _embeddings_at_start(model: Model, texts: Dataset, frozen: Tensor) -> Tensor:
@@ -151,42 +173,30 @@ def _init_head(
     model: Model,
     allowed: np.ndarray,
 ) -> None:
-    """Fit each vertex's head to the rows that it is `allowed`, and freeze its weights.
-
-    The adapters must then move each text toward its category's direction. The weights are short,
-    so the loss falls only as each category's texts come together.
-    """
-    task, recipe, settings = problem.task, problem.recipe, problem.head
+    """Fit each vertex's head to the described texts, and to the rows that it is `allowed`."""
     embeddings = _embeddings_at_start(model, texts, frozen)
-    centre = centre_of(settings, embeddings[evidence.from_sheet])
-    features = evidence.by_text(features_of(settings, embeddings, centre).numpy())
-    targets = task.matrix(evidence.targets)
-    for vertex in range(settings.n_vertices):
+    centre = centre_of(problem.head, embeddings[evidence.from_sheet])
+    features = features_of(problem.head, embeddings, centre).numpy()
+    prototypes = fit_prototypes(evidence, features) if problem.recipe.prototype_weight else None
+    features, heads = evidence.by_text(features), []
+    for vertex in range(problem.head.n_vertices):
         weights = evidence.weights.copy()
         weights[: len(allowed)] *= allowed[:, vertex]
-        head = ridge(features, targets, weights, recipe.ridge_penalty)
-        weight, bias = task.output_range * head.weight, task.output_range * head.bias
-        if task.has_labels and not settings.has_pair_features:
-            # For the same top probability, logits must grow with the log of the number of classes.
-            growth = math.log(max(task.n_outputs, 3), _CLASSES_AT_HEAD_SCALE)
-            weight, bias = recipe.head_scale * growth * normalize(weight), task.prior_bias(bias)
-        elif task.has_labels:
-            bias -= task.output_range / 2
-        model.head.weight[vertex], model.head.bias[vertex] = map(torch.from_numpy, (weight, bias))
+        heads.append(fit_directions(problem, features, evidence.targets, weights, prototypes))
+    set_head(model, heads)
     model.head.centre.copy_(centre)
-    model.head.weight.requires_grad_(False)
 
 
 def _novelty(
-    problem: Problem, evidence: Evidence, found: FittedHead, embeddings: Tensor
+    problem: Problem, evidence: Evidence, found: FittedHead, embeddings: Tensor, unseen: np.ndarray
 ) -> tuple[Tensor, tuple[float, float]]:
     """Measure novelty on the labelled rows, and on the pool with its predicted labels."""
     task, in_pool = problem.task, evidence.pieces_of(UNLABELLED)
     targets = evidence.targets[evidence.owners]
     scores = task.activate(found.calibration(found.outputs[in_pool]))
     targets[in_pool] = task.decide(scores, found.calibration.thresholds)
-    # Half of the pool stays out of the means, to show how far from them a new text lies.
-    is_new = in_pool & (np.arange(len(in_pool)) % 2 == 0)
+    is_new = in_pool.copy()
+    is_new[in_pool] = unseen
     known = evidence.pieces_of(LABELLED) | (in_pool & ~is_new & evidence.has_pool)
     known = known if known.any() else in_pool | evidence.pieces_of(DESCRIBED)
     pool = embeddings[is_new] if evidence.has_pool else None

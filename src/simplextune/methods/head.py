@@ -59,6 +59,8 @@ class FittedHead:
         The calibrated scores of the held-out texts, from members and stacks that never saw them.
     held_weights
         How much each held-out text counts, for them to stand for the pool.
+    agreement
+        With no label and no teacher, the mean confidence: how often the views agree.
     """
 
     head: LinearHead
@@ -67,6 +69,7 @@ class FittedHead:
     outputs: np.ndarray
     held_scores: np.ndarray
     held_weights: np.ndarray
+    agreement: float | None
 
 
 def fit_head(
@@ -100,18 +103,26 @@ def fit_head(
     # The adapted model's own head stays. What the rest adds to it is learnt by least squares.
     adapted_weight = float(stack.weights[-1]) if adapted else 0.0
     own = adapted_weight * adapted.outputs if adapted else 0
-    head = ridge(features, verdict - own, np.ones(len(features)), _DISTILLATION_PENALTY)
+    head = distil(features, verdict - own)
     outputs = head(features) + own
 
     owners = np.searchsorted(held, evidence.owners[np.isin(evidence.owners, held)])
     held_outputs = task.outputs_of(combine_pieces(task.activate(held_outputs), owners, task))
     if len(held) or evidence.teacher:
+        agreement = None
         calibration = _calibrate(evidence, recipe, held_outputs, outputs[in_pool])
     else:
         agreement = _agreement(evidence, recipe, views)
         calibration = task.calibrate_unlabelled(outputs[evidence.from_sheet], agreement)
     held_scores = task.activate(calibration(held_outputs))
-    return FittedHead(head, adapted_weight, calibration, outputs, held_scores, held_weights)
+    return FittedHead(
+        head, adapted_weight, calibration, outputs, held_scores, held_weights, agreement
+    )
+
+
+def distil(features: np.ndarray, outputs: np.ndarray) -> LinearHead:
+    """The linear head that best gives these outputs."""
+    return ridge(features, outputs, np.ones(len(features)), _DISTILLATION_PENALTY)
 
 
 def fit_teacher(evidence: Evidence, found: FittedHead) -> TeacherWeights | None:

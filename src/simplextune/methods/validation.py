@@ -6,14 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from simplextune.methods.objective import Objective
 from simplextune.methods.problem import Dataset, Problem
 from simplextune.simplex import Fixed
-from simplextune.tasks import HeadTask
-from simplextune.tasks.pieces import training_weights
 from simplextune.training.loop import TrainingResult, shuffled_batches, train
-from simplextune.training.model import Model, Row, lengths_of
+from simplextune.training.model import Model
 from simplextune.training.splits import NO_FOLD, assign_folds, duplicate_groups, hold_out
 
 # Sets a new model's head. Its second argument says which vertices may learn from each labelled row.
@@ -114,53 +112,15 @@ def _train(
     used = np.flatnonzero(allowed.any(axis=1))
     data, n_rows = problem.labelled[used] + problem.described, len(used)
     allowed = np.r_[allowed[used], np.ones((len(problem.described), allowed.shape[1]), bool)]
-    mask = None if allowed.all() else model.to_device(allowed.astype(np.float32))
-    targets = model.to_device(problem.task.matrix(data.targets))
-    weights = model.to_device(data.weights.astype(np.float32))
+    objective = Objective(problem, model, data, allowed)
 
     def loss_of(batch: np.ndarray) -> Tensor:
         described = random.extras.permutation(len(problem.described))[: recipe.described_per_step]
-        batch = np.r_[batch, n_rows + described]
-        rows = [_one_piece(data.pieces[index], random.extras) for index in batch]
-        # A batch of long texts runs in parts, whose gradients add up. That bounds the memory.
-        parts = -(-sum(lengths_of(rows)) // model.tokens_per_batch) if problem.head.cosine else 1
-        parts, done = min(parts, len(rows)), torch.zeros((), device=model.device)
-        for first in range(1, parts):
-            loss = summed_loss(batch[first::parts], rows[first::parts]) / len(batch)
-            loss.backward()
-            done += loss.detach()
-        return done + summed_loss(batch[::parts], rows[::parts]) / len(batch)
-
-    def summed_loss(batch: np.ndarray, rows: list[Row]) -> Tensor:
-        indices = model.to_device(batch)
-        point = recipe.draws(random.points, None if mask is None else mask[indices])
-        outputs = model.outputs(model.embed(rows, point), point, recipe.head_dropout)
-        losses = row_losses(problem.task, outputs, targets[indices], recipe.label_smoothing)
-        return losses @ weights[indices]
+        return objective(np.r_[batch, n_rows + described])
 
     epochs = shuffled_batches(n_rows, recipe.batch_size, recipe.epochs(n_rows), random.rows)
     validate = (lambda: _score(problem, model, held)) if held else None
     return train(model, epochs, loss_of, validate, recipe.schedule, random, problem.verbose)
-
-
-def _one_piece(pieces: list[Row], random: np.random.Generator) -> Row:
-    """A step reads one piece of a long text, so its time and memory do not grow with the text."""
-    if len(pieces) == 1:
-        return pieces[0]
-    return pieces[random.choice(len(pieces), p=training_weights(len(pieces)))]
-
-
-def row_losses(task: HeadTask, outputs: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
-    """Each row's loss, for hard or soft targets of shape (rows, outputs)."""
-    if task.activation == "softmax":
-        return functional.cross_entropy(
-            outputs, targets, reduction="none", label_smoothing=smoothing
-        )
-    if task.activation == "sigmoid":
-        smoothed = targets * (1 - smoothing) + smoothing / 2
-        each = functional.binary_cross_entropy_with_logits(outputs, smoothed, reduction="none")
-        return each.sum(dim=-1)
-    return (outputs - targets).square()[:, 0]
 
 
 def _score(problem: Problem, model: Model, data: Dataset) -> float:

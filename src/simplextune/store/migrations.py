@@ -41,7 +41,7 @@ def _record_centroid_logit_scale(manifest: Values) -> None:
 
 def _drop_self_training(manifest: Values) -> None:
     """2 to 3. The recipe loses the settings of steps that no fit takes any more."""
-    for name in ("related_words", "refit_bias", "pseudo_label_share"):
+    for name in ("related_words", "refit_bias"):
         manifest["recipe"].pop(name, None)
 
 

@@ -58,15 +58,16 @@ class Recipe(Settings):
     backbone_dropout : bool
         Whether the backbone's own dropout is on while training.
     mixed_precision : bool
-        Fit a classifier or a regressor with matrix products in bfloat16, on a CPU that has
-        instructions for them. The adapters, and later predictions, stay in float32.
+        Fit a classifier or a regressor with the frozen weights' products in bfloat16, or else in
+        int8, on a CPU that has instructions for them. The adapters, and later predictions, stay in
+        float32.
     pooling : {"pooler", "first", "mean", "max", "last"}, optional
         How token states become one embedding. None means the pooling that a sentence encoder
         declares, or else "last" for a causal language model and "mean" for any other.
     head : {"linear", "mlp", "cosine"}
         "linear" is randomly initialised and trained. "mlp" is the same with a tanh hidden layer.
         "cosine" reads centred, unit-length embeddings, and is fitted in closed form by the
-        few-shot method. The settings from here to `share_matching` are that method's.
+        few-shot method. The settings from here to `student_share` are that method's.
     head_scale : float
         The norm of the head's weight vectors while the adapters train, for six classes. It scales
         with the log of the number of classes. A smaller norm clusters each class more tightly.
@@ -93,6 +94,11 @@ class Recipe(Settings):
     share_matching : float
         From 0, where each row gets its likeliest label, to 1, where each label is predicted as
         often as it is expected to occur.
+    pseudo_label_share : float
+        The share of the unlabelled rows, the surest of each label, that the adapters then train on.
+        With 0 they train on no guessed label.
+    student_share : float
+        Their share of the vote after that training, beside the model that guessed the labels.
     align_pairs : bool
         For pairs, give a cosine head two more features: BERTScore's precision and recall.
     head_dropout : float
@@ -162,6 +168,8 @@ class Recipe(Settings):
     catch_all_margin: NonNegative = 0.07
     propagation: Share = 0.8
     share_matching: Annotated[float, Field(ge=0, le=1)] = 0.85
+    pseudo_label_share: Annotated[float, Field(ge=0, le=1)] = 0.0
+    student_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     align_pairs: bool = True
     head_dropout: Share = 0.1
 
@@ -211,6 +219,7 @@ class Recipe(Settings):
             mixed_precision=True,
             pooling=None,
             head="cosine",
+            pseudo_label_share=0.75,
             head_dropout=0.0,
             hold_out_faces=True,
             validation_share=0.2,
