@@ -9,6 +9,7 @@ their range.
 """
 
 import argparse
+import shutil
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -52,6 +53,9 @@ def parser() -> argparse.ArgumentParser:
     part(
         "serving", "serving", "serve under load", "model", "texts", clients=32, rows=1000, rounds=3
     )
+    page = {"rows": [20_000], "labels": 200, "seconds": float("inf"), "backbone": ""}
+    page["browser"] = shutil.which("chromium") or ""
+    part("page", "page", "the labelling page's waits and memory", "file", **page)
     part("checkpoints", "checkpoints", "real checkpoints against their stock models").add_argument(
         "ids", nargs="*", help="Hub ids or folders"
     )

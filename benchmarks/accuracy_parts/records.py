@@ -7,6 +7,7 @@ from pathlib import Path
 
 def recorded(path: Path, key: dict, run: Callable[[], dict] | None) -> dict | None:
     """The record that `path` has under `key`. If it has none, `run` makes its scores."""
+    path.parent.mkdir(exist_ok=True)
     path.touch()
     for line in path.read_text("utf-8").splitlines():
         if key.items() <= (record := json.loads(line)).items():

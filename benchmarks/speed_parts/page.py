@@ -1,21 +1,18 @@
 """The waits and the memory of `simplextune label`, with a truthful user in Chromium.
 
-    python benchmarks/page_speed.py FILE [--rows N ...] [--labels N] [--seconds N]
-
 FILE is a CSV file with the columns text and label. Its rows are repeated, each with a ticket number
 that makes it distinct. The user types a row's category, presses Enter, and pauses. The run ends
 when a trained model has taken over, or after --seconds.
 It needs Linux and Chromium.
 """
 
-import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -76,7 +73,7 @@ def label_a_row(page: Page, truth: dict[str, str]) -> float:
     return page.evaluate("window.waited")
 
 
-def measure(page: Page, rows: pd.DataFrame, folder: Path, options: argparse.Namespace) -> dict:
+def measure(page: Page, rows: pd.DataFrame, folder: Path, options: Namespace) -> dict:
     rows[["text"]].to_csv(path := folder / f"{len(rows)}.csv", index=False)
     truth, waits = dict(zip(rows.text, rows.label, strict=True)), defaultdict(list)
     classes, start, times = ";".join(sorted(set(rows.label))), time.perf_counter(), {}
@@ -133,31 +130,19 @@ def measure(page: Page, rows: pd.DataFrame, folder: Path, options: argparse.Name
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("file", type=Path)
-    parser.add_argument("--rows", nargs="+", type=int, default=[20_000])
-    parser.add_argument("--backbone")
-    parser.add_argument("--seconds", type=float, default=float("inf"))
-    parser.add_argument("--labels", type=int, default=200, help="the most rows to label")
-    parser.add_argument("--browser", default=shutil.which("chromium"))
-    options = parser.parse_args()
+def page(options: Namespace) -> None:
     texts, columns = pd.read_csv(options.file, dtype=str).dropna(subset=["text", "label"]), {}
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         folder = Path(name)
         browser = playwright.chromium.launch(
-            executable_path=options.browser, args=["--disable-gpu"]
+            executable_path=options.browser or None, args=["--disable-gpu"]
         )
-        for count in options.rows:
+        for count in map(int, options.rows):
             rows = texts.iloc[np.arange(count) % len(texts)].reset_index(drop=True)
             rows["text"] = [f"{' '.join(x.split())} #{n}" for n, x in enumerate(rows.text)]
             # Without a GPU, drawing the spinner would take a share of the cores.
-            with browser.new_page(reduced_motion="reduce") as page:
-                page.set_default_timeout(300_000)
-                columns[f"{count:,} rows"] = measure(page, rows, folder, options)
+            with browser.new_page(reduced_motion="reduce") as tab:
+                tab.set_default_timeout(300_000)
+                columns[f"{count:,} rows"] = measure(tab, rows, folder, options)
     table = pd.DataFrame(columns)
     print_table(f"{os.cpu_count()} cores", ["", *table.columns], list(table.itertuples()))
-
-
-if __name__ == "__main__":
-    main()

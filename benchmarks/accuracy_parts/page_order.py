@@ -1,14 +1,11 @@
 """What the page's order of rows gains over a random one, for a truthful user of real sheets.
 
-    python benchmarks/page_order.py DATA [--sheets NAME ...] [--draws N] [--split development]
-
-DATA holds the folders that accuracy.py reads. The user starts from a sheet's code book, and labels
-rows of its pool. The page's head is refitted after every ten, and scored on the rows that are never
-offered. The development split takes those from the pool, and is the one to choose settings on.
-Embeddings and finished runs are kept in --cache, so a run that was stopped goes on.
+The user starts from a sheet's code book, and labels rows of its pool. The page's head is refitted
+after every ten, and scored on the rows that are never offered. The development split takes those
+from the pool.
 """
 
-import argparse
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
@@ -16,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from accuracy_parts.protocol import Sheet, scores
-from accuracy_parts.records import recorded
 from speed_timing import print_table
 
+from accuracy_parts.protocol import Sheet, scores
+from accuracy_parts.records import recorded
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.project import Project
 from simplextune.app.project.ranking import pick_queue
@@ -31,7 +28,7 @@ from simplextune.tasks import text_hash
 COUNTS = (0, 50, 100, 140, 200)
 LABELS_PER_REFIT = 10
 # Each draw offers this share of the pool. The development split scores the rest of it.
-OFFERED = {"scored": 0.9, "development": 0.65}
+OFFERED = {"test": 0.9, "development": 0.65}
 LONGEST_MEAN_TEXT = 500
 
 
@@ -57,7 +54,7 @@ def simulate(
     table = table.dropna(subset="place").drop_duplicates("place").astype({"place": int})
     pool = replace(sheet, rows=table).pool(draw + 1)
     offered, scored = pool[: (size := int(OFFERED[split] * len(pool)))], pool[size:]
-    if split == "scored":
+    if split == "test":
         scored = table[table.part == "scored"]
     truth = dict(zip(offered.place, offered.label, strict=True))
     is_offered = np.isin(np.arange(len(rows)), offered.place)
@@ -79,16 +76,9 @@ def simulate(
     return found
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--sheets", nargs="+", help="by default, those of short texts")
-    parser.add_argument("--draws", type=int, default=2)
-    parser.add_argument("--split", choices=list(OFFERED), default="scored")
-    parser.add_argument("--cache", type=Path, default=Path("demo/page-order"))
-    options = parser.parse_args()
+def page_order(options: Namespace) -> None:
     options.cache.mkdir(parents=True, exist_ok=True)
-    records = []
+    records, path = [], options.records / "page_order.jsonl"
     for name in options.sheets or sorted(path.name for path in options.data.iterdir()):
         sheet = Sheet.read(options.data / name)
         if not options.sheets and sheet.rows.text.str.len().mean() > LONGEST_MEAN_TEXT:
@@ -99,13 +89,9 @@ def main() -> None:
                 key = {"sheet": name, "order": order, "draw": draw, "split": options.split}
                 run = partial(simulate, sheet, opened, order, draw, options.split)
                 with collect_notices():
-                    records.append(recorded(options.cache / "runs.jsonl", key, run))
-    runs, counts = pd.DataFrame(records), list(map(str, COUNTS))
+                    records.append(recorded(path, key, None if options.tables else run))
+    runs, counts = pd.DataFrame(filter(None, records)), list(map(str, COUNTS))
     runs = pd.concat([runs, runs.assign(sheet="Mean")])
     means = 100 * runs.groupby(["sheet", "order"], sort=False)[counts].mean()
     lines = [[*key, *(f"{x:.1f}" for x in each)] for key, each in means.iterrows()]
     print_table("Macro-F1, by the number of labels", ["Sheet", "Order", *counts], lines)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,19 +1,16 @@
-"""The sentiment for each true category of a row, guessed with no labels. Printed as Markdown.
-
-    python benchmarks/sentiment.py DATA/sheets/restaurant_aspects benchmarks/sentiment_german
+"""The sentiment for each true category of a row, guessed with no labels.
 
 A folder is a sheet as for accuracy.py, with a column `sentiment`. The model learns from the code
-book and the unlabelled texts. Choose settings with --part pool.
+book and the unlabelled texts. The development split is the pool.
 """
 
-import argparse
-from pathlib import Path
+from argparse import Namespace
 from unittest import mock
 
 import pandas as pd
-from accuracy_parts.protocol import Sheet
 from speed_timing import print_table
 
+from accuracy_parts.protocol import Sheet
 from simplextune import TextClassifier
 from simplextune.app.workflow import sentiment_model
 
@@ -43,19 +40,12 @@ def score(model: TextClassifier, rows: pd.DataFrame) -> list[str]:
     return [f"{part.mean():.1%} of {len(part)}" if len(part) else "" for part in parts]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--part", choices=["scored", "pool"], default="scored")
-    options, lines = parser.parse_args(), []
-    for sheet in map(Sheet.read, options.folders):
-        model, rows = fit(sheet), sheet.rows[sheet.rows.part == options.part]
+def sentiment(options: Namespace) -> None:
+    part, lines = "scored" if options.split == "test" else "pool", []
+    for sheet in map(Sheet.read, options.data):
+        model, rows = fit(sheet), sheet.rows[sheet.rows.part == part]
         lines.append([sheet.name, "by clause", *score(model, rows)])
         with mock.patch.object(sentiment_model, "clauses_of", lambda text: [text]):
             lines.append([sheet.name, "whole text", *score(model, rows)])
     columns = ["Positive or negative", "In rows that have both", "Neutral or mixed"]
     print_table("Sentiments that are right", ["Sheet", "Method", *columns], lines)
-
-
-if __name__ == "__main__":
-    main()
