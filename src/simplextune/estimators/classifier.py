@@ -179,8 +179,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         task = cast(LabelTask, given.task)
         given.weights = given.weights * self._class_weights(task, given.targets, given.weights)
         given.shares_from_pool = self.class_weight != "none"
-        if isinstance(task, LabelSets) and given.answers and not given.texts:
-            task.never_empty &= task.seldom_empty(given.answers.codes.values())
+        if given.answers and not given.texts:
+            task.adapt_to_answers(given.answers.codes.values())
         given.describes = bool(self.label_descriptions or self.label_examples)
         if self.template is None:
             given.phrases = phrases_of(task, self.label_descriptions, self.label_examples)

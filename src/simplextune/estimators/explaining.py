@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import softmax
 from torch import Tensor, nn
 
 from simplextune.backbones.backbone import Backbone
@@ -76,7 +75,12 @@ class Explainer:
         ):
             embeddings = model.embed(rows)
         outputs = model.outputs(embeddings)
-        direction = self._direction(outputs.detach().cpu().numpy()).astype(np.float32)
+        readout = self._readout
+        scores, thresholds = (
+            readout.scores(outputs.detach().cpu().numpy()),
+            readout.calibration.thresholds,
+        )
+        direction = readout.targets.direction(scores, thresholds).astype(np.float32)
         (gradient,) = torch.autograd.grad(outputs, watched[0], model.to_device(direction))
 
         pack, states, gradient = packs[0], watched[0].detach().float(), gradient.float()
@@ -98,17 +102,6 @@ class Explainer:
                 by_id[index // len(rows[0])][token].append(value)
         means = [{token: sum(x) / len(x) for token, x in each.items()} for each in by_id]
         return embeddings.detach().cpu(), outputs.detach().cpu(), means
-
-    def _direction(self, outputs: np.ndarray) -> np.ndarray:
-        """The gradient, with respect to the outputs, of the quantity that the words explain."""
-        task, scores = self._readout.targets, self._readout.scores(outputs)
-        top = scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])
-        if task.is_exclusive:  # the log-odds of the predicted class
-            return top - softmax(np.where(top, -np.inf, np.log(scores + 1e-300)), axis=1)
-        if task.has_labels:  # the predicted labels' logits, or else the top logit
-            given = task.decide(scores, self._readout.calibration.thresholds)
-            return np.where(given.any(axis=1, keepdims=True), given, top)
-        return np.sign(scores)  # the distance from the mean of the training targets
 
     def _best_words(self, texts: list[Text], weights: list[dict[int, float]]) -> list[list[str]]:
         sides = [(row, side) for row, text in enumerate(texts) for side in sides_of(text)]

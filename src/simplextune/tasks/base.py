@@ -1,6 +1,7 @@
 """The interface of a task. Each kind of target has one subclass, in a file of its own."""
 
 from abc import abstractmethod
+from collections.abc import Iterable, Sized
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -49,6 +50,30 @@ class Task(Saved):
             )
         return name or self.metric_names[0]
 
+    @classmethod
+    def check_has_labels(cls, what: str, advice: str = "") -> None:
+        """Refuse an option that is only for categories."""
+        raise InputError(f"{what} is for categories, and the task is {cls.name}. {advice}".strip())
+
+    @classmethod
+    def check_has_head(cls, what: str, advice: str = "") -> None:
+        """Refuse a step that needs a head's scores."""
+
+    @classmethod
+    def categories_in(cls, labels: Iterable[Any]) -> list[Any]:
+        """The categories of some rows' plain labels, with repeats. None is a row with no label."""
+        return []
+
+    @classmethod
+    def suits(cls, categories: Sized) -> bool:
+        """Whether a row may have this many categories."""
+        return len(categories) == 1
+
+    @classmethod
+    def label_of(cls, categories: list[Any]) -> Any:
+        """The plain label of a row that has these categories."""
+        return categories[0]
+
     def plain(self, predictions: Any) -> list[Any]:
         """An estimator's predictions as a list with one plain Python value for each row."""
         return predictions.tolist() if isinstance(predictions, np.ndarray) else list(predictions)
@@ -85,6 +110,11 @@ class HeadTask(Task):
         return None
 
     @property
+    def n_thresholds(self) -> int:
+        """The number of thresholds in a calibration."""
+        return 0
+
+    @property
     def metric_names(self) -> list[str]:
         return list(self.metrics)
 
@@ -111,6 +141,10 @@ class HeadTask(Task):
     @abstractmethod
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         """Scores to predicted targets."""
+
+    @abstractmethod
+    def direction(self, scores: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
+        """The gradient, with respect to the outputs, of the quantity that key words explain."""
 
     def in_units(self, scores: Any) -> Any:
         """Scores in the units of y. Probabilities stay as they are."""

@@ -1,6 +1,6 @@
 """Classification: one class for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any, Literal, Self
 
@@ -52,6 +52,10 @@ class Classes(LabelTask):
         extra = [] if other is None else [other]
         labels = check_label_count(distinct_labels([in_scope, extra]), 2)
         return cls(labels=labels, other=other, uncertainty_from="top probability")
+
+    @classmethod
+    def categories_in(cls, labels: Iterable[Any]) -> list[Any]:
+        return [label for label in labels if label is not None]
 
     @model_validator(mode="after")
     def _has_other(self) -> Self:
@@ -108,6 +112,11 @@ class Classes(LabelTask):
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         return scores.argmax(axis=1)
+
+    def direction(self, scores: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
+        """That of the predicted class's log-odds."""
+        top = self.matrix(self.decide(scores))
+        return top - self.activate(np.where(top, -np.inf, np.log(scores + 1e-300)))
 
     def matrix(self, targets: np.ndarray) -> np.ndarray:
         return (targets[:, None] == np.arange(self.n_outputs)).astype(np.float32)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from simplextune.errors import InputError
 from simplextune.tasks.base import Label, Task
 from simplextune.tasks.inputs import as_texts
 from simplextune.tasks.texts import Text
@@ -22,6 +23,11 @@ class Generation(Task):
     @property
     def metric_names(self) -> list[str]:
         return ["loss"]
+
+    @classmethod
+    def check_has_head(cls, what: str, advice: str = "") -> None:
+        fault = f"{what} is for categories and numbers, and this model writes text."
+        raise InputError(f"{fault} {advice}".strip())
 
     def encode(self, y: Any, name: str = "y") -> list[Text]:
         """The target texts, checked."""

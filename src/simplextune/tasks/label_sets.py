@@ -1,6 +1,6 @@
 """Multi-label classification: any number of labels for each row."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
@@ -82,6 +82,25 @@ class LabelSets(LabelTask):
             never_empty=cls.seldom_empty(has_label) and len(labels) > 1,
         )
 
+    @classmethod
+    def categories_in(cls, labels: Iterable[Any]) -> list[Any]:
+        return list(chain.from_iterable(filter(None, labels)))
+
+    @classmethod
+    def suits(cls, categories: Sized) -> bool:
+        return True
+
+    @classmethod
+    def label_of(cls, categories: list[Any]) -> Any:
+        return categories
+
+    @property
+    def n_thresholds(self) -> int:
+        return self.n_outputs
+
+    def adapt_to_answers(self, answers: Collection[Any]) -> None:
+        self.never_empty &= self.seldom_empty(answers)
+
     def encode(self, y: Any, name: str = "y") -> tuple[np.ndarray, list[Label]]:
         y = as_rows(y, name)
         matrix = None if self._are_own_labels(y) else _as_matrix(y, name)
@@ -140,6 +159,11 @@ class LabelSets(LabelTask):
         if self.never_empty:
             chosen[np.arange(len(scores)), (scores / limits).argmax(axis=1)] = True
         return chosen.astype(np.int64)
+
+    def direction(self, scores: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
+        """That of the predicted labels' logits, or else of the top logit."""
+        given, top = self.decide(scores, thresholds), np.eye(self.n_outputs)[scores.argmax(axis=1)]
+        return np.where(given.any(axis=1, keepdims=True), given, top)
 
     def from_matrix(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.astype(np.int64)

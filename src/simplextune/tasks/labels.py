@@ -50,6 +50,10 @@ class LabelTask(HeadTask):
             raise ValueError("a label is there twice")
         return labels
 
+    @classmethod
+    def check_has_labels(cls, what: str, advice: str = "") -> None:
+        pass
+
     @property
     def n_outputs(self) -> int:
         return len(self.labels)
@@ -68,6 +72,9 @@ class LabelTask(HeadTask):
         if self.form in ("classes", "lists"):
             return self.encode(predictions, "the predictions")[0]
         return np.asarray(predictions, np.int64)
+
+    def adapt_to_answers(self, answers: Collection[Any]) -> None:
+        """Where no row has a label, take what y would have shown from a teacher's answers."""
 
     def calibrate_unlabelled(self, outputs: np.ndarray, accuracy: float) -> Calibration:
         from scipy.special import softmax

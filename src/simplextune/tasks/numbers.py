@@ -55,6 +55,10 @@ class Numbers(HeadTask):
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         return scores[:, 0]
 
+    def direction(self, scores: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
+        """That of the distance from the mean of the training targets."""
+        return np.sign(scores)
+
     def in_units(self, scores: Any) -> Any:
         return scores * self.spread + self.mean
 

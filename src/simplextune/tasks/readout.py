@@ -111,9 +111,8 @@ class Readout(Saved):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         outputs, calibrations = self.head.outputs, (self.calibration, self.baseline_calibration)
-        wanted = outputs if isinstance(self.targets, LabelSets) else 0
         counts = {len(each.thresholds or ()) for each in calibrations}
-        if self.targets.n_outputs != outputs or counts != {wanted}:
+        if self.targets.n_outputs != outputs or counts != {self.targets.n_thresholds}:
             raise ValueError("its labels, its thresholds and its head differ in number")
         by_label = [each.offsets for each in calibrations if each.offsets is not None]
         by_label += [self.teacher.bias, self.teacher.trust] if self.teacher else []

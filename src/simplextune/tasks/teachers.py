@@ -40,8 +40,7 @@ class Answers:
         codes = task.codes_of(label for labels in rows.values() for label in labels or ())
         for text, labels in rows.items():
             known = [codes[label] for label in labels or () if codes[label] != UNKNOWN]
-            usable = len(known) == 1 if task.is_exclusive else known or labels == []
-            if usable:
+            if task.suits(known) and (known or labels == []):
                 found.texts.append(text)
                 found.codes[text_key(text)] = known
             elif labels:

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 from fake_llm import failed, said
 
-from simplextune.app.llm.asking import LONGEST_TEXT, Question, ask, plan_asking
+from simplextune.app.llm.asking import LONGEST_TEXT, MultiLabelQuestion, Question, ask, plan_asking
 from simplextune.app.llm.client import KEY_VARIABLE, Server, ServerError
 from simplextune.app.parsing.code_book import Category, CodeBook
 from simplextune.errors import InputError, OutputError, collect_notices
@@ -160,4 +160,5 @@ def test_a_damaged_cache_is_named(plan, tmp_path):
     ],
 )
 def test_reading_an_answer(reply, one, several):
-    assert [Question(BOOK, each, "").answer_in(reply) for each in (False, True)] == [one, several]
+    assert Question(BOOK, "").answer_in(reply) == one
+    assert MultiLabelQuestion(BOOK, "").answer_in(reply) == several

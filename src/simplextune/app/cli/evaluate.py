@@ -7,7 +7,7 @@ from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say, show, show_json, show_table
 from simplextune.app.cli.wording import NO_REPORT
 from simplextune.app.report.wording import BASELINE, metric_name, score
-from simplextune.errors import InputError, count
+from simplextune.errors import count
 
 if TYPE_CHECKING:
     from simplextune.app.parsing.options import DataOptions
@@ -34,9 +34,8 @@ def evaluate(
     if report is not None:
         check_report(report, model, [data])
     info = ModelInfo.read(model)
-    writes_text = info.task.estimator == "generator"
-    if writes_text and report is not None:
-        raise InputError(NO_REPORT)
+    if report is not None:
+        info.task.check_has_head("--report", NO_REPORT)
     table = reading.read(data, info.column_names)
     examples, teacher = rows_to_score(info, table, reading)
 
@@ -51,7 +50,7 @@ def evaluate(
             f"{seen:,} of these {count(rows, 'row')} were trained on, so the scores are better "
             "than new rows would get. Evaluate on rows that were kept out of training."
         )
-    evidence = None if writes_text else from_evaluation(loaded, examples, teacher)
+    evidence = from_evaluation(loaded, examples, teacher)
     scores = evidence.scores if evidence else loaded.evaluate(examples.texts, examples.labels)
     if evidence and report is not None:  # Save before printing, which fails on a closed pipe.
         save_report(report, render(evidence, loaded.manifest_, model, [table.name]))

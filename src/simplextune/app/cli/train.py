@@ -97,7 +97,7 @@ def train(
     # These imports take a second, so a fault in the files is reported before them.
     from simplextune.app.parsing.code_book import CodeBook
     from simplextune.app.workflow import training
-    from simplextune.tasks import TASKS, Generation
+    from simplextune.tasks import TASKS
 
     prepared = training.prepare_training(
         tables,
@@ -110,10 +110,10 @@ def train(
     )
     training.check_has_labels(prepared.kind, "--class-weight", arguments.get("class_weight"))
     training.check_has_labels(prepared.kind, "--template", arguments.get("template"))
-    if report is not None and prepared.kind is Generation:
-        raise InputError(NO_REPORT)
-    if report is not None and not (prepared.validation or prepared.examples).texts:
-        raise InputError("--report needs labelled rows to score the model on. Leave it out.")
+    if report is not None:
+        prepared.kind.check_has_head("--report", NO_REPORT)
+        if not (prepared.validation or prepared.examples).texts:
+            raise InputError("--report needs labelled rows to score the model on. Leave it out.")
 
     model = training.train(prepared, **arguments)
     model.save(output)

@@ -6,10 +6,7 @@ from typing import Any
 from simplextune.app.report.wording import BASELINE, metric_name, score
 from simplextune.errors import count
 
-NO_REPORT = (
-    "--report is for categories and numbers, and this model writes text. Leave it out: "
-    "evaluate prints the scores, and predict shows what the model writes."
-)
+NO_REPORT = "Leave it out: evaluate prints the scores, and predict shows what the model writes."
 
 
 def validation_line(validation: Mapping[str, Any]) -> str:

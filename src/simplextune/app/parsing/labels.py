@@ -1,15 +1,17 @@
 """From a table's label columns to typed labels, and which kind of task they make.
 
-Each kind has a reader in `_READERS`. `label_cells` takes one cell apart, and `numeric` one number.
+Each kind has a `LabelColumn`. `label_cells` takes one cell apart, and `numeric` one number.
 """
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
 from simplextune.app.parsing import numeric, tool_exports
+from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.label_cells import (
     NO_LABEL,
     Splitter,
@@ -43,10 +45,8 @@ def read_labels(
     """Each row's category, list of labels, number or text, or None if it is not labelled."""
     columns = [table.find(name, "--label") for name in columns]
     if len(columns) == 1:
-        return _READERS[kind](table, columns[0], known or {})
-    if kind is not LabelSets:
-        raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
-    return _spelled(table, _marked_labels(table, columns), known or {})
+        return LABEL_COLUMNS[kind].read(table, columns[0], known or {})
+    return LABEL_COLUMNS[kind].read_marks(table, columns, known or {})
 
 
 def names_in(label: Any) -> list[str]:
@@ -138,54 +138,100 @@ def _continues_in_other_columns(table: Table, column: str, known: Known) -> bool
     return bool(others) and (any(len(row) == 1 for row in keys) or not firsts.isdisjoint(others))
 
 
-def _classes(table: Table, column: str, known: Known) -> list[str | None]:
-    rows = [None if x is None else [as_label(x)] for x in _single_cells(table, column, known)]
-    if used := _used(table, more_columns(table, column)):
-        notify(
-            f"Ignored the column {quote(used[0])} of {table.name}. "
-            "If it holds more labels, use --task multilabel."
+class LabelColumn(ABC):
+    """How a table holds one kind of label."""
+
+    @abstractmethod
+    def read(self, table: Table, column: str, known: Known) -> list[Any]:
+        """Each row's label, or None."""
+
+    def read_marks(self, table: Table, columns: Sequence[str], known: Known) -> list[Any]:
+        """The same from a 0/1 column for each category."""
+        raise InputError("Several --label columns are 0/1 codes, and need --task multilabel.")
+
+    def read_with(self, table: Table, column: str) -> list[str]:
+        """The other columns that are part of a row's label."""
+        return []
+
+    def style(self, cells: list[Cell], code_book: CodeBook) -> dict[str, Any]:
+        """The fields of `Columns` that write labels as these cells do."""
+        return {}
+
+    def check(self, table: Table, column: str, labels: Sequence[Any], known: Known) -> None:  # noqa: B027
+        """Refuse labels that cannot be trained on."""
+
+
+class _ClassColumn(LabelColumn):
+    def read(self, table: Table, column: str, known: Known) -> list[Any]:
+        rows = [None if x is None else [as_label(x)] for x in _single_cells(table, column, known)]
+        if used := _used(table, more_columns(table, column)):
+            notify(
+                f"Ignored the column {quote(used[0])} of {table.name}. "
+                "If it holds more labels, use --task multilabel."
+            )
+        return [row and row[0] for row in _spelled(table, rows, known)]
+
+    def style(self, cells: list[Cell], code_book: CodeBook) -> dict[str, Any]:
+        written = code_book.written_like(cells)
+        return {} if written is None else {"typed_classes": written}
+
+    def check(self, table: Table, column: str, labels: Sequence[Any], known: Known) -> None:
+        check_categories(table, column, labels, known)
+
+
+class _LabelSetColumn(_ClassColumn):
+    def read(self, table: Table, column: str, known: Known) -> list[list[str] | None]:
+        """[] means that no label applies."""
+        names = [column, *_used(table, more_columns(table, column))]
+        if len(names) > 1:
+            notify(
+                f"A row's labels are read from {listing(map(quote, names))}. "
+                "For the first alone, use --task classify."
+            )
+        columns = [_cells(table, name, known, several=True) for name in names]
+        texts = [_text(x) for cells in columns for x in cells if not isinstance(x, list | None)]
+        splitter = Splitter(texts, known)
+        split = {text: splitter.split(text) for text in set(texts)}
+        rows: list[list[str] | None] = []
+        for cells in zip(*columns, strict=True):
+            lists = [x if isinstance(x, list) else split[_text(x)] for x in cells if x is not None]
+            labels = [_text(label) for each in lists for label in each]
+            is_none = len(labels) == 1 and fold(labels[0]) in _NONE
+            rows.append([] if is_none else labels if lists else None)
+        return _spelled(table, rows, known)
+
+    def read_marks(self, table: Table, columns: Sequence[str], known: Known) -> list[Any]:
+        return _spelled(table, _marked_labels(table, columns), known)
+
+    def read_with(self, table: Table, column: str) -> list[str]:
+        return more_columns(table, column)
+
+    def style(self, cells: list[Cell], code_book: CodeBook) -> dict[str, Any]:
+        length = indicator_length(cells)
+        return {"indicator_length": length} if length else super().style(cells, code_book)
+
+
+class _NumberColumn(LabelColumn):
+    def read(self, table: Table, column: str, known: Known) -> list[float | None]:
+        cells = _without(
+            table, _single_cells(table, column, {}), lambda cell: fold(cell) == NO_LABEL
         )
-    return [row and row[0] for row in _spelled(table, rows, known)]  # type: ignore[misc]
+        return numeric.numbers(table, column, cells)
 
 
-def _label_sets(table: Table, column: str, known: Known) -> list[list[str] | None]:
-    """[] means that no label applies."""
-    names = [column, *_used(table, more_columns(table, column))]
-    if len(names) > 1:
-        notify(
-            f"A row's labels are read from {listing(map(quote, names))}. "
-            "For the first alone, use --task classify."
-        )
-    columns = [_cells(table, name, known, several=True) for name in names]
-    texts = [_text(x) for cells in columns for x in cells if not isinstance(x, list | None)]
-    splitter = Splitter(texts, known)
-    split = {text: splitter.split(text) for text in set(texts)}
-    rows: list[list[str] | None] = []
-    for cells in zip(*columns, strict=True):
-        lists = [x if isinstance(x, list) else split[_text(x)] for x in cells if x is not None]
-        labels = [_text(label) for each in lists for label in each]
-        is_none = len(labels) == 1 and fold(labels[0]) in _NONE
-        rows.append([] if is_none else labels if lists else None)
-    return _spelled(table, rows, known)
+class _TextColumn(LabelColumn):
+    def read(self, table: Table, column: str, known: Known) -> list[str | None]:
+        cells = tool_exports.exported_labels(table, column, False)
+        if tool_exports.is_doccano(table):
+            cells = [items[0] if len(items := unpack(x) or []) == 1 else x for x in cells]
+        return [clean(cell) or None for cell in _without(table, cells, is_void)]
 
 
-def _numbers(table: Table, column: str, known: Known) -> list[float | None]:
-    cells = _without(table, _single_cells(table, column, {}), lambda cell: fold(cell) == NO_LABEL)
-    return numeric.numbers(table, column, cells)
-
-
-def _texts(table: Table, column: str, known: Known) -> list[str | None]:
-    cells = tool_exports.exported_labels(table, column, False)
-    if tool_exports.is_doccano(table):
-        cells = [items[0] if len(items := unpack(x) or []) == 1 else x for x in cells]
-    return [clean(cell) or None for cell in _without(table, cells, is_void)]
-
-
-_READERS: dict[type[Task], Callable[[Table, str, Known], list[Any]]] = {
-    Classes: _classes,
-    LabelSets: _label_sets,
-    Numbers: _numbers,
-    Generation: _texts,
+LABEL_COLUMNS: dict[type[Task], LabelColumn] = {
+    Classes: _ClassColumn(),
+    LabelSets: _LabelSetColumn(),
+    Numbers: _NumberColumn(),
+    Generation: _TextColumn(),
 }
 
 

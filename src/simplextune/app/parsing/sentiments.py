@@ -25,9 +25,11 @@ _SPELLINGS = {spelling: name for name in SENTIMENTS for spelling in (name, name[
 
 
 def check_has_sentiment(task: Task, pairs: bool) -> None:
-    if pairs or not task.has_labels:
-        fault = "reads pairs of texts" if pairs else f"has the task {task.name}"
-        raise InputError(f"Sentiment is for the categories of a text, and this model {fault}.")
+    task.check_has_labels("Sentiment")
+    if pairs:
+        raise InputError(
+            "Sentiment is for the categories of a text, and this model reads pairs of texts."
+        )
 
 
 def sentiment_column(table: Table, label: Sequence[str]) -> str:

@@ -10,8 +10,8 @@ from simplextune.app.parsing import non_answers, selection, sentiments, sources
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.code_book_layouts import is_code
 from simplextune.app.parsing.columns import model_inputs
-from simplextune.app.parsing.label_cells import indicator_length, label_key
-from simplextune.app.parsing.labels import more_columns, names_in, read_labels
+from simplextune.app.parsing.label_cells import label_key
+from simplextune.app.parsing.labels import LABEL_COLUMNS, names_in, read_labels
 from simplextune.app.parsing.model_info import Columns, ModelInfo
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.questions import question_columns
@@ -20,7 +20,7 @@ from simplextune.app.parsing.sources import NO_ANSWER, Filling, LabelSource, Sou
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
 from simplextune.errors import collect_notices, count, listing, notify
-from simplextune.tasks import LabelSets, Task, Text, text_hash
+from simplextune.tasks import Task, Text, text_hash
 from simplextune.tasks.texts import text_key
 
 _FILLED = (LabelSource.MODEL, LabelSource.UNKNOWN)
@@ -77,7 +77,7 @@ class Sheet:
         found = [LabelSource.NONE] * len(table)
         if label:
             own = table.without_columns(teacher) if teacher else table
-            found = sources.label_sources(own, label, several=kind is LabelSets)
+            found = sources.label_sources(own, label, kind)
             for row in sentiments.corrected_rows(own, label):  # That accepts the row's label.
                 found[row] = LabelSource.USER if found[row] is LabelSource.MODEL else found[row]
             rows = [row for row, source in enumerate(found) if source not in _FILLED]
@@ -86,13 +86,9 @@ class Sheet:
                 labels[row] = each
                 if each is None and found[row] is LabelSource.USER:
                     found[row] = LabelSource.NONE
-        every = book.including(_categories(labels) if kind.has_labels else ())
-        if len(label) == 1 and kind.has_labels:
-            cells = table.column(label[0])
-            if kind is LabelSets and (length := indicator_length(cells)):
-                columns.indicator_length = length
-            elif (written := every.written_like(cells)) is not None:
-                columns.typed_classes = written
+        every = book.including(kind.categories_in(labels))
+        if len(label) == 1:
+            columns = columns.replace(**LABEL_COLUMNS[kind].style(table.column(label[0]), every))
         answers: list[Any] = [None] * len(table)
         if teacher:
             with collect_notices():  # They would speak of the user's labels.
@@ -123,7 +119,7 @@ class Sheet:
     @property
     def categories(self) -> list[str]:
         """The categories that the user's labels name."""
-        return _categories(self.labels) if self.kind.has_labels else []
+        return list(dict.fromkeys(self.kind.categories_in(self.labels)))
 
     @cached_property
     def sentiments(self) -> list[Sentiments]:
@@ -204,7 +200,7 @@ class Sheet:
         The label is the one that the user gave to that text, or a category such as "No comment".
         """
         home = non_answers.category_for_them(self.code_book)
-        default = NO_ANSWER if home is None else [home] if self.kind is LabelSets else home
+        default = NO_ANSWER if home is None else self.kind.label_of([home])
         found = {}
         for row, text in enumerate(self.texts):
             if text is not None and self._declines(text, not self.no_is_an_answer):
@@ -244,7 +240,7 @@ class Sheet:
     def _typed(self, given: Mapping[int, Any]) -> Table:
         """The table with these labels by row, and with no trace of a model's in those rows."""
         label, names = self.columns.label, SourceColumns.find(self.table, self.columns.label)
-        more = more_columns(self.table, label[0]) if self.kind is LabelSets else []
+        more = LABEL_COLUMNS[self.kind].read_with(self.table, label[0])
         cleared = [name for name in (*more, names.record) if name in self.table.columns]
         cells = {name: self.table.column(name) for name in (*label, *cleared)}
         for row, new in given.items():
@@ -336,10 +332,6 @@ def is_same_label(one: Any, other: Any) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return set(one) == set(other)
     return bool(one == other)
-
-
-def _categories(labels: Iterable[Any]) -> list[str]:
-    return list(dict.fromkeys(name for label in labels for name in names_in(label)))
 
 
 def _key(text: Any) -> str:

@@ -13,12 +13,13 @@ from enum import Enum, auto
 from typing import Self
 
 from simplextune.app.parsing.label_cells import is_marked, label_key, marks_for, unpack
-from simplextune.app.parsing.labels import more_columns
+from simplextune.app.parsing.labels import LABEL_COLUMNS
 from simplextune.app.parsing.numeric import values_of
 from simplextune.app.parsing.tool_exports import declined_rows
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void
 from simplextune.app.tables.names import name_key
+from simplextune.tasks import Classes, Task
 
 MODEL, USER, CHECKED = "model", "user", "yes"
 NO_ANSWER = "no answer"  # What is predicted for a text such as "n/a".
@@ -110,11 +111,13 @@ def added_columns(table: Table) -> set[str]:
     return added
 
 
-def label_sources(table: Table, label: Sequence[str], several: bool = False) -> list[LabelSource]:
+def label_sources(
+    table: Table, label: Sequence[str], kind: type[Task] = Classes
+) -> list[LabelSource]:
     """The source of each row's label cells. Reading them may yet find that they hold no label."""
     names = SourceColumns.find(table, label)
     table = table.with_blank_columns([*label, names.source, names.record, names.checked])
-    more = more_columns(table, label[0]) if several and len(label) == 1 else []
+    more = LABEL_COLUMNS[kind].read_with(table, label[0]) if len(label) == 1 else []
     declined = declined_rows(table, label[0])
 
     def source_of(row: int, source: Cell, record: Cell, checked: Cell, *cells: Cell) -> LabelSource:

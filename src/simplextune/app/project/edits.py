@@ -101,7 +101,7 @@ def label(
         ids = None if given is None else sorted(set(given))
         for id in ids or ():
             _category(state, id)
-        if ids is not None and len(ids) != 1 and not state.multilabel:
+        if ids is not None and not state.suits(ids):
             raise InputError("This project has one label a row. Give exactly one category.")
         now = snapshot.labels.get(rows.index_of(key))
         if ids is None and key in state.labels and state.labels[key].categories is not None:

@@ -243,4 +243,4 @@ class Snapshot:
     def names(self, ids: list[str]) -> str | list[str]:
         """A label as the estimators and the files have it: a name, or a list of names."""
         names = [each.name for id, each in self.categories.items() if id in ids]
-        return names if self.state.multilabel else names[0]
+        return self.state.kind.label_of(names)

@@ -149,7 +149,7 @@ class State:
 
     def suits(self, ids: list[str]) -> bool:
         """Whether a label has as many categories as a row may have now."""
-        return len(ids) == 1 or self.multilabel
+        return self.kind.suits(ids)
 
     @property
     def has_sentiment(self) -> bool:

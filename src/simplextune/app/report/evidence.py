@@ -14,7 +14,7 @@ from simplextune.app.parsing.label_cells import join_labels
 from simplextune.app.report.wording import number
 from simplextune.app.workflow.examples import Examples
 from simplextune.errors import notify
-from simplextune.tasks import UNKNOWN, HeadTask, LabelTask, Text, metrics, text_hash
+from simplextune.tasks import UNKNOWN, LabelTask, Text, metrics, text_hash
 
 PERMUTATIONS = 999
 
@@ -77,6 +77,11 @@ class Evidence(ABC):
     @abstractmethod
     def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
         """The `labels` and the `truth`, from a file's labels."""
+
+    @staticmethod
+    def outputs(task: Any, found: Any) -> Outputs:
+        """From an `Assessment`, or a fit's `held_out_`."""
+        return Outputs(task.targets_of(found.predictions), found.scores, found.confidence)
 
     @abstractmethod
     def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
@@ -188,6 +193,10 @@ class NumberEvidence(Evidence):
     def encode(task: Any, given: list[Any]) -> tuple[list[str], np.ndarray]:
         return [], np.array(given, float)
 
+    @staticmethod
+    def outputs(task: Any, found: Any) -> Outputs:
+        return Outputs(found.predictions, found.scores, None)
+
     def measure(self, outputs: Outputs, rows: np.ndarray | slice) -> dict[str, float]:
         return metrics.number_scores(self.truth[rows], outputs.predicted[rows])
 
@@ -225,17 +234,19 @@ EVIDENCE: dict[str, type[Evidence]] = {
 }
 
 
-def from_evaluation(model: Any, examples: Examples, teacher: dict[Text, Any]) -> Evidence:
-    """Run a classifier or a regressor, and its frozen embeddings, on the examples."""
-    task, kind = model.task_, EVIDENCE[model.task_.name]
+def from_evaluation(model: Any, examples: Examples, teacher: dict[Text, Any]) -> Evidence | None:
+    """Run a model, and its frozen embeddings, on the examples. None for a generator."""
+    task, kind = model.task_, EVIDENCE.get(model.task_.name)
+    if kind is None:
+        return None
     labels, truth = kind.encode(task, examples.labels)
     return kind(
         labels=labels,
         texts=examples.texts,
         places=examples.places,
         truth=truth,
-        answers=_outputs(task, model.assess(examples.texts, teacher=teacher or None)),
-        frozen=_outputs(task, model.assess(examples.texts, baseline=True)),
+        answers=kind.outputs(task, model.assess(examples.texts, teacher=teacher or None)),
+        frozen=kind.outputs(task, model.assess(examples.texts, baseline=True)),
         trained_on=trained_on(model, examples.texts),
         held_out=False,
     )
@@ -254,7 +265,7 @@ def from_fit(model: Any, examples: Examples, validation: Examples | None) -> Evi
         texts=texts,
         places=[source.places[row] for row in held.rows],
         truth=truth[held.rows],
-        answers=_outputs(task, held),
+        answers=kind.outputs(task, held),
         frozen={} if saved.baseline_score is None else {saved.metric: saved.baseline_score},
         trained_on=trained_on(model, texts) if validation else np.zeros(len(texts), bool),
         held_out=True,
@@ -277,13 +288,6 @@ def wilson(hits: float, rows: int) -> tuple[float, float]:
     )
     low, high = np.average(list(ends), axis=0, weights=[1 - part, part])
     return float(low), float(high)
-
-
-def _outputs(task: HeadTask, found: Any) -> Outputs:
-    """From an `Assessment`, or a fit's `held_out_`."""
-    if isinstance(task, LabelTask):
-        return Outputs(task.targets_of(found.predictions), found.scores, found.confidence)
-    return Outputs(found.predictions, found.scores, None)
 
 
 def _unknown(task: LabelTask, given: list[str]) -> list[str]:

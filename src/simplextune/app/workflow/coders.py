@@ -182,9 +182,8 @@ def settlement_form(sheet: Sheet, codings: Codings, felt: Codings) -> Form:
     rows = sorted(disputed | {row for row, _ in disputed_rows(felt)})
     agreed = [columns.label_cells(None if row in disputed else given[row][0]) for row in rows]
     cells = {name: [each[index] for each in agreed] for index, name in enumerate(columns.label)}
-    used = (x for labels in given.values() for label in labels for x in names_in(label))
-    categories = sheet.code_book.including(used if sheet.kind.has_labels else ()).names
-    layout = columns.form(sheet.kind, categories)
+    used = sheet.kind.categories_in(label for labels in given.values() for label in labels)
+    layout = columns.form(sheet.kind, sheet.code_book.including(used).names)
     form = Form(hand_out(sheet, rows).with_columns(cells), columns.label, layout)
     form, shown = form.with_sentiment() if any(felt.values()) else form, {}
     for name, labels in codings.items():

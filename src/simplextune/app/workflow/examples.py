@@ -105,7 +105,7 @@ def rows_to_score(
     columns = selection.columns_for_model(table, options, info, labelled=True)
     sheet = Sheet.for_model(table, options, info, columns)
     examples = gather_examples([sheet])
-    if info.task.has_labels and set(info.labels).isdisjoint(sheet.categories or info.labels):
+    if sheet.categories and set(sheet.categories).isdisjoint(info.labels):
         raise InputError(
             f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
             f"categories: {listing(info.labels)}. Choose another with --label."

@@ -13,7 +13,7 @@ from simplextune.app.tables.cells import spell
 from simplextune.app.tables.xlsx_output.values import CELL_CHARACTERS, utf16_length
 from simplextune.app.workflow.predicting import Output, agrees, answer_rows
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Generation, text_hash
+from simplextune.tasks import text_hash
 
 # More texts than this take longer to score, and give no better picks.
 MOST_TEXTS = 2500
@@ -113,10 +113,7 @@ def pick_for_model(
 
 def open_rows(sheet: Sheet, for_xlsx: bool = False) -> list[int]:
     """A row of each text that is worth a label. With `for_xlsx`, only rows that xlsx can hold."""
-    if sheet.kind is Generation:
-        raise InputError(
-            "suggest needs a model of categories or numbers, and this one writes text."
-        )
+    sheet.kind.check_has_head("suggest")
     table, keys = sheet.table, [text and text_hash(text) for text in sheet.texts]
     decided = (LabelSource.USER, LabelSource.DECLINED)
     done = {key for key, source in zip(keys, sheet.sources, strict=True) if source in decided}

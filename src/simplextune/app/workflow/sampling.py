@@ -17,10 +17,8 @@ from simplextune.app.tables.cells import Cell, clean, is_void
 from simplextune.app.tables.names import LABEL_NAMES, name_key
 from simplextune.app.workflow.coders import Form, blind_form
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Generation
 
 DEFAULT_ROWS = 100
-NOT_FOR_TEXT = "An audit is for a model of categories or numbers, and this one writes text."
 _MOST_CHOICES = 200
 # Mixed into the seed, so that the draw is unrelated to any other that used the same number.
 _STREAM = 1_806_341
@@ -45,10 +43,10 @@ def draw_sample(
     columns and the dropdown of a model, which are otherwise found from the table. With `sentiment`,
     the form asks for that too.
     """
-    if info is not None and info.kind is Generation:
-        raise InputError(NOT_FOR_TEXT)
-    if info is not None and sentiment:
-        check_has_sentiment(info.task, info.pairs)
+    if info is not None:
+        info.task.check_has_head("An audit")
+        if sentiment:
+            check_has_sentiment(info.task, info.pairs)
     columns = selection.columns_to_fill(table, options, info) if info else _columns(table, options)
     texts = model_inputs(table, columns.text, columns.pair)
     present = [row for row, text in enumerate(texts) if text is not None]

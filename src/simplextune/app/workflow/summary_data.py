@@ -27,11 +27,11 @@ from simplextune.app.workflow.audit_checks import (
 from simplextune.app.workflow.audits import Audit, distinct_labels, named_apart
 from simplextune.app.workflow.grouping import group_files, month_groupings
 from simplextune.app.workflow.predicting import later_labels
-from simplextune.app.workflow.sampling import NOT_FOR_TEXT, row_ids
+from simplextune.app.workflow.sampling import row_ids
 from simplextune.audit.figures import Grouping
 from simplextune.audit.threshold import USUAL_TARGET
 from simplextune.errors import InputError, collect_notices, count, notify
-from simplextune.tasks import Generation, Text, text_hash
+from simplextune.tasks import Text, text_hash
 
 
 @dataclass
@@ -154,8 +154,7 @@ class SummaryData:
 
 def read_for_summary(info: ModelInfo, table: Table, options: DataOptions) -> Sheet:
     """The table as `predict --fill` would read it, with the labels from later training files."""
-    if info.kind is Generation:
-        raise InputError(NOT_FOR_TEXT)
+    info.task.check_has_head("An audit")
     selection.columns_for_model(table, options, info)  # It says which column holds the texts.
     with collect_notices():  # These would speak of a column to write.
         columns = selection.columns_to_fill(table, options, info)

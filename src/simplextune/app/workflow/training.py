@@ -10,7 +10,7 @@ from typing import Any
 import simplextune
 from simplextune.app.parsing import selection
 from simplextune.app.parsing.code_book import Category, CodeBook
-from simplextune.app.parsing.labels import check_categories, guess_kind, names_in
+from simplextune.app.parsing.labels import LABEL_COLUMNS, check_categories, guess_kind, names_in
 from simplextune.app.parsing.model_info import Columns
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.parsing.sheet import Sheet
@@ -62,8 +62,7 @@ class TrainingData:
     @property
     def class_counts(self) -> Counter[str]:
         """The number of labelled rows of each category. One that was only named has 0."""
-        labels = self.examples.labels if self.kind.has_labels else []
-        counts = Counter(name for label in labels for name in names_in(label))
+        counts = Counter(self.kind.categories_in(self.examples.labels))
         counts.update(dict.fromkeys(self.code_book.names, 0))
         return counts
 
@@ -188,19 +187,15 @@ def parse_sheets(
     kind, sheets = kind or _guess_kind([tables[0], *later], columns, known), []
     for table in (tables[0], *later):
         sheets.append(sheet := Sheet.parse(table, columns, kind, known))
-        if kind.has_labels:
-            check_categories(table, columns.label[0], sheet.labels, known.spellings)
-            known = known.including(sheet.categories)
+        LABEL_COLUMNS[kind].check(table, columns.label[0], sheet.labels, known.spellings)
+        known = known.including(sheet.categories)
     return sheets
 
 
 def check_has_labels(kind: type[Task], flag: str, value: object) -> None:
     """Refuse an option that is only for categories, if it was given for another task."""
-    if value is not None and not kind.has_labels:
-        raise InputError(
-            f"{flag} is for categories, and the task is {kind.name}. "
-            "Leave it out, or use --task classify."
-        )
+    if value is not None:
+        kind.check_has_labels(flag, "Leave it out, or use --task classify.")
 
 
 def _guess_kind(tables: Sequence[Table], columns: Columns, book: CodeBook) -> type[Task]:
@@ -211,7 +206,7 @@ def _guess_kind(tables: Sequence[Table], columns: Columns, book: CodeBook) -> ty
     for table in tables:
         table = table.without_columns(table.matching(columns.teacher) if columns.teacher else ())
         label = table.spelling(columns.label[0])
-        found = enumerate(label_sources(table, [label], several=True))
+        found = enumerate(label_sources(table, [label], LabelSets))
         if own := table.take(row for row, source in found if source is LabelSource.USER):
             if (kind := guess_kind(own, [label], book.spellings, earlier)) is not Classes:
                 return kind
