@@ -12,11 +12,10 @@ from torch import Tensor, nn
 
 from simplextune.adapters import LoRA, Prefix
 from simplextune.adapters.prefix import PrefixMLPs
-from simplextune.attaching.saved import TYPE, read_adapter
+from simplextune.attaching.saved import is_adapter, read_adapter
 from simplextune.backbones.families import QKV
 from simplextune.errors import InputError
 from simplextune.estimators.loading import load, read_saved
-from simplextune.store import storage
 from simplextune.store.files import StrPath
 from simplextune.training.recipe import Recipe
 
@@ -122,7 +121,7 @@ def amplification(
     if not isinstance(update, str | PathLike):
         return _amplification(_svd(_matrix(update)), _matrix(frozen), rank)
     loras = _loras_of(update)
-    if frozen is None and not _is_adapter(update):
+    if frozen is None and not is_adapter(update):
         frozen = load(update, device="cpu").backbone_.model
     if not isinstance(frozen, nn.Module):
         raise InputError(f"Give the model that {update} was trained on as the second argument.")
@@ -178,7 +177,7 @@ class _Saved:
 
     @classmethod
     def read(cls, path: StrPath) -> "_Saved":
-        if _is_adapter(path):
+        if is_adapter(path):
             description, tensors = read_adapter(path)
             adapters = description.adapters
         else:
@@ -221,10 +220,6 @@ class _Saved:
                 mlps = PrefixMLPs(1, Prefix(1), (1, 1, 1), None)
             state = {x: self.tensors[f"{owner}prefix.mlps.{x}"] for x in mlps.state_dict()}
             yield f"{owner}prefix", "prefix", torch.func.functional_call(mlps, state, ())
-
-
-def _is_adapter(path: StrPath) -> bool:
-    return storage.read(path)[0].get("type") == TYPE
 
 
 def _loras_of(path: StrPath) -> dict[str, _Factors]:

@@ -23,7 +23,7 @@ from simplextune.attaching.saved import AdapterConfig, BackboneInfo, read_adapte
 from simplextune.attaching.swaps import plain_name, resize_head, uncompiled, unwrap
 from simplextune.errors import InputError, OutputError, SavedModelError, listing, notify
 from simplextune.store import storage
-from simplextune.store.files import StrPath
+from simplextune.store.files import StrPath, expand
 
 HANDLE = "simplex_adapter"
 
@@ -113,7 +113,7 @@ def _guard_save_pretrained() -> None:
 
 def _is_folder(text: str) -> bool:
     is_name = all(word.strip() in KINDS for word in text.lower().split("+"))
-    exists = Path(text).expanduser().exists()
+    exists = expand(text).exists()
     if is_name and (Path(text, storage.MANIFEST).exists() or is_peft_folder(text)):
         raise InputError(
             f'"{text}" names a kind of adapter, and also a saved one. Write "./{text}" for the '

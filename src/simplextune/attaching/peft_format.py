@@ -21,7 +21,7 @@ from simplextune.attaching.swaps import plain_name
 from simplextune.backbones.families import find, key_shape, type_of
 from simplextune.errors import SavedModelError
 from simplextune.store import storage
-from simplextune.store.files import StrPath
+from simplextune.store.files import StrPath, expand
 
 CONFIG = storage.PEFT_CONFIG
 WEIGHTS = "adapter_model.safetensors"
@@ -74,12 +74,12 @@ def window_conflict(model: Any) -> str | None:
 
 def is_peft_folder(path: StrPath) -> bool:
     """Whether PEFT saved an adapter in this folder."""
-    return Path(path, CONFIG).expanduser().is_file()
+    return (expand(path) / CONFIG).is_file()
 
 
 def read_peft(path: StrPath, model: nn.Module) -> tuple[AdapterConfig, dict[str, Tensor]]:
     """Read PEFT's adapter as a simplex of one vertex. Tensors get their names in `model`."""
-    folder = Path(path).expanduser()
+    folder = expand(path)
     if not (folder / WEIGHTS).exists() and (folder / "adapter_model.bin").exists():
         raise SavedModelError(
             f"{folder} keeps its weights in a pickle, which could run code when read. "

@@ -132,6 +132,11 @@ class _Manifest(BaseModel):
     labels: list[str] = []
 
 
+def is_adapter(path: StrPath) -> bool:
+    """Whether a saved folder holds an attached adapter, and not an estimator."""
+    return storage.read_manifest(path).get("type") == TYPE
+
+
 def read_adapter(path: StrPath) -> tuple[AdapterConfig, dict[str, Tensor]]:
     """Read what `save` or `save_pretrained` wrote. Tensors have their names in the model."""
     manifest, tensors = storage.read(path)

@@ -14,6 +14,7 @@ from stop_words import AVAILABLE_LANGUAGES, get_stop_words
 
 from simplextune.tasks.texts import Text, sides_of, text_key
 
+_MOST_THEMES = 6
 _ROWS_PER_THEME = 8
 # Even texts on a single topic form clusters with a silhouette score of up to about this.
 _WEAKEST_SILHOUETTE = 0.07
@@ -38,7 +39,6 @@ def find_themes(
     texts: Sequence[Text],
     *,
     count: int | None = None,
-    most: int = 6,
     background: Sequence[Text] = (),
 ) -> list[Theme]:
     """Cluster texts into themes, the largest first. The same input gives the same themes.
@@ -48,14 +48,14 @@ def find_themes(
     embeddings : array of shape (texts, features)
     texts : sequence of str, or of pairs
     count : int, optional
-        The number of themes. By default it is the number up to `most` that separates them best.
+        The number of themes. By default it is the number up to six that separates them best.
     background : sequence of str, or of pairs
         Other texts of the same file. A word that is as common there is no key word.
     """
     if not len(texts):
         return []
     points = normalize(embeddings)
-    clusters = _cluster(points, count, most)
+    clusters = _cluster(points, count)
     members = [np.flatnonzero(clusters == each) for each in np.unique(clusters)]
     members.sort(key=len, reverse=True)
     themes = []
@@ -78,7 +78,7 @@ def filler_words(texts: Sequence[str]) -> frozenset[str]:
     return ENGLISH_STOP_WORDS | frozenset(filter(_WORD.fullmatch, best))
 
 
-def _cluster(points: np.ndarray, count: int | None, most: int) -> np.ndarray:
+def _cluster(points: np.ndarray, count: int | None) -> np.ndarray:
     """Ward's clustering of a sample. Each point then joins the cluster with the nearest mean."""
     sample = points[np.random.default_rng(0).permutation(len(points))[:_CLUSTERED_ROWS]]
     if len(sample) < 2:
@@ -86,7 +86,7 @@ def _cluster(points: np.ndarray, count: int | None, most: int) -> np.ndarray:
     tree = hierarchy.ward(sample)
     if count is None:
         count, best = 1, _WEAKEST_SILHOUETTE
-        for each in range(2, min(most, len(sample) // _ROWS_PER_THEME) + 1):
+        for each in range(2, min(_MOST_THEMES, len(sample) // _ROWS_PER_THEME) + 1):
             cut = hierarchy.fcluster(tree, each, "maxclust")
             if cut.max() > 1 and (score := silhouette_score(sample, cut)) > best:
                 count, best = each, score

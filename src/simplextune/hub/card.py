@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import PureWindowsPath
 from typing import Any
 
 from simplextune.store.sharing import is_hub_name
+from simplextune.tasks.manifest import ValidationScores
+from simplextune.tasks.metrics import format_score, metric_name
 
 _THIS_FOLDER = "path/to/this/folder"
 _TASKS = {
@@ -15,7 +18,6 @@ _TASKS = {
     "numbers": ("Text regressor", "gives each {} a number"),
     "text": ("Text generator", "writes a text for each {}"),
 }
-_SHARES = ("accuracy", "macro_f1", "micro_f1", "f1")
 
 Values = Mapping[str, Any]
 
@@ -77,7 +79,7 @@ def _estimator_sections(manifest: Values, repo_id: str | None, onnx: bool, score
         "\n".join(facts),
         *_labels(targets.get("labels", []), targets.get("other")),
         "## Score",
-        score or _score(manifest["validation"]),
+        score or _score(ValidationScores(**manifest["validation"])),
         "## Use",
         *_usage(manifest["pairs"], repo_id, onnx),
         "## Training data",
@@ -114,23 +116,14 @@ def _labels(labels: list[Any], other: Any = None) -> list[str]:
     return ["## Categories", "\n".join(items)] if items else []
 
 
-def _score(validation: Values) -> str:
-    metric = validation["metric"]
-    if validation["score"] is None:
+def _score(validation: ValidationScores) -> str:
+    if validation.measured is None:
         return "No labelled row could be held out, so the model has no score."
-
-    def written(value: float) -> str:
-        # A loss is saved negated, so that a higher score is always better.
-        value = abs(value) if metric == "loss" else value
-        return f"{value:.1%}" if metric in _SHARES else f"{value:.3f}"
-
-    name, baseline = metric.replace("_", " ").replace("f1", "F1"), validation.get("baseline_score")
-    # Models of formats 1 and 2 added a guess to the measured score.
-    score = validation["score"] - validation.get("centroid_gain", 0)
-    text = f"The {name} is {written(score)} on {validation['rows']:,} held-out rows."
-    if interval := validation.get("interval"):
-        text += f" Its 95% interval is {written(interval[0])} to {written(interval[1])}."
-    if baseline is not None:
+    name, written = metric_name(validation.metric), partial(format_score, validation.metric)
+    text = f"The {name} is {written(validation.measured)} on {validation.rows:,} held-out rows."
+    if validation.interval:
+        text += f" Its 95% interval is {' to '.join(map(written, validation.interval))}."
+    if (baseline := validation.baseline_score) is not None:
         text += f" A linear model on the backbone's frozen embeddings scores {written(baseline)}."
     return f"{text} The score says little about texts of another kind."
 

@@ -44,6 +44,13 @@ class ValidationScores(Saved):
     baseline_score: float | None = None
     centroid_gain: float = 0.0
 
+    @property
+    def measured(self) -> float | None:
+        """The score to show. A loss is saved negated, so that a higher score is always better."""
+        if self.score is None:
+            return None
+        return abs(self.score) if self.metric == "loss" else self.score - self.centroid_gain
+
 
 class Manifest(Saved):
     """A fitted estimator without its tensors. Every setting in it is resolved."""

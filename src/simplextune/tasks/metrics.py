@@ -1,4 +1,7 @@
-"""Scores of predictions against the truth. Higher is better, except for errors and losses."""
+"""Scores of predictions against the truth, and how they are written for a reader.
+
+Higher is better, except for errors and losses.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -8,10 +11,14 @@ import numpy as np
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
+_BINS = 10
+_SHARES = {"accuracy", "macro_f1", "micro_f1", "f1", "calibration_error", "exact_match"}
+_ERRORS = {"mean_absolute_error", "root_mean_squared_error"}
 
-def calibration_error(confidence: np.ndarray, correct: np.ndarray, bins: int = 10) -> float:
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     """The mean gap between confidence and accuracy, over bins of equal width (ECE)."""
-    bin_of_row = np.minimum((confidence * bins).astype(int), bins - 1)
+    bin_of_row = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
     gaps = np.bincount(bin_of_row, weights=confidence - correct)
     return float(np.abs(gaps).sum() / len(confidence))
 
@@ -108,3 +115,18 @@ def number_scores(truth: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
         "mean_absolute_error": float(np.abs(truth - predicted).mean()),
         "root_mean_squared_error": float(np.sqrt(np.square(truth - predicted).mean())),
     }
+
+
+def metric_name(metric: str) -> str:
+    return metric.replace("_", " ").replace("f1", "F1")
+
+
+def format_score(metric: str, value: float) -> str:
+    if metric in _ERRORS:
+        return format_number(value)
+    return f"{value:.1%}" if metric in _SHARES else f"{value:,.3f}"
+
+
+def format_number(value: float) -> str:
+    """A quantity in the user's units, which may be of any size."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from simplextune.app.tables import Table
     from simplextune.tasks import Text
 
-COLUMN = "llm_label"
-
 
 @options.reads_data(without=["label"])
 def ask(
@@ -28,7 +26,7 @@ def ask(
     url: Annotated[str, describe.URL],
     model: Annotated[str, describe.MODEL],
     output: Annotated[
-        str, Option("--output", "-o", metavar="FILE", help=f"DATA with the column {COLUMN}.")
+        str, Option("--output", "-o", metavar="FILE", help="DATA with the column llm_label.")
     ],
     about: describe.About = "",
     sample: Annotated[
@@ -54,6 +52,7 @@ def ask(
     from simplextune.app.parsing.code_book import Category, CodeBook
     from simplextune.app.parsing.label_cells import join_labels
     from simplextune.app.parsing.sheet import Sheet
+    from simplextune.app.parsing.sources import LLM_LABEL
     from simplextune.tasks import Classes
 
     server, book = Server(url, model), CodeBook.parse(classes)
@@ -68,7 +67,7 @@ def ask(
         raise InputError(
             f"{table.name} has no text to ask about. Choose another column with --text."
         )
-    column = table.free_name(COLUMN)
+    column = table.free_name(LLM_LABEL)
     destination.check(table.with_blank_columns([column]))  # Before anything is paid for.
 
     several = task == "multilabel" if task else _has_several_labels(table, reading, book)

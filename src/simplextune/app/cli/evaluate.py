@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 import simplextune
 from simplextune.app.cli import options
 from simplextune.app.cli.terminal import say, show, show_json, show_table
-from simplextune.app.cli.wording import NO_REPORT
-from simplextune.app.report.wording import BASELINE, metric_name, score
 from simplextune.errors import count
 
 if TYPE_CHECKING:
@@ -35,7 +33,7 @@ def evaluate(
         check_report(report, model, [data])
     info = ModelInfo.read(model)
     if report is not None:
-        info.task.check_has_head("--report", NO_REPORT)
+        info.task.check_has_head("--report", options.INSTEAD_OF_REPORT)
     table = reading.read(data, info.column_names)
     examples, teacher = rows_to_score(info, table, reading)
 
@@ -67,6 +65,7 @@ def evaluate(
 
 def _show_findings(evidence: "Evidence") -> None:
     from simplextune.app.report import model_report as report
+    from simplextune.app.report.wording import BASELINE
     from simplextune.app.tables.cells import quote
 
     found, labels = report.headline(evidence), evidence.labels
@@ -95,8 +94,10 @@ def _show_findings(evidence: "Evidence") -> None:
 
 
 def _show_scores(rows: int, scores: dict[str, dict[str, float]]) -> None:
+    from simplextune.tasks.metrics import format_score, metric_name
+
     lines = [
-        [metric_name(metric), *(score(metric, each[metric]) for each in scores.values())]
+        [metric_name(metric), *(format_score(metric, each[metric]) for each in scores.values())]
         for metric in scores["model"]
     ]
     show_table([[count(rows, "row"), *scores], *lines])

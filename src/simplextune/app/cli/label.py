@@ -22,9 +22,7 @@ def label(
         str | None,
         Option(metavar="LIST|FILE", help='Categories to start with: "a, b, c", or a code book.'),
     ] = None,
-    other: Annotated[
-        str | None, Option(metavar="NAME", help="A category for the texts that fit no other.")
-    ] = None,
+    other: options.Other = None,
     project: Annotated[
         str | None, Option(metavar="DIR", help="Where to keep the work, if not DATA.simplextune.")
     ] = None,

@@ -127,6 +127,9 @@ Report = Annotated[
     str | None,
     Option("--report", metavar="FILE.html", help="Also write a page on how good the model is."),
 ]
+INSTEAD_OF_REPORT = (
+    "Leave it out: evaluate prints the scores, and predict shows what the model writes."
+)
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

@@ -54,11 +54,9 @@ def push(
 def inspect(model: options.Model, as_json: options.Json = False) -> None:
     """Describe a saved model or adapter. No backbone is loaded."""
     from simplextune.analysis import describe_updates
-    from simplextune.attaching import saved
-    from simplextune.store import storage
+    from simplextune.attaching.saved import is_adapter
 
-    is_adapter = storage.read_manifest(model).get("type") == saved.TYPE
-    facts = _adapter_facts(model) if is_adapter else _model_facts(model)
+    facts = _adapter_facts(model) if is_adapter(model) else _model_facts(model)
     facts["updates"] = describe_updates(model)
     if as_json:
         show_json(facts)
@@ -103,7 +101,8 @@ def _size(tensors: Mapping[str, Any]) -> int:
 
 
 def _lines(facts: dict[str, Any]) -> dict[str, str | None]:
-    from simplextune.app.cli.wording import validation_line
+    from simplextune.app.report.wording import validation_line
+    from simplextune.tasks.manifest import ValidationScores
 
     backbone = facts["backbone"]
     revision = f" at {backbone['revision'][:19]}" if backbone["revision"] else ""
@@ -126,7 +125,7 @@ def _lines(facts: dict[str, Any]) -> dict[str, str | None]:
         "Teacher": facts["columns"]["teacher"],
         "Categories": listing(facts["labels"], 20),
         "Trained on": f"{facts['rows']:,} rows",
-        "Validation": validation_line(facts["validation"]),
+        "Validation": validation_line(ValidationScores(**facts["validation"])),
     }
 
 

@@ -79,7 +79,6 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on DATA: its labels, a code book, a teacher's answers, or any mix."""
-    from simplextune.app.cli.wording import NO_REPORT
     from simplextune.app.report.pages import check_report, save_report
     from simplextune.store.files import check_writable
     from simplextune.store.storage import check_destination
@@ -111,7 +110,7 @@ def train(
     training.check_has_labels(prepared.kind, "--class-weight", arguments.get("class_weight"))
     training.check_has_labels(prepared.kind, "--template", arguments.get("template"))
     if report is not None:
-        prepared.kind.check_has_head("--report", NO_REPORT)
+        prepared.kind.check_has_head("--report", options.INSTEAD_OF_REPORT)
         if not (prepared.validation or prepared.examples).texts:
             raise InputError("--report needs labelled rows to score the model on. Leave it out.")
 
@@ -139,8 +138,8 @@ def train(
 
 
 def _summary(model: Any, data: "TrainingData") -> dict[str, str | None]:
-    from simplextune.app.cli.wording import validation_line
     from simplextune.app.parsing.sheet import is_same_label
+    from simplextune.app.report.wording import validation_line
 
     examples, counts = data.examples, data.class_counts
     rows = {"not labelled": len(examples.unlabelled), "with no answer": examples.non_answers}
@@ -158,7 +157,7 @@ def _summary(model: Any, data: "TrainingData") -> dict[str, str | None]:
         "Categories": f"{len(counts):,}: {listing(sizes, 8)}" if counts else None,
         "Code book": book if described or shown else None,
         "Teacher": teacher if data.teacher else None,
-        "Validation": validation_line(model.manifest_.validation.model_dump()),
+        "Validation": validation_line(model.manifest_.validation),
         "Backbone": model.manifest_.backbone.id,
         "Device": str(model.device_),
     }

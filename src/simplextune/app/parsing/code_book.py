@@ -14,10 +14,10 @@ from simplextune.app.parsing.label_cells import as_label, label_key, possible_la
 from simplextune.app.tables import Table, read_table, read_text, table_writer
 from simplextune.app.tables.cells import Cell, clean, is_void, quote
 from simplextune.app.tables.jsonfile import parse_json
-from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.table import FileInfo
 from simplextune.errors import InputError, collect_notices, notify
 from simplextune.store.files import StrPath, atomic_file, expand
+from simplextune.tasks.labels import MOST_LABELS
 
 _FILE_NAME = re.compile(r"\.(csv|tsv|txt|md|xls[xm]?|ods|jsonl?|parquet)$", re.IGNORECASE)
 _TYPED = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")  # Loses no zero.
@@ -148,9 +148,9 @@ class CodeBook:
                 )
             examples = tuple(dict.fromkeys(first.examples + each.examples))
             merged[key] = replace(each.updated(first), name=first.name, examples=examples)
-        if len(merged) > MAX_CLASSES:
+        if len(merged) > MOST_LABELS:
             raise InputError(
-                f"{source} names {len(merged):,} categories, and the limit is {MAX_CLASSES:,}."
+                f"{source} names {len(merged):,} categories, and the limit is {MOST_LABELS:,}."
             )
         owners: dict[str, str] = {}
         for each in merged.values():

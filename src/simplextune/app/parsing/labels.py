@@ -25,10 +25,10 @@ from simplextune.app.parsing.label_cells import (
 )
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, clean, fold, is_blank, is_void, quote
-from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.app.tables.names import is_for_labels, stem_of
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import Classes, Generation, LabelSets, Numbers, Task
+from simplextune.tasks.labels import MOST_LABELS
 
 # Each spelling of a label that is known to exist, with its name: `CodeBook.spellings`.
 Known = Mapping[str, str]
@@ -350,9 +350,9 @@ def check_categories(table: Table, column: str, labels: Sequence[Any], known: Kn
             f"has {len(counts):,} different values in {rows:,} rows. {table.list_columns()} "
             f"Choose another with --label{advice}."
         )
-    if (total := len({*counts, *known.values()})) > MAX_CLASSES:
+    if (total := len({*counts, *known.values()})) > MOST_LABELS:
         raise InputError(
-            f"{subject} has {total:,} different labels, and the limit is {MAX_CLASSES:,}. "
+            f"{subject} has {total:,} different labels, and the limit is {MOST_LABELS:,}. "
             "Merge the rare ones, or choose another with --label."
         )
     lists = (x for x in counts if unpack(x) or re.search(r"\w\s*[|;]\s*\w", x))

@@ -27,9 +27,7 @@ from simplextune.app.parsing.questions import (
     new_label_column,
     own_label_column,
 )
-from simplextune.app.parsing.sources import (
-    SourceColumns,
-)
+from simplextune.app.parsing.sources import LLM_LABEL, SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_void, quote, spell
 from simplextune.app.tables.names import LABEL_NAMES, is_for_labels, name_key
@@ -55,7 +53,7 @@ def columns_for_training(
     """The first table's columns. With a code book or a teacher, it may lack the label column."""
     table = tables[0]
     columns = text_columns(table, options)
-    if not columns.teacher and (asked := set(table.matching("llm_label")) - {*columns.label}):
+    if not columns.teacher and (asked := set(table.matching(LLM_LABEL)) - {*columns.label}):
         notify(f"To learn from the language model's answers, add --teacher {min(asked)}.")
     if len(code_book) > 1 or columns.teacher:
         if not code_book and columns.teacher:

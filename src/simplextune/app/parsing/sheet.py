@@ -19,7 +19,7 @@ from simplextune.app.parsing.sentiments import Sentiments, sentiment_column
 from simplextune.app.parsing.sources import NO_ANSWER, Filling, LabelSource, SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import Cell, is_blank, quote, spell
-from simplextune.errors import collect_notices, count, listing, notify
+from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import Task, Text, text_hash
 from simplextune.tasks.texts import text_key
 
@@ -121,6 +121,14 @@ class Sheet:
         """The categories that the user's labels name."""
         return list(dict.fromkeys(self.kind.categories_in(self.labels)))
 
+    def check_has_categories_of(self, info: ModelInfo) -> None:
+        """Refuse a column whose labels are all foreign to the model."""
+        if self.categories and set(self.categories).isdisjoint(info.labels):
+            raise InputError(
+                f"The column {quote(self.columns.label[0])} of {self.table.name} holds none of the "
+                f"model's categories: {listing(info.labels)}. Choose another with --label."
+            )
+
     @cached_property
     def sentiments(self) -> list[Sentiments]:
         """For each row, the user's sentiments for their labels. A model's guesses are not read."""
@@ -160,7 +168,7 @@ class Sheet:
         return [
             rows
             for rows in rows_of.values()
-            if not all(is_same_label(self.labels[rows[0]], self.labels[row]) for row in rows)
+            if len(distinct_labels(self.labels[x] for x in rows)) > 1
         ]
 
     def report_conflicts(self) -> None:
@@ -332,6 +340,11 @@ def is_same_label(one: Any, other: Any) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return set(one) == set(other)
     return bool(one == other)
+
+
+def distinct_labels(labels: Iterable[Any]) -> list[Any]:
+    """The different ones among a row's labels, each a category, a list of them or a number."""
+    return list({frozenset(x) if isinstance(x, list) else x: x for x in labels}.values())
 
 
 def _key(text: Any) -> str:

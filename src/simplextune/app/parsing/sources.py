@@ -25,6 +25,7 @@ MODEL, USER, CHECKED = "model", "user", "yes"
 NO_ANSWER = "no answer"  # What is predicted for a text such as "n/a".
 AS_GUESSED = "_as_guessed"  # Ends the name of the column that records guessed sentiments.
 FILLED_BY = "_filled_by"
+LLM_LABEL = "llm_label"  # The column that `ask` adds.
 CODED_BY = "coded_by_"  # Starts the name of each coder's column in a sheet of rows to settle.
 
 _SOURCE, _RECORD, _CHECKED = "label_source", "_as_filled", "_checked"

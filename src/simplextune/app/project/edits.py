@@ -14,8 +14,8 @@ from simplextune.app.project.rows import Rows, fingerprint, hash_of
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.app.project.state import Category, Change, ConflictError, Label, State
 from simplextune.app.tables.cells import clean, is_void, quote
-from simplextune.app.tables.limits import MAX_CLASSES
 from simplextune.errors import InputError, count, listing
+from simplextune.tasks.labels import MOST_LABELS
 
 MAX_NAME_CHARACTERS = 200
 MAX_DESCRIPTION_CHARACTERS = 5000
@@ -133,8 +133,8 @@ def unskip(state: State) -> Change:
 def add_category(state: State, name: str, is_other: bool = False, **fields: Any) -> Change:
     if is_other and (state.multilabel or any(x.is_other for x in state.categories.values())):
         raise InputError("There is already a way to say that a text fits no category.")
-    if len(state.categories) >= MAX_CLASSES:
-        raise InputError(f"A project can have at most {MAX_CLASSES:,} categories.")
+    if len(state.categories) >= MOST_LABELS:
+        raise InputError(f"A project can have at most {MOST_LABELS:,} categories.")
     new = Category(name, position=_next_position(state), is_other=is_other, **fields)
     new = _checked(replace(new, name=check_name(state, name)))
     return Change(f"Added {quote(new.name)}", categories={secrets.token_hex(4): new})
@@ -252,15 +252,14 @@ def new_label(
     rows: Rows,
     key: str,
     ids: list[str] | None,
-    by: str = "",
     sentiments: Mapping[str, str] | None = None,
 ) -> Label:
     """A text's label. It keeps the sentiments that it had for these categories."""
     old = state.labels.get(key)
     if old is None or old.categories is None or not state.suits(old.categories):
-        new = Label(ids, rows.texts[rows.index_of(key)], order=state.step_id + 1, by=by)
+        new = Label(ids, rows.texts[rows.index_of(key)], order=state.step_id + 1)
     else:
-        new = replace(old, categories=ids, checked=True, by=old.by if ids == old.categories else by)
+        new = replace(old, categories=ids, checked=True, by=old.by if ids == old.categories else "")
     given = {**new.sentiments, **(sentiments or {})}
     return replace(new, sentiments={id: x for id, x in given.items() if id in (ids or ())})
 

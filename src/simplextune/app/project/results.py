@@ -157,8 +157,8 @@ class Results:
                 names = [x.name for id, x in snapshot.categories.items() if id in each.categories]
                 label = names[0] if len(names) == 1 else join_labels(names)
                 rows.append([each.text, label, "audit" if key in audited else "training", each.by])
-        header, lines = ["text", "label", "use", "labelled_by"], list(range(2, len(rows) + 2))
-        write_table(Table(FileInfo(self._document.path.name), header, header, rows, lines), path)
+        header = ["text", "label", "use", "labelled_by"]
+        write_table(Table.of(FileInfo(self._document.path.name), header, rows), path)
 
     def _model(self) -> tuple[Snapshot, TrainedModel]:
         self._learner.catch_up()

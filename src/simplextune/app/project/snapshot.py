@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sources import LLM_LABEL
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.state import Category, Label, State
 from simplextune.app.tables import Table
 from simplextune.app.tables.names import name_key
 from simplextune.app.workflow.grouping import FILE
 from simplextune.errors import collect_notices
-
-TEACHER_COLUMN = "llm_label"
 
 
 @dataclass
@@ -224,7 +223,7 @@ class Snapshot:
         names = {index: self.names(ids) for index, ids in self.teacher.items()}
         answers, column = (
             list(map(names.get, rows.of_row.tolist())),
-            sheet.table.free_name(TEACHER_COLUMN),
+            sheet.table.free_name(LLM_LABEL),
         )
         table = sheet.table.with_columns(
             {column: list(map(sheet.columns.prediction_cell, answers))}

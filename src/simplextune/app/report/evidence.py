@@ -11,10 +11,10 @@ from scipy import stats
 from sklearn.metrics import confusion_matrix
 
 from simplextune.app.parsing.label_cells import join_labels
-from simplextune.app.report.wording import number
 from simplextune.app.workflow.examples import Examples
 from simplextune.errors import notify
 from simplextune.tasks import UNKNOWN, LabelTask, Text, metrics, text_hash
+from simplextune.tasks.metrics import format_number
 
 PERMUTATIONS = 999
 
@@ -226,7 +226,7 @@ class NumberEvidence(Evidence):
         return 0.0
 
     def spell(self, answer: np.ndarray) -> str:
-        return number(float(answer))
+        return format_number(float(answer))
 
 
 EVIDENCE: dict[str, type[Evidence]] = {

@@ -10,9 +10,10 @@ from simplextune.app.report import charts
 from simplextune.app.report.charts import Axis, Plot
 from simplextune.app.report.evidence import Evidence, Outputs, wilson
 from simplextune.app.report.pages import render_template
-from simplextune.app.report.wording import BASELINE, metric_name, number, score, without_folder
+from simplextune.app.report.wording import BASELINE, without_folder
 from simplextune.store.files import expand
 from simplextune.tasks import Manifest, Text
+from simplextune.tasks.metrics import format_number, format_score, metric_name
 
 MOST_MISTAKES = 20
 MOST_MIX_UPS = 10
@@ -40,7 +41,7 @@ class Headline:
 
     @property
     def summary(self) -> str:
-        value, low, high = (score(self.metric, x) for x in (self.value, self.low, self.high))
+        value, low, high = (format_score(self.metric, x) for x in (self.value, self.low, self.high))
         name = metric_name(self.metric)
         return f"{name[0].upper()}{name[1:]} is {value} (95% interval: {low} to {high})."
 
@@ -54,8 +55,8 @@ class Headline:
         return found
 
     def _compare(self, name: str, other: float, clear: bool) -> str:
-        baseline = f"{name} ({score(self.metric, other)})"
-        if score(self.metric, other) == score(self.metric, self.value):
+        baseline = f"{name} ({format_score(self.metric, other)})"
+        if format_score(self.metric, other) == format_score(self.metric, self.value):
             return f"The model is level with {baseline}."
         if clear:
             return f"The model {'beats' if self.value > other else 'is worse than'} {baseline}."
@@ -188,7 +189,7 @@ def worst_mistakes(evidence: Evidence, most: int) -> list[Mistake]:
             evidence.texts[row],
             evidence.spell(truth[row]),
             evidence.spell(predicted[row]),
-            number(sizes[row]) if confidence is None else f"{sizes[row]:.0%}",
+            format_number(sizes[row]) if confidence is None else f"{sizes[row]:.0%}",
         )
         for row in wrong[np.argsort(-sizes[wrong], kind="stable")[:most]]
     ]

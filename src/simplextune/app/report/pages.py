@@ -14,6 +14,7 @@ from rich.cells import cell_len, set_cell_size
 from simplextune.app.report import wording
 from simplextune.errors import OutputError, count
 from simplextune.store.files import StrPath, atomic_file, check_writable, expand
+from simplextune.tasks import metrics
 
 # Every report starts with this, which tells it apart from a page that must not be replaced.
 OPENING = "<!doctype html>\n<!-- A simplextune report -->\n"
@@ -80,13 +81,13 @@ def _environment() -> Environment:
         "percent": "{:.0%}".format,
         "thousands": "{:,}".format,
         "counted": count,
-        "number": wording.number,
-        "metric_name": wording.metric_name,
+        "number": metrics.format_number,
+        "metric_name": metrics.metric_name,
         "cut": _truncate,
         "ends": _truncate_middle,
         "breakable": _breakable,
     }
-    environment.globals |= {"score": wording.score, "meanings": wording.MEANINGS}
+    environment.globals |= {"score": metrics.format_score, "meanings": wording.MEANINGS}
     return environment
 
 

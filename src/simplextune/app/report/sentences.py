@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from simplextune.app.report.wording import number, whats_new, without_folder
+from simplextune.app.report.wording import whats_new, without_folder
 from simplextune.app.workflow.summary import MARGIN, Column, FileSummary
 from simplextune.audit.estimates import FEWEST_TO_PLAN
 from simplextune.audit.figures import Change, Figures, Interval
 from simplextune.errors import count, listing
+from simplextune.tasks.metrics import format_number
 
 _LEADING = 3  # how many of a kind the findings name
 
@@ -20,7 +21,7 @@ class Sentences:
 
     def spell(self, value: float) -> str:
         """One of the summary's means: a percentage, or a plain number."""
-        return f"{value:.1%}" if self.summary.labels else number(value)
+        return f"{value:.1%}" if self.summary.labels else format_number(value)
 
     def roughly(self, interval: Interval) -> tuple[str, str]:
         """An estimate and its likely range, with whole percentages unless they are small."""

@@ -1,9 +1,11 @@
-"""The names, meanings and formats of scores, and the sentence on what is new in a file."""
+"""What the commands and the reports say of a score, and of what is new in a file."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
-if TYPE_CHECKING:
-    from simplextune.tasks.novelty import Novelty
+from simplextune.errors import count
+from simplextune.tasks.manifest import ValidationScores
+from simplextune.tasks.metrics import format_score, metric_name
+from simplextune.tasks.novelty import ENOUGH_ROWS, USUALLY_UNFAMILIAR, Novelty
 
 BASELINE = "frozen embeddings"
 
@@ -20,34 +22,29 @@ MEANINGS = {
     "root_mean_squared_error": "Like the mean absolute error, but large errors count for more.",
 }
 
-_SHARES = {"accuracy", "macro_f1", "micro_f1", "f1", "calibration_error", "exact_match"}
-_ERRORS = {"mean_absolute_error", "root_mean_squared_error"}
-
 
 def without_folder(name: str) -> str:
     """A path's last part. A report is passed on, and a folder may name its owner."""
     return name.replace("\\", "/").rpartition("/")[2]
 
 
-def metric_name(metric: str) -> str:
-    return metric.replace("_", " ").replace("f1", "F1")
+def validation_line(validation: ValidationScores) -> str:
+    """A fit's own score with its interval, beside the baseline's."""
+    if validation.measured is None:
+        return (
+            "no score: no row could be held out. To get one, label a few rows of each category and "
+            "train again, or use sample and summarize"
+        )
+    written, baseline = partial(format_score, validation.metric), validation.baseline_score
+    line = f"{metric_name(validation.metric)} {written(validation.measured)}"
+    if validation.interval:
+        line += f" (95% interval {' to '.join(map(written, validation.interval))})"
+    line += f" on {count(validation.rows, 'held-out row')}"
+    return line if baseline is None else f"{line} ({BASELINE}: {written(baseline)})"
 
 
-def score(metric: str, value: float) -> str:
-    if metric in _ERRORS:
-        return number(value)
-    return f"{value:.1%}" if metric in _SHARES else f"{value:,.3f}"
-
-
-def number(value: float) -> str:
-    """A quantity in the user's units, which may be of any size."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
-
-
-def whats_new(found: "Novelty", rows: int, can_retrain: bool = True) -> str:
+def whats_new(found: Novelty, rows: int, can_retrain: bool = True) -> str:
     """Whether anything is new in a file of this many rows."""
-    from simplextune.tasks.novelty import ENOUGH_ROWS, USUALLY_UNFAMILIAR
-
     if found.is_new:
         return (
             f"Something is new: about {max(found.share, 0.01):.0%} of the rows, or more, are of a "

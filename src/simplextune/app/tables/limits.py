@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 from simplextune.errors import InputError
 
-MAX_CLASSES = 1_000
-
 
 @dataclass
 class Limit:

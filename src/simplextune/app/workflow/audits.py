@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,20 +13,18 @@ from simplextune.app.parsing.columns import answer_columns, model_inputs
 from simplextune.app.parsing.label_cells import join_labels
 from simplextune.app.parsing.model_info import Columns, ModelInfo
 from simplextune.app.parsing.options import DataOptions
-from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sheet import Sheet, distinct_labels
 from simplextune.app.parsing.sources import NO_ANSWER, is_settlement
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_void, quote
 from simplextune.app.tables.table import unique_names
 from simplextune.app.workflow.audit_checks import DRAW_AGAIN
-from simplextune.app.workflow.coders import how_to_give_no_label, match_rows
+from simplextune.app.workflow.coders import MOST_UNMATCHED, how_to_give_no_label, match_rows
 from simplextune.app.workflow.sampling import row_ids, sample_label_columns
 from simplextune.errors import InputError, collect_notices, count, listing, notify
 from simplextune.tasks import LabelSets, Text
 from simplextune.tasks.texts import text_key
 
-# Up to this share of an audit's texts may have been edited since it was drawn.
-_MOST_UNMATCHED = 0.1
 _NO_CATEGORY = None, NO_ANSWER, [NO_ANSWER]  # what an audit may say of a non-answer
 
 
@@ -130,11 +128,7 @@ def _merge(
     for each in named_apart(sorted(tables, key=lambda x: (is_settlement(x), x.name, repr(x.rows)))):
         columns = _columns(each, table, sheet.columns, info, options)
         forms.append(form := Sheet.parse(each, columns, sheet.kind, sheet.code_book))
-        if form.categories and set(form.categories).isdisjoint(info.labels):
-            raise InputError(
-                f"{each.name} holds none of the model's categories: {listing(info.labels)}. Choose "
-                "the column of labels with --label."
-            )
+        form.check_has_categories_of(info)
     answers: dict[int, dict[str, Any]] = defaultdict(dict)
     sentiments: dict[int, dict[str, dict[str, str]]] = defaultdict(dict)
     with collect_notices(forward=True) as doubts:
@@ -166,11 +160,6 @@ def _merge(
                 "--audit."
             )
     return replace(audit, doubts=list(map(str, doubts)))
-
-
-def distinct_labels(labels: Iterable[Any]) -> list[Any]:
-    """The different ones among a row's labels, each a category, a list of them or a number."""
-    return list({frozenset(x) if isinstance(x, list) else x: x for x in labels}.values())
 
 
 def spell_labels(labels: dict[str, Any]) -> str:
@@ -223,7 +212,7 @@ def _columns(
 def _check_form(form: Sheet, table: Table, rows: dict[int, int | None]) -> None:
     sheet, own = form.table, form.columns
     foreign = [index for index, row in rows.items() if row is None]
-    if len(foreign) > _MOST_UNMATCHED * len(rows):
+    if len(foreign) > MOST_UNMATCHED * len(rows):
         raise InputError(
             f"{len(foreign):,} of the {count(len(rows), 'row')} of {sheet.name} are not in "
             f"{table.name}, or not that often ({sheet.where(*foreign)}). An audit speaks only for "

@@ -15,7 +15,7 @@ from simplextune.app.parsing.label_cells import NO_LABEL
 from simplextune.app.parsing.labels import more_columns, names_in
 from simplextune.app.parsing.model_info import Columns
 from simplextune.app.parsing.sentiments import SENTIMENT, SENTIMENTS, sentiment_column
-from simplextune.app.parsing.sheet import Sheet, is_same_label
+from simplextune.app.parsing.sheet import Sheet, distinct_labels
 from simplextune.app.parsing.sources import CODED_BY, SourceColumns, filled_stems, is_settlement
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import fold, quote
@@ -26,7 +26,7 @@ from simplextune.tasks.texts import text_key
 Codings = Mapping[str, Mapping[Any, Any]]
 
 # Up to this share of a sheet's texts may have been edited since it was handed out.
-_MOST_UNMATCHED = 0.1
+MOST_UNMATCHED = 0.1
 
 
 @dataclass
@@ -87,7 +87,7 @@ def take_back(table: Table, sheet: Sheet) -> dict[int, Any]:
     rows = match_rows(form, sheet)
     if foreign := [index for index, row in rows.items() if row is None]:
         fault = f"{count(len(foreign), 'text')} of {table.name} not found in {sheet.table.name}"
-        if len(foreign) > _MOST_UNMATCHED * len(rows):
+        if len(foreign) > MOST_UNMATCHED * len(rows):
             raise InputError(f"{fault} ({table.where(*foreign)}). It may be from another file.")
         notify(f"Left out {fault}: {table.where(*foreign)}.")
     return _labels_by_row(form, rows)
@@ -169,8 +169,7 @@ def labels_by_row(codings: Codings) -> dict[Any, list[Any]]:
 
 
 def disputed_rows(codings: Codings) -> list[Any]:
-    rows = labels_by_row(codings).items()
-    return [row for row, given in rows if not all(is_same_label(given[0], x) for x in given)]
+    return [row for row, given in labels_by_row(codings).items() if len(distinct_labels(given)) > 1]
 
 
 def settlement_form(sheet: Sheet, codings: Codings, felt: Codings) -> Form:

@@ -105,11 +105,7 @@ def rows_to_score(
     columns = selection.columns_for_model(table, options, info, labelled=True)
     sheet = Sheet.for_model(table, options, info, columns)
     examples = gather_examples([sheet])
-    if sheet.categories and set(sheet.categories).isdisjoint(info.labels):
-        raise InputError(
-            f"The column {quote(columns.label[0])} of {table.name} holds none of the model's "
-            f"categories: {listing(info.labels)}. Choose another with --label."
-        )
+    sheet.check_has_categories_of(info)
     return examples, sheet.teacher_answers()
 
 

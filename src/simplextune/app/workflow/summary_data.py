@@ -15,7 +15,7 @@ from simplextune.app.parsing import selection
 from simplextune.app.parsing.labels import names_in
 from simplextune.app.parsing.model_info import ModelInfo
 from simplextune.app.parsing.options import DataOptions
-from simplextune.app.parsing.sheet import Sheet
+from simplextune.app.parsing.sheet import Sheet, distinct_labels
 from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_blank, quote
@@ -24,7 +24,7 @@ from simplextune.app.workflow.audit_checks import (
     find_strata,
     overlaps_beyond_chance,
 )
-from simplextune.app.workflow.audits import Audit, distinct_labels, named_apart
+from simplextune.app.workflow.audits import Audit, named_apart
 from simplextune.app.workflow.grouping import group_files, month_groupings
 from simplextune.app.workflow.predicting import later_labels
 from simplextune.app.workflow.sampling import row_ids
