@@ -10,8 +10,7 @@ from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import has_device_and_dtype, load_backbone
 from simplextune.errors import BackboneError, InputError, SavedModelError
-from simplextune.estimators.arguments import positions_for_text
-from simplextune.estimators.base import Estimator, purpose_of
+from simplextune.estimators.base import Estimator, positions_for_text, purpose_of
 from simplextune.estimators.classifier import TextClassifier
 from simplextune.estimators.generator import TextGenerator
 from simplextune.estimators.regressor import TextRegressor

@@ -5,17 +5,14 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from simplextune.app.cli.agree import agree
-from simplextune.app.cli.ask import ask
 from simplextune.app.cli.bench import bench
-from simplextune.app.cli.describe import describe
 from simplextune.app.cli.evaluate import evaluate
 from simplextune.app.cli.installation import cache, examples
-from simplextune.app.cli.label import label
+from simplextune.app.cli.language_model import ask, describe
 from simplextune.app.cli.predict import predict, suggest
-from simplextune.app.cli.sample import sample
 from simplextune.app.cli.saved_model import export, inspect, push
-from simplextune.app.cli.serve import serve
-from simplextune.app.cli.summarize import summarize
+from simplextune.app.cli.servers import label, serve
+from simplextune.app.cli.summarize import sample, summarize
 from simplextune.app.cli.terminal import show
 from simplextune.app.cli.train import train
 

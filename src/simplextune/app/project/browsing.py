@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from simplextune.app.parsing.sentiments import SENTIMENTS
-from simplextune.app.project.head import Guesses, features_of
 from simplextune.app.project.learner import Learner
-from simplextune.app.project.ranking import Curve, Ranking, learning_curve
+from simplextune.app.project.ranking import Curve, Guesses, Ranking, features_of, learning_curve
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.audit.themes import Theme, find_themes
 from simplextune.errors import collect_notices

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Generator, nn
 
-from simplextune.app.project.head import LiveHead, features_of, marks_of
+from simplextune.app.project.ranking import LiveHead, features_of, marks_of
 from simplextune.app.project.rows import Rows
 from simplextune.app.project.snapshot import Snapshot
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
-from simplextune.estimators.arguments import DEFAULT_MAX_LENGTH
+from simplextune.estimators.base import DEFAULT_MAX_LENGTH
 from simplextune.estimators.explaining import Explainer
 from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
 from simplextune.estimators.tokenizing import RowTokenizer

@@ -11,10 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from rich.cells import cell_len, set_cell_size
 
-from simplextune.app.report import wording
 from simplextune.errors import OutputError, count
 from simplextune.store.files import StrPath, atomic_file, check_writable, expand
-from simplextune.tasks import metrics
 
 # Every report starts with this, which tells it apart from a page that must not be replaced.
 OPENING = "<!doctype html>\n<!-- A simplextune report -->\n"
@@ -70,6 +68,9 @@ def render_template(template: str, /, **values: Any) -> str:
 
 @cache
 def _environment() -> Environment:
+    from simplextune.app.report import wording  # `check_report` need not wait for these.
+    from simplextune.tasks import metrics
+
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,

@@ -121,9 +121,9 @@ def table_writer(
     return _with_totals(writer, is_workbook(target)) if copy else writer
 
 
-def write_table(table: Table, target: StrPath | TextIO, *, verbatim: bool = False) -> None:
+def write_table(table: Table, target: StrPath | TextIO) -> None:
     """Write one table, as `table_writer` does."""
-    with table_writer(target, verbatim=verbatim) as write:
+    with table_writer(target) as write:
         write(table)
 
 

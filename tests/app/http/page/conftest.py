@@ -19,7 +19,7 @@ PATIENCE = 120_000
 @pytest.fixture(autouse=True)
 def own_settings(tmp_path, monkeypatch):
     """The command's list of recent projects is the test's own."""
-    monkeypatch.setattr("simplextune.app.cli.label.get_app_dir", lambda name: tmp_path / name)
+    monkeypatch.setattr("simplextune.app.cli.servers.get_app_dir", lambda name: tmp_path / name)
 
 
 @pytest.fixture

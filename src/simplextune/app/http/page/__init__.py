@@ -1,6 +1,6 @@
 """The page of `simplextune label`: a thin layer over `project`.
 
-`server` admits only the user's own requests. `api`, `file_api`, `results_api` and `language_model`
-turn each into one call of the `workspace` or its project. Most replies carry its `status`. The page
-itself is in `static/`, as plain JavaScript modules.
+`server` admits only the user's own requests. `api` and `results_api` turn each into one call of the
+`workspace` or its project. Most replies carry its `status`. The page itself is in `static/`, as
+plain JavaScript modules.
 """

@@ -1,21 +1,23 @@
-"""The page's edits, which answer once they are on disk, and its requests for rows."""
+"""The page's edits, which answer once they are on disk, and its requests for rows and for help."""
 
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
-from pydantic import validate_call
+from pydantic import Field, validate_call
 
 from simplextune.app.http.page.status import files_of, preview_of, status_of
 from simplextune.app.http.page.workspace import Draft, Workspace, list_folder
 from simplextune.app.http.server import json_response
+from simplextune.app.llm import describing
+from simplextune.app.llm.client import Server
 from simplextune.app.parsing.code_book import CodeBook
 from simplextune.app.parsing.options import DataOptions
 from simplextune.app.project import Project
 from simplextune.app.project.browsing import SCREENFUL
 from simplextune.app.project.state import AUTHOR, ConflictError
-from simplextune.errors import InputError, handle_notices
+from simplextune.errors import InputError, Notice, collect_notices, handle_notices
 
 MOST_ROWS = 1000
 TAB_HEADER = "x-simplextune-tab"
@@ -224,3 +226,80 @@ def categories(project: Open) -> Response:
 @api.get("/curve")
 def curve(project: Open) -> Response:
     return reply(project, curve=project.browse.learning_curve())
+
+
+# A language model's help
+
+
+@dataclass
+class Describing:
+    """`draft` has the categories until the project has its own. Give `reply`, or else a server."""
+
+    draft: Draft | None = None
+    about: str = ""
+    rest: bool = False  # whether the prompt is for the categories that a reply left out
+    reply: str | None = None
+    url: str = ""
+    model: str = ""
+
+    def code_book(self, project: Project) -> CodeBook:
+        book = self.draft.code_book(project) if self.draft else project.snapshot.state.code_book
+        if not book:
+            raise InputError("Name the categories first.")
+        return book
+
+
+@dataclass
+class Asking:
+    """`agreed_to` is the notice that the user has read. The key is never part of a request."""
+
+    url: str
+    model: str
+    about: str = ""
+    sample: Annotated[int, Field(ge=1)] | None = None
+    agreed_to: str | None = None
+
+
+@api.post("/describe/prompt")
+def prompt(project: Open, body: Describing) -> Response:
+    book = body.code_book(project)
+    names = [x.name for x in book if not (x.description and x.examples)] if body.rest else []
+    return json_response({"prompt": describing.prompt(book, body.about, names)})
+
+
+@api.post("/describe")
+def describe(project: Open, body: Describing) -> Response:
+    book = body.code_book(project)
+    with collect_notices() as notices:
+        if body.reply is None:
+            found = describing.describe(book, Server(body.url, body.model), body.about)
+        else:
+            found = describing.read_reply(book, body.reply, body.about)
+    if not body.draft:
+        project.describe(found.code_book)
+    return reply(
+        project,
+        categories=list(found.code_book),
+        missing=found.missing,
+        notes=_texts(notices),
+    )
+
+
+@api.post("/teacher/plan")
+def plan(project: Open, body: Asking) -> Response:
+    with collect_notices() as notices:
+        plan = project.teacher.prepare(Server(body.url, body.model), body.about, body.sample).plan
+    consent = {"needs_consent": plan.needs_consent, "host": plan.server.host}
+    return reply(project, notice=plan.notice, notes=_texts(notices), **consent)
+
+
+@api.post("/teacher/ask")
+def ask(project: Open, body: Asking) -> Response:
+    with collect_notices():  # `plan` has given them.
+        run = project.teacher.prepare(Server(body.url, body.model), body.about, body.sample)
+    project.teacher.start(run, body.agreed_to)
+    return reply(project)
+
+
+def _texts(notices: list[Notice]) -> list[str]:
+    return list(map(str, notices))

@@ -14,7 +14,7 @@ from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import ValidationError
 
-from simplextune.app.http.page import api, language_model, results_api
+from simplextune.app.http.page import api, results_api
 from simplextune.app.http.page.status import without_flags
 from simplextune.app.http.page.workspace import Workspace
 from simplextune.app.http.server import (
@@ -66,7 +66,7 @@ class PageServer(Server):
             mimetypes.add_type(kind, suffix)
         app = new_app(MAX_REQUEST_BYTES, openapi_url=None)
         app.state.workspace = workspace
-        for routes in (api, results_api, language_model):
+        for routes in (api, results_api):
             app.include_router(routes.api)
         app.mount("/static", StaticFiles(directory=_STATIC))
         app.get("/")(lambda: FileResponse(_STATIC / "index.html"))
