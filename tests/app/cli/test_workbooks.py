@@ -86,9 +86,7 @@ def test_what_a_copy_cannot_keep_is_said_once_and_before_predicting(run, model):
             )
 
     command = f"predict {model} book.xlsx --fill -o out.xlsx"
-    with patch(
-        "simplextune.app.parsing.model_info.open_for_prediction", side_effect=KeyboardInterrupt
-    ):
+    with patch("simplextune.app.workflow.cached_model.open_cached", side_effect=KeyboardInterrupt):
         before = run(command, 130).err
     after = run(command).err
     for notice in ("in place of 1 formula: B1102", "value: B1103:B1104", "start at column L"):
