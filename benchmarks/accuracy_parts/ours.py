@@ -72,14 +72,14 @@ class Remembered:
                 self._recall(texts, lambda new: embed(encoder, [texts[x] for x in new]))
             )
 
-        def adapt(validation, evidence, texts, frozen, adapt=few_shot.adapt):
-            recipe = validation.problem.recipe.get_params(deep=False)
-            key = [text.key for (text,) in texts.rows], model.random_state, len(validation.rows)
+        def adapt(holdout, evidence, texts, frozen, adapt=few_shot.adapt):
+            recipe = holdout.problem.recipe.get_params(deep=False)
+            key = [text.key for (text,) in texts.rows], model.random_state, len(holdout.data)
             key += (repr({name: x for name, x in recipe.items() if name not in HEAD_SETTINGS}),)
             if self.last[0] != key:
-                self.last = key, adapt(validation, evidence, texts, frozen)
-                self.random = copy.deepcopy(validation.problem.random)
-            vars(validation.problem.random).update(vars(copy.deepcopy(self.random)))
+                self.last = key, adapt(holdout, evidence, texts, frozen)
+                self.random = copy.deepcopy(holdout.problem.random)
+            vars(holdout.problem.random).update(vars(copy.deepcopy(self.random)))
             return self.last[1]
 
         def with_cache(backbone, blocks):

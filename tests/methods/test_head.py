@@ -81,3 +81,19 @@ def test_weights_remove_most_of_the_bias_of_picked_rows_and_leave_random_ones_al
         plain.append(scoring.measure(*held).score - accuracy)
         weighted.append(scoring.measure(*held, found.held_weights).score - accuracy)
     assert np.mean(plain) < -0.1 and abs(np.mean(weighted)) < abs(np.mean(plain)) / 2
+
+
+def test_without_a_pool_a_rows_score_owes_nothing_to_its_own_labels_count(monkeypatch):
+    features, truth = sheet(0, rows=120)
+    calibrate, counted = Classes.calibrate_to_shares, []
+
+    def recording(self, outputs, targets, weights, **more):
+        counted.append((len(more["sheet"]), more["shares"]))
+        return calibrate(self, outputs, targets, weights, **more)
+
+    monkeypatch.setattr(Classes, "calibrate_to_shares", recording)
+    fitted(features, truth)
+    for fold, (rows, shares) in enumerate(counted[1:]):
+        others = truth[np.arange(120) % 6 != fold]
+        assert rows == 100 and np.allclose(shares, np.bincount(others) / 100)
+    assert len(counted) == 7

@@ -9,7 +9,7 @@ import transformers
 from torch.nn import functional
 
 from simplextune import Prefix, Recipe, TextClassifier
-from simplextune.methods import validation
+from simplextune.methods import supervised
 
 STEPS, RATE = 6, 0.01
 
@@ -42,7 +42,7 @@ def plain_logits(stock, weights, batch):
 def test_prefix_tuning_takes_the_steps_of_a_plain_loop(folder_of, monkeypatch):
     texts, labels = tiny.task(12)
     codes = np.unique(labels, return_inverse=True)[1]
-    weights, train = {}, validation.train
+    weights, train = {}, supervised.train
 
     def copy_the_start(model, *rest):
         for name, each in model.named_parameters():
@@ -50,7 +50,7 @@ def test_prefix_tuning_takes_the_steps_of_a_plain_loop(folder_of, monkeypatch):
                 weights[name.rpartition(".")[2]] = each.detach().clone().requires_grad_()
         return train(model, *rest)
 
-    monkeypatch.setattr(validation, "train", copy_the_start)
+    monkeypatch.setattr(supervised, "train", copy_the_start)
     recipe = Recipe.paper(
         adapter=Prefix(3, hidden_size=8),
         n_vertices=1,

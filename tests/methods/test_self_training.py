@@ -7,7 +7,7 @@ import torch
 from accelerator import simulated_mps
 
 from simplextune import Recipe, TextClassifier, load
-from simplextune.methods import few_shot
+from simplextune.methods import self_training
 from simplextune.training.model import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::simplextune.errors.SimplextuneWarning")
@@ -57,15 +57,34 @@ def test_the_score_is_from_before_the_guesses_could_leak_a_label(quick):
 
 
 def test_a_student_that_collapses_onto_one_label_does_little_harm(quick, monkeypatch):
-    train_student = few_shot.train_student
+    train_student = self_training.train_student
 
-    def collapsing(problem, state, texts, features):
-        texts.targets[len(X) : len(X) + len(problem.unlabelled)] = 0
-        return train_student(problem, state, texts, features)
+    def collapsing(problem, state, texts, in_pool, features):
+        texts.targets[in_pool] = 0
+        return train_student(problem, state, texts, in_pool, features)
 
     before = quick(recipe=Recipe.auto(pseudo_label_share=0)).fit(X, Y, unlabeled=POOL)
-    monkeypatch.setattr(few_shot, "train_student", collapsing)
+    monkeypatch.setattr(self_training, "train_student", collapsing)
     assert quick().fit(X, Y, unlabeled=POOL).score(NEW, NEW_Y) > before.score(NEW, NEW_Y) - 0.08
+
+
+def test_max_steps_bounds_the_student_too(quick, trained_on):
+    model = quick(recipe=Recipe.auto(max_steps=2), max_epochs=None).fit(X, Y, unlabeled=POOL)
+    assert 0 < share_read(model, POOL, trained_on) < 0.15
+
+
+def test_class_weight_outlasts_the_student(quick):
+    def fruit_share(weight):
+        model = quick(class_weight={"fruit": weight, "tools": 1, "birds": 1})
+        return np.mean(model.fit(X, Y, unlabeled=POOL).predict(NEW) == "fruit")
+
+    assert fruit_share(6) > fruit_share(0.2) + 0.2
+
+
+def test_a_label_that_every_row_has_is_predicted_for_all(quick):
+    model = quick(multilabel=True).fit(X, [["any"]] * len(X), unlabeled=POOL)
+    assert np.isfinite(model.predict_proba(NEW)).all()
+    assert np.mean([row == ["any"] for row in model.predict(NEW)]) > 0.9
 
 
 def test_new_texts_of_the_same_kind_are_seldom_unfamiliar(quick):

@@ -33,7 +33,7 @@ def fit_directions(
     task, recipe, marks = problem.task, problem.recipe, problem.task.matrix(targets)
     if not task.has_labels or problem.head.has_pair_features:
         head = ridge(features, marks, weights, recipe.ridge_penalty)
-        bias = head.bias - task.has_labels / 2
+        bias = head.bias - (0.5 if task.has_labels else 0)  # a logit of 0 lies between 0 and 1
         return LinearHead(task.output_range * head.weight, task.output_range * bias)
     head = ridge(features, marks, weights, _DIRECTION_PENALTY)
     directions = normalize(head.weight)
@@ -50,7 +50,7 @@ def fit_directions(
 @torch.no_grad()
 def set_head(model: Model, heads: list[LinearHead]) -> None:
     """Give the vertices these heads, or all the same one. Only the biases go on to train."""
-    model.head.weight.copy_(torch.from_numpy(np.float32([each.weight for each in heads])))
-    model.head.bias.copy_(torch.from_numpy(np.float32([each.bias for each in heads])))
+    model.head.weight.copy_(torch.from_numpy(np.array([each.weight for each in heads], np.float32)))
+    model.head.bias.copy_(torch.from_numpy(np.array([each.bias for each in heads], np.float32)))
     model.head.weight.requires_grad_(False)
     model.head.bias.requires_grad_(True)

@@ -12,7 +12,7 @@ from simplextune.tasks.pieces import training_weights
 from simplextune.training.splits import NO_FOLD
 
 if TYPE_CHECKING:
-    from simplextune.methods.validation import Validation
+    from simplextune.methods.supervised import Holdout
 
 LABELLED, UNLABELLED, DESCRIBED = range(3)
 # A smaller pool says too little about the texts' neighbours, clusters and shares.
@@ -52,16 +52,16 @@ class Evidence:
     compares_pairs: bool = False
 
     @classmethod
-    def of(cls, validation: "Validation") -> "Evidence":
-        problem = validation.problem
-        parts = [validation.rows, problem.unlabelled, problem.described]
+    def of(cls, holdout: "Holdout") -> "Evidence":
+        problem = holdout.problem
+        parts = [holdout.data, problem.unlabelled, problem.described]
         texts = parts[0] + parts[1] + parts[2]
         return cls(
             task=problem.task,
             sources=np.repeat([LABELLED, UNLABELLED, DESCRIBED], list(map(len, parts))),
             targets=texts.targets,
             weights=texts.weights,
-            folds=np.r_[validation.folds, np.full(len(texts) - len(parts[0]), NO_FOLD)],
+            folds=np.r_[holdout.folds, np.full(len(texts) - len(parts[0]), NO_FOLD)],
             owners=texts.owners,
             teacher=problem.teacher,
             catch_all=problem.catch_all,
@@ -73,6 +73,16 @@ class Evidence:
     def held_out(self) -> np.ndarray:
         """The indices of the texts that are scored out of sample."""
         return np.flatnonzero(self.folds != NO_FOLD)
+
+    @property
+    def held_weights(self) -> np.ndarray:
+        """The held-out texts' weights in a loss. Validation rows, which have none, count alike."""
+        weights = self.weights[self.held_out]
+        return np.where(weights > 0, weights, 1)
+
+    def label_prior(self, usual: float) -> float:
+        """The spread of a label's own term in a stack. Validation rows must teach no label."""
+        return 1e-3 if len(self.held_out) and not self.weights[self.held_out].any() else usual
 
     @property
     def has_pool(self) -> bool:

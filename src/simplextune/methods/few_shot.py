@@ -1,11 +1,12 @@
 """The default method, for few labels or none.
 
 1. Embed every text with the frozen backbone, and in other ways (`views`).
-2. Train the simplex on the labelled rows and the categories' examples (`validation`).
+2. Train the simplex on the labelled rows and the categories' examples (`supervised`).
 3. Stack it with linear models on the frozen views, by their held-out outputs, and distil the stack
    into the simplex's head. Then calibrate that head (`head`).
 4. Self-train the simplex on the pool, with the stack's and any teacher's answers (`self_training`).
-5. Report the score of step 3 on the held-out rows (`scoring`), as step 4 has learnt from them all.
+5. Report how the stack of step 3 did on the held-out rows (`scoring`), since step 4 has learnt from
+   them all. Rows that the user set aside for validation score the final model instead.
 """
 
 from dataclasses import dataclass, replace
@@ -21,18 +22,13 @@ from simplextune.methods.baseline import fit_baseline
 from simplextune.methods.directions import fit_directions, set_head
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
 from simplextune.methods.familiarity import measure_novelty, usual_tensors
-from simplextune.methods.head import FittedHead, Member, fit_head, fit_teacher
+from simplextune.methods.head import Member, fit_head
 from simplextune.methods.linear import fit_prototypes
 from simplextune.methods.problem import CLASS_MEANS, Dataset, Fitted, Problem
-from simplextune.methods.self_training import (
-    train_student,
-    unseen_rows,
-    with_pseudo_labels,
-    with_student,
-)
-from simplextune.methods.validation import Trained, Validation, new_model, restore
+from simplextune.methods.self_training import Learner, self_train
+from simplextune.methods.supervised import Holdout, Trained, at_centroid, new_model, train_simplex
+from simplextune.methods.teaching import fit_teacher
 from simplextune.methods.views import other_views
-from simplextune.simplex import centroid
 from simplextune.tasks import Readout
 from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.heads import centre_of, features_of
@@ -61,34 +57,28 @@ def fit(problem: Problem) -> Fitted:
     """Fit a model with a cosine head to whatever the problem has."""
     task, recipe, settings = problem.task, problem.recipe, problem.head
     if not recipe.backbone_dropout:
-        first = min(each.first_block(problem.backbone.model) for each in recipe.adapters)
-        problem = replace(problem, backbone=problem.backbone.with_cache(first))
-    validation = Validation.of(problem)
-    evidence = Evidence.of(validation)
-    texts = validation.rows + problem.unlabelled + problem.described
+        blocks = min(each.first_block(problem.backbone.model) for each in recipe.adapters)
+        problem = replace(problem, backbone=problem.backbone.with_cache(blocks))
+    holdout = Holdout.of(problem)
+    evidence = Evidence.of(holdout)
+    texts = holdout.data + problem.unlabelled + problem.described
 
     frozen = frozen_embeddings(problem, texts)
     centre = centre_of(settings, frozen[evidence.from_sheet])
     views = [features_of(settings, frozen, centre).numpy(), *other_views(problem, evidence, texts)]
 
-    adapted = adapt(validation, evidence, texts, frozen)
+    adapted = adapt(holdout, evidence, texts, frozen)
 
-    state = dict(adapted.state)
-    centre = state["head.centre"].cpu()
-    features = features_of(settings, adapted.embeddings, centre).numpy()
-    found = fit_head(evidence, recipe, views, features, adapted.member)
-    trust = fit_teacher(evidence, found)
+    features = features_of(settings, adapted.embeddings, adapted.state["head.centre"].cpu()).numpy()
+    stacked = fit_head(evidence, recipe, views, features, adapted.member)
+    teacher_weights = fit_teacher(evidence, stacked)
 
-    # Novelty is measured on rows of the pool that neither the adapters nor the class means saw.
-    embeddings, unseen = adapted.held_embeddings, np.arange(len(problem.unlabelled)) % 2 == 0
-    taught = with_pseudo_labels(problem, evidence, found, trust)
-    if taught is not None:
-        state = train_student(problem, state, taught, evidence.by_text(features))
-        unseen = unseen_rows(problem)
-        embeddings, outputs = _at_centroid(problem, state, texts)
-        features = features_of(settings, embeddings, centre).numpy()
-        found = with_student(found, evidence, features, outputs.numpy(), recipe.student_share)
+    # Half of the pool stays out of the class means, to show how far from them a new text lies.
+    unseen = np.arange(len(problem.unlabelled)) % 2 == 0
+    first = Learner(adapted.state, adapted.held_embeddings, stacked, unseen)
+    final = self_train(problem, evidence, texts, first, features, teacher_weights) or first
 
+    state, found = dict(final.state), final.head
     for name in ("weight", "bias"):
         own, added = state[f"head.{name}"].cpu(), torch.from_numpy(getattr(found.head, name))
         state[f"head.{name}"] = found.adapted_weight * own + added.float()
@@ -108,7 +98,7 @@ def fit(problem: Problem) -> Fitted:
     baseline = fit_baseline(problem, evidence, frozen)
     measured.baseline_score = baseline.score
 
-    class_means, usual_distances = _novelty(problem, evidence, found, embeddings, unseen)
+    class_means, usual_distances = _novelty(problem, evidence, final)
     usual = usual_tensors(settings, frozen[evidence.pieces_of(UNLABELLED)])
     return Fitted(
         tensors=state | baseline.tensors | usual | {CLASS_MEANS: class_means},
@@ -118,29 +108,29 @@ def fit(problem: Problem) -> Fitted:
             calibration=found.calibration,
             baseline_calibration=baseline.calibration,
             usual_distances=usual_distances,
-            teacher=trust,
+            teacher=teacher_weights,
         ),
         history=adapted.trained.history if adapted.trained else [],
         validation=measured,
-        held_out=held - len(problem.labelled) * bool(problem.validation),
+        held_out=holdout.positions,
         held_out_scores=held_scores,
     )
 
 
-def adapt(validation: Validation, evidence: Evidence, texts: Dataset, frozen: Tensor) -> Adapted:
+def adapt(holdout: Holdout, evidence: Evidence, texts: Dataset, frozen: Tensor) -> Adapted:
     """Train the simplex, if any row is labelled, and run its centroid on every piece."""
-    problem = validation.problem
+    problem = holdout.problem
     init_head = partial(_init_head, problem, evidence, texts, frozen)
     if not problem.labelled:
         init_head(model := new_model(problem), np.zeros((0, problem.recipe.n_vertices), bool))
         embeddings = _embeddings_at_start(model, texts, frozen)
         return Adapted(model.inference_state(), embeddings, embeddings)
-    trained = validation.train(init_head)
-    embeddings, outputs = _at_centroid(problem, trained.state, texts)
+    trained = train_simplex(holdout, init_head)
+    embeddings, outputs = at_centroid(problem, trained.state, texts)
     member = Member(outputs.numpy(), outputs.numpy().copy(), _ADAPTED_PRIOR)
     held, held_embeddings = np.isin(evidence.owners, evidence.held_out), embeddings.clone()
     member.held[held] = trained.outputs
-    if validation.by_vertex:  # at the centroid, a row lies nearer its class than a new one can
+    if holdout.by_vertex:  # at the centroid, a row lies nearer its class than a new one can
         held_embeddings[torch.from_numpy(held)] = trained.embeddings
     return Adapted(trained.state, embeddings, held_embeddings, member, trained)
 
@@ -148,14 +138,6 @@ def adapt(validation: Validation, evidence: Evidence, texts: Dataset, frozen: Te
 def frozen_embeddings(problem: Problem, texts: Dataset) -> Tensor:
     """The backbone's own embedding of each piece."""
     return frozen_model(problem.backbone, problem.head).infer(texts.rows)[0]
-
-
-def _at_centroid(
-    problem: Problem, state: dict[str, Tensor], texts: Dataset
-) -> tuple[Tensor, Tensor]:
-    """The embeddings and the outputs of each piece."""
-    model = restore(problem, state).merge(centroid(problem.recipe.adapter_vertices))
-    return model.infer(texts.rows)
 
 
 def _embeddings_at_start(model: Model, texts: Dataset, frozen: Tensor) -> Tensor:
@@ -188,15 +170,16 @@ def _init_head(
 
 
 def _novelty(
-    problem: Problem, evidence: Evidence, found: FittedHead, embeddings: Tensor, unseen: np.ndarray
+    problem: Problem, evidence: Evidence, final: Learner
 ) -> tuple[Tensor, tuple[float, float]]:
     """Measure novelty on the labelled rows, and on the pool with its predicted labels."""
+    found, embeddings = final.head, final.embeddings
     task, in_pool = problem.task, evidence.pieces_of(UNLABELLED)
     targets = evidence.targets[evidence.owners]
     scores = task.activate(found.calibration(found.outputs[in_pool]))
     targets[in_pool] = task.decide(scores, found.calibration.thresholds)
     is_new = in_pool.copy()
-    is_new[in_pool] = unseen
+    is_new[in_pool] = final.unseen
     known = evidence.pieces_of(LABELLED) | (in_pool & ~is_new & evidence.has_pool)
     known = known if known.any() else in_pool | evidence.pieces_of(DESCRIBED)
     pool = embeddings[is_new] if evidence.has_pool else None

@@ -12,7 +12,8 @@ from sklearn.metrics import r2_score
 from sklearn.preprocessing import normalize
 
 from simplextune.methods import scoring
-from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
+from simplextune.methods.calibrating import calibrate, score_held_out
+from simplextune.methods.evidence import DESCRIBED, UNLABELLED, Evidence
 from simplextune.methods.linear import (
     LinearHead,
     fit_linear,
@@ -22,8 +23,7 @@ from simplextune.methods.linear import (
     with_neighbours,
 )
 from simplextune.methods.stacking import FOLDS, LABEL_PRIOR, Stack, fit_stack
-from simplextune.tasks import LabelTask, Teacher
-from simplextune.tasks.calibration import Calibration, TeacherWeights
+from simplextune.tasks.calibration import Calibration
 from simplextune.tasks.pieces import combine_pieces
 from simplextune.training.recipe import Recipe
 from simplextune.training.splits import NO_FOLD
@@ -31,9 +31,6 @@ from simplextune.training.splits import NO_FOLD
 # The mean and the standard deviation of a linear member's weight, before any label has spoken.
 _LINEAR_PRIOR = (0.6, 0.4)
 _PROTOTYPE_SPREAD = 0.2
-# The same for a teacher's answer and for the model's outputs beside it, and the standard deviation
-# of each label's own correction.
-_TEACHER_PRIOR, _TEACHER_LABEL_PRIOR = np.array([[3.5, 1.5], [0.5, 0.25]]), 0.35
 _DISTILLATION_PENALTY = 0.1
 _LOWEST_FIDELITY = 0.5
 
@@ -110,11 +107,11 @@ def fit_head(
     held_outputs = task.outputs_of(combine_pieces(task.activate(held_outputs), owners, task))
     if len(held) or evidence.teacher:
         agreement = None
-        calibration = _calibrate(evidence, recipe, held_outputs, outputs[in_pool])
+        calibration = calibrate(evidence, recipe, held_outputs, outputs[in_pool])
     else:
         agreement = _agreement(evidence, recipe, views)
         calibration = task.calibrate_unlabelled(outputs[evidence.from_sheet], agreement)
-    held_scores = task.activate(calibration(held_outputs))
+    held_scores = score_held_out(evidence, recipe, held_outputs, outputs[in_pool], calibration)
     return FittedHead(
         head, adapted_weight, calibration, outputs, held_scores, held_weights, agreement
     )
@@ -123,41 +120,6 @@ def fit_head(
 def distil(features: np.ndarray, outputs: np.ndarray) -> LinearHead:
     """The linear head that best gives these outputs."""
     return ridge(features, outputs, np.ones(len(features)), _DISTILLATION_PENALTY)
-
-
-def fit_teacher(evidence: Evidence, found: FittedHead) -> TeacherWeights | None:
-    """Learn from the user's labels how far to follow the teacher, and for which labels."""
-    task, teacher, held = evidence.task, evidence.teacher, evidence.held_out
-    if teacher is None or not isinstance(task, LabelTask) or not len(held):
-        return None
-    if not teacher.answered[held].any():
-        return _trust_from_agreement(evidence, teacher, found)
-    rows, scores = held[teacher.answered[held]], found.held_scores[teacher.answered[held]]
-    marks, usual = task.matrix(teacher.targets[rows]), task.outputs_of(scores.mean(axis=0))
-    # The model counts by how far it is from its usual output, or it would overrule rare labels.
-    members, targets = np.array([marks, task.outputs_of(scores) - usual]), evidence.targets[rows]
-    stack = fit_stack(
-        task, members, _TEACHER_PRIOR, targets, np.ones(len(rows)), marks, _TEACHER_LABEL_PRIOR
-    )
-    trust, model = stack.weights
-    return TeacherWeights(
-        model=model,
-        trust=(trust + stack.slopes).tolist(),
-        bias=(stack.bias - model * usual).tolist(),
-    )
-
-
-def _trust_from_agreement(
-    evidence: Evidence, teacher: Teacher, found: FittedHead
-) -> TeacherWeights:
-    """Where no label tests a teacher, it is trusted as far as it foretells the model's answers."""
-    task, rows = evidence.task, np.flatnonzero(teacher.answered)
-    scores = task.activate(found.calibration(evidence.by_text(found.outputs)[rows]))
-    guesses = task.decide(scores, found.calibration.thresholds)
-    marks = task.matrix(teacher.targets[rows])
-    (trust,) = fit_stack(task, marks[None], _TEACHER_PRIOR[:1], guesses, np.ones(len(rows))).weights
-    bias = -trust * marks.mean(axis=0)
-    return TeacherWeights(model=1, trust=[trust] * task.n_outputs, bias=bias.tolist())
 
 
 def _joined(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) -> np.ndarray:
@@ -213,15 +175,13 @@ def _stack(evidence: Evidence, members: list[Member]) -> tuple[Stack, np.ndarray
     """
     task, rows, teacher = evidence.task, evidence.held_out, evidence.teacher
     prior = np.array([each.prior for each in members])
-    targets, weights = evidence.targets[rows], _held_weights(evidence)
+    targets, weights = evidence.targets[rows], evidence.held_weights
     if teacher and not len(rows):
         rows = np.flatnonzero(teacher.answered)
         targets, weights = teacher.targets[rows], np.ones(len(rows))
     by_text = np.array([evidence.by_text(each.held)[rows] for each in members])
 
-    # Validation rows may be skewed, and must not teach. So they set no label's own bias.
-    is_validation = len(evidence.held_out) and not evidence.weights[evidence.held_out].any()
-    label_prior = 1e-3 if is_validation else LABEL_PRIOR
+    label_prior = evidence.label_prior(LABEL_PRIOR)
     fit = partial(fit_stack, task, by_text, prior, targets, label_prior=label_prior)
 
     pieces = np.flatnonzero(np.isin(evidence.owners, evidence.held_out))
@@ -241,38 +201,6 @@ def _fidelity(features: np.ndarray, verdict: np.ndarray) -> float:
     is_new = np.arange(len(features)) % FOLDS == 0
     head = ridge(features, verdict, ~is_new * 1.0, 1.0)
     return r2_score(verdict[is_new], head(features[is_new]), multioutput="variance_weighted")
-
-
-def _held_weights(evidence: Evidence) -> np.ndarray:
-    """The held-out texts' weights in a loss. Validation rows, which have none, count alike."""
-    weights = evidence.weights[evidence.held_out]
-    return np.where(weights > 0, weights, 1)
-
-
-def _calibrate(
-    evidence: Evidence, recipe: Recipe, held_outputs: np.ndarray, pool: np.ndarray
-) -> Calibration:
-    """Make each label about as common as it is expected to be, and then fit a temperature.
-
-    The likeliest label of each row is seldom a rare one, so the rare ones would go missing.
-    """
-    task, labelled = evidence.task, (evidence.sources == LABELLED) & (evidence.weights > 0)
-    targets, weights = evidence.targets[evidence.held_out], _held_weights(evidence)
-    counts = evidence.weights[labelled] @ task.matrix(evidence.targets[labelled])
-    total = evidence.weights[labelled].sum()
-    if evidence.shares_from_pool or not total:
-        counts, total = counts + task.activate(pool).sum(axis=0), total + len(pool)
-    if not total:  # there are only validation rows
-        return task.calibrate(held_outputs, targets, weights, recipe.calibrate)
-    return task.calibrate_to_shares(
-        held_outputs,
-        targets,
-        weights,
-        sheet=np.r_[held_outputs, pool],
-        shares=(counts / total).clip(0, 1),
-        strength=0 if evidence.is_balanced else recipe.share_matching,
-        adjust=recipe.calibrate,
-    )
 
 
 def _agreement(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) -> float:

@@ -8,17 +8,17 @@ from simplextune.methods.baseline import fit_baseline
 from simplextune.methods.evidence import Evidence
 from simplextune.methods.familiarity import measure_novelty
 from simplextune.methods.problem import CLASS_MEANS, Fitted, Problem
-from simplextune.methods.validation import Validation, restore
+from simplextune.methods.supervised import Holdout, restore, train_simplex
 from simplextune.tasks import Readout
 from simplextune.training.model import Model, frozen_model
 
 
 def fit(problem: Problem) -> Fitted:
     """Train the simplex, and score and calibrate it on the rows that it held out."""
-    task, recipe, validation = problem.task, problem.recipe, Validation.of(problem)
-    trained = validation.train(lambda model, allowed: _init_head(problem, model, allowed))
+    task, recipe, holdout = problem.task, problem.recipe, Holdout.of(problem)
+    trained = train_simplex(holdout, lambda model, allowed: _init_head(problem, model, allowed))
 
-    held = validation.rows[validation.held_out]
+    held = holdout.data[holdout.held_out]
     calibration = task.calibrate(
         trained.outputs, held.targets, np.where(held.weights, held.weights, 1), recipe.calibrate
     )
@@ -31,10 +31,10 @@ def fit(problem: Problem) -> Fitted:
     elif trained.score is None:
         trained.kept_epoch["validation_score"] = measured.score
 
-    frozen = frozen_model(problem.backbone, problem.head).infer(validation.rows.rows)[0]
-    baseline = fit_baseline(problem, Evidence.of(validation), frozen)
+    frozen = frozen_model(problem.backbone, problem.head).infer(holdout.data.rows)[0]
+    baseline = fit_baseline(problem, Evidence.of(holdout), frozen)
     measured.baseline_score = baseline.score
-    if validation.by_vertex and held:
+    if holdout.by_vertex and held:
         embeddings, targets = trained.embeddings, held.targets
     else:
         embeddings = restore(problem, trained.state).infer(problem.labelled.rows)[0]
@@ -52,7 +52,7 @@ def fit(problem: Problem) -> Fitted:
         ),
         history=trained.history,
         validation=measured,
-        held_out=validation.held_out - len(problem.labelled) * bool(problem.validation),
+        held_out=holdout.positions,
         held_out_scores=scores,
     )
 

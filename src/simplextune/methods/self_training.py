@@ -1,10 +1,10 @@
 """Self-training: one more epoch for the simplex, on the pool with its guessed labels.
 
 The guesses come from the stack, and from any teacher. The student then has only a share of the
-vote, and keeps the stack's mean and spread for each label, so it cannot collapse onto a few.
+vote, and keeps the stack's mean output for each label, so it cannot collapse onto a few.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
@@ -14,9 +14,10 @@ from simplextune.methods.evidence import UNLABELLED, Evidence
 from simplextune.methods.head import FittedHead, distil
 from simplextune.methods.objective import Objective
 from simplextune.methods.problem import Dataset, Problem
-from simplextune.methods.validation import restore
+from simplextune.methods.supervised import at_centroid, restore
 from simplextune.tasks import LabelTask
 from simplextune.tasks.calibration import TeacherWeights
+from simplextune.training.heads import features_of
 from simplextune.training.loop import shuffled_batches, train
 
 # One row in this many stays out of the training, to show how the model treats a new text.
@@ -28,21 +29,58 @@ _ROWS_FOR_HEAD = 100
 _RATE_SHARE, _WARMUP_SHARE = 0.5, 0.3
 
 
-def unseen_rows(problem: Problem) -> np.ndarray:
-    """Which rows of the pool are never trained on."""
-    return np.arange(len(problem.unlabelled)) % _UNSEEN_EVERY == 0
+@dataclass
+class Learner:
+    """A simplex, its embedding of each piece, and the head that is fitted to those.
 
-
-def with_pseudo_labels(
-    problem: Problem, evidence: Evidence, found: FittedHead, trust: TeacherWeights | None
-) -> Dataset | None:
-    """The evidence's texts, with the surest rows of each guessed label now at the weight 1.
-
-    None where those rows would teach too little.
+    `unseen` marks rows of the pool that can stand for new texts.
     """
-    task, pool, share = problem.task, problem.unlabelled, problem.recipe.pseudo_label_share
-    if not isinstance(task, LabelTask) or evidence.compares_pairs or len(pool) < _FEWEST_POOL_ROWS:
+
+    state: dict[str, Tensor]
+    embeddings: Tensor
+    head: FittedHead
+    unseen: np.ndarray
+
+
+def self_train(
+    problem: Problem,
+    evidence: Evidence,
+    texts: Dataset,
+    first: Learner,
+    features: np.ndarray,
+    teacher_weights: TeacherWeights | None,
+) -> Learner | None:
+    """The student of `first`, whose head read `features`. None if it would learn too little."""
+    in_pool = evidence.sources == UNLABELLED
+    task, unseen = problem.task, np.arange(in_pool.sum()) % _UNSEEN_EVERY == 0
+    if (
+        not isinstance(task, LabelTask)
+        or evidence.compares_pairs
+        or len(unseen) < _FEWEST_POOL_ROWS
+    ):
         return None
+    guesses, is_sure = _guess(problem, task, evidence, first.head, teacher_weights)
+    if (is_sure & ~unseen).sum() <= len(problem.labelled):
+        return None
+    guessed = replace(texts, targets=texts.targets.copy(), weights=texts.weights.copy())
+    guessed.targets[in_pool], guessed.weights[in_pool] = guesses, is_sure & ~unseen
+
+    state = train_student(problem, first.state, guessed, in_pool, evidence.by_text(features))
+    embeddings, outputs = at_centroid(problem, state, texts)
+    features = features_of(problem.head, embeddings, state["head.centre"].cpu()).numpy()
+    head = _with_vote(first.head, evidence, features, outputs.numpy(), problem.recipe.student_share)
+    return Learner(state, embeddings, head, unseen) if head else None
+
+
+def _guess(
+    problem: Problem,
+    task: LabelTask,
+    evidence: Evidence,
+    found: FittedHead,
+    trust: TeacherWeights | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pool's guessed targets, and which are the surest of their label or have a teacher."""
+    pool, share = problem.unlabelled, problem.recipe.pseudo_label_share
     scores = task.activate(found.calibration(found.outputs[evidence.pieces_of(UNLABELLED)]))
     targets = task.decide(scores, found.calibration.thresholds)
     confidence = task.confidence(scores, found.calibration)
@@ -55,22 +93,19 @@ def with_pseudo_labels(
         answered, answers = teacher.answered[-len(pool) :], teacher.targets[-len(pool) :]
         joint = task.with_teacher(scores[answered], answers[answered], trust)
         targets[answered], is_sure[answered] = task.decide(joint), True
-    is_sure &= ~unseen_rows(problem)
-    if is_sure.sum() <= len(problem.labelled):
-        return None
-    texts = problem.labelled + problem.validation + pool + problem.described
-    texts.weights, in_pool = evidence.weights.copy(), evidence.sources == UNLABELLED
-    texts.targets[in_pool], texts.weights[in_pool] = targets, is_sure
-    return texts
+    return targets, is_sure
 
 
 def train_student(
-    problem: Problem, state: dict[str, Tensor], texts: Dataset, features: np.ndarray
+    problem: Problem,
+    state: dict[str, Tensor],
+    texts: Dataset,
+    in_pool: np.ndarray,
+    features: np.ndarray,
 ) -> dict[str, Tensor]:
     """Train on from `state`, under a new head that is fitted to the `texts` and their features."""
-    first = len(problem.labelled) + len(problem.validation)
     used = np.flatnonzero(texts.weights)
-    own = used[(used < first) | (used >= first + len(problem.unlabelled))]
+    own = used[~in_pool[used]]
     # The user's rows are repeated, so that the guessed ones do not swamp them.
     repeats = np.clip(len(used) // max(len(own), 1) - 1, 1, _MOST_REPEATS)
     rows = np.r_[used, np.tile(own, repeats - 1)]
@@ -90,17 +125,19 @@ def train_student(
     schedule = replace(
         recipe.schedule, learning_rate=_RATE_SHARE * recipe.rate, warmup_share=_WARMUP_SHARE
     )
-    epochs = shuffled_batches(len(data), recipe.batch_size, 1, random.rows)
+    (batches,) = shuffled_batches(len(data), recipe.batch_size, 1, random.rows)
+    epochs = [batches[: recipe.max_steps]]
     objective = Objective(problem, model, data)
     return train(model, epochs, objective, None, schedule, random, problem.verbose).state
 
 
-def with_student(
+def _with_vote(
     found: FittedHead, evidence: Evidence, features: np.ndarray, outputs: np.ndarray, share: float
-) -> FittedHead:
+) -> FittedHead | None:
     """A head on the student's `features`, in which its `outputs` have this share of the vote.
 
     They are first brought to the mean and the spread of the stack's, whose calibration then holds.
+    None if they do not vary.
     """
     pool = evidence.pieces_of(UNLABELLED)
 
@@ -110,6 +147,8 @@ def with_student(
             centred -= centred.mean(axis=1, keepdims=True)
         return float(centred.std()) + 1e-9
 
+    if spread(outputs) < 1e-4:
+        return None
     weight = share * spread(found.outputs) / spread(outputs)
     own = weight * outputs
     verdict = (1 - share) * found.outputs + own

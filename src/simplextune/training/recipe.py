@@ -46,7 +46,8 @@ class Recipe(Settings):
     learning_rate : float or dict
         One rate, or one for each kind of adapter. Combined kinds all use the lowest of their rates.
     max_steps : int, optional
-        Training ends with the epoch in which it reaches this many steps.
+        Training ends with the epoch in which it reaches this many steps. Self-training, which is
+        one more epoch, ends at this many.
     steps_per_root_row : float, optional
         Another step limit like `max_steps`: this number times the square root of the row count.
     warmup_share : float
@@ -96,7 +97,7 @@ class Recipe(Settings):
         often as it is expected to occur.
     pseudo_label_share : float
         The share of the unlabelled rows, the surest of each label, that the adapters then train on.
-        With 0 they train on no guessed label.
+        Every row with a teacher's answer counts as sure. With 0 they train on no guessed label.
     student_share : float
         Their share of the vote after that training, beside the model that guessed the labels.
     align_pairs : bool

@@ -22,8 +22,9 @@ from simplextune.estimators.explaining import Explainer
 from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
-from simplextune.methods.head import fit_head, fit_teacher
+from simplextune.methods.head import fit_head
 from simplextune.methods.stacking import FOLDS
+from simplextune.methods.teaching import fit_teacher
 from simplextune.simplex import centroid
 from simplextune.tasks import Classes, HeadSettings, LabelSets, LabelTask, Readout, Teacher
 from simplextune.tasks.pieces import mean_of_pieces

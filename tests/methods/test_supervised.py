@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score
 
 from simplextune import LoRA, Prefix, Recipe, TextClassifier, TextRegressor
 from simplextune.errors import InputError
-from simplextune.methods import validation
+from simplextune.methods import supervised
 from simplextune.tasks import HeadTask
 from simplextune.training.model import TOKENS_PER_BATCH, Model
 
@@ -87,7 +87,7 @@ def test_the_head_or_the_adapter_can_have_one_vertex(backbone_of, recipe, single
 
 
 def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, monkeypatch):
-    untouched, stock = [], validation.train
+    untouched, stock = [], supervised.train
 
     def spy(model, epochs, loss_of, *rest, **options):
         trained = stock(model, epochs, loss_of, *rest, **options)
@@ -98,7 +98,7 @@ def test_a_vertex_gets_no_gradient_from_the_fold_that_it_scores(backbone_of, mon
             untouched.append(np.flatnonzero(~touched.numpy()).tolist())
         return trained
 
-    monkeypatch.setattr(validation, "train", spy)
+    monkeypatch.setattr(supervised, "train", spy)
     settings = {"n_vertices": 3, "max_epochs": 1, "vertex_share": 0, "calibrate": False}
     recipe = Recipe.auto(adapter=[LoRA(2), SMALL], head="linear", **settings)
     texts = X[:9] * 2

@@ -1,4 +1,4 @@
-"""Training the simplex so that some rows are predicted out of sample: by folds, or by a split."""
+"""Training the simplex on the labelled rows, with some held out: by folds, or by a split."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from simplextune.methods.objective import Objective
 from simplextune.methods.problem import Dataset, Problem
-from simplextune.simplex import Fixed
+from simplextune.simplex import Fixed, centroid
 from simplextune.training.loop import TrainingResult, shuffled_batches, train
 from simplextune.training.model import Model
 from simplextune.training.splits import NO_FOLD, assign_folds, duplicate_groups, hold_out
@@ -27,7 +27,7 @@ class Trained(TrainingResult):
 
 
 @dataclass
-class Validation:
+class Holdout:
     """Which of the user's rows are held out, and from what.
 
     With `by_vertex`, one run is a whole cross-validation: vertex i trains without fold i and then
@@ -36,19 +36,19 @@ class Validation:
 
     Attributes
     ----------
-    rows
+    data
         The labelled rows, followed by the validation rows.
     folds
         Each row's fold, or `NO_FOLD` for a row that is never held out.
     """
 
     problem: Problem
-    rows: Dataset
+    data: Dataset
     folds: np.ndarray
     by_vertex: bool = False
 
     @classmethod
-    def of(cls, problem: Problem) -> "Validation":
+    def of(cls, problem: Problem) -> "Holdout":
         """The user's own split if there is one, and otherwise what the recipe asks for."""
         rows, recipe, random = problem.labelled, problem.recipe, problem.random.rows
         if problem.validation or not rows:
@@ -71,22 +71,29 @@ class Validation:
         """The indices of the rows that are scored out of sample."""
         return np.flatnonzero(self.folds != NO_FOLD)
 
-    def train(self, init_head: InitHead) -> Trained:
-        """Train a model, and run it on the held-out rows."""
-        problem, held, n = self.problem, self.rows[self.held_out], self.problem.recipe.n_vertices
-        folds = self.folds[: len(problem.labelled), None]
-        allowed = folds != np.arange(n) if self.by_vertex else np.tile(folds == NO_FOLD, n)
-        result = _train(problem, init_head, allowed, None if self.by_vertex else held)
-        model = restore(problem, result.state)
-        vertices = torch.eye(n, device=model.device)[self.folds[self.held_out][held.owners]]
-        embeddings, outputs = model.infer(
-            held.rows, lambda batch: Fixed(vertices[batch]) if self.by_vertex else None
-        )
-        if held and problem.recipe.hold_out_faces and not (self.by_vertex or problem.validation):
-            # With one vertex, a second run learns from every row, for as many epochs.
-            again = replace(problem, recipe=problem.recipe.for_epochs(result.epoch))
-            result.state = _train(again, init_head, np.ones_like(allowed), None).state
-        return Trained(**vars(result), embeddings=embeddings, outputs=outputs.numpy())
+    @property
+    def positions(self) -> np.ndarray:
+        """`held_out`, as indices into the user's validation rows if there are any."""
+        return self.held_out - (len(self.problem.labelled) if self.problem.validation else 0)
+
+
+def train_simplex(holdout: Holdout, init_head: InitHead) -> Trained:
+    """Train a model, and run it on the held-out rows."""
+    problem = holdout.problem
+    held, n = holdout.data[holdout.held_out], problem.recipe.n_vertices
+    folds = holdout.folds[: len(problem.labelled), None]
+    allowed = folds != np.arange(n) if holdout.by_vertex else np.tile(folds == NO_FOLD, n)
+    result = _train(problem, init_head, allowed, None if holdout.by_vertex else held)
+    model = restore(problem, result.state)
+    vertices = torch.eye(n, device=model.device)[holdout.folds[holdout.held_out][held.owners]]
+    embeddings, outputs = model.infer(
+        held.rows, lambda batch: Fixed(vertices[batch]) if holdout.by_vertex else None
+    )
+    if held and problem.recipe.hold_out_faces and not (holdout.by_vertex or problem.validation):
+        # With one vertex, a second run learns from every row, for as many epochs.
+        again = replace(problem, recipe=problem.recipe.for_epochs(result.epoch))
+        result.state = _train(again, init_head, np.ones_like(allowed), None).state
+    return Trained(**vars(result), embeddings=embeddings, outputs=outputs.numpy())
 
 
 def new_model(problem: Problem) -> Model:
@@ -101,6 +108,14 @@ def restore(problem: Problem, state: dict[str, Tensor]) -> Model:
     """The frozen model that training produced."""
     adapters, n_vertices = problem.recipe.adapters, problem.recipe.adapter_vertices
     return Model.restore(problem.backbone, adapters, n_vertices, problem.head, state)
+
+
+def at_centroid(
+    problem: Problem, state: dict[str, Tensor], texts: Dataset
+) -> tuple[Tensor, Tensor]:
+    """A trained simplex's embeddings and outputs for each piece."""
+    model = restore(problem, state).merge(centroid(problem.recipe.adapter_vertices))
+    return model.infer(texts.rows)
 
 
 def _train(
