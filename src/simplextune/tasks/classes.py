@@ -81,9 +81,9 @@ class Classes(LabelTask):
         return self.classes[targets]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:
-        from scipy.special import softmax
-
-        return softmax(outputs, axis=1)
+        # Not scipy's: `predict` starts without it, and an export's install has none.
+        powers = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1, keepdims=True)
 
     def outputs_of(self, scores: np.ndarray) -> np.ndarray:
         return np.log(scores.clip(1e-30))

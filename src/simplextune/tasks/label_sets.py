@@ -142,9 +142,9 @@ class LabelSets(LabelTask):
         return [list(compress(self.labels, row)) for row in np.asarray(predictions)]
 
     def activate(self, outputs: np.ndarray) -> np.ndarray:
-        from scipy.special import expit
-
-        return expit(outputs)
+        # Not scipy's: `predict` starts without it, and an export's install has none.
+        with np.errstate(over="ignore"):  # An infinite power gives 0, which is right.
+            return 1 / (1 + np.exp(-outputs))
 
     def outputs_of(self, scores: np.ndarray) -> np.ndarray:
         scores = scores.clip(1e-12, 1 - 1e-12)
