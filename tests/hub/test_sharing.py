@@ -48,12 +48,18 @@ def leaks(contents):
 @pytest.mark.parametrize(
     "to", ["bundle", "peft", "merged", "pipeline", pytest.param("onnx", marks=pytest.mark.slow)]
 )
-def test_an_export_holds_nothing_private(saved, to):
+def test_an_export_holds_nothing_private_and_says_where_it_differs(saved, to, hub):
     export(saved, to, "out")
     assert not leaks(files_of("out"))
     assert not any(b"site-packages" in content for content in files_of("out"))
     if to == "bundle":
         assert_allclose(load("out").predict_proba(X), load(saved).predict_proba(X), atol=1e-6)
+        return
+    push("out", "acme/export")
+    pushed = hub.repositories["acme/export"].files
+    differences = json.loads(pushed["export.json"])["differences"]
+    assert differences and all(each.encode() in pushed["README.md"] for each in differences)
+    assert not leaks(pushed.values())
 
 
 def test_a_pushed_model_holds_nothing_private_and_answers_as_before(saved, hub):

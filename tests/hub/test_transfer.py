@@ -157,13 +157,15 @@ def test_an_export_travels_with_the_files_that_it_lists(hub):
     Path("out/pool").mkdir(parents=True)
     for files in (["old.bin"], ["model.onnx", "pool/config.json"]):
         listed = [name.partition("/")[0] for name in files]
-        Path("out/export.json").write_text(json.dumps({"files": ["export.json", *listed]}))
+        side = {"format": "onnx", "files": ["export.json", *listed]}
+        Path("out/export.json").write_text(json.dumps(side))
         for name in files:
             Path("out", name).write_text(name)
         push("out", NAME)
     folder = find_model(NAME)
     found = {x.relative_to(folder).as_posix() for x in folder.rglob("*") if x.is_file()}
-    assert found == {"export.json", *files} == {*hub.repositories[NAME].files} - {".gitattributes"}
+    assert found == {"export.json", *files}
+    assert {*hub.repositories[NAME].files} == found | {".gitattributes", "README.md"}
     Path("out/export.json").write_text(json.dumps({"files": ["../token"]}))
     with pytest.raises(SavedModelError, match="is not whole"):
         push("out", NAME)

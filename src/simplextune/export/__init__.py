@@ -17,7 +17,8 @@ from simplextune.export import peft_adapter
 from simplextune.export.adapter_source import AdapterSource
 from simplextune.export.checkpoints import write_bundle, write_merged, write_pipeline
 from simplextune.export.estimator_source import open_estimator
-from simplextune.hub import find_model, model_card
+from simplextune.hub import find_model
+from simplextune.hub.card import export_card, model_card
 from simplextune.runtime.folder import METADATA_FILE
 from simplextune.store import card_file, storage
 from simplextune.store.files import (
@@ -141,22 +142,12 @@ def _finish(folder: Path, output: Path, to: str, metadata: dict[str, Any]) -> in
         own.write_text(json.dumps(content, indent=1) + "\n", "utf-8")
     # The README is not among the files, since it is the user's once they edit it.
     if names := card_file.replaceable(card_file.existing(output)):
-        card = model_card(storage.read_manifest(folder)) if to == "bundle" else _readme(content)
+        card = model_card(storage.read_manifest(folder)) if to == "bundle" else export_card(content)
         (folder / names[0]).write_bytes(card_file.signed(card))
     written = [path for path in folder.rglob("*") if path.is_file()]
     for path in written:
         shutil.copymode(own, path)  # safetensors makes files that only their owner can read
     return sum(path.stat().st_size for path in written)
-
-
-def _readme(content: dict[str, Any]) -> str:
-    paragraphs = [
-        f"# A simplextune model, exported to `{content['format']}`",
-        f"`{METADATA_FILE}` describes its inputs and outputs.",
-    ]
-    if content["differences"]:
-        paragraphs += ["## Where it differs from the model", *content["differences"]]
-    return "\n\n".join(paragraphs) + "\n"
 
 
 def _contains(outer: Path, inner: Path) -> bool:

@@ -8,6 +8,7 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from simplextune.store.sharing import is_hub_name
+from simplextune.store.storage import EXPORT_METADATA
 from simplextune.tasks.manifest import ValidationScores
 from simplextune.tasks.metrics import format_score, metric_name
 
@@ -43,6 +44,18 @@ def model_card(
     else:
         sections = _estimator_sections(manifest, repo_id, onnx, score)
     return "\n\n".join([_metadata(manifest, onnx), *sections]) + "\n"
+
+
+def export_card(export: Values, repo_id: str | None = None) -> str:
+    """The card of an export, from its export.json. Only an estimator's graph has a manifest."""
+    if "manifest" in export:
+        sections = [model_card(export["manifest"], repo_id, onnx=True).rstrip()]
+    else:
+        sections = [f"# A simplextune model, exported to {_code(export['format'])}"]
+    sections.append(f"`{EXPORT_METADATA}` describes the inputs and the outputs.")
+    if differences := export.get("differences"):
+        sections += ["## Where it differs from the model", *differences]
+    return "\n\n".join(sections) + "\n"
 
 
 def has_local_backbone(manifest: Values) -> bool:

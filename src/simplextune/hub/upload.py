@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from simplextune.errors import InputError, OutputError, SavedModelError, SimplextuneError, notify
 from simplextune.hub import download
-from simplextune.hub.card import has_local_backbone, model_card
+from simplextune.hub.card import export_card, has_local_backbone, model_card
 from simplextune.hub.download import REPO_ID, SCHEME, reason_of, status_of
 from simplextune.store import card_file, sharing, storage
 from simplextune.store.files import StrPath, expand, write_errors
@@ -26,7 +26,7 @@ class _Upload:
 
     index: str
     files: dict[str, Path]
-    card: bytes | None
+    card: bytes
     readme: bytes | None
 
 
@@ -111,11 +111,10 @@ def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
     is_export = index != storage.MANIFEST
     try:
         if is_export:
-            manifest = _share_export(folder, values, scratch)
+            card = export_card(_share_export(folder, values, scratch), repo_id)
         else:
             sharing.write_shared(folder, scratch)
-            manifest = storage.read_manifest(scratch)
-        card = manifest and card_file.signed(model_card(manifest, repo_id, onnx=is_export))
+            card = model_card(storage.read_manifest(scratch), repo_id)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise storage.damaged(path, f"{index} is incomplete ({error})") from None
     files |= {file.name: file for file in scratch.iterdir()}
@@ -129,11 +128,11 @@ def _read(path: StrPath, repo_id: str, scratch: Path) -> _Upload:
             sharing.remember_backbone(backbone["revision"], backbone["id"])
     readme = card_file.existing(folder).get(card_file.NAMES[0])
     is_own = readme and not card_file.is_unedited(readme)
-    return _Upload(index, files, card or None, readme if is_own else None)
+    return _Upload(index, files, card_file.signed(card), readme if is_own else None)
 
 
-def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[str, Any] | None:
-    """Leave out what an export of an earlier release holds. Return its manifest, if it has one."""
+def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[str, Any]:
+    """Leave out what an export of an earlier release holds. Return the new export.json."""
     shared: dict[str, Any] = values | {"backbone": sharing.shared_name(values.get("backbone"))}
     if "manifest" in values:
         shared["manifest"] = sharing.shared_manifest(values["manifest"])
@@ -143,7 +142,7 @@ def _share_export(folder: Path, values: dict[str, Any], scratch: Path) -> dict[s
         edited[storage.PEFT_CONFIG] = config | {"base_model_name_or_path": shared["backbone"]}
     for name, content in edited.items():
         (scratch / name).write_text(json.dumps(content, indent=1) + "\n", "utf-8")
-    return shared.get("manifest")
+    return shared
 
 
 def _commit(
@@ -205,6 +204,6 @@ def _cards_to_add(upload: _Upload, cards: dict[str, bytes], repo_id: str) -> dic
     if upload.readme and readme in free:
         added[free.pop(0)] = upload.readme
     elif readme not in free and cards[readme] != upload.readme:
-        place = f" The model card is in {free[0]}." if upload.card and free else ""
+        place = f" The model card is in {free[0]}." if free else ""
         notify(f"{repo_id} has a {readme} of its own, which is kept.{place}")
-    return added | ({free[0]: upload.card} if upload.card and free else {})
+    return added | ({free[0]: upload.card} if free else {})
