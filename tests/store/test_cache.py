@@ -32,6 +32,16 @@ def test_the_file_shows_no_name_no_secret_and_no_value(kept):
     assert sys.platform == "win32" or stat.S_IMODE(kept.file.parent.stat().st_mode) == 0o700
 
 
+def test_a_value_that_is_stored_again_is_encrypted_afresh(kept):
+    def stored():
+        with closing(sqlite3.connect(kept.file)) as db:
+            return set(db.execute("SELECT value FROM entries"))
+
+    before = stored()
+    kept.put(VALUES)
+    assert len(before | stored()) == 2 * len(VALUES)
+
+
 def test_what_was_used_longest_ago_makes_room(kept, monkeypatch):
     monkeypatch.setattr(cache, "MOST_BYTES", 200_000)
     monkeypatch.setattr(cache, "_EVICTED_AT_ONCE", 4)

@@ -2,10 +2,12 @@
 
 Importing torch and transformers takes several times as long as reading 100 short texts.
 `GraphModel` needs neither. It runs a traced backbone whose weights are inputs of the graph. So one
-small graph serves all models on that backbone, with their adapters or without.
+small trace serves all models on that backbone, with their adapters or without. It is cut below the
+first block that has adapters, so that a text passes the lower blocks once for all its readings.
 """
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from enum import Enum
@@ -17,6 +19,7 @@ import numpy as np
 from simplextune.tasks import HeadSettings, Manifest, Text, novelty
 from simplextune.tasks.pieces import combine_pieces, mean_of_pieces
 
+STATES = "lower_states"
 _TOKENS_PER_BATCH = 256
 
 
@@ -51,21 +54,21 @@ def sketch(embeddings: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 @dataclass
 class TracedBackbone:
-    """A graph from token ids and weights to embeddings, with what else it takes to run it."""
+    """Graphs from token ids to `STATES`, and on to embeddings, with what it takes to run them."""
 
-    graph: bytes
+    graphs: list[bytes]
     tokenizer: str  # as JSON
     weights_file: str  # the checkpoint's own
     names: dict[str, str]  # for each weight's input, its name in that file
 
     def to_bytes(self) -> bytes:
-        rest = {name: x for name, x in asdict(self).items() if name != "graph"}
-        return json.dumps(rest).encode() + b"\n" + self.graph
+        graphs = [b64encode(each).decode() for each in self.graphs]
+        return json.dumps(asdict(self) | {"graphs": graphs}).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        rest, _, graph = content.partition(b"\n")
-        return cls(graph, **json.loads(rest))
+        values = json.loads(content)
+        return cls(**values | {"graphs": list(map(b64decode, values["graphs"]))})
 
 
 class GraphModel:
@@ -81,7 +84,8 @@ class GraphModel:
 
         assert manifest.readout is not None
         self._manifest, self._readout, self._tensors = manifest, manifest.readout, tensors
-        self._graph = Graph(backbone.graph, None, None)
+        self._lower, self._upper = (Graph(each, None, None) for each in backbone.graphs)
+        self._states: dict[tuple[int, ...], np.ndarray] = {}  # by each piece's tokens
         self._tokenizer = Tokenizer.from_str(backbone.tokenizer)
         self._padding: Any = self._tokenizer.padding
         self._truncation: Any = self._tokenizer.truncation
@@ -105,14 +109,7 @@ class GraphModel:
         if reading is Reading.FOR_DRIFT:
             owners, pieces = np.unique(owners, return_index=True)
         weights = self._frozen if reading.is_frozen else self._merged
-        batches = [
-            (rows, batcher.inputs(tokens, rows, len(tokens.ids[rows[0]])) | weights)
-            for rows in _by_length({piece: len(tokens.ids[piece]) for piece in map(int, pieces)})
-        ]
-        embeddings = np.zeros((len(tokens.ids), len(tensors["head.centre"])), np.float32)
-        for rows, (embedded,) in self._graph.run_all(batches):
-            embeddings[rows] = embedded
-        embeddings = embeddings[pieces]
+        embeddings = self._embed(batcher, tokens, pieces.tolist(), weights)
 
         head = "baseline" if reading.is_frozen else "head"
         features = embeddings - tensors[f"{head}.centre"]
@@ -127,6 +124,29 @@ class GraphModel:
         found["embedding"] = mean_of_pieces(embeddings, owners)
         found["cut"] = tokens.truncated & reading.is_whole
         return found
+
+    def _embed(
+        self, batcher: Any, tokens: Any, pieces: list[int], weights: dict[str, np.ndarray]
+    ) -> np.ndarray:
+        """The embeddings of some pieces, with these weights in the upper blocks."""
+        keys = {piece: tuple(tokens.ids[piece]) for piece in pieces}
+
+        def batches(some: list[int]) -> Iterator[tuple[list[int], dict[str, np.ndarray]]]:
+            for rows in _by_length({piece: len(keys[piece]) for piece in some}):
+                yield rows, batcher.inputs(tokens, rows, len(keys[rows[0]]))
+
+        def padded_states(rows: list[int]) -> np.ndarray:
+            each = [self._states[keys[row]] for row in rows]
+            return np.array([np.pad(x, [(0, len(each[0]) - len(x)), (0, 0)]) for x in each])
+
+        new = batches([piece for piece in pieces if keys[piece] not in self._states])
+        for rows, (states,) in self._lower.run_all((x, ids | self._frozen) for x, ids in new):
+            self._states |= {keys[x]: y[: len(keys[x])] for x, y in zip(rows, states, strict=True)}
+        upper = ((x, ids | weights | {STATES: padded_states(x)}) for x, ids in batches(pieces))
+        embeddings = np.zeros((len(tokens.ids), len(self._tensors["head.centre"])), np.float32)
+        for rows, (embedded,) in self._upper.run_all(upper):
+            embeddings[rows] = embedded
+        return embeddings[pieces]
 
     @cached_property
     def _merged(self) -> dict[str, np.ndarray]:

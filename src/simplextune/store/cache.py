@@ -4,17 +4,18 @@ Using it never fails. An entry that cannot be read, or is damaged, is absent, an
 written is dropped.
 """
 
-import hashlib
+import hmac
 import os
 import sqlite3
 import time
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from platformdirs import user_cache_dir
 
 from simplextune.store.files import expand
 
@@ -23,8 +24,9 @@ MOST_BYTES = 500_000_000
 MOST_IDLE_HOURS = 60 * 24
 _PATIENCE = 2.0  # seconds to wait for another process
 _EVICTED_AT_ONCE = 256
+_NONCE_BYTES = 12
 
-# Checksums find what a crash has damaged, so no write need wait for the disk.
+# Decryption finds what a crash has damaged, so no write need wait for the disk.
 _SETUP = """
 PRAGMA synchronous = OFF;
 CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, used INTEGER, value BLOB);
@@ -44,9 +46,8 @@ def cache_file() -> Path | None:
     folder = os.environ.get(VARIABLE, "")
     if folder.lower() == "off":
         return None
-    from platformdirs import user_cache_dir
-
-    return expand(folder or user_cache_dir("simplextune", appauthor=False)) / "cache.sqlite"
+    # The user's folder may be shared with other programs, and a damaged file is deleted.
+    return expand(folder or user_cache_dir("simplextune", appauthor=False)) / "simplextune.sqlite"
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,8 @@ class Cache:
     """The entries of one `secret`, as bytes by name.
 
     Neither the secret nor a name is stored. A plain hash of a short text could be guessed, and much
-    of a text can be rebuilt from its embedding. So both an entry's key and the stream that encrypts
-    its value derive from the secret and the name: only who has both can find it or read it.
+    of a text can be rebuilt from its embedding. So an HMAC of the name gives both an entry's key
+    and the AES-GCM key of its value: only who has the secret and the name can find it or read it.
     """
 
     file: Path
@@ -68,12 +69,12 @@ class Cache:
             db.executescript(_SETUP)
             stale = []
             for name in names:
-                key = self._stream(b"key", name, 16)
-                used, stored = db.execute(_FIND, [key]).fetchone() or (None, None)
-                content = self._crypt(name, stored or b"")
-                if content[:4] == _checksum(content[4:]):
-                    found[name] = content[4:]
-                    stale += [(now, key)] * (used != now)
+                key, cipher = self._keys(name)
+                for used, value in db.execute(_FIND, [key]).fetchall():
+                    with suppress(InvalidTag, ValueError, TypeError):
+                        nonce, encrypted = value[:_NONCE_BYTES], value[_NONCE_BYTES:]
+                        found[name] = cipher.decrypt(nonce, encrypted, None)
+                        stale += [(now, key)] * (used != now)
             db.commit()  # A reader that turns writer would fail at once if another has the lock.
             db.executemany("UPDATE entries SET used = ? WHERE key = ?", stale)
             db.commit()
@@ -81,11 +82,10 @@ class Cache:
 
     def put(self, values: Mapping[bytes, bytes]) -> bool:
         """Store the values, and drop those unused for longest to make room. False if it failed."""
-        now = _hour()
-        rows = [
-            (self._stream(b"key", name, 16), now, self._crypt(name, _checksum(value) + value))
-            for name, value in values.items()
-        ]
+        rows, now = [], _hour()
+        for name, value in values.items():
+            (key, cipher), nonce = self._keys(name), os.urandom(_NONCE_BYTES)
+            rows.append((key, now, nonce + cipher.encrypt(nonce, value, None)))
         with self._forgiving(), self._connect() as db:
             db.executescript(_SETUP)
             db.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows)
@@ -99,15 +99,10 @@ class Cache:
             return True
         return False
 
-    def _stream(self, purpose: bytes, name: bytes, length: int) -> bytes:
-        return hashlib.shake_256(hashlib.sha256(self.secret + purpose).digest() + name).digest(
-            length
-        )
-
-    def _crypt(self, name: bytes, content: bytes) -> bytes:
-        """Encrypt, or decrypt."""
-        stream = self._stream(b"value", name, len(content))
-        return (np.frombuffer(content, np.uint8) ^ np.frombuffer(stream, np.uint8)).tobytes()
+    def _keys(self, name: bytes) -> tuple[bytes, AESGCM]:
+        """An entry's key in the table, and the cipher of its value."""
+        digest = hmac.digest(self.secret, name, "sha512")
+        return digest[:16], AESGCM(digest[32:])
 
     def _connect(self) -> closing[sqlite3.Connection]:
         """A connection for one block. While one is open, Windows cannot delete the file."""
@@ -125,10 +120,6 @@ class Cache:
             if not is_passing or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_ERROR:
                 with suppress(OSError):
                     self.file.unlink()
-
-
-def _checksum(value: bytes) -> bytes:
-    return zlib.crc32(value, 1).to_bytes(4)
 
 
 def _hour() -> int:

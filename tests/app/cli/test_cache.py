@@ -5,18 +5,21 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import tiny
 
 from simplextune import LoRA, Recipe, TextClassifier, TextRegressor, load
 from simplextune.app.workflow import cached_model
-from simplextune.app.workflow.cached_model import open_cached
+from simplextune.app.workflow.cached_model import _GRAPH, open_cached
 from simplextune.errors import collect_notices
 from simplextune.estimators.readout import ReadoutEstimator
-from simplextune.runtime.outputs import GraphModel
+from simplextune.runtime.engine import Graph
+from simplextune.runtime.outputs import GraphModel, TracedBackbone
 
 TEXTS, LABELS = tiny.task(24)
 # Some are read in pieces, and the last is cut.
@@ -56,11 +59,13 @@ def read(monkeypatch):
 
 @pytest.fixture(scope="session")
 def fit(backbone_of):
-    def fit(path, targets="classes", family="bert", texts=TEXTS, **options):
+    def fit(path, targets="classes", family="bert", texts=TEXTS, pool=70, **options):
         recipe = Recipe.auto(max_epochs=2, max_length=12, read_length=36, learning_rate=0.02)
         estimator = TextRegressor if targets == "numbers" else TextClassifier
+        # As by default, the lower blocks have no adapter.
+        options.setdefault("adapter", LoRA(2, alpha=8, targets="all", last_blocks=1))
         model = estimator(backbone_of(family), recipe=recipe, n_vertices=3, **options)
-        pool = tiny.task(70, seed=1)[0] if texts is TEXTS else None
+        pool = tiny.task(pool, seed=1)[0] if texts is TEXTS else None
         with collect_notices():
             model.fit(texts, TARGETS[targets], unlabeled=pool).save(path)
         return path
@@ -92,10 +97,16 @@ def assert_same(found, wanted):
 
 
 @pytest.mark.parametrize(
-    ("targets", "family"), [("classes", "bert"), ("several", "xlm-roberta"), ("numbers", "mpnet")]
+    ("targets", "options"),
+    [
+        ("classes", {"pool": 240}),
+        ("several", {"family": "xlm-roberta", "adapter": "lora"}),
+        ("numbers", {"family": "mpnet"}),
+    ],
+    ids=["self-trained", "every block adapted", "numbers"],
 )
-def test_the_estimator_the_graph_and_the_cache_answer_alike(fit, read, targets, family):
-    path = fit("model", targets, family)
+def test_the_estimator_the_graph_and_the_cache_answer_alike(fit, read, targets, options):
+    path = fit("model", targets, **options)
     wanted = {x: results(load(path), x) for x in (tuple(NEW[::2]), tuple(NEW[1::2]))}
     first, second = wanted
     assert wanted[second][0][2] == 1  # the text that is cut
@@ -130,6 +141,44 @@ def test_a_model_that_the_graph_cannot_run_is_still_cached(fit, read, options):
     assert read()[1] == 0
     assert_same(results(open_cached(path), texts), wanted)
     assert read() == (0, 0)
+
+
+def test_a_text_passes_the_lower_blocks_once_for_all_its_readings(saved, monkeypatch):
+    open_cached(saved).assess(["owl"])
+    model, run, products = open_cached(saved), Graph._run, []
+    graphs = TracedBackbone.from_bytes(model._backbones_cache.get([_GRAPH])[_GRAPH]).graphs
+    for nodes in (onnx.load_from_string(each).graph.node for each in graphs):
+        products.append(sum(node.op_type == "MatMul" for node in nodes))
+    assert products[1] <= products[0] + 1  # each has one block of two, and the upper one pools
+
+    rows = Counter()
+    monkeypatch.setattr(Graph, "_run", lambda x, y: rows.update({x: len(y[0])}) or run(x, y))
+    model.compare_with_usual(NEW[:20], model.assess(NEW[:20]).unfamiliar)
+    assert rows[model._graph._lower] <= 20 < rows[model._graph._upper]
+
+
+def test_a_second_run_writes_the_same_bytes_as_the_first(run, files, saved):
+    mail = "owl saw\n\nOn Monday, Sam wrote:\n> nail pear"
+    files.write("new.csv", [{"text": text} for text in [*NEW, mail, mail.upper(), *NEW[:5]]])
+    first, second = (run(f"predict {saved} new.csv --probabilities") for _ in range(2))
+    assert first == second
+
+
+def test_a_teachers_answers_are_weighed_anew_for_cached_texts(saved):
+    for label in sorted(set(LABELS))[:2]:
+        teacher = dict.fromkeys(NEW[:9], label)
+        found, wanted = (x(saved).assess(NEW[:20], teacher=teacher) for x in (open_cached, load))
+        assert found.scores == pytest.approx(wanted.scores, abs=1e-5)
+
+
+def test_a_library_under_another_name_is_no_obstacle(saved, monkeypatch):
+    monkeypatch.setattr(cached_model, "_code_digest", cached_model._code_digest.__wrapped__)
+    with monkeypatch.context() as patch:
+        patch.setattr("importlib.metadata.Distribution.discover", lambda **_: iter([]))
+        model = open_cached(saved)
+    assert model.predict_proba(TEXTS[:2]) == pytest.approx(
+        load(saved).predict_proba(TEXTS[:2]), abs=1e-5
+    )
 
 
 def test_each_command_writes_what_it_does_without_the_cache(run, files, saved, read, monkeypatch):

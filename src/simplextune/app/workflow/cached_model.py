@@ -9,7 +9,8 @@ import json
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import cache, cached_property
-from importlib.metadata import version
+from importlib.metadata import distributions
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from simplextune.progress import progress_bar
 from simplextune.runtime import Predictor, is_export
 from simplextune.runtime.outputs import GraphModel, Reading, TracedBackbone, outputs_type, sketch
 from simplextune.store import storage
-from simplextune.store.cache import Cache, cache_file
 from simplextune.store.files import StrPath, expand
 from simplextune.tasks import Assessment, Manifest, Text, inputs
 from simplextune.tasks.novelty import Novelty
@@ -39,9 +39,10 @@ def open_cached(path: StrPath, verbose: bool | None = None) -> Any:
     """A `CachedModel` if the cache is on and the model has a head, and else the model itself."""
     if is_export(path):
         return Predictor(path)
-    if (file := cache_file()) is not None:
-        model = CachedModel(expand(path), file, verbose)
-        if model.can_be_cached:
+    if find_spec("torch"):  # An install for exports has no cache either. `load` says what it lacks.
+        from simplextune.store.cache import cache_file
+
+        if (file := cache_file()) and (model := CachedModel(path, file, verbose)).can_be_cached:
             return model
     return simplextune.load(path).set_params(verbose=verbose)
 
@@ -49,7 +50,10 @@ def open_cached(path: StrPath, verbose: bool | None = None) -> Any:
 class CachedModel:
     """The part of a classifier's or a regressor's interface that the workflow uses."""
 
-    def __init__(self, path: Path, file: Path, verbose: bool | None) -> None:
+    def __init__(self, path: StrPath, file: Path, verbose: bool | None) -> None:
+        from simplextune.store.cache import Cache
+
+        path = expand(path)
         self._path, self._verbose, self._characters = path, verbose, 0
         # Read once, so that a model which is saved over this one cannot answer under its secret.
         self._values, self._weights = storage.read_raw(path)
@@ -66,7 +70,9 @@ class CachedModel:
         weights = hashlib.sha256(self._weights).hexdigest()
         self._cache = Cache(file, _secret(backbone, self._values, weights))
         pooling = self._readout and self._readout.head.pooling
-        self._backbones_cache = Cache(file, _secret(backbone, self._values["conventions"], pooling))
+        blocks = [each.get("last_blocks") for each in manifest.recipe.adapter]
+        graph = _secret(backbone, self._values["conventions"], pooling, blocks)
+        self._backbones_cache = Cache(file, graph)
 
     @property
     def can_be_cached(self) -> bool:
@@ -228,5 +234,7 @@ def _code_digest() -> str:
     package = Path(simplextune.__file__).parent
     files = {*package.rglob("*.py")} - {*(package / "app").rglob("*.py")} | {Path(__file__)}
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files)))
+    # One may be installed under another name, such as onnxruntime-gpu.
     libraries = ("torch", "transformers", "tokenizers", "onnxruntime")
-    return " ".join([digest.hexdigest(), *map(version, libraries)])
+    versions = [each.version for name in libraries for each in distributions(name=name)]
+    return " ".join([digest.hexdigest(), *versions])
