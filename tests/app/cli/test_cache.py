@@ -13,6 +13,7 @@ import onnx
 import pytest
 import tiny
 
+import simplextune
 from simplextune import LoRA, Recipe, TextClassifier, TextRegressor, load
 from simplextune.app.workflow import cached_model
 from simplextune.app.workflow.cached_model import _GRAPH, open_cached
@@ -216,10 +217,20 @@ def test_a_later_run_on_new_rows_imports_no_torch(run, files, saved):
     code = (
         "import sys; from simplextune.app.cli import main;"
         f"assert main(['predict', {str(saved)!r}, 'new.csv', '-o', 'out.csv']) == 0;"
-        "assert not {'torch', 'transformers', 'sklearn', 'pandas'} & set(sys.modules)"
+        "assert not {'torch', 'transformers', 'scipy', 'pandas'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(files.read("out.csv")) == len(NEW)
+
+
+def test_an_install_for_exports_says_that_a_saved_model_needs_torch(run, files, saved, monkeypatch):
+    files.write("new.csv", [{"text": "owl"}])
+    for module in ("simplextune.store.cache", "simplextune.estimators.loading"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    monkeypatch.delitem(vars(simplextune), "load", raising=False)
+    for module in ("torch", "cryptography.exceptions"):
+        monkeypatch.setitem(sys.modules, module, None)
+    assert "This needs torch" in run(f"predict {saved} new.csv", 2).err
 
 
 def test_another_model_gets_its_own_answers(fit, saved):

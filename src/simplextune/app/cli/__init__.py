@@ -9,7 +9,8 @@ __all__ = ["main"]
 
 # What an install from requirements-runtime.txt leaves out, by module and by package.
 _NOT_IN_RUNTIME = {"sklearn": "scikit-learn"} | {
-    name: name for name in ("torch", "transformers", "scipy", "pandas", "pyarrow", "jinja2")
+    name: name
+    for name in ("torch", "transformers", "scipy", "pandas", "pyarrow", "jinja2", "cryptography")
 }
 
 

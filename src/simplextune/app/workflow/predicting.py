@@ -18,7 +18,7 @@ from simplextune.app.tables import Table, Tint
 from simplextune.app.tables.cells import Cell, quote
 from simplextune.app.tables.names import name_key
 from simplextune.app.tables.writing import Write
-from simplextune.errors import InputError, collect_notices, count, listing, merge_notices, notify
+from simplextune.errors import collect_notices, count, listing, merge_notices, notify
 from simplextune.tasks import Classes, HeadTask, Task, Text, text_hash
 from simplextune.tasks.novelty import MOST_USUAL_ROWS, Novelty
 
@@ -127,13 +127,11 @@ class Output:
     doubtful_below: float | None = None
 
     def __post_init__(self) -> None:
-        if self.explain and not isinstance(self.task, HeadTask):
-            raise InputError("--explain is for categories and numbers, and this model writes text.")
-        if not self.task.has_labels and (self.probabilities or self.min_confidence is not None):
+        if self.explain:
+            self.task.check_has_head("--explain")
+        if self.probabilities or self.min_confidence is not None:
             flag = "--probabilities" if self.probabilities else "--min-confidence"
-            raise InputError(
-                f"{flag} is for categories, and this model's task is {self.task.name}."
-            )
+            self.task.check_has_labels(flag)
 
     def cells(self, sheet: Sheet, answers: Sequence[Answer]) -> dict[str, list[Cell]]:
         """The columns to add, under names that the user's table does not have."""
