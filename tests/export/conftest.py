@@ -19,7 +19,7 @@ _load_backbone_once = cache(load_backbone)
 @pytest.fixture(autouse=True)
 def shared_backbones(monkeypatch):
     """Load each checkpoint once. Its key has the path and a digest, so an export's is new."""
-    for module in ("arguments", "loading"):
+    for module in ("base", "loading"):
         monkeypatch.setattr(f"simplextune.estimators.{module}.load_backbone", _load_backbone_once)
 
 
