@@ -22,10 +22,11 @@ LEARN = {"max_epochs": 10, "learning_rate": 0.02}
 
 def test_training_beats_the_frozen_backbone_on_new_texts(quick):
     model = quick(**LEARN).fit(X, Y)
-    scores = model.evaluate(NEW, NEW_Y)
-    assert scores["accuracy"] > max(0.8, model.evaluate(NEW, NEW_Y, baseline=True)["accuracy"])
-    assert scores["accuracy"] == metrics.accuracy_score(NEW_Y, model.predict(NEW))
-    assert scores["log_loss"] == pytest.approx(metrics.log_loss(NEW_Y, model.predict_proba(NEW)))
+    new, y = tiny.task(300, seed=7)  # on fewer rows, a gain of four points is lost in the noise
+    scores = model.evaluate(new, y)
+    assert scores["accuracy"] > max(0.8, model.evaluate(new, y, baseline=True)["accuracy"])
+    assert scores["accuracy"] == metrics.accuracy_score(y, model.predict(new))
+    assert scores["log_loss"] == pytest.approx(metrics.log_loss(y, model.predict_proba(new)))
 
 
 def test_a_label_unknown_to_the_model_counts_as_a_mistake(fitted):
