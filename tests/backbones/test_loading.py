@@ -1,8 +1,11 @@
 import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tiny
 import torch
+import transformers
 from backbones.folders import declare_pooling, edit
 from numpy.testing import assert_allclose
 
@@ -123,3 +126,20 @@ def test_a_backbone_is_pickled_without_its_weights(backbone_of):
     assert len(data) < 2000
     copy = pickle.loads(data)
     assert (copy.checkpoint, copy.conventions) == (backbone.checkpoint, backbone.conventions)
+
+
+def test_backbones_that_load_in_two_threads_are_built_in_turn(folder_of, monkeypatch):
+    build, inside, overlaps = transformers.AutoModel.from_pretrained, [], []
+
+    def slowly(*arguments, **options):
+        inside.append(1)
+        time.sleep(0.2)
+        overlaps.append(len(inside) > 1)
+        inside.pop()
+        return build(*arguments, **options)
+
+    checkpoint = locate(str(folder_of("bert")))
+    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", slowly)
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(load_backbone, [checkpoint] * 2))
+    assert overlaps == [False, False]

@@ -1,5 +1,6 @@
 """Call transformers' `from_pretrained` on a checkpoint: quietly, and offline where possible."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -23,6 +24,9 @@ _TOKENIZER_FILES = (
     "chat_template.jinja",
     "tokenizer.json",
 )
+# While it builds a model, transformers swaps some of its own and torch's functions. Two builds
+# that overlap would leave them swapped for good, and no later model would tie its weights.
+_BUILDING = threading.Lock()
 
 
 def load_config(checkpoint: Checkpoint) -> Any:
@@ -31,8 +35,12 @@ def load_config(checkpoint: Checkpoint) -> Any:
 
 def load_model(loader: Any, checkpoint: Checkpoint, **options: Any) -> tuple[Any, dict[str, Any]]:
     """A model, with transformers' report of its missing and mismatched weights."""
-    options["output_loading_info"] = True
-    model, report = _load(loader.from_pretrained, checkpoint, _MODEL_FILES, **options)
+
+    def build(name: str, **options: Any) -> Any:
+        with _BUILDING:
+            return loader.from_pretrained(name, output_loading_info=True, **options)
+
+    model, report = _load(build, checkpoint, _MODEL_FILES, **options)
     model.name_or_path = model.config.name_or_path = checkpoint.id
     if checkpoint.is_local:
         # The weights are memory-mapped, and Windows cannot rename a folder with a mapped file.
