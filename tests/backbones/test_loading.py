@@ -1,6 +1,7 @@
 import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -14,6 +15,7 @@ from simplextune.backbone_spec import Conventions
 from simplextune.backbones import families
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone, resolve_device
+from simplextune.backbones.pretrained import load_model
 from simplextune.errors import BackboneError, InputError, SimplextuneWarning
 
 X, Y = tiny.task(9)
@@ -128,7 +130,7 @@ def test_a_backbone_is_pickled_without_its_weights(backbone_of):
     assert (copy.checkpoint, copy.conventions) == (backbone.checkpoint, backbone.conventions)
 
 
-def test_backbones_that_load_in_two_threads_are_built_in_turn(folder_of, monkeypatch):
+def test_backbones_that_load_in_two_threads_are_built_in_turn(folder_of):
     build, inside, overlaps = transformers.AutoModel.from_pretrained, [], []
 
     def slowly(*arguments, **options):
@@ -138,8 +140,7 @@ def test_backbones_that_load_in_two_threads_are_built_in_turn(folder_of, monkeyp
         inside.pop()
         return build(*arguments, **options)
 
-    checkpoint = locate(str(folder_of("bert")))
-    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", slowly)
+    loader, checkpoint = SimpleNamespace(from_pretrained=slowly), locate(str(folder_of("bert")))
     with ThreadPoolExecutor(2) as threads:
-        list(threads.map(load_backbone, [checkpoint] * 2))
+        list(threads.map(load_model, [loader] * 2, [checkpoint] * 2))
     assert overlaps == [False, False]
