@@ -56,6 +56,13 @@ def test_the_score_is_from_before_the_guesses_could_leak_a_label(quick):
     assert not np.allclose(plain.predict_proba(NEW), student.predict_proba(NEW), atol=1e-3)
 
 
+def test_the_student_is_no_surer_of_the_pool_than_the_stack(quick):
+    recipes = [Recipe.auto(pseudo_label_share=share) for share in (0, 0.75)]
+    models = [quick(recipe=each).fit(X, Y, unlabeled=POOL) for each in recipes]
+    plain, student = (each.assess(POOL).confidence.mean() for each in models)
+    assert student == pytest.approx(plain, abs=0.003)
+
+
 def test_a_student_that_collapses_onto_one_label_does_little_harm(quick, monkeypatch):
     train_student = self_training.train_student
 

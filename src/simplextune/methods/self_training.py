@@ -136,7 +136,7 @@ def _with_vote(
 ) -> FittedHead | None:
     """A head on the student's `features`, in which its `outputs` have this share of the vote.
 
-    They are first brought to the mean and the spread of the stack's, whose calibration then holds.
+    They are first brought to the mean and the spread of the stack's, whose offsets then hold.
     None if they do not vary.
     """
     pool = evidence.pieces_of(UNLABELLED)
@@ -154,8 +154,12 @@ def _with_vote(
     verdict = (1 - share) * found.outputs + own
     verdict += found.outputs[pool].mean(axis=0) - verdict[pool].mean(axis=0)
     head = distil(features, verdict - own)
-    found = replace(found, head=head, adapted_weight=weight, outputs=head(features) + own)
-    if found.agreement is not None:  # a student is surer of its guesses, which proves nothing
-        sheet = found.outputs[evidence.from_sheet]
-        found.calibration = evidence.task.calibrate_unlabelled(sheet, found.agreement)
-    return found
+    outputs, task = head(features) + own, evidence.task
+    # A student is surer of its guesses than the stack was, which proves nothing.
+    if found.agreement is None:
+        calibration = task.as_sure(found.calibration, outputs[pool], found.outputs[pool])
+    else:
+        calibration = task.calibrate_unlabelled(outputs[evidence.from_sheet], found.agreement)
+    return replace(
+        found, head=head, adapted_weight=weight, outputs=outputs, calibration=calibration
+    )

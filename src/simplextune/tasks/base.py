@@ -202,6 +202,13 @@ class HeadTask(Task):
         """The calibration under which the likeliest labels are right this often on average."""
         return Calibration()
 
+    def as_sure(self, found: Calibration, outputs: np.ndarray, like: np.ndarray) -> Calibration:
+        """A calibration that decides as `found`, and is as sure of `outputs` as that is of `like`.
+
+        It stays as it is where a temperature would change the decisions.
+        """
+        return found
+
     def score(self, metric: str, targets: np.ndarray, scores: np.ndarray) -> float:
         """One validation metric of some scores, or NaN if any of them is not finite."""
         if not np.isfinite(scores).all():

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from simplextune.tasks.base import Label
-from simplextune.tasks.calibration import Calibration
+from simplextune.tasks.calibration import Calibration, solve
 from simplextune.tasks.inputs import as_list
 from simplextune.tasks.labels import (
     UNKNOWN,
@@ -109,6 +109,14 @@ class Classes(LabelTask):
         found = self.calibrate(outputs + strength * offsets, targets, weights, adjust)
         found.offsets = (found.scale * strength * offsets).tolist()
         return found
+
+    def as_sure(self, found: Calibration, outputs: np.ndarray, like: np.ndarray) -> Calibration:
+        def confidence(logits: np.ndarray) -> float:
+            return float(self.activate(logits).max(axis=1).mean())
+
+        factor = solve(lambda x: confidence(x * found(outputs)), confidence(found(like)), 0.1, 10)
+        offsets = found.offsets and [factor * each for each in found.offsets]
+        return found.model_copy(update={"scale": factor * found.scale, "offsets": offsets})
 
     def decide(self, scores: np.ndarray, thresholds: list[float] | None = None) -> np.ndarray:
         return scores.argmax(axis=1)
