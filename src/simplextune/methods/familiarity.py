@@ -10,6 +10,7 @@ from torch import Tensor
 
 from simplextune.errors import SavedModelError
 from simplextune.methods.problem import Problem
+from simplextune.runtime.outputs import sketch
 from simplextune.tasks import HeadSettings, novelty
 from simplextune.tasks.novelty import FEWEST_USUAL_ROWS, MOST_USUAL_ROWS
 from simplextune.training.heads import without_coverage
@@ -55,7 +56,7 @@ class UsualRows:
 
     def sketch(self, embeddings: np.ndarray) -> np.ndarray:
         """The sketch of each row of frozen embeddings."""
-        return np.packbits(embeddings.reshape(len(embeddings), -1) > self.centre, axis=1)
+        return sketch(embeddings.reshape(len(embeddings), -1), self.centre)
 
 
 def usual_tensors(head: HeadSettings, pool: Tensor) -> dict[str, Tensor]:
