@@ -49,7 +49,16 @@ def run_apart(*arguments: object) -> tuple[float, float]:
     )
     if done.returncode:
         raise RuntimeError(done.stderr)
-    return time.perf_counter() - start, int(done.stderr.split("VmHWM:")[1].split()[0]) / 1024
+    return time.perf_counter() - start, _peak_in(done.stderr)
+
+
+def peak_megabytes() -> float:
+    """This process's peak resident memory so far. NaN except on Linux."""
+    return _peak_in(Path("/proc/self/status").read_text()) if sys.platform == "linux" else np.nan
+
+
+def _peak_in(status: str) -> float:
+    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

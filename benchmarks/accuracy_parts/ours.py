@@ -34,8 +34,8 @@ from simplextune.methods import few_shot, views
 ROUNDS_OF_PICKING = 3
 # Variants that differ only in these settings share one trained simplex.
 HEAD_SETTINGS = (
-    *("second_encoder", "ngram_weight", "neighbours", "neighbour_weight", "prototype_weight"),
-    *("catch_all_margin", "propagation", "share_matching", "pseudo_label_share", "student_share"),
+    *("second_encoder", "ngram_weight", "neighbours", "neighbour_weight", "catch_all_margin"),
+    *("propagation", "share_matching", "pseudo_label_share", "student_share"),
 )
 warnings.simplefilter("ignore", SimplextuneWarning)
 layers.MOST_CACHED_VALUES *= 8  # one cache serves every fit on a sheet

@@ -1,4 +1,4 @@
-"""The default fit on a real sheet: its time and accuracy, beside those of another source tree.
+"""The default fit on a real sheet: its time, memory and accuracy, beside another source tree's.
 
 Run as a module, it is one fit, by whichever simplextune is on the path.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 from accuracy_parts.protocol import Sheet, scores
-from speed_timing import print_table, spread
+from speed_timing import peak_megabytes, print_table, spread
 
 BENCHMARKS = Path(__file__).parents[1]
 
@@ -46,11 +46,13 @@ def fit(options: Namespace) -> None:
             name,
             *(spread(each[clock], 1) for clock in ("seconds", "cpu_seconds")),
             spread(each.cpu_seconds / last.cpu_seconds),
+            spread(each.peak_mb, 0),
             *(f"{100 * each[score].mean():.1f}" for score in ("micro_f1", "macro_f1")),
         ]
         for name, each in found.items()
     ]
-    header = ["Fit", "Seconds", "CPU-seconds", "Share of the last row's", "Micro-F1", "Macro-F1"]
+    header = ["Fit", "Seconds", "CPU-seconds", "Share of the last row's", "Peak MB"]
+    header += ["Micro-F1", "Macro-F1"]
     print_table(f"{options.sheet.name}, {options.labels} labels", header, table)
 
 
@@ -66,6 +68,7 @@ def fit_once(folder: str, labels: int, draw: int, changes: dict) -> dict[str, fl
     wall, cpu = time.perf_counter(), time.process_time()
     model.fit(texts, y, unlabeled=list(sheet.rows.text.drop(labelled.index)))
     took = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+    took["peak_mb"] = peak_megabytes()
     predicted = sheet.matrix(list(model.predict(list(scored.text))))
     return took | scores(sheet.matrix(sheet.labels(scored.label)), predicted)
 
