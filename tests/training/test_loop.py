@@ -55,8 +55,16 @@ def test_each_epoch_has_every_row_once_in_a_new_order(model):
     assert trained.epoch == len(trained.history) == 2
 
 
-@pytest.mark.parametrize(("patience", "epochs", "best"), [(2, 4, 2), (3, 6, 5), (None, 6, 6)])
-def test_early_stopping_keeps_the_first_best_epoch(model, patience, epochs, best):
+@pytest.mark.parametrize(
+    ("stopping", "epochs", "best"),
+    [
+        ({"patience": 2}, 4, 2),
+        ({"patience": 2, "keep_last_tie": True}, 4, 3),
+        ({"patience": 3}, 6, 5),
+        ({"patience": None}, 6, 6),
+    ],
+)
+def test_early_stopping_keeps_the_best_epoch(model, stopping, epochs, best):
     scores, states = [0.1, 0.5, 0.5, 0.2, 0.9, 0.3], []
 
     def validate():
@@ -64,9 +72,7 @@ def test_early_stopping_keeps_the_first_best_epoch(model, patience, epochs, best
         states.append(model.head.weight.detach().clone())
         return scores[len(states) - 1]
 
-    trained = run(
-        model, lambda _: bowl(model.head.weight), validate, max_epochs=6, patience=patience
-    )
+    trained = run(model, lambda _: bowl(model.head.weight), validate, max_epochs=6, **stopping)
     assert [epoch["validation_score"] for epoch in trained.history] == scores[:epochs]
     same = [torch.equal(state, trained.state["head.weight"]) for state in states]
     assert np.flatnonzero(same).tolist() == [best - 1] == [trained.epoch - 1]

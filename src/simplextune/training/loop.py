@@ -27,6 +27,7 @@ class Schedule:
     cosine_penalty: float = 0.0
     backbone_dropout: bool = False
     patience: int | None = None
+    keep_last_tie: bool = False
 
 
 class Epoch(TypedDict):
@@ -109,7 +110,7 @@ def train(
 
     history: list[Epoch] = []
     best: TrainingResult | None = None
-    best_score = -math.inf
+    best_score, last_rise = -math.inf, 0
     with random.dropout_for(model), progress_bar("Training", steps, verbose) as advance:
         for epoch, batches in enumerate(epochs, start=1):
             model.set_training(schedule.backbone_dropout)
@@ -124,9 +125,11 @@ def train(
             history.append({"epoch": epoch, "loss": loss, "validation_score": score})
             if score is None or schedule.patience is None:
                 continue
-            if best is None or score > best_score:  # a tie keeps the earlier epoch
-                best, best_score = TrainingResult(model.inference_state(), history, epoch), score
-            elif epoch - best.epoch >= schedule.patience:
+            if score > best_score:
+                best_score, last_rise = score, epoch
+            if epoch == last_rise or (schedule.keep_last_tie and score == best_score):
+                best = TrainingResult(model.inference_state(), history, epoch)
+            if epoch - last_rise >= schedule.patience:
                 break
     result = best or TrainingResult(model.inference_state(), history, len(epochs))
     _finite(sum(tensor.sum().item() for tensor in result.state.values()), schedule)

@@ -129,6 +129,9 @@ class Recipe(Settings):
     patience : int, optional
         Stop after this many epochs without a better score, and keep the best epoch. With None,
         train to the end and keep the last.
+    keep_last_tie : bool
+        Of the epochs that share the best score, keep the last, and not the first. Training stops
+        at the same epoch either way.
     calibrate : bool
         Calibrate the probabilities, and choose the thresholds, on the held-out rows.
     """
@@ -187,6 +190,7 @@ class Recipe(Settings):
     validate_on_centroid: bool = False
     validation_metric: str | None = None
     patience: Count | None = 10
+    keep_last_tie: bool = False
     calibrate: bool = False
 
     @classmethod
