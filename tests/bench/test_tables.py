@@ -7,7 +7,7 @@ import pytest
 
 from simplextune.bench import glue_report, plots, published
 from simplextune.bench.glue_data import TASKS
-from simplextune.bench.glue_report import Scores, clear_winner, differs, interval
+from simplextune.bench.glue_scores import Scores, clear_winner, differs, interval
 from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
 from simplextune.bench.records import Record, Records
 
@@ -67,6 +67,26 @@ def test_ablations_take_their_own_tasks_and_uneven_cells_show_their_draws(report
     assert ablations.rows[3:5] == [["line", "50.0 (1)"], ["  less prefix-simplex", "-10.0"]]
 
 
+def test_means_and_paired_differences_have_students_intervals(report):
+    scores = {"prefix": [0.6, 0.7, 0.8, 0.1], "line": [0.61, 0.72, 0.83], "lora": [0.5]}
+    made = report(
+        [
+            record(method, "lr:0.0005", draw, score, validation=0.9)
+            for method, each in scores.items()
+            for draw, score in enumerate(each)
+        ]
+    )
+    heading, lora, prefix, line = made.tables[-1].rows
+    assert heading[3:] == ["Validation", "Test", "Less prefix"]
+    # At 2 degrees of freedom, the margin is 4.303 standard errors.
+    assert line[2:] == ["line", "90.0 ±0.0", "72.0 (44.7 to 99.3)", "+2.0 (-0.5 to +4.5)"]
+    assert (lora[4:], prefix[5]) == (["50.0", "-10.0"], "-")
+
+
+def test_a_fit_with_no_validation_score_is_still_tabled(report):
+    assert report([record("auto", "", 0, 0.5, validation=None)]).tables[-1].rows[1][3] == "-"
+
+
 def test_the_fits_notices_are_said_beside_the_table(report):
     found = [record("lora", "lr:0.0005", draw, 0.5) for draw in range(4)]
     for draw, each in enumerate(found):
@@ -102,7 +122,7 @@ def test_the_whole_grid_is_printed_beside_the_paper_and_is_not_partial(report):
         for choice in grids[method]
     ]
     made = report(found)
-    first, ablations = made.tables
+    first, ablations, _ = made.tables
     assert "artial" not in str(made) and "Cut" not in str(made)
     place = first.rows.index(["50", "prefix-simplex", *["56.5 ±3.0*"] * 9])
     assert " ".join(first.rows[place + 1][2:]) == "36.6 66.6 80.1 54.3 0.8 61.1 80.0 52.2 54.0"

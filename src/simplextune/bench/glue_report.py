@@ -1,11 +1,8 @@
-"""Table 1 and the ablations of the prefix paper, ours beside the paper's, with their statistics."""
+"""Table 1 and the ablations of the prefix paper, ours beside the paper's."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from scipy import stats
 
 from simplextune.bench import plots, published
 from simplextune.bench.experiment import (
@@ -18,17 +15,23 @@ from simplextune.bench.experiment import (
     spread,
 )
 from simplextune.bench.glue_data import TASKS
+from simplextune.bench.glue_scores import (
+    FEWEST_DRAWS,
+    ByDraw,
+    Scores,
+    clear_winner,
+    differences,
+    differs,
+    t_interval,
+)
 from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
 from simplextune.bench.records import Record, Records
 from simplextune.training.recipe import Recipe
 
 _VARIANTS = (*ABLATIONS[1:], "draw-per-batch")
 _PAPER = "  paper"
-# With fewer draws, all paired differences have the same sign by chance more than 5% of the time.
-FEWEST_DRAWS = 6
-
-# A test score for each draw, by its number.
-ByDraw = dict[int, float]
+# The papers' claims compare other methods with these.
+_REFERENCES = ("full", "prefix", "prefix-simplex")
 
 
 def report(found: list[Record], records: Records, stem: str) -> Report:
@@ -44,6 +47,7 @@ def report(found: list[Record], records: Records, stem: str) -> Report:
         averaged = ", ".join(TASKS[task].title for task in grid.ablated)
         title = marked(f"Ablations: the average of {averaged}", notes)
         tables.append(ResultTable(title, grid.ablations()))
+    tables.append(ResultTable(marked("Means, with 95% t intervals", notes), grid.intervals()))
     if found[0].settings["backbone"]["id"] != Recipe.backbone:
         notes.append(f"The paper's figures are for another backbone, {Recipe.backbone}.")
     if "auto-template" in grid.methods:
@@ -114,6 +118,20 @@ class _Grid:
                 rows.append([_PAPER, *(str(theirs.get(size, "-")) for size in self.sizes)])
         return rows
 
+    def intervals(self) -> list[list[str]]:
+        references = [method for method in _REFERENCES if method in self.methods]
+        rows = [["Task", "K", "Method", "Validation", "Test", *(f"Less {x}" for x in references)]]
+        for task, size, method in product(self.tasks, self.sizes, self.methods):
+            if not (scores := self.scores.of([task], size, method)):
+                continue
+            validation = list(self.scores.of([task], size, method, "validation").values())
+            cells = [spread(validation), _estimate(np.array(list(scores.values())))]
+            for other in references:
+                theirs = self.scores.of([task], size, other) if other != method else {}
+                cells.append(_estimate(differences(scores, theirs), sign="+"))
+            rows.append([TASKS[task].title, str(size), method, *cells])
+        return rows
+
     def shortfalls(self) -> list[str]:
         """How these records fall short of the paper's grid."""
         lacking = [TASKS[task].title for task in TASKS if task not in self.tasks]
@@ -164,71 +182,9 @@ def _gap(first: ByDraw, second: ByDraw) -> str:
     return f"{100 * gaps.mean():+.1f}{'*' * differs(gaps)}" if len(gaps) else "-"
 
 
-class Scores:
-    """For each task, size, method and draw, the test score of the fit that validated best.
-
-    A draw counts only if every setting of the grid search was run on it. If a cell was searched
-    with several grids, the one with the most complete draws is used, and in a tie the widest.
-    """
-
-    def __init__(self, found: list[Record], grids: dict[str, list[str]]) -> None:
-        cells: dict[tuple, dict[int, dict[str, dict]]] = defaultdict(lambda: defaultdict(dict))
-        begun: dict[tuple, set[tuple[str, ...]]] = defaultdict(set)
-        for record in found:
-            at = record.place
-            cell = (at["task"], at["size"], at["method"])
-            cells[cell][at["draw"]][at["choice"]] = record.result
-            if record.searched:
-                begun[cell].add(tuple(record.searched))
-        self.searched: dict[tuple[str, int, str], list[str]] = {}
-        self.cells: dict[tuple[str, int, str], ByDraw] = {}
-        for cell, draws in cells.items():
-            widest = [x for x in grids[cell[2]] if any(x in each for each in draws.values())]
-            options = [(_search(x, draws), list(x)) for x in (widest, *sorted(begun[cell]))]
-            chosen = max(options, key=lambda option: (len(option[0]), len(option[1])))
-            self.cells[cell], self.searched[cell] = chosen
-        counted = sum(len(draws) * len(self.searched[cell]) for cell, draws in self.cells.items())
-        self.uncounted = len(found) - counted
-
-    def of(self, tasks: Sequence[str], size: int, method: str) -> ByDraw:
-        """The mean over some tasks, for each draw that all of them have."""
-        cells = [self.cells.get((task, size, method), {}) for task in tasks]
-        draws = sorted(set(cells[0]).intersection(*cells))
-        return {draw: float(np.mean([cell[draw] for cell in cells])) for draw in draws}
-
-
-def _search(grid: Sequence[str], draws: dict[int, dict[str, dict]]) -> ByDraw:
-    return {
-        draw: max((results[x] for x in grid), key=lambda x: x["validation"])["test"]
-        for draw, results in sorted(draws.items())
-        if results.keys() >= set(grid)
-    }
-
-
-def differences(first: ByDraw, second: ByDraw) -> np.ndarray:
-    """first - second on each draw that both have. They saw the same rows, so they are paired."""
-    return np.array([score - second[draw] for draw, score in first.items() if draw in second])
-
-
-def interval(gaps: np.ndarray) -> tuple[float, float] | None:
-    """The bootstrap's 95% interval of the mean difference, or None with too few draws."""
-    if len(gaps) < FEWEST_DRAWS:
-        return None
-    found = stats.bootstrap((gaps,), np.mean, method="percentile", rng=np.random.default_rng(0))
-    return float(found.confidence_interval.low), float(found.confidence_interval.high)
-
-
-def differs(gaps: np.ndarray) -> bool:
-    """Whether a difference is significant at 5%, in either direction."""
-    low, high = interval(gaps) or (0, 0)
-    return low > 0 or high < 0
-
-
-def clear_winner(by_method: dict[str, ByDraw]) -> str | None:
-    """The method that is significantly above every other, if there is one."""
-    scored = {method: scores for method, scores in by_method.items() if scores}
-    if len(scored) < 2:
-        return None
-    best = max(scored, key=lambda method: float(np.mean(list(scored[method].values()))))
-    gaps = [differences(scored[best], other) for name, other in scored.items() if name != best]
-    return best if all(differs(each) and each.mean() > 0 for each in gaps) else None
+def _estimate(values: np.ndarray, sign: str = "") -> str:
+    """The mean of some fractions, in percent, with its interval."""
+    if not len(values):
+        return "-"
+    span = " to ".join(f"{100 * end:{sign}.1f}" for end in t_interval(values) or ())
+    return f"{100 * values.mean():{sign}.1f}" + f" ({span})" * bool(span)
