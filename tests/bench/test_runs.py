@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import tiny
+import torch
 import transformers
 from safetensors.numpy import load_file
 from sklearn.metrics import f1_score
 
-from simplextune import Recipe, TextClassifier
+from simplextune import LoRA, Recipe, TextClassifier
+from simplextune.analysis import amplification
 from simplextune.bench import e2e, ranks, runner, triangle
+from simplextune.bench.fits import Rows
 from simplextune.bench.glue_data import GluePool
 from simplextune.bench.methods import METHODS
 from simplextune.errors import TrainingError
@@ -152,6 +155,10 @@ def test_a_fit_that_diverges_does_not_stop_the_others(bench, small, records, mon
     assert len(records()) == 2 and "2 of 4 runs failed" in done.out and "diverged" in done.err
 
 
+def _is_qv_at_4(record):
+    return {"matrices": "qv", "rank": 4}.items() <= record["settings"]["place"].items()
+
+
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, folder_of, records):
     options = f"--size 20 --ranks 1,2,4 --matrices vq,o --backbone {folder_of(family)}"
@@ -162,6 +169,13 @@ def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, fol
     assert re.search(r"\nqv .*±.*\n  paper +91.3 +91.4 +91.3\n", printed)
     if family == "bert":
         assert_plotted(printed)
+    size, along = (
+        [x["result"]["norms"]["value"][name] for x in records().values() if _is_qv_at_4(x)]
+        for name in ("size", "update")
+    )
+    row = re.search(r"\nvalue +4 +(\S+) +\S+ +\S+ +\S+ +(\S+)", printed)
+    assert float(row[1]) == pytest.approx(np.mean(size), abs=1e-3)
+    assert float(row[2]) == pytest.approx(min(np.divide(size, along)), abs=1e-2)
     top = {}
     for name, each in records().items():
         at = each["settings"]["place"]
@@ -172,6 +186,30 @@ def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, fol
     for name, other in (("r=2 (i) and r=4 (j)", top[2, 0]), ("two seeds, r=4", top[4, 1])):
         found = re.search(rf"value: {re.escape(name)} +(\S+)", printed)[1]
         assert float(found) == pytest.approx((top[4, 0] @ other) ** 2, abs=1e-3)
+
+
+@pytest.mark.parametrize(("family", "layer"), [("bert", "value"), ("gpt2", "c_attn.value")])
+def test_the_recorded_amplification_is_that_of_the_saved_model(
+    family, layer, backbone_of, tmp_path
+):
+    texts, labels = tiny.task(20)
+    lora = LoRA(2, targets=["query", "value"])
+    recipe = Recipe.paper(adapter=lora, n_vertices=1, max_epochs=2, validation_metric="accuracy")
+    model = TextClassifier(backbone_of(family), recipe=recipe.checked(pooling="mean"))
+    model.fit(texts, labels).save(tmp_path / "model")
+    rows = {"test": Rows(texts, labels)}
+    norms = ranks.measure(model, rows, {"matrices": "qv", "rank": 2})["norms"]["value"]
+    factors = amplification(tmp_path / "model", model.backbone_.model)
+    factors = [factor for name, factor in factors.items() if name.endswith(layer)]
+    assert norms["size"] / norms["update"] == pytest.approx(factors[len(factors) // 2], rel=1e-3)
+
+
+def test_a_frozen_matrix_is_measured_along_the_update_and_along_its_own_top_directions():
+    frozen, update = torch.diag(torch.tensor([4.0, 3, 2, 1])), torch.zeros(4, 4)
+    update[2, 2] = 6
+    norms = ranks.norms(update, frozen, 1)
+    assert [norms[x] for x in ("size", "update", "frozen")] == pytest.approx([6, 2, 4])
+    assert 0 < norms["random"] < 4
 
 
 def test_the_rank_control_trains_the_head_and_leaves_the_embeddings_alone(backbone_of):

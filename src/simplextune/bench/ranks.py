@@ -1,20 +1,23 @@
-"""Section 7 of the LoRA paper (Hu et al., 2021): the effect of rank, and subspace similarity.
+"""Section 7 of the LoRA paper (Hu et al., 2021): ranks, subspace similarity and amplification.
 
 The paper uses GPT-3. We use one draw of a GLUE task under the prefix paper's recipe, with one
 learning rate and alpha for every rank, so only the trends compare. A starts from a Gaussian, as in
 the paper, with the variance of its code's Kaiming-uniform.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from simplextune.adapters import LoRA
 from simplextune.adapters.lora import LowRank
-from simplextune.analysis import subspace_similarity
+from simplextune.analysis import amplification, subspace_similarity
 from simplextune.backbones.targets import find_targets
 from simplextune.bench import plots, published
 from simplextune.bench.experiment import (
@@ -41,6 +44,7 @@ COMPARED = "qv"
 # The control trains the head alone: its LoRA is scaled to nothing, and all else is the same.
 HEAD_ONLY = "head only"
 NO_UPDATE = LoRA(1, alpha=1e-30, targets="query")
+_DIRECTIONS = ("update", "frozen", "random")
 
 
 @dataclass(kw_only=True)
@@ -114,30 +118,60 @@ class Ranks(OneDraw):
         task = TASKS[at["task"]]
         title = f"Rank by adapted matrices: {task.metric} on {task.title}, K={at['size']}"
         title = marked(title, notes)
+        tables = [ResultTable(title, rows), *amplifications(found)]
         if not (maps := similarities(found, records)):
             notes.append(f"Heat maps need the matrices {COMPARED} at two ranks, or two seeds.")
-            return Report([ResultTable(title, rows)], notes)
+            return Report(tables, notes)
         plot = records.out / f"{stem}.png"
         plots.heat_maps(
             plot, plot_title("Subspace similarity of A in the middle layer", found), maps
         )
         tops = [[name, f"{each[0, 0]:.3f}", f"{each.max():.3f}"] for name, each in maps.items()]
         overlap = ResultTable("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
-        return Report([ResultTable(title, rows), overlap], notes, [plot])
+        return Report([*tables, overlap], notes, [plot])
 
 
 def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[str, Any]:
-    """The scores and, for the heat maps, the middle layer's A of the query and of the value."""
+    """The scores and, for the middle layer's query and value, A and the norms of Table 7."""
     result = score_on_test(model, rows, place)
     if place["matrices"] == COMPARED:
         parts = {(x.path, x.name): x for x in model.simplex_model().parts if isinstance(x, LowRank)}
-        result["arrays"] = {}
+        result["arrays"], result["norms"] = {}, {}
         for role in ("query", "value"):
             targets = find_targets(model.backbone_.model, role)
             middle = targets[len(targets) // 2]
             part = parts[middle.path, f"lora_{middle.block}" if middle.block else "lora"]
             result["arrays"][role] = part.down[0].cpu().contiguous().numpy()
+            weight = model.backbone_.model.get_submodule(middle.path).weight.detach()
+            weight = weight if part.outputs_first else weight.T
+            own = slice(part.margins[0], len(weight) - part.margins[1])
+            update = torch.matmul(*part.factors(torch.ones(1)))
+            result["norms"][role] = norms(update[own], weight[own], place["rank"])
     return result
+
+
+def norms(update: Tensor, frozen: Tensor, rank: int) -> dict[str, float]:
+    """|dW|, and |U^T W V| where U and V are the top directions of dW, of W, and of noise."""
+    noise = torch.randn(frozen.shape, generator=torch.Generator().manual_seed(0))
+    return {"size": float(update.norm())} | {
+        name: float(each.norm()) / (amplification(each, frozen, rank) or math.inf)
+        for name, each in zip(_DIRECTIONS, (update, frozen, noise), strict=True)
+    }
+
+
+def amplifications(found: list[Record]) -> list[ResultTable]:
+    """The paper's Table 7, as means over the seeds, if any record has its norms."""
+    measured: dict[tuple[str, int], list[dict[str, float]]] = {}
+    for record in found:
+        for role, each in record.result.get("norms", {}).items():
+            measured.setdefault((role, record.place["rank"]), []).append(each)
+    rows = [["Matrix", "Rank", "|dW|", "W along dW", "Along its own", "At random", "Factor"]]
+    for (role, rank), seeds in sorted(measured.items()):
+        means = (np.mean([x[name] for x in seeds]) for name in ("size", *_DIRECTIONS))
+        factors = sorted(x["size"] / (x["update"] or math.inf) for x in seeds)
+        span = " to ".join(dict.fromkeys(f"{x:.2f}" for x in (factors[0], factors[-1])))
+        rows.append([role, str(rank), *(f"{mean:.3f}" for mean in means), span])
+    return [ResultTable("Amplification in the middle layer", rows)] if measured else []
 
 
 def similarities(found: list[Record], records: Records) -> dict[str, np.ndarray]:
