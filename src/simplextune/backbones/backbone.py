@@ -11,11 +11,11 @@ from torch import nn
 
 from simplextune.backbone_spec import Checkpoint, Conventions, Pooling
 from simplextune.backbones.checkpoints import as_backbone_error
-from simplextune.backbones.conventions import Projection, load_projection
 from simplextune.backbones.families import Family, family_of
 from simplextune.backbones.layers import StateCache
 from simplextune.backbones.packing import Tokens
 from simplextune.backbones.precision import Precision, fastest_precision
+from simplextune.backbones.projection import Projection, load_projection
 from simplextune.backbones.runner import Runner, first_position, share_weights
 from simplextune.errors import InputError
 from simplextune.tasks.texts import Text, TextFormat

@@ -1,7 +1,7 @@
 """sentence-transformers' conventions: pooling, length, prompt, and the modules after pooling.
 
-This reads and writes their config files, and builds those modules. E5's prompt is in its model card
-and in no config file, so those models are recognised instead.
+This reads and writes their config files. E5's prompt is in its model card and in no config file,
+so those models are recognised instead.
 """
 
 import hashlib
@@ -10,16 +10,14 @@ import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-import safetensors.torch
-import torch
 from pydantic import BaseModel, PositiveFloat, PositiveInt, TypeAdapter
 from safetensors.torch import save_file
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from simplextune.backbone_spec import Activation, Checkpoint, Conventions, Dense, Pooling
-from simplextune.backbones.checkpoints import changed_error, fetch, read_json
+from simplextune.backbones.checkpoints import read_json
 from simplextune.backbones.families import BERT, find
+from simplextune.backbones.projection import WEIGHTS, read_dense_weights, weights_digest
 from simplextune.errors import notify
 
 # The names of the poolings in sentence-transformers' configs: the newer one, then the older one.
@@ -53,8 +51,6 @@ _FINGERPRINTS = {
     "bf39d2173a48b129": "intfloat/e5-small-v2",
     "e0ccc429d4e61b58": "intfloat/e5-base-v2",
 }
-
-WEIGHTS = "model.safetensors"
 
 
 class _Module(BaseModel):
@@ -280,81 +276,3 @@ def fingerprint(model: nn.Module) -> str | None:
         signs = layer.get_parameter("weight").signbit()
         return hashlib.sha256(signs.cpu().numpy().tobytes()).hexdigest()[:16]
     return None
-
-
-class DenseLayer(nn.Module):
-    """activation(W x + b), plus an optional residual. Parameter names match the weights file."""
-
-    def __init__(self, dense: Dense, weights: dict[str, Tensor]) -> None:
-        super().__init__()
-        outputs, inputs = weights["linear.weight"].shape
-        self.linear = nn.Linear(inputs, outputs, "linear.bias" in weights, device="meta")
-        self.activation = getattr(nn, dense.activation)()
-        self.residual: nn.Module | None = nn.Identity() if dense.residual else None
-        if dense.residual and inputs != outputs:
-            self.residual = nn.Linear(inputs, outputs, bias=False, device="meta")
-        self.load_state_dict(weights, assign=True)
-
-    def forward(self, embeddings: Tensor) -> Tensor:
-        output = self.activation(self.linear(embeddings))
-        return output if self.residual is None else output + self.residual(embeddings)
-
-
-class Normalize(nn.Module):
-    def forward(self, embeddings: Tensor) -> Tensor:
-        return functional.normalize(embeddings, dim=-1)
-
-
-class Projection(nn.Module):
-    """Maps pooled states (texts, inputs) to embeddings (texts, `width`), in float32."""
-
-    def __init__(self, layers: list[nn.Module], inputs: int, truncate_dim: int | None) -> None:
-        super().__init__()
-        self.layers, self.width = nn.Sequential(*layers), inputs
-        for linear in (layer.linear for layer in layers if isinstance(layer, DenseLayer)):
-            if linear.in_features != self.width:
-                raise ValueError(
-                    f"one of its Dense modules takes {linear.in_features} features, and is given "
-                    f"{self.width}."
-                )
-            self.width = linear.out_features
-        self.width = min(self.width, truncate_dim or self.width)
-        self.requires_grad_(False)
-
-    def forward(self, pooled: Tensor) -> Tensor:
-        return self.layers(pooled)[..., : self.width]
-
-
-def load_projection(checkpoint: Checkpoint, conventions: Conventions, inputs: int) -> Projection:
-    """Build the modules that `conventions` lists, from the checkpoint's files."""
-    layers: list[nn.Module] = []
-    for module in conventions.projection:
-        if not isinstance(module, Dense):
-            layers.append(Normalize())
-            continue
-        weights = read_dense_weights(checkpoint, module.path)
-        if weights_digest(weights) != module.digest:
-            raise changed_error(checkpoint.id)
-        layers.append(DenseLayer(module, weights))
-    return Projection(layers, inputs, conventions.truncate_dim)
-
-
-def read_dense_weights(checkpoint: Checkpoint, folder: str) -> dict[str, Tensor]:
-    """A Dense module's tensors in float32, from either file that sentence-transformers writes."""
-    if not re.fullmatch(r"\w[\w-]*", folder):
-        raise ValueError(f'its Dense module is in "{folder}", which is not a subfolder.')
-    if path := fetch(checkpoint, f"{folder}/{WEIGHTS}"):
-        weights = safetensors.torch.load(path.read_bytes())
-    elif path := fetch(checkpoint, f"{folder}/pytorch_model.bin"):
-        weights = torch.load(path, map_location="cpu", weights_only=True)
-    else:
-        raise ValueError(f"its Dense module has no weights in {folder}.")
-    return {name: tensor.float().contiguous() for name, tensor in weights.items()}
-
-
-def weights_digest(weights: dict[str, Tensor]) -> str:
-    """A digest of the values, which is the same in either file format."""
-    digest = hashlib.sha256()
-    for name in sorted(weights):
-        digest.update(weights[name].numpy().tobytes())
-    return f"sha256:{digest.hexdigest()}"

@@ -30,7 +30,8 @@ from simplextune.bench.experiment import (
 from simplextune.bench.fits import PlannedFit, Rows
 from simplextune.bench.records import Record, Records
 from simplextune.errors import InputError, count
-from simplextune.estimators.generator import PAPER_DECODING, TextGenerator
+from simplextune.estimators.decoding import PAPER_DECODING
+from simplextune.estimators.generator import TextGenerator
 from simplextune.store.files import expand
 from simplextune.training.recipe import Recipe
 

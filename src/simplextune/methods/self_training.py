@@ -147,9 +147,9 @@ def _with_vote(
             centred -= centred.mean(axis=1, keepdims=True)
         return float(centred.std()) + 1e-9
 
-    if spread(outputs) < 1e-4:
+    if (student_spread := spread(outputs)) < 1e-4:
         return None
-    weight = share * spread(found.outputs) / spread(outputs)
+    weight = share * spread(found.outputs) / student_spread
     own = weight * outputs
     verdict = (1 - share) * found.outputs + own
     verdict += found.outputs[pool].mean(axis=0) - verdict[pool].mean(axis=0)
