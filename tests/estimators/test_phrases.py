@@ -5,7 +5,13 @@ from numpy.testing import assert_allclose
 
 from simplextune import Recipe, TextClassifier
 from simplextune.errors import InputError, SimplextuneWarning
-from simplextune.estimators.phrases import catch_all_of, label_words, phrases_of
+from simplextune.estimators.phrases import (
+    Phrase,
+    catch_all_of,
+    label_words,
+    phrase_weights,
+    phrases_of,
+)
 from simplextune.tasks import Classes
 
 X, Y = tiny.task(12)
@@ -61,6 +67,22 @@ def test_a_label_with_no_phrase_is_named(described):
     with pytest.raises(InputError, match="and 1 has none"):
         label_words([0, 1, 2], described)
     assert phrases([0, 1, 2], described) == list(described.items())
+
+
+@pytest.mark.parametrize(
+    ("counts", "catch_all", "totals"),
+    [
+        ([3, 3, 3], None, [3, 3, 3]),
+        ([7, 1, 1], None, [3, 3, 3]),
+        ([7, 1, 9], 2, [4, 4, 9]),
+        ([298, 1, 1], None, [100, 5, 5]),
+        ([0, 0, 2], 2, [0, 0, 2]),
+    ],
+)
+def test_a_category_weighs_no_more_for_having_more_examples(counts, catch_all, totals):
+    codes = np.repeat(range(3), counts)
+    weights = phrase_weights([Phrase(code, "a saw") for code in codes], Recipe.auto(), catch_all)
+    assert np.bincount(codes, weights) == pytest.approx(totals)
 
 
 def test_a_category_has_its_name_its_description_and_each_example_once():

@@ -187,6 +187,11 @@ def test_the_other_class_needs_no_examples_and_takes_few_rows(quick, unlabeled, 
     assert np.mean(model.predict(NEW) == "none of these") < 0.3
 
 
+def test_one_class_is_enough_beside_labelled_rows_of_the_other_class(quick):
+    labels, truth = ([x if x == "fruit" else "rest" for x in each] for each in (Y, NEW_Y))
+    assert quick(other_label="rest").fit(X, labels, unlabeled=POOL).score(NEW, truth) > 0.8
+
+
 def test_label_sets_keep_their_shares_and_are_never_empty(quick):
     sets = [[label] + ["big"] * (index % 6 == 0) for index, label in enumerate(Y)]
     model = quick(classes=["red"]).fit(X, sets, unlabeled=POOL)

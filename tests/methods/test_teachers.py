@@ -84,3 +84,36 @@ def test_a_teacher_that_no_label_tests_is_followed_only_if_it_makes_sense(quick)
 def test_an_answer_may_be_a_row_of_zeros_and_ones_if_y_is(quick):
     model = quick().fit(X, np.array(Y)[:, None] == np.array(list(CODES)))
     assert model.predict(NEW[:1], teacher={NEW[0]: [0, 0, 1]}).tolist() == [[False, False, True]]
+
+
+def noise(count):
+    """Distinct texts with labels that no model can learn."""
+    texts = list(dict.fromkeys(POOL))[:count]
+    return texts, np.random.default_rng(0).choice(list(CODES), count).tolist()
+
+
+def test_answers_for_the_validation_rows_do_not_teach_the_model(quick):
+    texts, labels = noise(24)
+    scores = [
+        quick().fit(X, Y, validation=(texts, labels), teacher=teacher).predict_proba(texts)
+        for teacher in (
+            dict(zip(X + texts, Y + labels, strict=True)),
+            dict(zip(X + texts, Y + labels[::-1], strict=True)),
+        )
+    ]
+    assert np.allclose(*scores)
+
+
+def test_an_answer_for_a_rows_copy_does_not_reach_its_score(quick):
+    texts, labels = noise(24)
+    copies = [np.repeat(each, 3).tolist() for each in (texts, labels)]
+    model = quick().fit(*copies, teacher=dict(zip(texts, labels, strict=True)))
+    low, high = model.validation_interval_
+    assert model.validation_score_ < 0.55
+    assert high - low > 0.3  # that of 24 rows, where 72 would give 0.23 at most
+
+
+@pytest.mark.parametrize("labels", [Y[:3], [[label] for label in Y[:3]]])
+def test_a_teacher_may_answer_only_for_one_row_of_each_class(quick, labels):
+    model = quick().fit(X[:3], labels, teacher=dict(zip(X[:3], labels, strict=True)))
+    assert list(model.predict(X[:3])) == labels

@@ -67,7 +67,8 @@ class TextClassifier(ClassifierMixin, ReadoutEstimator):
         codes such as "c1".
     label_examples : dict, optional
         Some texts for each label, typed or written by a language model. The model learns from them,
-        but they do not score it, calibrate it or count in the shares. They are not saved.
+        but they do not score it or count in the shares. `save` leaves them out, and a pickle holds
+        them, as it does every argument.
     template : str, optional
         Classify by filling a blank with a masked language model, as in "{text} It was {mask}.".
         The labels' descriptions are the words for the blank.

@@ -5,11 +5,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from simplextune.errors import InputError, listing, notify
 from simplextune.tasks import Label, LabelTask
 from simplextune.tasks.inputs import as_list
+from simplextune.tasks.texts import Text, text_key
+from simplextune.training.recipe import Recipe
 
 MOST_EXAMPLES = 10_000
+# The most by which a category's phrases are weighted up for being few.
+_HIGHEST_FACTOR = 5.0
 # Label names that work as a template's label words, but do not describe a text's topic.
 _ANSWERS = {"yes", "no", "true", "false"}
 # Names that say only that a text fits no other category.
@@ -26,6 +32,9 @@ class Phrase:
     code: int
     text: str
     is_example: bool = False
+
+    def weight(self, recipe: Recipe) -> float:
+        return recipe.example_weight if self.is_example else recipe.name_weight
 
 
 def catch_all_of(task: LabelTask) -> int | None:
@@ -48,6 +57,27 @@ def phrases_of(task: LabelTask, descriptions: Any, examples: Any) -> list[Phrase
     for code, texts in _by_code(labels, examples_of(examples), "label_examples").items():
         phrases += [Phrase(code, text, is_example=True) for text in dict.fromkeys(texts)]
     return phrases
+
+
+def without_copies(phrases: list[Phrase], labelled: Iterable[Text]) -> list[Phrase]:
+    """The phrases that are no labelled row's text. Such a copy would flatter the score."""
+    own = set(map(text_key, labelled))
+    return [each for each in phrases if text_key(each.text) not in own]
+
+
+def phrase_weights(phrases: list[Phrase], recipe: Recipe, catch_all: int | None) -> np.ndarray:
+    """Each phrase's weight, with about the same total for every category but the catch-all.
+
+    How much the user wrote of a category says nothing of how common it is.
+    """
+    codes = np.array([each.code for each in phrases], int)
+    weights = np.array([each.weight(recipe) for each in phrases], float)
+    if (named := codes != catch_all).any():
+        totals = np.bincount(codes[named], weights[named])
+        weights[named] *= np.minimum(
+            totals[totals > 0].mean() / totals[codes[named]], _HIGHEST_FACTOR
+        )
+    return weights
 
 
 def label_words(labels: list[Label], descriptions: Any) -> list[str]:

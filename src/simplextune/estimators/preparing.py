@@ -9,7 +9,7 @@ import numpy as np
 from simplextune.backbones.backbone import Backbone
 from simplextune.backbones.templates import label_word_vectors
 from simplextune.errors import InputError, listing, notify
-from simplextune.estimators.phrases import Phrase
+from simplextune.estimators.phrases import Phrase, phrase_weights, without_copies
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.problem import Dataset, Problem
 from simplextune.tasks import HeadSettings, HeadTask, Text, inputs
@@ -103,7 +103,7 @@ def make_problem(
     described = dataset(
         [each.text for each in phrases],
         task.from_matrix(marks),
-        [_weight_of(each, recipe) for each in phrases],
+        phrase_weights(phrases, recipe, given.catch_all),
     )
     return Problem(
         backbone=backbone.with_mixed_precision() if recipe.mixed_precision else backbone,
@@ -163,21 +163,16 @@ def sample_pool(given: Given, seed: int | None) -> list[Text]:
     )  # as good as a random order, and the same for the same texts
 
 
-def _weight_of(phrase: Phrase, recipe: Recipe) -> float:
-    return recipe.example_weight if phrase.is_example else recipe.name_weight
-
-
 def _usable_phrases(given: Given, recipe: Recipe, head: HeadSettings) -> list[Phrase]:
-    """The phrases that this fit learns from. A copy of a labelled row would flatter the score."""
-    own = set(map(text_key, given.texts + given.validation_texts))
+    """The phrases that this fit learns from."""
     phrases = [each for each in given.phrases if head.cosine and not given.pairs]
-    phrases = [each for each in phrases if _weight_of(each, recipe)]
+    phrases = [each for each in phrases if each.weight(recipe)]
     if given.describes and not (phrases or given.template):
         notify(
             "label_descriptions is not used, nor is label_examples. They take single texts and a "
             "cosine head with a name_weight or an example_weight."
         )
-    return [each for each in phrases if text_key(each.text) not in own]
+    return without_copies(phrases, given.texts + given.validation_texts)
 
 
 def _check_learnable(

@@ -91,7 +91,13 @@ def fit(problem: Problem) -> Fitted:
             np.ones(len(held)),
         )
     measured = scoring.measure(
-        task, problem.metric, evidence.targets[held], held_scores, found.calibration, weights
+        task,
+        problem.metric,
+        evidence.targets[held],
+        held_scores,
+        found.calibration,
+        weights,
+        holdout.held_groups,
     )
     if adapted.trained:
         adapted.trained.kept_epoch["validation_score"] = measured.score

@@ -13,7 +13,7 @@ from sklearn.preprocessing import normalize
 
 from simplextune.methods import scoring
 from simplextune.methods.calibrating import calibrate, score_held_out
-from simplextune.methods.evidence import DESCRIBED, UNLABELLED, Evidence
+from simplextune.methods.evidence import UNLABELLED, Evidence
 from simplextune.methods.linear import (
     LinearHead,
     fit_linear,
@@ -105,7 +105,7 @@ def fit_head(
 
     owners = np.searchsorted(held, evidence.owners[np.isin(evidence.owners, held)])
     held_outputs = task.outputs_of(combine_pieces(task.activate(held_outputs), owners, task))
-    if len(held) or evidence.teacher:
+    if len(held) or (evidence.teacher and in_pool.any()):
         agreement = None
         calibration = calibrate(evidence, recipe, held_outputs, outputs[in_pool])
     else:
@@ -158,11 +158,13 @@ def _linear_members(
     if teacher := evidence.teacher:
         answers = np.resize(task.matrix(teacher.targets), (n_texts, task.n_outputs))
         weights = np.pad(teacher.answered, (0, n_texts - len(teacher.answered))).astype(float)
+        # Its answer for a row is nearly that row's label, so the two are held out together.
+        weights[evidence.held_out] *= evidence.weights[evidence.held_out] > 0
         members.append(
             member(
                 lambda w: ridge(texts, task.output_range * answers, w, 2 * recipe.ridge_penalty),
                 weights,
-                np.arange(n_texts) % FOLDS,
+                np.where(evidence.folds == NO_FOLD, np.arange(n_texts) % FOLDS, evidence.folds),
             )
         )
     return members
@@ -210,7 +212,7 @@ def _agreement(evidence: Evidence, recipe: Recipe, views: Sequence[np.ndarray]) 
     """
     if len(views) == 1:
         views = np.array_split(views[0], 2, axis=1)
-    own = evidence.sources != DESCRIBED
+    own = evidence.sources == UNLABELLED
     own = own if own.any() else ~own
 
     def answers(some: Sequence[np.ndarray]) -> np.ndarray:

@@ -23,7 +23,9 @@ def fit(problem: Problem) -> Fitted:
         trained.outputs, held.targets, np.where(held.weights, held.weights, 1), recipe.calibrate
     )
     scores = task.activate(calibration(trained.outputs))
-    measured = scoring.measure(task, problem.metric, held.targets, scores, calibration)
+    measured = scoring.measure(
+        task, problem.metric, held.targets, scores, calibration, groups=holdout.held_groups
+    )
     if trained.score is not None and not recipe.validate_on_centroid:
         measured.score = trained.score  # that of stochastic validation
         if recipe.n_vertices > 1:

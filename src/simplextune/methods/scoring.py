@@ -45,11 +45,12 @@ def measure(
     scores: np.ndarray,
     calibration: Calibration,
     weights: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> ValidationScores:
     """The metric of held-out rows' calibrated scores, with a 95% interval.
 
     The interval is Wilson's for accuracy, and otherwise the bootstrap's. Unequal weights widen it,
-    as they leave fewer effective rows.
+    as they leave fewer effective rows. So do copies of a text, which share a number in `groups`.
     """
     if not len(targets):
         return ValidationScores(metric=metric, score=None, rows=0)
@@ -61,7 +62,8 @@ def measure(
 
     copies = np.rint(weights * _COPIES_PER_WEIGHT).astype(int) if np.ptp(weights) else 1
     score = score_of(np.repeat(np.arange(len(targets)), copies))
-    effective = round(weights.sum() ** 2 / (weights @ weights))
+    by_text = weights if groups is None else np.bincount(groups, weights)
+    effective = round(by_text.sum() ** 2 / (by_text @ by_text))
     if metric == "accuracy":
         low, high = binomtest(round(score * effective), effective).proportion_ci(method="wilson")
     else:

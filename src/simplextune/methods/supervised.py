@@ -56,7 +56,7 @@ class Holdout:
             given = replace(problem.validation, weights=np.zeros(len(problem.validation)))
             return cls(problem, rows + given, folds)
         strata = problem.task.strata(rows.targets)
-        groups = duplicate_groups([sum(pieces, ()) for pieces in rows.pieces])
+        groups = _groups(rows)
         if recipe.hold_out_faces and min(recipe.adapter_vertices, recipe.head_vertices) > 1:
             folds = assign_folds(strata, groups, recipe.n_vertices, random)
             if problem.head.cosine and np.mean(folds == NO_FOLD) < 0.5:
@@ -72,9 +72,18 @@ class Holdout:
         return np.flatnonzero(self.folds != NO_FOLD)
 
     @property
+    def held_groups(self) -> np.ndarray:
+        """A number for each held-out row, which is the same for copies of a text."""
+        return _groups(self.data[self.held_out])
+
+    @property
     def positions(self) -> np.ndarray:
         """`held_out`, as indices into the user's validation rows if there are any."""
         return self.held_out - (len(self.problem.labelled) if self.problem.validation else 0)
+
+
+def _groups(rows: Dataset) -> np.ndarray:
+    return duplicate_groups([sum(pieces, ()) for pieces in rows.pieces])
 
 
 def train_simplex(holdout: Holdout, init_head: InitHead) -> Trained:

@@ -48,7 +48,9 @@ class Classes(LabelTask):
     ) -> Self:
         """The task with the classes of those rows of y that `used` marks, and the listed ones."""
         rows = [*compress(label_rows(as_list(y, "y"), "y", several=False), used), list(listed)]
-        in_scope = check_label_count([x for x in distinct_labels(rows) if x != other], 2)
+        # One class is enough beside labelled rows of the catch-all.
+        fewest = 1 if other is not None and [other] in rows[:-1] else 2
+        in_scope = check_label_count([x for x in distinct_labels(rows) if x != other], fewest)
         extra = [] if other is None else [other]
         labels = check_label_count(distinct_labels([in_scope, extra]), 2)
         return cls(labels=labels, other=other, uncertainty_from="top probability")

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -10,9 +11,11 @@ from projects import CLASSES, TRUTH, answer_audit, first, give, ids_of, read_csv
 
 from simplextune import load, summarize
 from simplextune.app.parsing.code_book import CodeBook
+from simplextune.app.project import encoder
 from simplextune.app.project.state import ConflictError
 from simplextune.app.tables import Tint
 from simplextune.errors import OutputError
+from simplextune.methods.evidence import DESCRIBED
 from simplextune.tasks import text_hash
 
 
@@ -161,6 +164,15 @@ def test_examples_alone_teach_the_page_and_the_model(open_project, tmp_path, mul
     filled = read_csv(tmp_path / "out.csv")
     assert np.mean([x["label"] == names[TRUTH[x["message"]]] for x in filled]) > 0.6
     assert (project.results.summary().whole.known, filled[0]["label_source"]) == (0, "model")
+
+
+def test_the_page_leaves_out_an_example_that_copies_a_labelled_row(project, monkeypatch):
+    give(project, first(12))
+    monkeypatch.setattr(encoder, "fit_head", fit_head := Mock(wraps=encoder.fit_head))
+    project.edit_category(ids_of(project)["fruit"], examples=[next(iter(first(12))), "a fig"])
+    project.browse.next_row()
+    evidence = fit_head.call_args.args[0]
+    assert (evidence.sources == DESCRIBED).sum() == len([*CLASSES, "a fig"])
 
 
 def test_non_answers_are_counted_apart_unless_the_user_labels_them(file, open_project, tmp_path):

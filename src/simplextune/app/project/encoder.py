@@ -19,7 +19,13 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone
 from simplextune.estimators.base import DEFAULT_MAX_LENGTH
 from simplextune.estimators.explaining import Explainer
-from simplextune.estimators.phrases import Phrase, catch_all_of, phrases_of
+from simplextune.estimators.phrases import (
+    Phrase,
+    catch_all_of,
+    phrase_weights,
+    phrases_of,
+    without_copies,
+)
 from simplextune.estimators.tokenizing import RowTokenizer
 from simplextune.methods.evidence import DESCRIBED, LABELLED, UNLABELLED, Evidence
 from simplextune.methods.head import fit_head
@@ -102,6 +108,7 @@ class Encoder:
         if len(snapshot.categories) < 2 or len(texts) < FEWEST_ROWS:
             return None
         task, phrases, catch_all = _task_of(snapshot, [labels[index] for index in labelled])
+        phrases = without_copies(phrases, (self.rows.texts[index] for index in labelled))
         sources = np.repeat(
             [LABELLED, UNLABELLED, DESCRIBED],
             [len(labelled), len(texts) - len(labelled), len(phrases)],
@@ -117,11 +124,13 @@ class Encoder:
             strata, random = task.strata(targets[: len(labelled)]), np.random.default_rng(0)
             folds[: len(labelled)] = assign_folds(strata, np.arange(len(strata)), FOLDS, random)
         answered = np.array([index in snapshot.teacher for index in texts])
+        weights = (sources == LABELLED).astype(float)
+        weights[sources == DESCRIBED] = phrase_weights(phrases, self._recipe, catch_all)
         evidence = Evidence(
             task=task,
             sources=sources,
             targets=targets,
-            weights=(sources != UNLABELLED).astype(float),
+            weights=weights,
             folds=folds,
             owners=np.arange(len(sources)),
             teacher=Teacher(task.from_matrix(answers), answered) if answered.any() else None,
