@@ -16,6 +16,7 @@ from simplextune.runtime import Predictor
 X, Y = tiny.task(30)
 FILLER = "the old one is here and " * 20
 LONG = [FILLER + text for text in X]
+STYLE = "body {font-family: sans-serif; color: black; background-color: white} " * 5
 MAIL = "{}\n\nOn Mon, 3 Feb 2025 at 09:12, Support <help@example.com> wrote:\n> a crow and an owl"
 
 
@@ -85,6 +86,8 @@ def test_last_blocks_without_a_target_in_them_is_refused(backbone_of):
     [
         ["Meine Bestellung ist seit Wochen unterwegs", "Die Rechnung stimmt nicht"],
         ["配送が遅いです", "パスワードを忘れました"],
+        [f"<html><head><style>{STYLE}</style></head><body>Meine Rechnung ist falsch</body></html>"],
+        [MAIL.format("Meine Rechnung ist falsch.") + ", and we will write to you soon" * 9],
         ["My parcel has still not arrived"] * 2 + ["Mon colis n'est toujours pas arrivé"],
     ],
 )

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from simplextune.errors import notify
+from simplextune.tasks.cleaning import message_of
 from simplextune.tasks.texts import Text, sides_of
 
 # A recipe's backbone, where the texts are to decide it.
@@ -33,10 +34,11 @@ def choose_backbone(texts: Sequence[Text]) -> str:
 
 
 def is_english(texts: Sequence[Text]) -> bool:
-    """Whether a sample of the texts is English, counting each by its length and its certainty."""
+    """Whether a sample of the messages is English, counting each by length and certainty."""
     foreign = total = 0.0
     for text in texts[:: -(-len(texts) // _SAMPLE_TEXTS) or 1]:
-        start = " ".join(sides_of(text))[:_SAMPLE_CHARACTERS].encode(errors="replace")
+        message = " ".join(map(message_of, sides_of(text)))
+        start = message[:_SAMPLE_CHARACTERS].encode(errors="replace")
         language, probability = _identifier().classify(start.decode())
         # A word or two fits many languages, and then counts for next to nothing.
         weight = len(start) * probability**2
