@@ -3,6 +3,7 @@
 NAME=VALUE      a setting of the recipe, such as n_vertices=1
 baseline        the model's own linear head on the frozen backbone
 unseen          the scored rows are kept out of the fit, as next month's would be
+new-topics      every fourth category and its rows are kept out of the fit, but are still scored
 picked          the labelled rows come from `suggest`, in three rounds
 teacher         the llm column is the teacher, in the fit and in predicting
 pool-teacher    its answers for the pool alone teach, and the model then predicts without it
@@ -123,11 +124,17 @@ def run(
     """The predictions for the scored rows, and how well the model knows its own accuracy."""
     variants, book = method.split("+"), sheet.categories if examples else {}
     given = sheet.rows.drop(scored.index) if "unseen" in variants else sheet.rows
+    classes = [name for name in sheet.categories if name != sheet.other]
+    if "new-topics" in variants:
+        new = set(classes[1::4])
+        given, labelled = (x[x.label.str.split("|").map(new.isdisjoint)] for x in (given, labelled))
+        classes = [name for name in classes if name not in new]
+        book = {name: each for name, each in book.items() if name not in new}
     teacher = _teacher(sheet, variants, draw)
     model = TextClassifier(
         recipe=recipe_of(method),
         random_state=draw,
-        classes=[name for name in sheet.categories if name != sheet.other],
+        classes=classes,
         other_label=sheet.other,
         multilabel=sheet.multilabel,
         label_descriptions={name: each["description"] for name, each in book.items()},
