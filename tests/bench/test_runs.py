@@ -40,7 +40,7 @@ def test_every_method_runs_and_the_tables_are_rebuilt(bench, small, records, tmp
     options = "--tasks stsb,rte --sizes 20 --methods all --draws 1 --grid 1 --test-rows 9"
     done = bench(f"glue {small} --backbone {masked} {options}", plot=True)
     assert len(records()) == 2 * len(METHODS)
-    assert re.search(r"\[1/30\] task=stsb .* \d:\d\d:\d\d left", done.err)
+    assert re.search(rf"\[1/{len(records())}\] task=stsb .* \d:\d\d:\d\d left", done.err)
     for words in (
         "(partial)",
         "Ablations",
