@@ -13,6 +13,10 @@ from simplextune.bench.records import Records
 PAPERS = Path(__file__).parents[2] / "benchmarks" / "papers"
 
 
+def _where(settings):
+    return frozenset(settings["place"].items()), tuple(settings["data"]["cuts"]["changes"])
+
+
 def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp_path):
     for name in FILES:
         pd.DataFrame({"mr": ["a"], "ref": ["b"]}).to_csv(tmp_path / name)
@@ -30,12 +34,21 @@ def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp
             changes=["mixed_precision=true"],
             **tiny,
         ),
+        Glue(
+            data=glue,
+            tasks="sst2",
+            sizes="50",
+            methods="prefix,prefix-no-head-dropout,prefix-last-tie,bottleneck,unipelt",
+            test_rows=500,
+            grid=1,
+            **tiny,
+        ),
     )
     records = Records(PAPERS)
-    by_place = {frozenset(each.place.items()): each for each in records.everything()}
+    by_place = {_where(each.settings): each for each in records.everything()}
     found = 0
     for fit in (fit for each in experiments for fit in each.fits()):
-        if record := by_place.get(frozenset(fit.place.items())):
+        if record := by_place.get(_where(fit.settings)):
             # The real rows and backbone are not here, so those are taken from the record.
             theirs = record.settings
             fit.settings.update(rows=theirs["rows"], backbone=theirs["backbone"])
@@ -43,7 +56,7 @@ def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp
             fit.settings["data"] = theirs["data"] | {"cuts": fit.settings["data"]["cuts"]}
             assert records.of(fit) is record, fit.title
             found += 1
-    assert found == 1 + 6 * 10 + 2 * 2 * 3
+    assert found == 1 + 6 * 10 + 2 * 2 * 3 + 5 * 10
 
 
 def test_a_key_ignores_a_field_that_is_gone_and_assumes_the_papers_value_of_a_new_one():
@@ -57,7 +70,7 @@ def test_a_key_ignores_a_field_that_is_gone_and_assumes_the_papers_value_of_a_ne
 @pytest.mark.parametrize(
     ("folder", "figures"),
     [
-        (".", ["74.5 ±6.3", "70.3 ±8.7", "42.3", "47.0"]),
+        (".", ["74.5 ±6.3", "70.3 ±8.7", "70.3 (66.6 to 74.0)", "1.72 to 2.86", "42.3", "47.0"]),
         ("linear-head", ["55.2 ±8.3", "60.2 ±5.2"]),
     ],
 )
