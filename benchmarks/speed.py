@@ -41,7 +41,8 @@ def parser() -> argparse.ArgumentParser:
     steps = {"tasks": tasks, "adapters": ["lora"], "device": "cpu", "rounds": 2}
     part("training", "steps", "a step of lora or prefix against PEFT's", "data", **steps)
     part("training", "memory", "the peak memory of training", "data", tasks=tasks)
-    fit = part("fitting", "fit", "the default fit on a sheet", "sheet", labels=100, draws=1)
+    fitting = {"labels": 100, "draws": 1, "device": "cpu"}
+    fit = part("fitting", "fit", "the default fit on a sheet", "sheet", **fitting)
     fit.add_argument("--against", type=path, help="the src folder of another version")
     fit.add_argument("--float32", action="store_true", help="also fit without mixed precision")
     part(

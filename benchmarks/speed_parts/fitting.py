@@ -30,7 +30,9 @@ def fit(options: Namespace) -> None:
     runs = {name: [] for name in contenders}
     for draw in range(options.draws):
         for name, (source, changes) in contenders.items():
-            arguments = json.dumps([str(options.sheet), options.labels, draw, changes])
+            arguments = json.dumps(
+                [str(options.sheet), options.labels, draw, options.device, changes]
+            )
             settings = {"PYTHONPATH": str(source), "OMP_NUM_THREADS": str(options.threads)}
             answer = subprocess.check_output(
                 [sys.executable, "-m", __name__, arguments],
@@ -56,14 +58,14 @@ def fit(options: Namespace) -> None:
     print_table(f"{options.sheet.name}, {options.labels} labels", header, table)
 
 
-def fit_once(folder: str, labels: int, draw: int, changes: dict) -> dict[str, float]:
+def fit_once(folder: str, labels: int, draw: int, device: str, changes: dict) -> dict[str, float]:
     """All other rows are given without labels. The clock runs from after the imports."""
     from simplextune import Recipe, TextClassifier
 
     sheet = Sheet.read(Path(folder))
     labelled, scored = sheet.pool(draw)[:labels], sheet.rows[sheet.rows.part == "scored"]
     texts, y = list(labelled.text), sheet.labels(labelled.label)
-    model = TextClassifier(classes=list(sheet.categories), other_label=sheet.other, device="cpu")
+    model = TextClassifier(classes=list(sheet.categories), other_label=sheet.other, device=device)
     model.set_params(recipe=Recipe.auto(**changes), verbose=False)
     wall, cpu = time.perf_counter(), time.process_time()
     model.fit(texts, y, unlabeled=list(sheet.rows.text.drop(labelled.index)))

@@ -34,11 +34,11 @@ def glue_rows(data: Path, task: str, count: int) -> tuple[list, np.ndarray]:
 
 
 @cache
-def our_backbone(device: str):
+def our_backbone(device: str, dtype: str = "float32"):
     from simplextune.backbones.checkpoints import locate
     from simplextune.backbones.loading import load_backbone
 
-    return load_backbone(locate(BACKBONE), device)
+    return load_backbone(locate(BACKBONE), device, dtype)
 
 
 def ours(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = False) -> Step:
@@ -53,7 +53,9 @@ def ours(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = 
     rows = [(text,) for text in backbone.tokenize(texts, MAX_LENGTH)[0]]
     random, targets = Randomness(0, backbone.device), torch.tensor(labels, device=device)
     head = HeadSettings(outputs=2, n_vertices=recipe.n_vertices, pooling="pooler")
-    backbone = backbone.with_mixed_precision() if mixed else backbone
+    if mixed:  # a GPU has no mixed precision of ours, so its frozen weights are in bfloat16
+        on_cpu = device == "cpu"
+        backbone = backbone.with_mixed_precision() if on_cpu else our_backbone(device, "bfloat16")
     model = Model(backbone, recipe.adapters, recipe.n_vertices, head, random.init)
     model.set_training(recipe.backbone_dropout)
     optimiser = Optimiser(model, recipe.schedule, 10_000, random)
@@ -96,7 +98,8 @@ def peer(kind: str, texts: list, labels: np.ndarray, device: str, mixed: bool = 
 
     def step(batch: np.ndarray) -> None:
         inputs = tokenizer.pad([encoded[row] for row in batch], return_tensors="pt").to(device)
-        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):  # as with Trainer's bf16=True
+        # As with Trainer's bf16=True.
+        with torch.autocast(targets.device.type, torch.bfloat16, enabled=mixed):
             loss = model(**inputs, labels=targets[batch]).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(parameters, 1.0)
@@ -134,7 +137,7 @@ def steps(options: Namespace) -> None:
             "PEFT": (plain, shuffled),
             "PEFT, grouped": (plain, grouped),
         }
-        if HAS_BFLOAT16 and device == "cpu":
+        if HAS_BFLOAT16 or device != "cpu":
             contenders["PEFT, grouped, bfloat16"] = (peer(kind, *rows, device, mixed=True), grouped)
         epochs = {name: partial(epoch, *each) for name, each in contenders.items()}
         times = race(epochs, options.rounds)[1]

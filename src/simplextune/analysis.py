@@ -126,9 +126,25 @@ def amplification(
     if not isinstance(frozen, nn.Module):
         raise InputError(f"Give the model that {update} was trained on as the second argument.")
     return {
-        name: _amplification(each.svd(), each.frozen_in(frozen), rank)
+        name: _amplification(each.svd(), frozen_matrix(frozen, each.path, each.block), rank)
         for name, each in loras.items()
     }
+
+
+def projected_norm(directions: Matrix, frozen: Matrix, rank: int | None = None) -> float:
+    """|U^T W V|_F, with U and V the top singular vectors of `directions`."""
+    return _projected_norm(_svd(_matrix(directions)), _matrix(frozen), rank)
+
+
+def frozen_matrix(model: nn.Module, path: str, block: str | None) -> Tensor:
+    """A layer's weight as (outputs, inputs). `block` names a third of a fused matrix."""
+    try:
+        base_layer = model.get_submodule(path)
+        weight = _matrix(base_layer.get_parameter("weight"))
+    except AttributeError:
+        raise InputError(f"This {type(model).__name__} has no layer {path}.") from None
+    weight = weight if isinstance(base_layer, nn.Linear) else weight.T
+    return weight.chunk(3)[QKV.index(block)] if block else weight
 
 
 @dataclass
@@ -156,16 +172,6 @@ class _Factors:
         """<B_i A_i, B_j A_j> = sum((B_i^T B_j) * (A_i A_j^T)), of shape (n, n)."""
         up, (n, rank, _) = self.up.flatten(0, 1), self.up.shape
         return ((up @ up.T) * (self.a @ self.a.T)).view(n, rank, n, rank).sum(dim=(1, 3))
-
-    def frozen_in(self, model: nn.Module) -> Tensor:
-        """The matrix that this update is added to, (outputs, inputs)."""
-        try:
-            base_layer = model.get_submodule(self.path)
-            weight = _matrix(base_layer.get_parameter("weight"))
-        except AttributeError:
-            raise InputError(f"This {type(model).__name__} has no layer {self.path}.") from None
-        weight = weight if isinstance(base_layer, nn.Linear) else weight.T
-        return weight.chunk(3)[QKV.index(self.block)] if self.block else weight
 
 
 @dataclass
@@ -269,8 +275,13 @@ def _top(
     return u[:, :rank], values[:rank], vt[:rank]
 
 
-def _amplification(svd: tuple[Tensor, Tensor, Tensor], frozen: Tensor, rank: int | None) -> float:
-    u, kept, vt = _top(*svd, rank)
+def _projected_norm(svd: tuple[Tensor, Tensor, Tensor], frozen: Tensor, rank: int | None) -> float:
+    u, _, vt = _top(*svd, rank)
     if (shape := (len(u), vt.shape[1])) != frozen.shape:
         raise InputError(f"The update is {shape}, and the frozen matrix {tuple(frozen.shape)}.")
-    return float(svd[1].norm() / (u.T @ frozen @ vt.T).norm()) if len(kept) else 0.0
+    return float((u.T @ frozen @ vt.T).norm())
+
+
+def _amplification(svd: tuple[Tensor, Tensor, Tensor], frozen: Tensor, rank: int | None) -> float:
+    size, projected = svd[1].norm(), _projected_norm(svd, frozen, rank)
+    return float(size / projected) if size else 0.0

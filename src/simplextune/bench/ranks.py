@@ -17,7 +17,7 @@ from torch import Tensor
 
 from simplextune.adapters import LoRA
 from simplextune.adapters.lora import LowRank
-from simplextune.analysis import amplification, subspace_similarity
+from simplextune.analysis import frozen_matrix, projected_norm, subspace_similarity
 from simplextune.backbones.targets import find_targets
 from simplextune.bench import plots, published
 from simplextune.bench.experiment import (
@@ -142,11 +142,9 @@ def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[st
             middle = targets[len(targets) // 2]
             part = parts[middle.path, f"lora_{middle.block}" if middle.block else "lora"]
             result["arrays"][role] = part.down[0].cpu().contiguous().numpy()
-            weight = model.backbone_.model.get_submodule(middle.path).weight.detach()
-            weight = weight if part.outputs_first else weight.T
-            own = slice(part.margins[0], len(weight) - part.margins[1])
-            update = torch.matmul(*part.factors(torch.ones(1)))
-            result["norms"][role] = norms(update[own], weight[own], place["rank"])
+            weight = frozen_matrix(model.backbone_.model, middle.path, middle.block)
+            update = part.scale * part.up[0].T @ part.down[0]
+            result["norms"][role] = norms(update, weight, place["rank"])
     return result
 
 
@@ -154,7 +152,7 @@ def norms(update: Tensor, frozen: Tensor, rank: int) -> dict[str, float]:
     """|dW|, and |U^T W V| where U and V are the top directions of dW, of W, and of noise."""
     noise = torch.randn(frozen.shape, generator=torch.Generator().manual_seed(0))
     return {"size": float(update.norm())} | {
-        name: float(each.norm()) / (amplification(each, frozen, rank) or math.inf)
+        name: projected_norm(each, frozen, rank)
         for name, each in zip(_DIRECTIONS, (update, frozen, noise), strict=True)
     }
 

@@ -51,14 +51,22 @@ def execute(
         settings=settings,
         result=result | {"epochs": len(model.history_), "notices": list(dict.fromkeys(notices))},
         versions={"python": platform.python_version()} | {x: version(x) for x in _PACKAGES},
-        machine={
-            "platform": f"{platform.system()} {platform.machine()}",
-            "device": str(model.backbone_.device),
-            "threads": torch.get_num_threads(),
-        },
+        machine=_machine(model.backbone_.device),
         seconds=round(time.perf_counter() - start, 2),
         finished=datetime.now(UTC).isoformat(),
     )
+
+
+def _machine(device: torch.device) -> dict[str, Any]:
+    described = {
+        "platform": f"{platform.system()} {platform.machine()}",
+        "device": str(device),
+        "threads": torch.get_num_threads(),
+    }
+    if device.type == "cuda":
+        gpu = torch.cuda.get_device_name(device)
+        described |= {"gpu": gpu, "tf32": torch.backends.cuda.matmul.allow_tf32}
+    return described
 
 
 def run(
