@@ -25,6 +25,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     gc.disable()  # until the tests are collected: importing makes many objects and little garbage
     settings.load_profile("quick" if config.getoption("quick") else "seeded")
+    if config.getoption("markexpr") != "gpu":  # The other tests compare exact results of the CPU.
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -46,7 +48,7 @@ def pytest_collection_finish():
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
-        pytest.skip("no CUDA device")
+        pytest.skip("needs a CUDA device, and `pytest -m gpu`")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -85,7 +85,7 @@ def model(family, auto=None, seed=0, **changes):
     if auto is None and family in WRITING_FAMILIES:
         auto = getattr(transformers, f"AutoModelFor{'Seq2Seq' if family == 't5' else 'Causal'}LM")
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         built = (auto or transformers.AutoModel).from_config(config)
         for name, parameter in built.named_parameters():
             if name.endswith("bias") or (family == "modernbert" and parameter.ndim == 2):

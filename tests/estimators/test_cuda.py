@@ -5,6 +5,8 @@ import torch
 from numpy.testing import assert_allclose
 
 from simplextune import TextClassifier, TextGenerator, load
+from simplextune.backbones.checkpoints import locate
+from simplextune.backbones.loading import load_backbone
 
 pytestmark = pytest.mark.gpu
 
@@ -32,6 +34,12 @@ def test_a_generator_trained_on_cuda_writes_the_same_on_the_cpu(folder_of, tmp_p
     on_cpu = load(tmp_path, device="cpu")
     assert model.score(X, Y) == pytest.approx(on_cpu.score(X, Y), abs=1e-3)
     assert model.predict(X) == on_cpu.predict(X)
+
+
+@pytest.mark.pretrained
+def test_a_real_backbone_still_takes_a_prefix_where_products_are_in_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    assert load_backbone(locate("google-bert/bert-base-cased"), "cuda").family is not None
 
 
 def test_a_seed_fixes_a_fit_on_cuda_and_leaves_its_generator_alone(folder_of):

@@ -19,6 +19,7 @@ from simplextune.backbones.checkpoints import as_backbone_error, read_json
 from simplextune.backbones.conventions import E5_PROMPT, STATIC_EMBEDDINGS, is_e5, read_conventions
 from simplextune.backbones.families import Family, family_of, type_of
 from simplextune.backbones.packing import Pack, Tokens
+from simplextune.backbones.precision import float32_products
 from simplextune.backbones.runner import Runner, padded_inputs
 from simplextune.errors import BackboneError, InputError, notify
 
@@ -233,5 +234,6 @@ def _padded(model: Any, pack: Pack, target: Pack | None) -> Tensor:
 
 
 def _agree(found: Tensor, expected: Tensor) -> bool:
-    tolerance = 1e-3 if expected.dtype == torch.float32 else 5e-2
+    is_exact = expected.dtype == torch.float32 and float32_products(expected.device) == "float32"
+    tolerance = 1e-3 if is_exact else 5e-2
     return bool((found - expected).float().norm() <= tolerance * expected.float().norm())

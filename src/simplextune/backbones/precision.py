@@ -47,6 +47,16 @@ class Precision:
         raise NotImplementedError
 
 
+def float32_products(device: torch.device) -> str:
+    """What torch may round the factors of a float32 product to: "float32", "tf32" or "bf16".
+
+    A program decides this for its whole process, as with `torch.set_float32_matmul_precision`.
+    """
+    backend: Any = {"cpu": torch.backends.mkldnn, "cuda": torch.backends.cuda}.get(device.type)
+    setting = backend and backend.matmul.fp32_precision
+    return setting if setting in ("tf32", "bf16") else "float32"
+
+
 def fastest_precision(model: Any, width: int) -> Precision | None:
     """What makes this model faster than float32 on this machine, if anything does."""
     is_plain = model.device.type == "cpu" and model.dtype == torch.float32

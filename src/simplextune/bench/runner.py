@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from simplextune.backbones.precision import float32_products
 from simplextune.bench.fits import PlannedFit, Rows, check, train
 from simplextune.bench.records import Record, Records
 from simplextune.errors import InputError, TrainingError, collect_notices, notify
@@ -58,15 +59,12 @@ def execute(
 
 
 def _machine(device: torch.device) -> dict[str, Any]:
-    described = {
+    return {
         "platform": f"{platform.system()} {platform.machine()}",
-        "device": str(device),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
         "threads": torch.get_num_threads(),
+        "products": float32_products(device),
     }
-    if device.type == "cuda":
-        gpu = torch.cuda.get_device_name(device)
-        described |= {"gpu": gpu, "tf32": torch.backends.cuda.matmul.allow_tf32}
-    return described
 
 
 def run(
