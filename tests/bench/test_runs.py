@@ -155,6 +155,10 @@ def test_a_fit_that_diverges_does_not_stop_the_others(bench, small, records, mon
     assert len(records()) == 2 and "2 of 4 runs failed" in done.out and "diverged" in done.err
 
 
+def _rank(record):
+    return record["settings"]["place"]["rank"]
+
+
 def _is_qv_at_4(record):
     return {"matrices": "qv", "rank": 4}.items() <= record["settings"]["place"].items()
 
@@ -176,6 +180,12 @@ def test_ranks_are_tabled_and_their_subspaces_compared(family, bench, small, fol
     row = re.search(r"\nvalue +4 +(\S+) +\S+ +\S+ +\S+ +(\S+)", printed)
     assert float(row[1]) == pytest.approx(np.mean(size), abs=1e-3)
     assert float(row[2]) == pytest.approx(min(np.divide(size, along)), abs=1e-2)
+    lowest, highest = (
+        np.mean([x["result"]["test"] for x in records().values() if _rank(x) == rank])
+        for rank in (1, 4)
+    )
+    gap = re.search(r"r=1 less r=4, .*: (\S+) \(\S+ to \S+\)", printed)[1]
+    assert float(gap) == pytest.approx(100 * (lowest - highest), abs=0.06)
     top = {}
     for name, each in records().items():
         at = each["settings"]["place"]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from simplextune.bench import glue_report, plots, published
+from simplextune.bench.e2e import E2E
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.glue_scores import Scores, clear_winner, differs, interval
 from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
@@ -81,6 +82,30 @@ def test_means_and_paired_differences_have_students_intervals(report):
     # At 2 degrees of freedom, the margin is 4.303 standard errors.
     assert line[2:] == ["line", "90.0 ±0.0", "72.0 (44.7 to 99.3)", "+2.0 (-0.5 to +4.5)"]
     assert (lora[4:], prefix[5]) == (["50.0", "-10.0"], "-")
+
+
+def test_the_average_over_tasks_has_an_interval_over_the_draws_that_all_have(report):
+    scores = {"sst2": [0.6, 0.7, 0.8, 0.1], "rte": [0.4, 0.5, 0.6]}
+    made = report(
+        [
+            record("prefix", "lr:0.0005", draw, score, task=task)
+            for task, each in scores.items()
+            for draw, score in enumerate(each)
+        ]
+    )
+    average = made.tables[-1].rows[-1]
+    assert (average[0], average[4]) == ("Average", "60.0 (35.2 to 84.8)")
+
+
+def test_e2e_compares_each_method_with_lora_seed_by_seed(tmp_path):
+    found = []
+    for method, scores in {"lora": [0.4, 0.5, 0.6, 0.9], "prefix": [0.41, 0.52, 0.63]}.items():
+        for seed, score in enumerate(scores):
+            found.append(each := record(method, "", 0, score))
+            each.place["seed"], each.result["signature"] = seed, ""
+            each.settings.update(rows={"train": [9]}, arguments={"num_beams": 10})
+    _, lora, prefix = E2E.report(found, Records(tmp_path), "").tables[0].rows
+    assert (lora[3], lora[-1], prefix[-1]) == ("4", "-", "+2.0 (-0.5 to +4.5)")
 
 
 def test_a_fit_with_no_validation_score_is_still_tabled(report):

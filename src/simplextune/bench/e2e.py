@@ -17,18 +17,19 @@ import pandas as pd
 
 from simplextune.adapters import Prefix
 from simplextune.bench import published
-from simplextune.bench.experiment import (
-    Experiment,
+from simplextune.bench.experiment import Experiment, names
+from simplextune.bench.fits import PlannedFit, Rows
+from simplextune.bench.records import Record, Records
+from simplextune.bench.reports import (
     Report,
     ResultTable,
     common_notes,
+    differences,
+    estimate,
     marked,
-    names,
     not_run,
     spread,
 )
-from simplextune.bench.fits import PlannedFit, Rows
-from simplextune.bench.records import Record, Records
 from simplextune.errors import InputError, count
 from simplextune.estimators.decoding import PAPER_DECODING
 from simplextune.estimators.generator import TextGenerator
@@ -112,17 +113,21 @@ class E2E(Experiment):
 
     @staticmethod
     def report(found: list[Record], records: Records, stem: str) -> Report:
-        rows = [["Method", "BLEU", "Paper", "Seeds", "Validation loss"]]
-        for method in METHODS:
-            if results := [each.result for each in found if each.place["method"] == method]:
-                bleu = spread([each["test"] for each in results])
-                loss = -np.mean([each["validation"] for each in results])
-                paper = str(published.E2E_BLEU.get(method, "-"))
-                rows.append([method, bleu, paper, str(len(results)), f"{loss:.3f}"])
+        rows = [["Method", "BLEU", "Paper", "Seeds", "Validation loss", "Less lora"]]
+        runs = {x: [each for each in found if each.place["method"] == x] for x in METHODS}
+        scores = {x: {each.place["seed"]: each.result["test"] for each in runs[x]} for x in METHODS}
+        for method in filter(runs.get, METHODS):
+            bleu = spread(list(scores[method].values()))
+            loss = -np.mean([each.result["validation"] for each in runs[method]])
+            paper = str(published.E2E_BLEU.get(method, "-"))
+            gaps = differences(scores[method], {} if method == "lora" else scores["lora"])
+            rows.append(
+                [method, bleu, paper, str(len(runs[method])), f"{loss:.3f}", estimate(gaps, "+")]
+            )
         settings, paper_backbone = found[0].settings, E2E.papers_recipe().backbone
         used, beams = settings["rows"]["train"][0], settings["arguments"]["num_beams"]
-        run = {each.place["method"] for each in found}
-        notes = not_run([x for x in published.E2E_BLEU if x not in run]) + common_notes(found)
+        notes = ["A difference has its 95% t interval over the seeds, if there are several."]
+        notes += not_run([x for x in published.E2E_BLEU if not runs[x]]) + common_notes(found)
         if used != TRAINING_ROWS:
             notes.append(f"Cut: trained on {used:,} rows, and E2E has {TRAINING_ROWS:,}.")
         if beams != (theirs := PAPER_DECODING.num_beams):

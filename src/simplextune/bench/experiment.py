@@ -1,9 +1,8 @@
-"""The base classes of the experiments, with the options and notes that they share."""
+"""The base classes of the experiments, with the options that they share."""
 
 import json
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,11 +14,11 @@ from simplextune.backbones.checkpoints import locate
 from simplextune.bench.fits import PlannedFit, Rows, current_recipe, digest_of
 from simplextune.bench.glue_data import TASKS, GluePool, check_size
 from simplextune.bench.records import Record, Records
-from simplextune.errors import InputError, count
+from simplextune.bench.reports import Report
+from simplextune.errors import InputError
 from simplextune.tasks.metrics import CLASS_METRICS, NUMBER_METRICS
 from simplextune.training.recipe import Recipe
 
-MOST_NOTICES = 3
 # Recipe settings that `--set` may not change: the experiment fixes them, or has its own option.
 _DECIDED = (
     "adapter",
@@ -30,23 +29,6 @@ _DECIDED = (
     "validation_metric",
     "max_epochs",
 )
-
-
-@dataclass
-class ResultTable:
-    """Cells of text. The first row is the heading."""
-
-    title: str
-    rows: list[list[str]]
-
-
-@dataclass
-class Report:
-    """Tables, their notes, and the plots that were written."""
-
-    tables: list[ResultTable]
-    notes: list[str]
-    plots: list[Path] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -238,58 +220,3 @@ def score_on_test(model: Any, rows: dict[str, Rows], _: dict[str, Any]) -> dict[
 
 def estimator_for(task: str) -> str:
     return "regressor" if TASKS[task].is_regression else "classifier"
-
-
-def spread(scores: Sequence[float] | np.ndarray) -> str:
-    """The mean of some fractions, in percent, with their standard deviation."""
-    if not len(scores):
-        return "-"
-    deviation = f" ±{100 * np.std(scores, ddof=1):.1f}" if len(scores) > 1 else ""
-    return f"{100 * np.mean(scores):.1f}{deviation}"
-
-
-def not_run(lacking: Sequence[str]) -> list[str]:
-    """A note that lists the runs missing from a table, if there are any."""
-    return [f"Partial: not run: {', '.join(lacking)}."] if lacking else []
-
-
-def marked(title: str, notes: Sequence[str]) -> str:
-    """The title, with "(partial)" added if the notes report missing or shortened runs."""
-    return title + " (partial)" * any(each.startswith(("Partial:", "Cut:")) for each in notes)
-
-
-def plot_title(title: str, found: list[Record]) -> str:
-    """The title with the backbone's name, since a plot may be seen without the notes."""
-    return f"{title}\n{Path(found[0].settings['backbone']['id']).name}"
-
-
-def common_notes(found: list[Record]) -> list[str]:
-    """The notes under every table: backbone, departures from the paper, notices and versions."""
-    backbone, cuts = found[0].settings["backbone"], found[0].settings["data"]["cuts"]
-    notes = [f"Backbone: {backbone['id']} at {backbone['revision'][:19]}."]
-    data = {each.settings["data"].get("task"): each.settings["data"] for each in found}
-    for name, each in data.items():
-        title = f"{TASKS[name].title}'s" if name else "the"
-        if each["test_rows"] < each["whole_test"]:
-            notes.append(
-                f"Cut: {title} test set has {each['test_rows']:,} of its "
-                f"{each['whole_test']:,} rows."
-            )
-        if name and each["pool"] != TASKS[name].rows:
-            notes.append(
-                f"Other data: {title} files have {each['pool']:,} rows, and GLUE's have "
-                f"{TASKS[name].rows:,}."
-            )
-    if cuts["max_epochs"]:
-        notes.append(f"Cut: no fit had more than {count(cuts['max_epochs'], 'epoch')}.")
-    if changed := [f"{name}={value}" for name, value in cuts["changes"].items()]:
-        notes.append(f"Changed in the paper's recipe: {', '.join(changed)}.")
-    notices = Counter(sorted(x for each in found for x in each.result.get("notices", [])))
-    for notice, fits in notices.most_common(MOST_NOTICES):
-        notes.append(f"Notice in {count(fits, 'fit')}: {notice}")
-    if len(notices) > MOST_NOTICES:
-        notes.append(f"The records hold {count(len(notices) - MOST_NOTICES, 'other notice')}.")
-    versions = {name: sorted({x.versions[name] for x in found}) for name in found[0].versions}
-    listed = ", ".join(f"{name} {' and '.join(each)}" for name, each in versions.items())
-    seconds = sum(each.seconds for each in found)
-    return [*notes, f"{count(len(found), 'fit')} in {seconds / 60:,.1f} minutes, with {listed}."]

@@ -2,30 +2,28 @@
 
 from itertools import product
 
-import numpy as np
-
 from simplextune.bench import plots, published
-from simplextune.bench.experiment import (
-    Report,
-    ResultTable,
-    common_notes,
-    marked,
-    not_run,
-    plot_title,
-    spread,
-)
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.glue_scores import (
     FEWEST_DRAWS,
     ByDraw,
     Scores,
     clear_winner,
-    differences,
     differs,
-    t_interval,
 )
 from simplextune.bench.methods import ABLATIONS, METHODS, PAPER
 from simplextune.bench.records import Record, Records
+from simplextune.bench.reports import (
+    Report,
+    ResultTable,
+    common_notes,
+    differences,
+    estimate,
+    marked,
+    not_run,
+    plot_title,
+    spread,
+)
 from simplextune.training.recipe import Recipe
 
 _VARIANTS = (*ABLATIONS[1:], "draw-per-batch")
@@ -121,15 +119,15 @@ class _Grid:
     def intervals(self) -> list[list[str]]:
         references = [method for method in _REFERENCES if method in self.methods]
         rows = [["Task", "K", "Method", "Validation", "Test", *(f"Less {x}" for x in references)]]
-        for task, size, method in product(self.tasks, self.sizes, self.methods):
-            if not (scores := self.scores.of([task], size, method)):
+        for (title, tasks), size, method in product(self.columns.items(), self.sizes, self.methods):
+            if not (scores := self.scores.of(tasks, size, method)):
                 continue
-            validation = list(self.scores.of([task], size, method, "validation").values())
-            cells = [spread(validation), _estimate(np.array(list(scores.values())))]
+            validation = list(self.scores.of(tasks, size, method, "validation").values())
+            cells = [spread(validation), estimate(list(scores.values()))]
             for other in references:
-                theirs = self.scores.of([task], size, other) if other != method else {}
-                cells.append(_estimate(differences(scores, theirs), sign="+"))
-            rows.append([TASKS[task].title, str(size), method, *cells])
+                theirs = self.scores.of(tasks, size, other) if other != method else {}
+                cells.append(estimate(differences(scores, theirs), sign="+"))
+            rows.append([title, str(size), method, *cells])
         return rows
 
     def shortfalls(self) -> list[str]:
@@ -180,11 +178,3 @@ class _Grid:
 def _gap(first: ByDraw, second: ByDraw) -> str:
     gaps = differences(first, second)
     return f"{100 * gaps.mean():+.1f}{'*' * differs(gaps)}" if len(gaps) else "-"
-
-
-def _estimate(values: np.ndarray, sign: str = "") -> str:
-    """The mean of some fractions, in percent, with its interval."""
-    if not len(values):
-        return "-"
-    span = " to ".join(f"{100 * end:{sign}.1f}" for end in t_interval(values) or ())
-    return f"{100 * values.mean():{sign}.1f}" + f" ({span})" * bool(span)

@@ -1,4 +1,4 @@
-"""The GLUE experiment's statistics: the grid search, and paired tests and intervals over draws."""
+"""The GLUE experiment's statistics: the grid search, and paired tests over draws."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from simplextune.bench.records import Record
+from simplextune.bench.reports import differences
 
 # With fewer draws, all paired differences have the same sign by chance more than 5% of the time.
 FEWEST_DRAWS = 6
@@ -57,25 +58,12 @@ def _search(grid: Sequence[str], draws: dict[int, dict[str, dict]]) -> dict[int,
     }
 
 
-def differences(first: ByDraw, second: ByDraw) -> np.ndarray:
-    """first - second on each draw that both have. They saw the same rows, so they are paired."""
-    return np.array([score - second[draw] for draw, score in first.items() if draw in second])
-
-
 def interval(gaps: np.ndarray) -> tuple[float, float] | None:
     """The bootstrap's 95% interval of the mean difference, or None with too few draws."""
     if len(gaps) < FEWEST_DRAWS:
         return None
     found = stats.bootstrap((gaps,), np.mean, method="percentile", rng=np.random.default_rng(0))
     return float(found.confidence_interval.low), float(found.confidence_interval.high)
-
-
-def t_interval(values: np.ndarray) -> tuple[float, float] | None:
-    """Student's 95% interval of a mean. With few draws it is wider than the bootstrap's."""
-    if len(values) < 2:
-        return None
-    margin = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / len(values) ** 0.5
-    return float(values.mean() - margin), float(values.mean() + margin)
 
 
 def differs(gaps: np.ndarray) -> bool:

@@ -20,21 +20,21 @@ from simplextune.adapters.lora import LowRank
 from simplextune.analysis import frozen_matrix, projected_norm, subspace_similarity
 from simplextune.backbones.targets import find_targets
 from simplextune.bench import plots, published
-from simplextune.bench.experiment import (
-    OneDraw,
-    Report,
-    ResultTable,
-    common_notes,
-    counts,
-    marked,
-    not_run,
-    plot_title,
-    score_on_test,
-    spread,
-)
+from simplextune.bench.experiment import OneDraw, counts, score_on_test
 from simplextune.bench.fits import PlannedFit, Rows
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
+from simplextune.bench.reports import (
+    Report,
+    ResultTable,
+    common_notes,
+    differences,
+    estimate,
+    marked,
+    not_run,
+    plot_title,
+    spread,
+)
 from simplextune.errors import InputError, count
 
 ROLES = {"q": "query", "k": "key", "v": "value", "o": "attention_output"}
@@ -110,6 +110,7 @@ class Ranks(OneDraw):
             f"A cell is the mean ± the standard deviation over {seeds}, "
             f"at a learning rate of {at['learning_rate']:g}.",
             *[f"The head alone, with no LoRA, scores {spread(control)}."] * bool(control),
+            *_lowest_less_highest(found, ranks),
             "The paper's figures are for GPT-3 175B on all of MultiNLI. Compare trends alone.",
             *not_run(lacking),
             *["Partial: some cells have fewer seeds than others."] * (len(repeats) > 1),
@@ -129,6 +130,24 @@ class Ranks(OneDraw):
         tops = [[name, f"{each[0, 0]:.3f}", f"{each.max():.3f}"] for name, each in maps.items()]
         overlap = ResultTable("Subspace similarity", [["Between", "phi(1, 1)", "Largest"], *tops])
         return Report([*tables, overlap], notes, [plot])
+
+
+def _lowest_less_highest(found: list[Record], ranks: list[int]) -> list[str]:
+    """A note on what the lowest rank loses, if there are two ranks."""
+    if len(ranks) < 2:
+        return []
+    lowest, highest = (
+        {
+            (each.place["matrices"], each.place["seed"]): each.result["test"]
+            for each in found
+            if each.place["rank"] == rank
+        }
+        for rank in (ranks[0], ranks[-1])
+    )
+    gaps = estimate(differences(lowest, highest), sign="+")
+    return [
+        f"r={ranks[0]} less r={ranks[-1]}, with a 95% t interval over matrices and seeds: {gaps}."
+    ]
 
 
 def measure(model: Any, rows: dict[str, Rows], place: dict[str, Any]) -> dict[str, Any]:

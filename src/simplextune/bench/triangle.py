@@ -8,18 +8,11 @@ import numpy as np
 
 from simplextune.adapters import KINDS
 from simplextune.bench import plots
-from simplextune.bench.experiment import (
-    OneDraw,
-    Report,
-    ResultTable,
-    common_notes,
-    one_of,
-    plot_title,
-    score_on_test,
-)
+from simplextune.bench.experiment import OneDraw, one_of, score_on_test
 from simplextune.bench.fits import PlannedFit, Rows
 from simplextune.bench.glue_data import TASKS
 from simplextune.bench.records import Record, Records
+from simplextune.bench.reports import Report, ResultTable, common_notes, plot_title
 from simplextune.tasks.metrics import log_loss
 
 _SHOWN = {"train": "Training rows", "test": "Test rows"}

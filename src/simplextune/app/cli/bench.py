@@ -10,7 +10,7 @@ from simplextune.app.cli.terminal import say, show, show_table
 from simplextune.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
-    from simplextune.bench.experiment import Report
+    from simplextune.bench.reports import Report
 
 bench = Typer(
     name="bench",
