@@ -26,7 +26,7 @@ def evaluate(
     """Score a model on the labelled rows of DATA."""
     from simplextune.app.parsing.model_info import ModelInfo
     from simplextune.app.report.pages import check_report, save_report
-    from simplextune.app.workflow.audits import warn_if_training_rows_are_unknown
+    from simplextune.app.workflow.audit_checks import warn_if_training_rows_are_unknown
     from simplextune.app.workflow.examples import rows_to_score
 
     if report is not None:

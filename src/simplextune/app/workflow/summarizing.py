@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simplextune.app.parsing.sentiments import SENTIMENTS
-from simplextune.app.workflow.audits import (
+from simplextune.app.workflow.audit_checks import (
     looks_random,
     warn_if_training_rows_are_unknown,
     warn_unless_random,

@@ -19,13 +19,12 @@ from simplextune.app.parsing.sheet import Sheet, distinct_labels
 from simplextune.app.parsing.sources import SourceColumns
 from simplextune.app.tables import Table
 from simplextune.app.tables.cells import is_blank, quote
-from simplextune.app.workflow.audits import (
-    Audit,
+from simplextune.app.workflow.audit_checks import (
     check_not_trained_on,
     find_strata,
-    named_apart,
     overlaps_beyond_chance,
 )
+from simplextune.app.workflow.audits import Audit, named_apart
 from simplextune.app.workflow.grouping import group_files, month_groupings
 from simplextune.app.workflow.predicting import later_labels
 from simplextune.app.workflow.sampling import row_ids
