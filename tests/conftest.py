@@ -61,6 +61,14 @@ def pytest_runtest_call():
         raise
 
 
+@pytest.fixture
+def tf32():
+    """Allow float32 products in TF32, as many programs for GPUs do."""
+    torch.set_float32_matmul_precision("high")
+    yield
+    torch.set_float32_matmul_precision("highest")
+
+
 @pytest.fixture(scope="session")
 def folder_of(tmp_path_factory):
     """From a family's name to the folder of a tiny checkpoint, which no test may change."""

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 from simplextune import TextClassifier
 from simplextune.backbone_spec import Conventions
-from simplextune.backbones import families
+from simplextune.backbones import families, loading
 from simplextune.backbones.checkpoints import locate
 from simplextune.backbones.loading import load_backbone, resolve_device
 from simplextune.backbones.pretrained import load_model
@@ -71,6 +71,18 @@ def test_a_bfloat16_checkpoint_with_no_pooler_loads_in_float32_and_gets_none(fol
     backbone = load_backbone(locate(str(folder)))
     assert (backbone.model.dtype, backbone.resolve_pooling("pooler")) == (torch.float32, "first")
     assert capfd.readouterr() == ("", "")
+
+
+def test_packing_is_checked_to_the_precision_that_the_program_multiplies_in(
+    folder_of, monkeypatch, request
+):
+    # Rounding BERT-base's factors to TF32 moves its outputs by this much.
+    padded = loading._padded
+    monkeypatch.setattr(loading, "_padded", lambda *arguments: 1.002 * padded(*arguments))
+    with pytest.warns(SimplextuneWarning, match="gives other outputs"):
+        assert load_backbone(locate(folder_of("bert"))).family is None
+    request.getfixturevalue("tf32")
+    assert load_backbone(locate(folder_of("bert"))).family is families.BERT
 
 
 def test_a_family_that_packs_wrongly_is_padded_and_takes_no_prefix(folder_of, monkeypatch):

@@ -14,7 +14,8 @@ PAPERS = Path(__file__).parents[2] / "benchmarks" / "papers"
 
 
 def _where(settings):
-    return frozenset(settings["place"].items()), tuple(settings["data"]["cuts"]["changes"])
+    cuts = settings["data"]["cuts"]
+    return frozenset(settings["place"].items()), tuple(cuts["changes"]), cuts["test_rows"]
 
 
 def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp_path):
@@ -22,11 +23,10 @@ def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp
         pd.DataFrame({"mr": ["a"], "ref": ["b"]}).to_csv(tmp_path / name)
     tiny = {"backbone": folder_of("bert")}
     experiments = (
-        # The record of `prefix` has Prefix(init="normal"), which the command does not run.
-        E2E(data=tmp_path, methods="lora", share=0.01, test_rows=100, **tiny),
+        E2E(data=tmp_path, share=0.01, test_rows=100, **tiny),
         Glue(
             data=glue,
-            tasks="sst2,qnli,stsb",
+            tasks="sst2,stsb",
             sizes="50",
             methods="prefix,prefix-simplex,centroid-validation,lora,full,prefix-normal",
             test_rows=500,
@@ -36,9 +36,10 @@ def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp
         ),
         Glue(
             data=glue,
-            tasks="sst2",
+            tasks="sst2,qnli",
             sizes="50",
-            methods="prefix,prefix-no-head-dropout,prefix-last-tie,bottleneck,unipelt",
+            methods="prefix,prefix-simplex,line,single-head,single-prefix,bottleneck,unipelt,"
+            "prefix-no-head-dropout,prefix-last-tie,prefix-last-epoch",
             test_rows=500,
             grid=1,
             **tiny,
@@ -56,7 +57,7 @@ def test_the_documented_commands_find_the_committed_records(glue, folder_of, tmp
             fit.settings["data"] = theirs["data"] | {"cuts": fit.settings["data"]["cuts"]}
             assert records.of(fit) is record, fit.title
             found += 1
-    assert found == 1 + 6 * 10 + 2 * 2 * 3 + 5 * 10
+    assert found == 2 + (6 * 10 + 2 * 3) + (7 * 10 + 3 * 6 + 2 * 6)
 
 
 def test_a_key_ignores_a_field_that_is_gone_and_assumes_the_papers_value_of_a_new_one():
@@ -70,7 +71,8 @@ def test_a_key_ignores_a_field_that_is_gone_and_assumes_the_papers_value_of_a_ne
 @pytest.mark.parametrize(
     ("folder", "figures"),
     [
-        (".", ["74.5 ±6.3", "70.3 ±8.7", "70.3 (66.6 to 74.0)", "1.72 to 2.86", "42.3", "47.0"]),
+        (".", ["74.5 ±6.3", "70.3 ±8.7", "70.3 (66.6 to 74.0)", "1.72 to 2.86", "42.3", "53.3"]),
+        (".", ["74.2 (70.7 to 77.7)", "-5.4 (-10.4 to -0.4)", "61.9 (57.3 to 66.5)"]),
         ("linear-head", ["55.2 ±8.3", "60.2 ±5.2"]),
     ],
 )

@@ -37,8 +37,7 @@ def test_a_generator_trained_on_cuda_writes_the_same_on_the_cpu(folder_of, tmp_p
 
 
 @pytest.mark.pretrained
-def test_a_real_backbone_still_takes_a_prefix_where_products_are_in_tf32(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_a_real_backbone_still_takes_a_prefix_where_products_are_in_tf32(tf32):
     assert load_backbone(locate("google-bert/bert-base-cased"), "cuda").family is not None
 
 
