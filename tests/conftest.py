@@ -25,7 +25,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     gc.disable()  # until the tests are collected: importing makes many objects and little garbage
     settings.load_profile("quick" if config.getoption("quick") else "seeded")
-    if config.getoption("markexpr") != "gpu":  # The other tests compare exact results of the CPU.
+    # All but the GPU's tests compare exact results of the CPU.
+    if not config.getoption("markexpr").startswith("gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 
 

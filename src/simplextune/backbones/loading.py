@@ -25,6 +25,8 @@ from simplextune.errors import BackboneError, InputError, notify
 
 _FOR_TEMPLATES = "A template needs a masked language model, such as FacebookAI/roberta-base."
 _DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# How far two runs of a model may differ, by what the factors of its products are rounded to.
+_TOLERANCES = {"float32": 1e-3, "tf32": 1e-2, "bf16": 5e-2}
 _FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
 # The test batch: two rows, each with the slices of eight token ids that are its source and target.
 _ROWS = ((slice(0, 5), slice(0, 2)), (slice(5, 8), slice(2, 6)))
@@ -234,6 +236,6 @@ def _padded(model: Any, pack: Pack, target: Pack | None) -> Tensor:
 
 
 def _agree(found: Tensor, expected: Tensor) -> bool:
-    is_exact = expected.dtype == torch.float32 and float32_products(expected.device) == "float32"
-    tolerance = 1e-3 if is_exact else 5e-2
+    products = float32_products(expected.device) if expected.dtype == torch.float32 else "bf16"
+    tolerance = _TOLERANCES[products]
     return bool((found - expected).float().norm() <= tolerance * expected.float().norm())

@@ -63,7 +63,7 @@ def _machine(device: torch.device) -> dict[str, Any]:
         "platform": f"{platform.system()} {platform.machine()}",
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else str(device),
         "threads": torch.get_num_threads(),
-        "products": float32_products(device),
+        "float32_products": float32_products(device),
     }
 
 
